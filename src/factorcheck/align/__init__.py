@@ -1,0 +1,1 @@
+"""Pairs a model with its data, once."""

@@ -1,0 +1,156 @@
+"""Ids as text, and the one rule by which two lists of them are paired."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.core.errors import InputError, counted, listing
+from factorcheck.core.types import Array
+
+_R_RESERVED = frozenset(
+    {"if", "else", "repeat", "while", "function", "for", "in", "next", "break"}
+    | {"TRUE", "FALSE", "NULL", "Inf", "NaN", "NA"}
+)
+
+
+def has_ids(index: pd.Index) -> bool:
+    """False for a default RangeIndex, which stands for 'no ids' throughout the package."""
+    return not (isinstance(index, pd.RangeIndex) and index.start == 0 and index.step == 1)
+
+
+def as_ids(labels: Any, what: str) -> pd.Index:
+    """Labels as an unnamed index of text. A default RangeIndex stays one."""
+    index = labels if isinstance(labels, pd.Index) else pd.Index(labels)
+    if not has_ids(index):
+        return pd.RangeIndex(len(index))
+    if isinstance(index, pd.MultiIndex):
+        raise InputError(f"{what} have several levels. Keep the one that holds the ids.")
+    if index.hasnans:
+        position = np.flatnonzero(index.isna())[0] + 1
+        raise InputError(f"{what} include a blank, at position {position}. Name it or remove it.")
+    if index.inferred_type == "string":
+        return index.rename(None)
+    return pd.Index([as_text(label) for label in index])
+
+
+def as_text(label: object) -> str:
+    """One label as text; the number 1 reads '1' whether it was held as an integer or a float."""
+    if isinstance(label, bytes):
+        return label.decode()
+    if isinstance(label, float | np.floating) and label.is_integer():
+        return str(int(label))
+    return str(label)
+
+
+def require_unique(ids: pd.Index, what: str) -> None:
+    """Refuse repeated ids, naming them."""
+    if not ids.is_unique:
+        repeated = ids[ids.duplicated()].unique()
+        raise InputError(
+            f"{what} are repeated: {listing(repeated)}. Give each its own id, or remove the copies."
+        )
+
+
+def make_names(name: str) -> str:
+    """The spelling that R's `make.names` gives."""
+    if not re.match(r"[^\W\d_]|\.(?!\d)", name):
+        name = "X" + name
+    name = re.sub(r"[^\w.]", ".", name)
+    return name + "." if name in _R_RESERVED else name
+
+
+class Pairing(NamedTuple):
+    """For each id, its partner's position (-1 if none); and the pairs that were spelled differently."""
+
+    positions: Array
+    respelled: list[tuple[str, str]]
+
+    def describe_respelling(self) -> str:
+        """A sentence that shows both forms."""
+        shown = ", ".join(f"{one!r} = {other!r}" for one, other in self.respelled[:3])
+        return (
+            f"{counted(len(self.respelled), 'sample id')} matched one to one only after allowing for letter "
+            f"case, outer spaces or R's make.names spelling: {shown}."
+        )
+
+
+def pair_samples(ids: pd.Index, known: pd.Index, where: str) -> Pairing:
+    """Find each of `ids` among `known`: as written, then allowing for case, outer spaces and `make.names`.
+
+    Both lists must be free of repeats. `where` opens the error for a pairing that can be read two ways.
+    """
+    if ids.equals(known):
+        return Pairing(np.arange(len(ids)), [])
+    _refuse_shifted_numbering(ids, known, where)
+    positions = known.get_indexer(ids)
+    lost = np.flatnonzero(positions < 0)
+    free = np.setdiff1d(np.arange(len(known)), positions)
+    if not len(lost) or not len(free):
+        return Pairing(positions, [])
+    candidates = _by_loose_spelling(known[free], free)
+    respelled = []
+    for key, ours in _by_loose_spelling(ids[lost], lost).items():
+        theirs = candidates.get(key, {})
+        pairs = [(one, other) for one in ours for other in theirs if _same_sample(one, other)]
+        if not len(pairs) == len(dict(pairs)) == len({other for _, other in pairs}):
+            raise InputError(
+                f"{where}: the sample ids {listing(theirs)} and {listing(ours)} collide once letter case, "
+                "spaces and R's make.names spelling are set aside, so they cannot be paired one to one. "
+                "Spell the ids the same way on both sides."
+            )
+        for one, other in pairs:
+            positions[ours[one]] = theirs[other]
+        respelled += pairs
+    return Pairing(positions, respelled)
+
+
+def pair_features(ids: pd.Index, known: pd.Index, where: str) -> Array:
+    """The position of each of `ids` among `known` (-1 if none). Repeats pair only in identical lists."""
+    if ids.equals(known):
+        return np.arange(len(ids))
+    _refuse_shifted_numbering(ids, known, where)
+    wanted = np.flatnonzero(known.isin(ids))
+    for side in (known[wanted], ids[ids.isin(known)]):
+        require_unique(side, f"{where}: features are matched by name, but some names")
+    found = known[wanted].get_indexer(ids)
+    return np.asarray(np.append(wanted, -1)[found])
+
+
+def mismatch_hint(ids: pd.Index, known: pd.Index) -> str:
+    """A guess at why two lists of ids without partners differ; empty if there is none."""
+    if set(ids.str.lstrip("0")) & set(known.str.lstrip("0")):
+        return " Some differ only by leading zeros, which are lost when ids are read as numbers."
+    if set(map(_loose, ids)) & set(map(_loose, known)):
+        return " Some differ only in letter case, spaces or punctuation, as after R's make.names."
+    return ""
+
+
+def _loose(name: str) -> str:
+    return make_names(name.strip()).casefold()
+
+
+def _by_loose_spelling(names: Iterable[str], positions: Array) -> dict[str, dict[str, int]]:
+    found: dict[str, dict[str, int]] = defaultdict(dict)
+    for name, position in zip(names, positions, strict=True):
+        found[_loose(name)][name] = position
+    return found
+
+
+def _same_sample(one: str, other: str) -> bool:
+    # 'A-1' and 'A+1' share a loose spelling, yet neither is a rewriting of the other.
+    plain = one.strip().casefold(), other.strip().casefold()
+    return plain[0] == plain[1] or _loose(one) in plain
+
+
+def _refuse_shifted_numbering(ids: pd.Index, known: pd.Index, where: str) -> None:
+    if len(ids) != len(known) or len(ids) < 2 or {ids[0], known[0]} != {"0", "1"}:
+        return
+    if all(list(side) == [str(int(side[0]) + step) for step in range(len(side))] for side in (ids, known)):
+        raise InputError(
+            f"{where}: one side is numbered from 0 and the other from 1. These look like row numbers, and "
+            'matching them as ids would shift every pair by one. Use real ids, or match="position".'
+        )

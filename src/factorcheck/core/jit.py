@@ -1,0 +1,26 @@
+"""Compilation of kernels. Modules that use it are imported late, since numba is slow to load."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first call, without the GIL. Sums may be reordered; NaN and infinity keep their meaning."""
+    settings: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+    return _compile(function, settings)
+
+
+def exact_kernel(function: Function) -> Function:
+    """As `kernel`, for code whose accuracy rests on the order of its operations."""
+    return _compile(function, {"nogil": True, "error_model": "numpy"})
+
+
+def _compile(function: Function, settings: dict[str, Any]) -> Function:
+    try:
+        return cast(Function, numba.njit(cache=True, **settings)(function))
+    except RuntimeError:  # Neither the install nor the user's cache folder can be written.
+        return cast(Function, numba.njit(**settings)(function))

@@ -1,0 +1,1 @@
+"""Turns files and the objects of other libraries into data and models."""

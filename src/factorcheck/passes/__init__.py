@@ -1,0 +1,1 @@
+"""Statistics as sums over row blocks. Arrays in, arrays out."""

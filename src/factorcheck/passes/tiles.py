@@ -1,0 +1,35 @@
+"""Ways to take a block apart: by sample group, into dense tiles, or into its stored entries."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from factorcheck.core.types import Array, Block
+
+#: A tile and its few temporaries stay in the cache.
+TILE_ENTRIES = 2**17
+#: With fewer rows, a matrix product spends its time packing the loadings.
+MIN_TILE_ROWS = 16
+
+
+def tile_spans(shape: tuple[int, ...]) -> Iterator[tuple[int, int]]:
+    """The first and one past the last row of each tile."""
+    step = max(TILE_ENTRIES // shape[1], min(MIN_TILE_ROWS, MIN_TILE_ROWS * TILE_ENTRIES // shape[1]), 1)
+    for start in range(0, shape[0], step):
+        yield start, min(start + step, shape[0])
+
+
+def group_rows(groups: Array) -> Iterator[tuple[int, Array | None]]:
+    """Each group in a block, with its rows; None stands for all rows."""
+    present = np.unique(groups)
+    for group in present:
+        yield int(group), None if len(present) == 1 else np.flatnonzero(groups == group)
+
+
+def stored_entries(block: Block) -> tuple[Array, Array, Array]:
+    """The values, columns and row pointers of a CSR block, in the one set of types that kernels take."""
+    return (
+        np.require(block.data, float, ["C", "W"]),
+        np.require(block.indices, np.int32, ["C", "W"]),
+        np.require(block.indptr, np.int64, ["C", "W"]),
+    )

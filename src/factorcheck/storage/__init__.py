@@ -1,0 +1,1 @@
+"""Matrices as row blocks, wherever they are stored."""

@@ -1,0 +1,113 @@
+"""A samples x features matrix that hands out rows. A new kind of storage is one subclass."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from factorcheck.core.types import Array, Block
+
+
+class Matrix(ABC):
+    """Rows on request. NaN is missing; an unstored entry of a sparse matrix is an observed zero."""
+
+    shape: tuple[int, int]
+    is_sparse: bool
+    #: Entries that are held: all of them, unless sparse. An estimate where counting would take a pass.
+    stored: int
+    in_memory: bool = True
+
+    @abstractmethod
+    def read(self, start: int, stop: int) -> Block:
+        """Consecutive rows, in the stored dtype. They may be the caller's memory: never write to them."""
+
+    def reader(self, start: int, stop: int) -> Callable[[], Block]:
+        """The same rows, to be read later by whichever worker gets them."""
+        return partial(self.read, start, stop)
+
+    def natural_edges(self) -> Array | None:
+        """Where blocks must begin and end, if the storage has chunks of its own."""
+        return None
+
+    def select(self, rows: Array | None = None, columns: Array | None = None) -> "Matrix":
+        """Some rows (ascending) and columns (any order), without copying anything yet."""
+        if rows is not None and len(rows) == self.shape[0]:
+            rows = None
+        if columns is not None and np.array_equal(columns, np.arange(self.shape[1])):
+            columns = None
+        return self if rows is None and columns is None else Selection(self, rows, columns)
+
+
+class InMemory(Matrix):
+    """A NumPy array, or a CSR array without duplicate entries."""
+
+    def __init__(self, values: Block) -> None:
+        self.values = values
+        self.shape = values.shape
+        self.is_sparse = sparse.issparse(values)
+        self.stored = int(values.size)
+
+    def read(self, start: int, stop: int) -> Block:
+        return slice_rows(self.values, start, stop)
+
+
+class Selection(Matrix):
+    """Some rows and columns of another matrix."""
+
+    def __init__(self, source: Matrix, rows: Array | None, columns: Array | None) -> None:
+        self.source, self.columns = source, columns
+        self.rows = np.arange(source.shape[0]) if rows is None else rows
+        self.shape = (len(self.rows), source.shape[1] if columns is None else len(columns))
+        self.is_sparse, self.in_memory = source.is_sparse, source.in_memory
+        self.stored = source.stored * self.shape[0] * self.shape[1] // (source.shape[0] * source.shape[1])
+
+    def read(self, start: int, stop: int) -> Block:
+        return self.reader(start, stop)()
+
+    def reader(self, start: int, stop: int) -> Callable[[], Block]:
+        rows = self.rows[start:stop]
+        first = int(rows[0])
+        return partial(_pick, self.source.reader(first, int(rows[-1]) + 1), rows - first, self.columns)
+
+
+def _pick(read: Callable[[], Block], rows: Array, columns: Array | None) -> Block:
+    block = read()
+    if columns is None:
+        return block if len(rows) == block.shape[0] else block[rows]
+    if sparse.issparse(block):
+        picked = (block if len(rows) == block.shape[0] else block[rows])[:, columns]
+        picked.sort_indices()
+        return picked
+    return block.take(columns, axis=1) if len(rows) == len(block) else block[np.ix_(rows, columns)]
+
+
+def slice_rows(block: Block, start: int, stop: int) -> Block:
+    """Consecutive rows that share the block's memory, which SciPy's own slicing would copy."""
+    if not sparse.issparse(block):
+        return block[start:stop]
+    pointers = block.indptr[start : stop + 1]
+    entries = slice(pointers[0], pointers[-1])
+    rows = sparse.csr_array((len(pointers) - 1, block.shape[1]), dtype=block.dtype)
+    rows.data, rows.indices, rows.indptr = block.data[entries], block.indices[entries], pointers - pointers[0]
+    return rows
+
+
+def tidy_sparse(values: Block) -> Block:
+    """Any sparse matrix as CSR with sorted, distinct entries. The original is left as it is."""
+    if values.format == "csr" or (values.format == "csc" and values.has_canonical_format):
+        tidy = sparse.csr_array(values)
+        if tidy.has_canonical_format:
+            return tidy
+    # Duplicates add, and their sum may not fit a narrow type.
+    tidy = sparse.csr_array(values.astype(np.float64, copy=True))
+    tidy.sum_duplicates()
+    return tidy
+
+
+def dense(block: Block) -> Array:
+    """A block as a read-only, C-ordered float64 array."""
+    values: Array = np.ascontiguousarray(block.toarray() if sparse.issparse(block) else block, float).view()
+    values.flags.writeable = False
+    return values

@@ -1,0 +1,1 @@
+"""How the fitted variation divides among views and factors."""
