@@ -1,0 +1,135 @@
+"""The data as a fitter sees them: read, masked and summarised once, for any number of fits."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.containers.data import Data
+from factorcheck.core.errors import InputError, counted, listing
+from factorcheck.core.ids import mismatch_hint
+from factorcheck.core.notes import Note
+from factorcheck.core.types import Array, Block
+from factorcheck.fit.arguments import whole_number
+from factorcheck.fit.holdout import hide, read_masks
+from factorcheck.io.data import load_data
+from factorcheck.passes.moments import Summary, summarise
+from factorcheck.storage.matrix import Matrix
+
+
+@dataclass(frozen=True, eq=False)
+class FitView:
+    """One view, in its own row order. Hidden entries are NaN in `matrix` and absent from `summary`."""
+
+    name: str
+    matrix: Matrix
+    #: For each row, its position in `FitInput.samples`.
+    rows: Array
+    features: pd.Index
+    summary: Summary
+    #: The hold-out mask, if any.
+    mask: Block | None = None
+
+    @property
+    def observed_shape(self) -> tuple[int, int]:
+        """The numbers of samples and of features with at least one observation."""
+        return int(np.count_nonzero(self.summary.row_count)), int(
+            np.count_nonzero(self.summary.overall.count)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class FitInput:
+    """All views of a fit."""
+
+    #: The data as read, with nothing hidden.
+    data: Data
+    views: dict[str, FitView]
+    #: What a fitter derives from the data alone, such as scaled blocks, kept for the next fit.
+    memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def of(cls, source: Any, holdout: Any = None) -> "FitInput":
+        """From a fitter's `data` and `holdout` arguments."""
+        data = load_data(source)
+        return cls.masked(data, read_masks(holdout, data))
+
+    @classmethod
+    def masked(
+        cls, data: Data, masks: Mapping[str, Block], groups: Array | None = None, n_groups: int = 1
+    ) -> "FitInput":
+        """With the entries of `masks` hidden. `groups` holds a group number for each of `data.samples`."""
+        views = {}
+        for name in data.views:
+            view, rows, mask = data[name], data.rows(name), masks.get(name)
+            matrix = view.matrix if mask is None else hide(view.matrix, mask)
+            summary = summarise(
+                matrix, name, view.features, None if groups is None else groups[rows], n_groups
+            )
+            if not summary.row_count.any():
+                cause = "missing" if mask is None else "missing or hidden by `holdout` (True hides an entry)"
+                raise InputError(f"View {name!r}: every entry is {cause}. Leave the view out, or check it.")
+            views[name] = FitView(name, matrix, rows, view.features, summary, mask)
+        _require_overlap(views, data)
+        return cls(data, views)
+
+    @property
+    def samples(self) -> pd.Index:
+        """Every sample that any view has."""
+        return self.data.samples
+
+    @property
+    def is_observed(self) -> Array:
+        """For each of `samples`, whether any view has an observation of it."""
+        observed = np.zeros(len(self.samples), dtype=bool)
+        for view in self.views.values():
+            observed[view.rows] |= view.summary.row_count > 0
+        return observed
+
+    @property
+    def max_rank(self) -> int:
+        """The most factors that the data can determine."""
+        return min(int(self.is_observed.sum()), sum(view.observed_shape[1] for view in self.views.values()))
+
+    def require_rank(self, rank: object) -> int:
+        """`rank` as a number that the data allow."""
+        number = whole_number("rank", rank)
+        if number > self.max_rank:
+            shapes = "; ".join(
+                "view {!r} has {:,} samples and {:,} features".format(name, *view.observed_shape)
+                for name, view in self.views.items()
+            )
+            raise InputError(
+                f"Rank {number:,} is more than the data can determine: {shapes}. "
+                f"Use a rank of at most {self.max_rank:,}."
+            )
+        return number
+
+    def notes(self) -> list[Note]:
+        """Which samples and features the fit knows nothing about."""
+        unseen = {("", "sample"): self.samples[~self.is_observed]} | {
+            (name, "feature"): view.features[view.summary.overall.count == 0]
+            for name, view in self.views.items()
+        }
+        return [
+            Note(view, "unobserved", f"{counted(len(ids), kind)} had no entry to fit: {listing(ids, 3)}.")
+            for (view, kind), ids in unseen.items()
+            if len(ids)
+        ]
+
+
+def _require_overlap(views: Mapping[str, FitView], data: Data) -> None:
+    """Refuse a view that shares no sample with the others: nothing would tie their factors together."""
+    if len(views) == 1:
+        return
+    n_views = np.bincount(np.concatenate([view.rows for view in views.values()]))
+    for name, view in views.items():
+        if n_views[view.rows].max() == 1:
+            others = data.samples.delete(view.rows)
+            raise InputError(
+                f"View {name!r} ({listing(data[name].samples, 3)}) has no sample in common with the other "
+                f"views ({listing(others, 3)}).{mismatch_hint(data[name].samples, others)} Samples go in "
+                "rows, under the same ids in every view."
+            )
