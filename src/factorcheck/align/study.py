@@ -53,7 +53,7 @@ class AlignedView:
             model_columns=self.model_columns[by_column],
             data_columns=self.data_columns[by_column],
             scores=self.scores[by_row],
-            loadings=self.loadings[by_column],
+            loadings=np.ascontiguousarray(self.loadings[by_column]),
             intercepts=np.ascontiguousarray(self.intercepts[:, by_column]),
             groups=self.groups[by_row],
             parts=tuple(part[by_row][:, by_column] for part in self.parts),
@@ -104,13 +104,13 @@ def locate(ids: pd.Index, names: Any, where: str, what: str) -> Array:
     """The positions of `names` among `ids`. Where there are no ids, the names are row or column numbers."""
     if names is None:
         return np.arange(len(ids))
-    wanted = [names] if np.ndim(names) == 0 and not isinstance(names, set | frozenset) else list(names)
+    wanted = [names] if np.isscalar(names) else list(names)
     known = ids if has_ids(ids) and ids.inferred_type == "string" else ids.astype(str)
     texts = [as_text(name) for name in wanted]
     positions, lacking = known.get_indexer_non_unique(pd.Index(texts, dtype=known.dtype))
     if len(lacking):
         raise InputError(
-            f"{where}: the {what} {listing([texts[at] for at in lacking])} are not among those that the "
-            f"model and the data share ({listing(ids, 3)}). Check the spelling."
+            f"{where}: the {what} {listing([texts[at] for at in lacking])} are not among those in use "
+            f"({listing(ids, 3)}). Check the spelling, and the result's `unmatched` table."
         )
     return np.asarray(positions)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from itertools import islice
+from numbers import Integral
 
 #: The largest labelled matrix handed to a caller: 2 GB of float64.
 MAX_CELLS = 250_000_000
@@ -35,3 +36,9 @@ def require_holdable(what: str, rows: int, columns: int, alternative: str) -> No
             f"{what} would be {rows:,} x {columns:,} ({rows * columns * 8 / 1e9:,.1f} GB), which is too "
             f"large: the limit is {MAX_CELLS:,} entries. {alternative}"
         )
+
+
+def require_count(name: str, value: object, least: int = 1) -> None:
+    """Refuse an argument that is not a whole number of at least `least`."""
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise InputError(f"`{name}` must be a whole number of {least} or more, not {value!r}.")

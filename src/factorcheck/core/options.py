@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from numbers import Integral
 
-from factorcheck.core.errors import InputError
+from factorcheck.core.errors import require_count
 
 
 @dataclass(frozen=True)
@@ -47,8 +46,8 @@ def options(
     """
     sizes = {"threads": threads, "memory": memory, "block_rows": block_rows}
     for name, size in sizes.items():
-        if size is not None and (not isinstance(size, Integral) or size < 1):
-            raise InputError(f"{name} must be a whole number of 1 or more, not {size!r}.")
+        if size is not None:
+            require_count(name, size)
     now = _current.get()
     token = _current.set(
         replace(

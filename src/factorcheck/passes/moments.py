@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from factorcheck.align.study import AlignedView
+from factorcheck.align.study import AlignedView, Study
 from factorcheck.core.errors import InputError, listing
 from factorcheck.core.numerics import variation
 from factorcheck.core.types import Array, Block
@@ -178,3 +178,11 @@ def _moments(block: Block) -> tuple[Moments, Array]:
     if is_sparse:
         moments = Moments.of_zeros(block.shape[0] - count - missing) + moments
     return moments, by_row
+
+
+def common_rows(study: Study, view: AlignedView, other: AlignedView) -> tuple[Array, Array]:
+    """The rows, in each of two views, of the samples that both have observed. The first are ascending."""
+    partners = study.row_of_sample(other)[view.rows]
+    observed = np.append(view_summary(other).row_count, 0)[partners] > 0
+    rows = np.flatnonzero(observed & (view_summary(view).row_count > 0))
+    return rows, partners[rows]

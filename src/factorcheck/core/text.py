@@ -1,0 +1,72 @@
+"""Results as plain text and as notebook HTML."""
+
+import html
+import math
+import textwrap
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
+
+from factorcheck.core.quantities import QUANTITIES
+
+WIDTH = 100
+
+
+def percent(fraction: float) -> str:
+    """'45.6%', or 'n/a' for an undefined value."""
+    if math.isnan(fraction):
+        return "n/a"
+    return f"{fraction:z,.1%}" if abs(fraction) < 1e4 else f"{100 * fraction:.1e}%"
+
+
+def number(value: float) -> str:
+    """Three significant digits, or 'n/a'."""
+    return "n/a" if math.isnan(value) else f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:z.3g}"
+
+
+def printable(text: object, most: int | None = None) -> str:
+    """Text without control characters, which a terminal would obey, shortened in the middle to `most`."""
+    plain = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))
+    return plain if most is None or len(plain) <= most else f"{plain[: most // 2]}…{plain[1 + most // 2 - most :]}"
+
+
+def wrap(text: str, first: str = "", rest: str = "  ") -> str:
+    """A paragraph that fits the screen."""
+    return textwrap.fill(printable(text), WIDTH, initial_indent=first, subsequent_indent=rest)
+
+
+def text_table(rows: Iterable[Sequence[str]]) -> str:
+    """Aligned columns: the first to the left, the others to the right."""
+    cells = [[printable(cell, 32) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells)
+    return "\n".join(f"  {line}".rstrip() for line in lines)
+
+
+def notes_text(notes: pd.DataFrame, most: int = 4) -> str:
+    """Every warning and the first few notes. A note that several views have is shown once."""
+    lines, shown = [], 0
+    grouped = notes.groupby(["level", "message"], sort=False)["view"]
+    for (level, message), views in grouped:
+        if level == "warning" or shown < most:
+            shown += level != "warning"
+            where = ", ".join(view for view in views.unique() if view)
+            lines.append(wrap(f"{level.capitalize()}{f' ({where})' if where else ''}: {message}"))
+    if len(lines) < grouped.ngroups:
+        lines.append(f"{grouped.ngroups - len(lines)} more in the notes table.")
+    return "\n".join(lines)
+
+
+def paragraphs(*parts: str) -> str:
+    """The parts that are not empty, a blank line apart."""
+    return "\n\n".join(part for part in parts if part)
+
+
+def html_table(title: str, table: pd.DataFrame) -> str:
+    """A table for a notebook, with each quantity under its label and fractions as percentages."""
+    shown = table.copy()
+    for name in table.select_dtypes("float").columns:
+        shown[name] = table[name].map(percent if name in QUANTITIES and QUANTITIES[name].is_fraction else number)
+    shown.columns = [QUANTITIES[name].label if name in QUANTITIES else name for name in table.columns]
+    with pd.option_context("display.max_colwidth", None):
+        return f"<h4>{html.escape(title)}</h4>{shown.to_html(max_rows=60, border=0)}" if len(table) else ""

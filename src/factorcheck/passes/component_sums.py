@@ -1,0 +1,192 @@
+"""Inner products of the centred components with each other, with the data and with the loss's secant.
+
+With scores `z` centred in their group, `H A_k` at an observed entry is `(z_ik - zbar_jk) w_jk`, where `zbar_j`
+is the mean of `z` over the rows in which feature `j` is observed. The kernels sum over `z_ik w_jk`; the `zbar`
+terms, which vanish for complete data, are taken off once the pass is over.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from factorcheck.align.study import AlignedView
+from factorcheck.core.numerics import CANCELLATION
+from factorcheck.core.types import Array
+from factorcheck.passes.moments import view_summary
+from factorcheck.passes.scan import FitBlock, observed_divergence, part_totals
+from factorcheck.storage.blocks import Partial
+
+_ENTRIES_AT_ONCE = 2048
+
+
+@dataclass(frozen=True)
+class Centres:
+    """What the first pass gives the second. Arrays have one row per sample group."""
+
+    means: Array
+    #: The means of the features that have no unstored zeros, else 0: what sparse data can be shifted by.
+    shifts: Array
+    #: A group's scores are centred as `(z - score_anchors) - score_shifts`, so that constants become 0.
+    score_anchors: Array
+    score_shifts: Array
+    part_means: Array
+    is_complete: bool
+
+    @classmethod
+    def of(cls, view: AlignedView) -> "Centres":
+        """The centres of a view's data, scores and fitted matrices."""
+        summary = view_summary(view)
+        means = np.array([group.mean for group in summary.groups])
+        shifts = np.where([group.unstored == 0 for group in summary.groups], means, 0.0)
+        anchors, offsets = np.zeros((2, len(means), view.scores.shape[1]))
+        part_means = np.zeros((len(means), len(view.parts), means.shape[1]))
+        for group in np.unique(view.groups[summary.row_count > 0]):
+            scores = view.scores[(view.groups == group) & (summary.row_count > 0)]
+            anchors[group] = scores[0]
+            scores -= anchors[group]
+            offsets[group] = scores.mean(axis=0)
+            if view.parts:
+                counts = np.maximum(summary.groups[group].count, 1)
+                part_means[group] = part_totals(view).groups[group]["parts"] / counts
+        return cls(means, shifts, anchors, offsets, part_means, summary.is_complete)
+
+    def scores(self, block: FitBlock) -> Array:
+        """The block's scores, centred."""
+        return np.asarray(block.scores - self.score_anchors[block.group] - self.score_shifts[block.group])
+
+
+def sum_components(centres: Centres, loadings_gram: Array, block: FitBlock) -> Partial:
+    """Everything that the variance tables need from a block."""
+    if block.parts:
+        return Partial(_part_products(centres, block))
+    scores = centres.scores(block)
+    sums: dict[Any, Any] = {"gram": (scores.T @ scores) * loadings_gram}
+    if not centres.is_complete:
+        sums["gram"], sums["score_sums"] = _observed_gram(block, scores, sums["gram"])
+    if block.loss.is_linear:
+        sums["data_cross"] = np.einsum("ik,ik->k", scores, _centred_product(centres, block))
+    else:
+        sums |= sum_fit_directly(centres, block).sums
+    if not block.loss.is_squared:
+        secants = _stored_secants if block.zeros_are_summable else _tile_secants
+        sums |= secants(centres, block, scores)
+    return Partial(sums)
+
+
+def sum_fit_directly(centres: Centres, block: FitBlock) -> Partial:
+    """Sums of the fit on the data's scale, entry by entry: for links, and where Gram matrices cancel."""
+    means = centres.means[block.group]
+    fit_sums, products = np.zeros(len(means)), np.zeros(3)
+    for _, x, eta in block.tiles():
+        missing = np.isnan(x)
+        data, fit = np.where(missing, 0.0, x - means), np.where(missing, 0.0, block.loss.mean(eta) - means)
+        fit_sums += fit.sum(axis=0)
+        products += np.vdot(fit, fit), np.vdot(data, fit), np.square(data - fit).sum()
+    return Partial({"fit_sums": fit_sums, "fit_products": products})
+
+
+def _centred_product(centres: Centres, block: FitBlock) -> Array:
+    """`(H X) W`, with missing entries as 0."""
+    from factorcheck.passes.table_kernels import stored_product
+
+    means, shifts = centres.means[block.group], centres.shifts[block.group]
+    if sparse.issparse(block.x):
+        values, columns, pointers = block.stored
+        # A stored entry takes the rest of its mean off below; a missing one must cancel that.
+        values = values - shifts[columns] if shifts.any() else values
+        if not centres.is_complete:
+            values = np.where(np.isnan(values), (means - shifts)[columns], values)
+        product = stored_product(values, columns, pointers, block.loadings)
+        return np.asarray(product - (means - shifts) @ block.loadings)
+    product = np.empty(block.scores.shape)
+    for rows, x in block.data_tiles():
+        centred = x - means
+        if not centres.is_complete:
+            centred = np.where(np.isnan(centred), 0.0, centred)
+        np.matmul(centred, block.loadings, out=product[rows])
+    return product
+
+
+def _observed_gram(block: FitBlock, scores: Array, whole: Array) -> tuple[Array, Array]:
+    """The Gram matrix over the observed entries, and each feature's sum of scores over them."""
+    n_features = block.x.shape[1]
+    if sparse.issparse(block.x):
+        values, columns, pointers = block.stored
+        gaps = np.flatnonzero(np.isnan(values))
+        entries = (np.searchsorted(pointers, gaps, side="right") - 1) * n_features + columns[gaps]
+    else:
+        entries = np.flatnonzero(np.isnan(block.x))
+    if 2 * len(entries) <= len(scores) * n_features:
+        score_sums = np.zeros(block.loadings.shape)
+        gram = whole - _gram_at(entries, scores, block.loadings, score_sums)
+        if (np.diag(gram) >= CANCELLATION * np.diag(whole)).all():
+            return gram, scores.sum(axis=0) - score_sums
+    gram, score_sums = np.zeros_like(whole), np.zeros(block.loadings.shape)
+    for rows, x in block.data_tiles():
+        gram += _gram_at(np.flatnonzero(~np.isnan(x)), scores[rows], block.loadings, score_sums)
+    return gram, score_sums
+
+
+def _gram_at(entries: Array, scores: Array, loadings: Array, score_sums: Array) -> Array:
+    from factorcheck.passes.table_kernels import components_at
+
+    rows, columns = np.divmod(entries, len(loadings))
+    gram = np.zeros((scores.shape[1], scores.shape[1]))
+    for start in range(0, len(entries), _ENTRIES_AT_ONCE):
+        some = slice(start, start + _ENTRIES_AT_ONCE)
+        components = components_at(rows[some], columns[some], scores, loadings, score_sums)
+        gram += components.T @ components
+    return gram
+
+
+def _part_products(centres: Centres, block: FitBlock) -> dict[Any, Any]:
+    products = np.zeros((len(block.parts) + 1,) * 2)
+    means = [centres.means[block.group], *centres.part_means[block.group]]
+    for rows, x in block.data_tiles():
+        observed = ~np.isnan(x)
+        terms = [x, *(part[rows] for part in block.parts)]
+        centred = np.array([(term - mean)[observed] for term, mean in zip(terms, means, strict=True)])
+        products += centred @ centred.T
+    return {"gram": products[1:, 1:], "data_cross": products[0, 1:]}
+
+
+def _secants(block: FitBlock, x: Array, eta: Array, null_eta: Array, loss: Array) -> tuple[Array, Array]:
+    """The secant at each entry (0 if missing), and the sums of the loss, the null loss and undefined entries."""
+    null_loss = observed_divergence(block.loss, x, null_eta)
+    with np.errstate(invalid="ignore"):
+        slopes = block.loss.secant(x, eta, null_eta, null_loss - loss)
+    # Besides missing and undefined entries, this is an all-zero feature fitted as 0, where beta < 1 is steep.
+    slopes[~np.isfinite(slopes)] = 0.0
+    return slopes, np.array([loss.sum(), null_loss.sum(), np.count_nonzero(~np.isfinite(loss))])
+
+
+def _tile_secants(centres: Centres, block: FitBlock, scores: Array) -> dict[Any, Any]:
+    null_eta = block.loss.predictor(centres.means[block.group])
+    cross, by_feature, totals = np.zeros(scores.shape[1]), np.zeros(len(null_eta)), np.zeros(3)
+    for rows, x, eta in block.tiles():
+        slopes, sums = _secants(block, x, eta, null_eta, observed_divergence(block.loss, x, eta))
+        cross += np.einsum("ik,ik->k", scores[rows], slopes @ block.loadings)
+        by_feature += slopes.sum(axis=0)
+        totals += sums
+    return {"secant_cross": cross, "secant_sums": by_feature, "deviances": totals}
+
+
+def _stored_secants(centres: Centres, block: FitBlock, scores: Array) -> dict[Any, Any]:
+    """Under KL the secant is -1 at every zero, and adding 1 everywhere changes no product with `H A_k`."""
+    from factorcheck.passes.table_kernels import stored_product
+
+    values, columns, pointers = block.stored
+    means = centres.means[block.group]
+    null_fit = means[columns]
+    slopes, totals = _secants(block, values, block.stored_fit, null_fit, block.stored_divergence)
+    slopes += ~np.isnan(values)
+    whole_fit = block.scores.sum(axis=0) @ block.loadings.sum(axis=0) + len(scores) * block.intercepts.sum()
+    totals[0] += max(whole_fit - block.stored_fit.sum(), 0.0)
+    totals[1] += (len(scores) - np.bincount(columns, minlength=len(means))) @ means
+    return {
+        "secant_cross": np.einsum("ik,ik->k", scores, stored_product(slopes, columns, pointers, block.loadings)),
+        "secant_sums": 0.0 if centres.is_complete else np.bincount(columns, slopes, len(means)),
+        "deviances": totals,
+    }
