@@ -1,0 +1,99 @@
+"""`fit_factors`, and the same fit on data that are already prepared."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from factorcheck.containers.model import Model
+from factorcheck.core.types import Array
+from factorcheck.fit.arguments import whole_number
+from factorcheck.fit.factors.start import first_scores
+from factorcheck.fit.factors.views import FactorInput
+from factorcheck.fit.holdout import read_masks
+from factorcheck.fit.starts import Stopping, best_run
+from factorcheck.io.data import load_data
+
+DEFAULT_RANK = 15
+
+
+@dataclass(frozen=True)
+class FactorSettings:
+    """The arguments of `fit_factors` that steer the search."""
+
+    n_starts: int = 1
+    tolerance: float = 2e-6
+    max_iterations: int = 1000
+
+    def __post_init__(self) -> None:
+        whole_number("n_starts", self.n_starts)
+        Stopping(self.tolerance, self.max_iterations)
+
+
+def fit_factors(
+    data: Any,
+    rank: int | Literal["auto"] | None = None,
+    *,
+    groups: Any = None,
+    holdout: Any = None,
+    seed: int = 0,
+    n_starts: int = FactorSettings.n_starts,
+    tolerance: float = FactorSettings.tolerance,
+    max_iterations: int = FactorSettings.max_iterations,
+) -> Model:
+    """Fit signed factors with sparse loadings to one or more views, as MOFA does for Gaussian data.
+
+    Each feature has its own noise level, and each factor its own relevance in each view, so that shared and
+    specific factors emerge. Factors that the data do not support are dropped.
+
+    Args:
+        data: A `Data`, or anything that `read_data` takes. Entries may be missing and views absent.
+        rank: The most factors to keep; 15 by default. "auto" chooses by held-out error.
+        groups: A label for each sample, or the name of a metadata column. Each group gets its own
+            intercepts, so that the factors describe variation within groups.
+        holdout: A mask, or a dict of masks by view, that is True at entries to hide from the fit.
+        seed: The same seed gives the same model.
+        n_starts: Starts to try. The one with the best evidence bound is kept.
+        tolerance: The fit stops once an iteration moves the bound by less than this per observed entry.
+        max_iterations: The fit stops here at the latest, with a warning in the model's notes.
+
+    Returns:
+        A model in the data's own units, with its factors ordered by share.
+    """
+    settings = FactorSettings(n_starts, tolerance, max_iterations)
+    if rank is not None:
+        whole_number("rank", rank)
+    loaded = load_data(data)
+    return fit_prepared(FactorInput.of(loaded, read_masks(holdout, loaded), groups), rank, settings, seed)
+
+
+def fit_prepared(
+    prepared: FactorInput,
+    rank: int | None,
+    settings: FactorSettings,
+    seed: int = 0,
+    warm: Model | None = None,
+) -> Model:
+    """Fit at most `rank` factors. The first start goes on from `warm`, a fit to the same samples."""
+    from factorcheck.fit.factors.assemble import assemble
+    from factorcheck.fit.factors.solver import FactorSolver
+
+    room = prepared.max_rank
+    most = min(DEFAULT_RANK, -(-room // 2)) if rank is None else min(whole_number("rank", rank), room)
+
+    def begin(number: int, random: np.random.Generator) -> FactorSolver:
+        known = _known_scores(None if number else warm, len(prepared.codes), most)
+        return FactorSolver(prepared, *first_scores(prepared.views, known, most, random, is_rough=number > 0))
+
+    stopping = Stopping(settings.tolerance, settings.max_iterations, window=2)
+    run = best_run(begin, settings.n_starts, seed, stopping, "Fitting factors")
+    numbers = {name: np.asarray(value).item() for name, value in asdict(settings).items()}
+    return assemble(prepared, run, {"rank": most, "seed": int(seed), **numbers})
+
+
+def _known_scores(warm: Model | None, n_samples: int, most: int) -> Array:
+    if warm is None:
+        return np.empty((n_samples, 0))
+    scores = warm.view_scores(warm.views[0]).to_numpy()[:, :most]
+    spread = scores.std(axis=0)
+    return np.asarray(scores[:, spread > 0] / spread[spread > 0])

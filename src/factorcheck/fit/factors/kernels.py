@@ -1,0 +1,191 @@
+"""The loops of the factor fit. Symmetric matrices are packed, and `places` says how.
+
+A view's `grams` hold the scores' second moments over each feature's samples: one column per feature, or a
+single column for all where nothing is missing.
+"""
+
+import math
+
+import numpy as np
+
+from factorcheck.core.jit import kernel
+from factorcheck.core.types import Array
+
+#: The planes of the factors x features array that `sweep_loadings` fills.
+VARIANCE, PULL, STIFFNESS, EVIDENCE, SAVING = range(5)
+#: The rows of its sums by factor.
+INCLUDED, DETERMINED, SLAB_ENERGY, DIVERGENCE = range(4)
+
+
+@kernel
+def second_moments(means: Array, moments: Array) -> None:
+    """Add the outer product of each row of `means` to that row of `moments`."""
+    for row in range(len(means)):
+        mean, moment, place = means[row], moments[row], 0
+        for one in range(len(mean)):
+            _add_multiple(moment[place : place + one + 1], mean, mean[one])
+            place += one + 1
+
+
+@kernel
+def invert_each(matrices: Array, places: Array) -> Array:
+    """Invert each row, a positive definite matrix, in place. Gives their log determinants."""
+    rank = len(places)
+    square, pivot_row, logs = np.empty((rank, rank)), np.empty(rank), np.zeros(len(matrices))
+    for row in range(len(matrices)):
+        for one in range(rank):
+            for other in range(rank):
+                square[one, other] = matrices[row, places[one, other]]
+        for step in range(rank):
+            # The prior alone makes every pivot 1; less is rounding error.
+            pivot = max(square[step, step], 1.0)
+            logs[row] += math.log(pivot)
+            square[step, step] = 1.0
+            for other in range(rank):
+                pivot_row[other] = square[step, other] / pivot
+            for one in range(rank):
+                multiple, square[one, step] = square[one, step], 0.0
+                for other in range(rank):
+                    square[one, other] -= multiple * pivot_row[other]
+            for other in range(rank):
+                square[step, other] = pivot_row[other]
+        for one in range(rank):
+            for other in range(one + 1):
+                matrices[row, places[one, other]] = square[one, other]
+    return logs
+
+
+@kernel
+def multiply_each(matrices: Array, which: Array, vectors: Array, places: Array) -> Array:
+    """Each row of `vectors` times the matrix that `which` names."""
+    products = np.zeros(vectors.shape)
+    for row in range(len(vectors)):
+        for one in range(len(places)):
+            for other in range(len(places)):
+                products[row, one] += matrices[which[row], places[one, other]] * vectors[row, other]
+    return products
+
+
+@kernel
+def centre_grams(grams: Array, totals: Array, means: Array, places: Array) -> None:
+    """Take out of `grams` what one group's mean scores contribute."""
+    for one in range(len(places)):
+        for other in range(one + 1):
+            _subtract_product(grams[places[one, other]], totals[one], means[other])
+
+
+@kernel
+def sweep_loadings(
+    cross: Array,
+    grams: Array,
+    places: Array,
+    noise_precision: Array,
+    prior_scale: Array,
+    slab_precision: Array,
+    inclusion: Array,
+    means: Array,
+    planes: Array,
+) -> Array:
+    """Update the spike-and-slab posterior `means`, one factor after another. Gives sums by factor.
+
+    `PULL` is the prior's force on a loading and `STIFFNESS` that force per unit of the least-squares value.
+    The divergence from the prior is the sum `DIVERGENCE` less the logarithms of `EVIDENCE`.
+    """
+    rank, width = means.shape
+    sums, left, own = np.empty((4, rank)), np.empty(width), np.empty(width)
+    slab_mean, slab_variance, chance = np.empty(width), np.empty(width), np.empty(width)
+    for factor in range(rank):
+        _left_over(cross, grams, places, means, factor, left, own)
+        alpha, theta, mean = slab_precision[factor], inclusion[factor], means[factor]
+        variance, pull = planes[VARIANCE, factor], planes[PULL, factor]
+        stiffness, evidence = planes[STIFFNESS, factor], planes[EVIDENCE, factor]
+        # Short loops over few arrays, each of which the compiler can vectorise.
+        for at in range(width):
+            left[at] *= noise_precision[at]
+            own[at] *= noise_precision[at]
+            slab_variance[at] = 1 / (own[at] + alpha * prior_scale[at])
+            slab_mean[at] = left[at] * slab_variance[at]
+        for at in range(width):
+            slab = theta * math.sqrt(alpha * slab_variance[at] * prior_scale[at])
+            evidence[at] = slab + (1 - theta) * _decay(left[at] * slab_mean[at] / 2)
+            chance[at] = slab / evidence[at]
+        for at in range(width):
+            mean[at] = chance[at] * slab_mean[at]
+            variance[at] = chance[at] * (slab_variance[at] + (1 - chance[at]) * slab_mean[at] ** 2)
+        for at in range(width):
+            shrinkage = 1 - chance[at] * own[at] * slab_variance[at]
+            pull[at], stiffness[at] = left[at] * shrinkage, own[at] * shrinkage
+        included = determined = energy = divergence = 0.0
+        for at in range(width):
+            included += chance[at]
+            determined += chance[at] * own[at] * slab_variance[at]
+            energy += mean[at] * slab_mean[at] * prior_scale[at]
+            divergence += (
+                left[at] * (mean[at] - slab_mean[at] / 2) - own[at] * (mean[at] ** 2 + variance[at]) / 2
+            )
+        sums[INCLUDED, factor], sums[DETERMINED, factor] = included, determined
+        sums[SLAB_ENERGY, factor], sums[DIVERGENCE, factor] = energy, divergence
+    return sums
+
+
+@kernel
+def explained_squares(cross: Array, grams: Array, places: Array, means: Array, planes: Array) -> Array:
+    """By feature, the expected fall in squared error that all factors bring. `SAVING` gets each one's own."""
+    rank, width = means.shape
+    explained, left, own = np.zeros(width), np.empty(width), np.empty(width)
+    for factor in range(rank):
+        _left_over(cross, grams, places, means, factor, left, own)
+        mean, variance, saving = means[factor], planes[VARIANCE, factor], planes[SAVING, factor]
+        total = cross[factor]
+        for at in range(width):
+            saving[at] = 2 * mean[at] * left[at] - own[at] * (mean[at] ** 2 + variance[at])
+            explained[at] += saving[at] + mean[at] * (total[at] - left[at])
+    return explained
+
+
+@kernel
+def shares(cross: Array, grams: Array, places: Array, means: Array) -> Array:
+    """Factors x features: the sum of squares that is each factor's share."""
+    parts, left, own = np.empty(means.shape), np.empty(means.shape[1]), np.empty(means.shape[1])
+    for factor in range(len(means)):
+        _left_over(cross, grams, places, means, factor, left, own)
+        for at in range(len(left)):
+            parts[factor, at] = means[factor, at] * (
+                cross[factor, at] + left[at] - own[at] * means[factor, at]
+            )
+    return parts
+
+
+@kernel
+def _left_over(
+    cross: Array, grams: Array, places: Array, means: Array, factor: int, left: Array, own: Array
+) -> None:
+    """A factor's inner products with what the others leave of each feature, and with itself."""
+    is_common = grams.shape[1] == 1
+    total, diagonal = cross[factor], grams[places[factor, factor]]
+    for at in range(len(left)):
+        left[at], own[at] = total[at], diagonal[0] if is_common else diagonal[at]
+    for other in range(len(means)):
+        if other != factor and is_common:
+            _add_multiple(left, means[other], -grams[places[factor, other], 0])
+        elif other != factor:
+            _subtract_product(left, means[other], grams[places[factor, other]])
+
+
+@kernel
+def _add_multiple(total: Array, values: Array, multiple: float) -> None:
+    for at in range(len(total)):
+        total[at] += multiple * values[at]
+
+
+@kernel
+def _subtract_product(total: Array, one: Array, other: Array) -> None:
+    for at in range(len(total)):
+        total[at] -= one[at] * other[at]
+
+
+@kernel
+def _decay(x: float) -> float:
+    """`exp(-x)` for `x >= 0`, within 1e-11, by arithmetic alone: a call to `exp` would not vectorise."""
+    y = (x if x < 60 else 60.0) / 256
+    return (1 - y * (1 - y * (1 / 2 - y * (1 / 6 - y * (1 / 24 - y * (1 / 120)))))) ** 256

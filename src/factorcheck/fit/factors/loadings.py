@@ -1,0 +1,134 @@
+"""One view's side of the fit: its loadings, their priors and its noise."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from factorcheck.core.types import Array
+from factorcheck.fit.factors import kernels
+from factorcheck.fit.factors.packed import triangle
+from factorcheck.fit.factors.views import ScaledView, ScoreSums
+
+#: The noise of a feature is at least this part of its variance, or an exact fit would weigh infinitely.
+NOISE_FLOOR = 1e-4
+#: The variance of a slab, in standard units times samples, from which a factor can still return to a view.
+NARROWEST_SLAB = 1e-4
+T = dict(power=0.0, sweeps=1, theta=0.5)
+
+
+class Evidence(NamedTuple):
+    """What a view contributes after an update."""
+
+    #: To the negative evidence bound.
+    cost: float
+    #: By factor, how much that cost would rise without it.
+    worth: Array
+    #: Entry (j, k): the bound's slope and curvature when scores k gain a multiple of scores j.
+    slope: Array
+    curvature: Array
+
+
+class Loadings:
+    """The posterior of a view's loadings, factors x features, in standard units."""
+
+    def __init__(self, view: ScaledView, cross: Array) -> None:
+        """Begin at least squares, given the inner products with white scores."""
+        self.view, self.freedom = view, view.freedom
+        self.means = cross / view.counts.sum(axis=0)
+        self.variances = np.zeros_like(self.means)
+        unexplained = 1 - np.square(cross).sum(axis=0) / (len(view.rows) * self.freedom)
+        self.noise_precision = 1 / np.maximum(unexplained, 0.1)
+        self.prior_scale = (view.spread / np.exp(np.log(view.spread).mean())) ** T["power"]
+        self.inclusion = np.full(len(cross), T["theta"])
+        self.slab_precision = self._bounded(
+            self.inclusion, (np.square(self.means) * self.prior_scale).mean(axis=1)
+        )
+        #: Groups x features: the intercepts, less the observed means.
+        self.offsets = np.zeros(view.counts.shape)
+
+    def update(self, sums: ScoreSums) -> Evidence:
+        """Update the loadings, then the noise, the intercepts and the priors."""
+        rank, width = self.means.shape
+        places = triangle(rank).places
+        planes = np.empty((5, rank, width))
+        for _ in range(T["sweeps"]):
+            included, determined, energy, divergence = kernels.sweep_loadings(
+                sums.cross,
+                sums.grams,
+                places,
+                self.noise_precision,
+                self.prior_scale,
+                self.slab_precision,
+                self.inclusion,
+                self.means,
+                planes,
+            )
+            # MacKay's update, which unlike EM switches a factor off at a geometric rate.
+            self.slab_precision = self._bounded(determined, energy)
+            self.inclusion = (included + 0.5) / (width + 1)
+        self.variances = planes[kernels.VARIANCE]
+        divergence -= np.log(planes[kernels.EVIDENCE]).sum(axis=1)
+        slope, curvature = self._mixing(sums.grams, planes)
+        explained = kernels.explained_squares(sums.cross, sums.grams, places, self.means, planes)
+        squares = np.maximum(self.freedom - explained, 0) + NOISE_FLOOR * self.freedom
+        self.noise_precision = self.freedom / squares
+        if self.view.has_gaps:
+            self.offsets = -np.einsum("gkd,kd->gd", sums.means, self.means)
+        else:
+            self.offsets = -sums.means[:, :, 0] @ self.means
+        cost = divergence.sum() - self.freedom @ np.log(self.noise_precision) / 2
+        growth = np.maximum(1 + planes[kernels.SAVING] / squares, NOISE_FLOOR)
+        return Evidence(cost, np.log(growth) @ self.freedom / 2 - divergence, slope, curvature)
+
+    def pull_on_scores(self) -> tuple[Array, Array]:
+        """For each row, its scores' linear term; and their packed precision, by row only with gaps."""
+        layout, weighted = triangle(len(self.means)), self.means * self.noise_precision
+        if self.view.has_gaps:
+            moments = np.zeros((len(self.freedom), len(layout.rows)))
+            moments[:, layout.diagonal] = (self.variances * self.noise_precision).T
+            kernels.second_moments(
+                np.ascontiguousarray((self.means * np.sqrt(self.noise_precision)).T), moments
+            )
+            return self.view.pull_on_scores(weighted, self.offsets, moments)
+        precision = weighted @ self.means.T + np.diag(self.variances @ self.noise_precision)
+        pull = self.view.times(weighted) - (self.offsets @ weighted.T)[self.view.groups]
+        return pull, layout.pack(precision)
+
+    @property
+    def uncertainty(self) -> Array:
+        """By factor, the precision that doubt about an average feature's loading adds to a score."""
+        return np.asarray(self.variances @ self.noise_precision / len(self.freedom))
+
+    def pool_uncertainty(self) -> None:
+        """Spread `uncertainty` evenly over the features, so that a model can hold it in a few numbers."""
+        self.variances = self.uncertainty[:, None] / self.noise_precision
+
+    def shares(self, sums: ScoreSums) -> Array:
+        """Each factor's share of the view, in the data's units."""
+        weights = np.square(self.view.spread)
+        return (
+            kernels.shares(sums.cross, sums.grams, triangle(len(self.means)).places, self.means)
+            @ weights
+            / (self.freedom @ weights)
+        )
+
+    def mix(self, mixing: Array, scales: Array, kept: Array) -> None:
+        """Mix the factors, rescale them and keep some. The priors follow the scale."""
+        self.means = (scales[:, None] * mixing)[kept] @ self.means
+        self.variances = self.variances[kept] * np.square(scales[kept, None])
+        self.slab_precision = (self.slab_precision / np.square(scales))[kept]
+        self.inclusion = self.inclusion[kept]
+
+    def _mixing(self, grams: Array, planes: Array) -> tuple[Array, Array]:
+        places = triangle(len(self.means)).places
+        # Entry (j, k) sums the scores' moment (j, k), then (j, j), times the uncertainty of loadings k.
+        if self.view.has_gaps:
+            table = grams @ (self.variances * self.noise_precision).T
+        else:
+            table = grams * (self.variances @ self.noise_precision)
+        slope = planes[kernels.PULL] @ self.means.T - table[places, np.arange(len(places))]
+        return slope, planes[kernels.STIFFNESS] @ np.square(self.means).T + table[places.diagonal()]
+
+    def _bounded(self, count: Array, energy: Array) -> Array:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.asarray(np.fmin(count / energy, len(self.view.rows) / NARROWEST_SLAB))

@@ -1,0 +1,127 @@
+"""Coordinate ascent on the evidence bound, with a Newton step on the mixing of the factors.
+
+The likelihood does not change when factors are mixed, so plain updates creep along that direction, led by
+the priors alone. The Newton step takes it directly, and needs no pass over the data.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from factorcheck.core.types import Array
+from factorcheck.fit.factors import kernels
+from factorcheck.fit.factors.loadings import Loadings
+from factorcheck.fit.factors.packed import triangle
+from factorcheck.fit.factors.views import FactorInput, group_totals
+
+#: Iterations in which a weak factor may find its features before it has to pay for itself.
+GRACE = 4
+T = dict(grace=4, step=1.0, mom=0.0, cap=0.5)
+
+
+class Scores(NamedTuple):
+    """The posterior of the scores. Samples of one kind have the same packed covariance."""
+
+    means: Array
+    covariances: Array
+    #: By kind, the log determinant of the precision.
+    log_precisions: Array
+
+
+class FactorSolver:
+    """One start of the fit. Its objective is the negative evidence bound, less that of no factors."""
+
+    def __init__(self, prepared: FactorInput, scores: Array, crosses: list[Array]) -> None:
+        self.codes, self.rank = prepared.codes, scores.shape[1]
+        self.loadings = [Loadings(view, cross) for view, cross in zip(prepared.views, crosses, strict=True)]
+        present = np.zeros((len(scores), len(self.loadings)), dtype=bool)
+        for number, view in enumerate(prepared.views):
+            present[view.rows, number] = True
+        self.is_present = present.any(axis=1)
+        if any(view.has_gaps for view in prepared.views):
+            self.views_of_kind, self.kinds = present, np.arange(len(present))
+        else:
+            self.views_of_kind, self.kinds = np.unique(present, axis=0, return_inverse=True)
+        self.kind_sizes = np.bincount(self.kinds, self.is_present)
+        self.n_entries = float(sum(view.counts.sum() for view in prepared.views))
+        self.iteration, self.cost, self.stride = 0, np.inf, 1.0
+        self.change: tuple[Array, Array, Array] | None = None
+        self.last = np.zeros((self.rank, self.rank))
+        certain = np.zeros((len(self.kind_sizes), len(triangle(self.rank).rows)))
+        for own in self.loadings:
+            own.update(own.view.score_sums(scores, certain, self.kinds))
+
+    def yardstick(self) -> float:
+        """The bound is a sum over the observed entries."""
+        return self.n_entries
+
+    def step(self) -> float:
+        """Update the scores, then each view's loadings, and plan the next change of factors."""
+        if self.change is not None:
+            self._change(*self.change)
+        if not self.rank:
+            return 0.0
+        self.iteration += 1
+        scores, covariances, log_precisions = self.scores()
+        # The intercepts take up any mean, and the prior prefers none.
+        sizes = np.bincount(self.codes, self.is_present)
+        means = group_totals(scores, self.codes, len(sizes)) / np.maximum(sizes, 1)[:, None]
+        scores -= means[self.codes] * self.is_present[:, None]
+        layout, n_samples = triangle(self.rank), sizes.sum()
+        gram = scores.T @ scores + (self.kind_sizes @ covariances)[layout.places]
+        views = [own.update(own.view.score_sums(scores, covariances, self.kinds)) for own in self.loadings]
+        excess = gram.diagonal() - n_samples
+        cost = (excess.sum() + self.kind_sizes @ log_precisions) / 2 + sum(view.cost for view in views)
+        own_cost = (excess - self.kind_sizes @ np.log(covariances[:, layout.diagonal])) / 2
+        worth = sum(view.worth for view in views) - own_cost
+        slope = sum(view.slope for view in views) - gram
+        curvature = sum(view.curvature for view in views) + gram.diagonal()[:, None]
+        self.stride = min(self.stride * 1.2, 1.0) if cost <= self.cost else self.stride / 2
+        mixing = self._mixing(slope / curvature, cost <= self.cost)
+        self.cost, self.worth = float(cost), worth
+        kept = np.flatnonzero((worth > 0) | (self.iteration < T["grace"]))
+        self.change = mixing, np.sqrt(gram.diagonal() / n_samples), kept
+        return self.cost
+
+    def scores(self) -> Scores:
+        """The posterior of the scores, given the loadings."""
+        layout = triangle(self.rank)
+        pulls = np.zeros((len(self.kinds), self.rank))
+        precisions = np.zeros((len(self.kind_sizes), len(layout.rows)))
+        precisions[:, layout.diagonal] = 1
+        for own, has_view in zip(self.loadings, self.views_of_kind.T, strict=True):
+            pull, precision = own.pull_on_scores()
+            pulls[own.view.rows] += pull
+            precisions[own.view.rows if own.view.has_gaps else has_view] += precision
+        logs = kernels.invert_each(precisions, layout.places)
+        return Scores(kernels.multiply_each(precisions, self.kinds, pulls, layout.places), precisions, logs)
+
+    def finish(self) -> Array:
+        """Drop what is due, settle signs and order, and give the scores that the final loadings imply."""
+        if self.change is not None:
+            self._change(np.eye(self.rank), np.ones(self.rank), self.change[2])
+        if not self.rank:
+            return np.empty((len(self.kinds), 0))
+        for own in self.loadings:
+            own.pool_uncertainty()
+        scores, covariances, _ = self.scores()
+        certain = np.zeros_like(covariances)
+        shares = sum(own.shares(own.view.score_sums(scores, certain, self.kinds)) for own in self.loadings)
+        skew = sum((own.means * np.abs(own.means)).sum(axis=1) for own in self.loadings)
+        order, signs = np.argsort(-shares, kind="stable"), np.where(skew < 0, -1.0, 1.0)
+        self._change(np.eye(self.rank), signs, order)
+        return np.asarray((scores * signs)[:, order])
+
+    def _change(self, mixing: Array, scales: Array, kept: Array) -> None:
+        for own in self.loadings:
+            own.mix(mixing, scales, kept)
+        self.rank, self.change = len(kept), None
+
+    def _mixing(self, newton: Array, good: bool) -> Array:
+        np.fill_diagonal(newton, 0)
+        newton *= self.stride * T["step"]
+        if good and self.last.shape == newton.shape:
+            newton += T["mom"] * self.last
+        newton *= min(1.0, T["cap"] / (np.linalg.norm(newton, 2) or 1))
+        self.last = newton
+        return np.linalg.inv(np.eye(self.rank) + newton)
