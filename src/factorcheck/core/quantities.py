@@ -27,7 +27,9 @@ VIEW_QUANTITIES = {
     "reconstruction_fraction": _fraction(
         "reconstruction fraction", "‖H Xhat‖² / T", "An energy ratio, not a share: it may exceed 1."
     ),
-    "r2": _fraction("R²", "1 - ‖R‖² / T", "The variation explained. Negative if the feature means fit better."),
+    "r2": _fraction(
+        "R²", "1 - ‖R‖² / T", "The variation explained. Negative if the feature means fit better."
+    ),
     "fit_residual_cross": _fraction(
         "fit-residual term", "2⟨H Xhat, HR⟩ / T", "Zero only where the fit is a least-squares projection."
     ),
@@ -42,23 +44,33 @@ VIEW_QUANTITIES = {
         "specific energy (non-additive)", "‖HP‖² / T", "The energy of P, the sum of all other components."
     ),
     "shared_specific_cross": _fraction(
-        "shared-specific cross-term", "2⟨HC, HP⟩ / T", "With the two energies, gives the reconstruction fraction."
+        "shared-specific cross-term",
+        "2⟨HC, HP⟩ / T",
+        "With the two energies, gives the reconstruction fraction.",
     ),
-    "shared_share": _fraction("shared", "Σ_{k shared} deviance_share", "The headline shares of the shared factors."),
+    "shared_share": _fraction(
+        "shared", "Σ_{k shared} deviance_share", "The headline shares of the shared factors."
+    ),
     "specific_share": _fraction(
         "specific", "Σ_{k not shared} deviance_share", "The headline shares of all other factors."
     ),
     "deviance_explained": _fraction(
-        "explained", "1 - D / D0", "The fall in the model's own loss from the feature means. R² under squared error."
+        "explained",
+        "1 - D / D0",
+        "The fall in the model's own loss from the feature means. R² under squared error.",
     ),
     "deviance_offset": _fraction(
-        "offset", "deviance_explained - Σ_k deviance_share", "The part that no factor holds: wrong feature means."
+        "offset",
+        "deviance_explained - Σ_k deviance_share",
+        "The part that no factor holds: wrong feature means.",
     ),
 }
 
 GROUP_QUANTITIES = {
     "group_mean_ss": Quantity(
-        "variation of the group's means", "B_g = Σ_j n_gj (m_gj - m_j)²", "How far the group lies from all samples."
+        "variation of the group's means",
+        "B_g = Σ_j n_gj (m_gj - m_j)²",
+        "How far the group lies from all samples.",
     ),
     "group_mean_fraction": _fraction(
         "held by the group means",
@@ -72,7 +84,9 @@ FACTOR_QUANTITIES = {
         "energy (non-additive)", "G_kk / T", "The size of the component alone. Energies do not add up."
     ),
     "share": _fraction(
-        "share", "(2⟨HX, HA_k⟩ - Σ_j G_jk) / T", "The factor's Shapley value. Shares and the offset add up to R²."
+        "share",
+        "(2⟨HX, HA_k⟩ - Σ_j G_jk) / T",
+        "The factor's Shapley value. Shares and the offset add up to R².",
     ),
     "sequential": _fraction(
         "sequential increment",
@@ -80,13 +94,19 @@ FACTOR_QUANTITIES = {
         "The fit's energy along what is new in the component. Depends on the order.",
     ),
     "r2_alone": _fraction(
-        "R² alone (non-additive)", "(2⟨HX, HA_k⟩ - G_kk) / T", "The factor as the whole model: what MOFA prints."
+        "R² alone (non-additive)",
+        "(2⟨HX, HA_k⟩ - G_kk) / T",
+        "The factor as the whole model: what MOFA prints.",
     ),
     "deviance_share": _fraction(
-        "share", "⟨s, HA_k⟩ / D0", "The headline share under the model's own loss. Equals `share` under squared error."
+        "share",
+        "⟨s, HA_k⟩ / D0",
+        "The headline share under the model's own loss. Equals `share` under squared error.",
     ),
     "active": Quantity("active", "deviance_share > active_share", "Whether the factor matters in this view."),
-    "role": Quantity("role", "shared, specific or inactive", "The factor's part in the model, over all views."),
+    "role": Quantity(
+        "role", "shared, specific or inactive", "The factor's part in the model, over all views."
+    ),
 }
 
 RESIDUAL_QUANTITIES = {
@@ -96,9 +116,13 @@ RESIDUAL_QUANTITIES = {
     "rmse": Quantity("RMSE", "√mse", "In the data's units. It does not remove a feature's own variability."),
     "mae": Quantity("MAE", "Σ abs(r) / n", "Mean absolute residual."),
     "bias": Quantity("bias", "Σ r / n", "Mean residual: positive where the data lie above the fit."),
-    "positive_fraction": _fraction("above the fit", "#(r > 0) / n", "The fraction of residuals that are positive."),
+    "positive_fraction": _fraction(
+        "above the fit", "#(r > 0) / n", "The fraction of residuals that are positive."
+    ),
     "r2": VIEW_QUANTITIES["r2"],
-    "divergence": Quantity("divergence", "Σ d(x, xhat)", "The model's own loss, without view or precision weights."),
+    "divergence": Quantity(
+        "divergence", "Σ d(x, xhat)", "The model's own loss, without view or precision weights."
+    ),
     "relative_error": Quantity("relative error", "√(‖R‖² / ‖X‖²)", "Flatters views with large means."),
     "centred_relative_error": Quantity("centred relative error", "√(‖R‖² / T)", "The one to rank views by."),
 }

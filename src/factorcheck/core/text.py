@@ -27,7 +27,11 @@ def number(value: float) -> str:
 def printable(text: object, most: int | None = None) -> str:
     """Text without control characters, which a terminal would obey, shortened in the middle to `most`."""
     plain = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))
-    return plain if most is None or len(plain) <= most else f"{plain[: most // 2]}…{plain[1 + most // 2 - most :]}"
+    return (
+        plain
+        if most is None or len(plain) <= most
+        else f"{plain[: most // 2]}…{plain[1 + most // 2 - most :]}"
+    )
 
 
 def wrap(text: str, first: str = "", rest: str = "  ") -> str:
@@ -66,7 +70,9 @@ def html_table(title: str, table: pd.DataFrame) -> str:
     """A table for a notebook, with each quantity under its label and fractions as percentages."""
     shown = table.copy()
     for name in table.select_dtypes("float").columns:
-        shown[name] = table[name].map(percent if name in QUANTITIES and QUANTITIES[name].is_fraction else number)
+        shown[name] = table[name].map(
+            percent if name in QUANTITIES and QUANTITIES[name].is_fraction else number
+        )
     shown.columns = [QUANTITIES[name].label if name in QUANTITIES else name for name in table.columns]
     with pd.option_context("display.max_colwidth", None):
         return f"<h4>{html.escape(title)}</h4>{shown.to_html(max_rows=60, border=0)}" if len(table) else ""

@@ -1,8 +1,8 @@
 """Inner products of the centred components with each other, with the data and with the loss's secant.
 
-With scores `z` centred in their group, `H A_k` at an observed entry is `(z_ik - zbar_jk) w_jk`, where `zbar_j`
-is the mean of `z` over the rows in which feature `j` is observed. The kernels sum over `z_ik w_jk`; the `zbar`
-terms, which vanish for complete data, are taken off once the pass is over.
+With scores `z` centred in their group, `H A_k` at an observed entry is `(z_ik - zbar_jk) w_jk`, where
+`zbar_j` is the mean of `z` over the rows in which feature `j` is observed. The kernels sum over `z_ik w_jk`;
+the `zbar` terms, which vanish for complete data, are taken off once the pass is over.
 """
 
 from dataclasses import dataclass
@@ -153,7 +153,7 @@ def _part_products(centres: Centres, block: FitBlock) -> dict[Any, Any]:
 
 
 def _secants(block: FitBlock, x: Array, eta: Array, null_eta: Array, loss: Array) -> tuple[Array, Array]:
-    """The secant at each entry (0 if missing), and the sums of the loss, the null loss and undefined entries."""
+    """The secant at each entry (0 if missing); the sums of the loss, null loss and undefined entries."""
     null_loss = observed_divergence(block.loss, x, null_eta)
     with np.errstate(invalid="ignore"):
         slopes = block.loss.secant(x, eta, null_eta, null_loss - loss)
@@ -186,7 +186,9 @@ def _stored_secants(centres: Centres, block: FitBlock, scores: Array) -> dict[An
     totals[0] += max(whole_fit - block.stored_fit.sum(), 0.0)
     totals[1] += (len(scores) - np.bincount(columns, minlength=len(means))) @ means
     return {
-        "secant_cross": np.einsum("ik,ik->k", scores, stored_product(slopes, columns, pointers, block.loadings)),
+        "secant_cross": np.einsum(
+            "ik,ik->k", scores, stored_product(slopes, columns, pointers, block.loadings)
+        ),
         "secant_sums": 0.0 if centres.is_complete else np.bincount(columns, slopes, len(means)),
         "deviances": totals,
     }

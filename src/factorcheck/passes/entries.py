@@ -34,10 +34,12 @@ def entries(
     """A dense matrix of one of `RESIDUAL_KINDS`, or of "fitted" values. NaN where missing or undefined.
 
     Rows and columns may come in any order, and the caller bounds their number. Values are divided by `unit`
-    (one per chosen column) before they are narrowed to `dtype`.
+    (one number, or one per chosen column) before they are narrowed to `dtype`.
     """
     moments = view_summary(view).overall
-    floor = NEAR_ZERO * np.sqrt(ratio(moments.raw_ss, moments.count))[slice(None) if columns is None else columns]
+    floor = (
+        NEAR_ZERO * np.sqrt(ratio(moments.raw_ss, moments.count))[slice(None) if columns is None else columns]
+    )
     distinct, order = np.unique(np.arange(len(view.rows)) if rows is None else rows, return_inverse=True)
     if not len(order) or not len(floor):
         return np.empty((len(order), len(floor)), dtype)
@@ -73,7 +75,7 @@ def _entry_values(kind: str, loss: Loss, x: Array, eta: Array, floor: Array) -> 
     if kind == "squared":
         return np.asarray(np.square(residual))
     if kind == "relative":
-        return np.divide(residual, x, out=np.full(x.shape, np.nan), where=np.abs(x) > floor)
+        return ratio(residual * np.sign(x), np.where(np.abs(x) > floor, np.abs(x), 0.0))
     if kind == "signed" or loss.is_squared:
         return residual
     if kind == "pearson":

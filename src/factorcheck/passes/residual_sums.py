@@ -33,7 +33,7 @@ def _from_tiles(block: FitBlock, with_outliers: bool = False) -> tuple[Array, Ar
             divergence = observed_divergence(block.loss, x, eta)
             by_feature[DIVERGENCE] += divergence.sum(axis=0)
             by_row[rows, DIVERGENCE] = divergence.sum(axis=1)
-            undefined += np.count_nonzero(~np.isfinite(divergence))
+            undefined += int(np.count_nonzero(~np.isfinite(divergence)))
         add_residuals(x, block.loss.mean(eta), by_feature, by_row[rows])
     if block.loss.is_squared:
         by_feature[DIVERGENCE], by_row[:, DIVERGENCE] = by_feature[SQUARED] / 2, by_row[:, SQUARED] / 2
@@ -41,7 +41,7 @@ def _from_tiles(block: FitBlock, with_outliers: bool = False) -> tuple[Array, Ar
 
 
 def _from_stored(block: FitBlock) -> tuple[Array, Array, int]:
-    """At a zero the residual is minus the fit, so the zeros' sums are the whole fit's less the stored ones'."""
+    """At a zero the residual is minus the fit, so the zeros hold the whole fit less its stored part."""
     from factorcheck.passes.table_kernels import add_stored_residuals
 
     n_rows, n_features = block.x.shape
@@ -55,13 +55,15 @@ def _from_stored(block: FitBlock) -> tuple[Array, Array, int]:
         by_row[shaky, :5] = _from_tiles(block.take_rows(shaky))[1]
     shaky = _add_zeros(by_feature, loadings, scores, block.loss.is_squared)
     if len(shaky):
-        narrow = replace(block, x=block.x[:, shaky], loadings=block.loadings[shaky], intercepts=block.intercepts[shaky])
+        narrow = replace(
+            block, x=block.x[:, shaky], loadings=block.loadings[shaky], intercepts=block.intercepts[shaky]
+        )
         by_feature[shaky, :5] = _from_tiles(narrow)[0]
     return by_feature[:, :5], by_row[:, :5], int(np.count_nonzero(~np.isfinite(block.stored_divergence)))
 
 
 def _add_zeros(sums: Array, own: Array, across: Array, is_squared: bool) -> Array:
-    """Add the unstored zeros to the sums of one axis. Returns the positions where that lost too many digits."""
+    """Add the unstored zeros to the sums of one axis. Returns where that lost too many digits."""
     has_zeros = sums[:, _STORED] < len(across)
     whole_squared = np.einsum("ik,ik->i", own @ (across.T @ across), own)
     fit = np.maximum(own @ across.sum(axis=0) - sums[:, _FIT], 0.0) * has_zeros

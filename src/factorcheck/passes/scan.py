@@ -43,7 +43,11 @@ class FitBlock:
     @property
     def zeros_are_summable(self) -> bool:
         """Whether every sum over the unstored zeros follows from the factors, without visiting them."""
-        return sparse.issparse(self.x) and self.nonnegative and (self.loss.is_squared or self.loss.is_linear_at_zero)
+        return (
+            sparse.issparse(self.x)
+            and self.nonnegative
+            and (self.loss.is_squared or self.loss.is_linear_at_zero)
+        )
 
     @cached_property
     def stored(self) -> tuple[Array, Array, Array]:
@@ -165,8 +169,9 @@ def part_totals(view: AlignedView) -> Scanned:
         gaps = ~np.isfinite(totals.total("parts")).all(axis=0)
         if gaps.any():
             raise InputError(
-                f"View {view.name!r}: the fitted matrices are NaN or infinite where the data are observed, in "
-                f"the features {listing(view.features[gaps])}. Give a fitted value for every observed entry."
+                f"View {view.name!r}: the fitted matrices are NaN or infinite where the data are observed, "
+                f"in the features {listing(view.features[gaps])}. Give a fitted value for every observed "
+                "entry."
             )
         view.memo["part_totals"] = totals
     found: Scanned = view.memo["part_totals"]

@@ -103,3 +103,24 @@ def add_stored_residuals(
         by_row[row, 0], by_row[row, 1], by_row[row, 2], by_row[row, 3] = squared, absolute, signed, positive
         by_row[row, 4], by_row[row, 5], by_row[row, 6] = loss, fit_sum, fit_squared
         by_row[row, 7] = pointers[row + 1] - pointers[row]
+
+
+@kernel
+def add_to_bins(x: Array, fitted: Array, edges: Array, sums: Array, extremes: Array) -> None:
+    """By bin of the fit: the count, fit, residual and squared residual. By row: the fit's range, or NaN."""
+    for row in range(len(x)):
+        lowest, highest = np.inf, -np.inf
+        for column in range(x.shape[1]):
+            fit = fitted[row, column]
+            residual = x[row, column] - fit
+            if residual == residual:
+                place = 0
+                for edge in range(len(edges)):  # Counting vectorises; a binary search mispredicts.
+                    place += fit >= edges[edge]
+                sums[place, 0] += 1.0
+                sums[place, 1] += fit
+                sums[place, 2] += residual
+                sums[place, 3] += residual * residual
+                lowest, highest = min(lowest, fit), max(highest, fit)
+        extremes[row, 0] = lowest if lowest <= highest else np.nan
+        extremes[row, 1] = highest if lowest <= highest else np.nan

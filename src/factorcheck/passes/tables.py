@@ -42,7 +42,7 @@ class Energies:
 
 
 def second_pass(view: AlignedView, *wanted: str) -> None:
-    """Make, in one pass, whichever of "components", "before" and "after" (outlier correction) are not yet made."""
+    """Make in one pass the sums still lacking: "components", "before" or "after" (outlier correction)."""
     view_summary(view)
     if view.parts:
         part_totals(view)
@@ -156,7 +156,8 @@ def _require_finite(view: AlignedView, residual_ss: float) -> None:
 def undefined_loss_note(view: AlignedView, count: int, topic: str) -> Note:
     """Why sums of the loss are NaN."""
     message = (
-        f"The {view.loss.label} loss is infinite or undefined at {counted(count, 'entry', 'entries')} (a positive "
-        "value fitted as 0, or a fit outside the loss's range), so the sums that include them are NaN."
+        f"The {view.loss.label} loss is infinite or undefined at {counted(count, 'entry', 'entries')} (a "
+        "positive value fitted as 0, or a fit outside the loss's range), so the sums that include them are "
+        "NaN."
     )
     return Note(view.name, topic, message, "warning")

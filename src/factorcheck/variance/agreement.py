@@ -24,7 +24,9 @@ def agreement_table(study: Study, present: Array, active: Array, seed: int = 0) 
     for (first, view), (second, other) in combinations(enumerate(views), 2):
         rows, other_rows = common_rows(study, view, other)
         width = max(len(view.features), len(other.features))
-        kept = subsample(priority[view.rows[rows]], np.arange(len(rows)), width, min(2**23, MOST_SAMPLES * width))
+        kept = subsample(
+            priority[view.rows[rows]], np.arange(len(rows)), width, min(2**23, MOST_SAMPLES * width)
+        )
         correlation = np.full(len(study.factors), np.nan)
         if len(kept) > 2 and not study.model.parts:
             groups = view.groups[rows[kept]]
@@ -35,7 +37,9 @@ def agreement_table(study: Study, present: Array, active: Array, seed: int = 0) 
             both = bool(active[first, k] and active[second, k])
             records.append((k, factor, view.name, other.name, correlation[k], len(kept), both))
     columns = ["factor", "view", "other", "correlation", "n_samples", "active_in_both"]
-    table = pd.DataFrame([record[1:] for record in sorted(records, key=lambda record: record[0])], columns=columns)
+    table = pd.DataFrame(
+        [record[1:] for record in sorted(records, key=lambda record: record[0])], columns=columns
+    )
     return table.astype({"correlation": float}).set_index(columns[:3])
 
 

@@ -58,15 +58,21 @@ def restrict(study: Study, samples: str) -> Study:
     for view in study.views.values():
         common &= np.isin(np.arange(len(common)), view.rows[view_summary(view).row_count > 0])
     if not common.any():
-        raise InputError(f'No sample is observed in all of the views {listing(study.views)}. Use samples="all".')
+        raise InputError(
+            f'No sample is observed in all of the views {listing(study.views)}. Use samples="all".'
+        )
     if common.all():
         return study
     position, views = np.cumsum(common) - 1, {}
     for name, view in study.views.items():
         kept = view.select(np.flatnonzero(common[view.rows]))
         views[name] = replace(kept, rows=position[kept.rows])
-    message = f"Only the {counted(int(common.sum()), 'sample')} that all views have are used, of {len(common):,}."
-    return replace(study, views=views, samples=study.samples[common], notes=(*study.notes, Note("", "samples", message)))
+    message = (
+        f"Only the {counted(int(common.sum()), 'sample')} that all views have are used, of {len(common):,}."
+    )
+    return replace(
+        study, views=views, samples=study.samples[common], notes=(*study.notes, Note("", "samples", message))
+    )
 
 
 def variance_of(study: Study, active_share: float = 0.01) -> Variance:
@@ -138,12 +144,16 @@ def _group_table(study: Study, shared: Array) -> pd.DataFrame:
     rows = []
     for name, view in study.views.items() if study.groups else ():
         summary = view_summary(view)
-        between = np.array([group.count @ np.square(group.mean - summary.overall.mean) for group in summary.groups])
+        between = np.array(
+            [group.count @ np.square(group.mean - summary.overall.mean) for group in summary.groups]
+        )
         if study.model.origin is not None and name in study.model.origin.centred_views:
             between[:] = np.nan
         held = ratio(between, summary.overall.total_ss.sum())
         for group, energies in enumerate(group_energies(view)):
-            row = _view_row(view, energies, summary.groups[group], summary.row_count[view.groups == group], shared)
+            row = _view_row(
+                view, energies, summary.groups[group], summary.row_count[view.groups == group], shared
+            )
             rows.append(row | {"group_mean_ss": between[group], "group_mean_fraction": held[group]})
     codes = np.divmod(np.arange(len(rows)), max(len(study.groups), 1))
     index = pd.MultiIndex([list(study.views), study.groups], codes, names=["view", "group"])
@@ -168,7 +178,10 @@ def _score_correlation(study: Study) -> pd.DataFrame:
     views = study.views.values()
     if not study.model.has_common_scores:
         return pd.concat({view.name: table(view.scores, view.groups) for view in views}, names=["view"])
-    scores, groups = np.empty((len(study.samples), len(study.factors))), np.empty(len(study.samples), dtype=int)
+    scores, groups = (
+        np.empty((len(study.samples), len(study.factors))),
+        np.empty(len(study.samples), dtype=int),
+    )
     for view in views:
         scores[view.rows], groups[view.rows] = view.scores, view.groups
     return table(scores, groups)

@@ -23,10 +23,14 @@ def variance_notes(study: Study, energies: dict[str, Energies], correlation: pd.
         message = "The views have different losses, whose sums are not comparable: quote the equal weighting."
         yield Note("", "pooled", message)
     if study.model.parts:
-        message = "A model given by its fitted matrices has no scores, so their correlation and agreement are NaN."
+        message = (
+            "A model given by its fitted matrices has no scores, so their correlation and agreement are NaN."
+        )
         yield Note("", "score_correlation", message)
         return
-    constant = correlation.index[np.isnan(correlation.to_numpy()).all(axis=1)].get_level_values("factor").unique()
+    constant = (
+        correlation.index[np.isnan(correlation.to_numpy()).all(axis=1)].get_level_values("factor").unique()
+    )
     if len(constant):
         yield Note("", "score_correlation", f"Correlations of {listing(constant)} are NaN: constant scores.")
 
@@ -37,22 +41,28 @@ def _view_notes(study: Study, view: AlignedView, energies: Energies) -> Iterator
         cause = "no variance" if view_summary(view).row_count.any() else "no observed entries"
         message = f"The view has {cause}, so its fractions are NaN and the equal weighting leaves it out."
         yield Note(name, "r2", message)
-    elif flat := [label for label, own in zip(study.groups, group_energies(view), strict=False) if not own.total_ss]:
-        message = f"The groups {listing(flat)} have no variance or no observed entries: their fractions are NaN."
+    elif flat := [
+        label for label, own in zip(study.groups, group_energies(view), strict=False) if not own.total_ss
+    ]:
+        message = (
+            f"The groups {listing(flat)} have no variance or no observed entries: their fractions are NaN."
+        )
         yield Note(name, "groups", message)
     if not loss.is_squared:
         yield Note(name, "deviance_share", f"The headline numbers are shares of the {loss.label} deviance.")
     if not loss.is_linear:
         message = (
-            f"Squared-error shares, energies and cross-terms are NaN, here and pooled: the {loss.link} link is a "
-            "nonlinear link. R² and the reconstruction fraction are on the data's scale."
+            f"Squared-error shares, energies and cross-terms are NaN, here and pooled: the {loss.link} link "
+            "is a nonlinear link. R² and the reconstruction fraction are on the data's scale."
         )
         yield Note(name, "share", message)
     if energies.undefined:
         note = undefined_loss_note(view, energies.undefined, "deviance_explained")
         yield note._replace(message=note.message + " Roles rest on squared-error shares instead.")
     if view.outliers is not None:
-        yield Note(name, "outliers", "The outlier term counts as residual here: no factor is credited with it.")
+        yield Note(
+            name, "outliers", "The outlier term counts as residual here: no factor is credited with it."
+        )
     if study.groups and study.model.origin is not None and name in study.model.origin.centred_views:
         message = "What the group means hold is NaN: the stored data have lost them. Pass the original table."
         yield Note(name, "group_mean_fraction", message)

@@ -24,7 +24,7 @@ from factorcheck.variance.text import variance_text
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Variance:
-    """How a model's fitted variation divides. Values are fractions, never clipped; `notes` explains each NaN.
+    """How a model's fitted variation divides, in unclipped fractions. `notes` explains each NaN.
 
     Attributes:
         views: Totals and how they reconcile, by view.
@@ -32,7 +32,8 @@ class Variance:
         pooled: The fractions of `views`, by weighting: "energy" or "equal".
         pooled_factors: The fractions of `factors`, by (weighting, factor).
         groups: The table of `views` by (view, group), with what the group means alone hold.
-        score_correlation: Factors x factors, within groups; by (view, factor) where views have their own scores.
+        score_correlation: Factors x factors, within groups; by (view, factor) where views have their own
+            scores.
         sharing_rule: The rule that made factors shared, in words.
         sharing_sensitivity: The pooled shared and specific figures, by (active_share, weighting).
         active_share: The threshold that was used.
@@ -75,7 +76,9 @@ class Variance:
         first = locate(factors, order, "`order`", "factors")
         require_unique(factors[first], "The factors in `order`")
         positions = [*first, *np.setdiff1d(np.arange(len(factors)), first)]
-        rows = [ratio(sequential_energy(view.gram, positions), view.total_ss) for view in self._energies.values()]
+        rows = [
+            ratio(sequential_energy(view.gram, positions), view.total_ss) for view in self._energies.values()
+        ]
         return pd.DataFrame(rows, index=self.views.index, columns=factors[positions])
 
     def cross_covariance(
@@ -86,7 +89,10 @@ class Variance:
         `part` is "shared", "specific" or "fitted". Under a link the first two are on the link's scale.
         `attrs["n_samples"]` holds the number of samples.
         """
-        columns = self.study.view(view).locate_features(features), self.study.view(other).locate_features(other_features)
+        columns = (
+            self.study.view(view).locate_features(features),
+            self.study.view(other).locate_features(other_features),
+        )
         require_holdable(
             f"The cross-covariance of {view!r} and {other!r}",
             len(columns[0]),
@@ -94,7 +100,10 @@ class Variance:
             "Choose `features` and `other_features`, or list the strongest with top_covariances().",
         )
         left, right, n_samples = self._covariance(view, other, part, columns)
-        index, labels = self.study.view(view).features[columns[0]], self.study.view(other).features[columns[1]]
+        index, labels = (
+            self.study.view(view).features[columns[0]],
+            self.study.view(other).features[columns[1]],
+        )
         table = pd.DataFrame(left @ right.T, index=index, columns=labels, copy=False)
         table.attrs.update(n_samples=n_samples, part=part)
         return table
@@ -113,16 +122,27 @@ class Variance:
         shared = self._sharing.shared(self.active_share)
         parts = {"shared": shared, "specific": ~shared, "fitted": None}
         require_choice("part", part, parts)
-        return factored_covariance(self.study, (self.study.view(view), self.study.view(other)), columns, parts[part])
+        return factored_covariance(
+            self.study, (self.study.view(view), self.study.view(other)), columns, parts[part]
+        )
 
     def __repr__(self) -> str:
         return paragraphs(variance_text(self), notes_text(self.notes))
 
     def _repr_html_(self) -> str:
-        totals = ["n_samples", "n_features", "deviance_explained", "shared_share", "specific_share", "deviance_offset"]
+        totals = [
+            "n_samples",
+            "n_features",
+            "deviance_explained",
+            "shared_share",
+            "specific_share",
+            "deviance_offset",
+        ]
         return (
             html_table("Variation explained", self.views[totals])
             + html_table("Pooled", self.pooled[totals[2:]])
-            + html_table(self.sharing_rule, self.factors[["deviance_share", "energy_fraction", "active", "role"]])
+            + html_table(
+                self.sharing_rule, self.factors[["deviance_share", "energy_fraction", "active", "role"]]
+            )
             + html_table("Notes", self.notes)
         )

@@ -21,7 +21,8 @@ class Sharing:
     def of(cls, model: Model, views: Sequence[dict[str, Array]]) -> "Sharing":
         """From the factor fractions of each view. Where the loss is infinite, squared error stands in."""
         share, headline, energy = (
-            np.array([view[name] for view in views]) for name in ("share", "deviance_share", "energy_fraction")
+            np.array([view[name] for view in views])
+            for name in ("share", "deviance_share", "energy_fraction")
         )
         return cls(model, np.where(np.isnan(headline), share, headline), energy)
 

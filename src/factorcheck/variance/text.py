@@ -33,8 +33,8 @@ def _totals(variance: Variance) -> str:
         moving = variance.sharing_sensitivity.xs("equal", level="weighting")["shared_share"]
         if moving.nunique() > 1:
             rule += (
-                f" At thresholds of {percent(0.005)} and {percent(0.05)}, the equally pooled shared figure is "
-                f"{percent(moving.loc[0.005])} and {percent(moving.loc[0.05])}."
+                f" At thresholds of {percent(0.005)} and {percent(0.05)}, the equally pooled shared figure "
+                f"is {percent(moving.loc[0.005])} and {percent(moving.loc[0.05])}."
             )
     return "\n".join(["Variation explained", text_table(rows), wrap(rule, "  ")])
 

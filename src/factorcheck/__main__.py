@@ -1,0 +1,5 @@
+"""`python -m factorcheck`."""
+
+from factorcheck.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""The whole check: variance, residuals and findings together, printed and saved."""

@@ -1,0 +1,101 @@
+"""Options and steps that the commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+import factorcheck as fc
+
+if TYPE_CHECKING:
+    from factorcheck.checking.folder import Writer
+
+
+@Parameter(name="*", group="Running")
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """How the work is run.
+
+    Attributes:
+        threads: Worker threads. By default, one for each core.
+    """
+
+    threads: int | None = None
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Run the enclosed work under these options."""
+        with fc.options(threads=self.threads):
+            yield
+
+
+@Parameter(name="*", group="Checking")
+@dataclass(frozen=True, kw_only=True)
+class CheckOptions:
+    """What is checked, and where the result goes.
+
+    Attributes:
+        output: A folder for report.html, summary.json and tables/*.csv.
+        strict: Exit with status 1 if there are warnings.
+        positions: VIEW=FILE: a table of feature, chromosome and position, where the features' order means
+            something. Repeat it for each such view.
+        active_share: The share above which a factor is active in a view.
+        samples: Use all samples, or only those that every view has.
+        outliers: Examine residuals before or after the model's outlier term.
+        seed: For everything random.
+    """
+
+    output: Annotated[Path | None, Parameter(alias="-o")] = None
+    strict: bool = False
+    positions: list[str] | None = None
+    active_share: float = 0.01
+    samples: Literal["all", "common"] = "all"
+    outliers: Literal["before", "after"] = "before"
+    seed: int = 0
+
+    def require_writable(self, inputs: Iterable[Path], *names: str) -> None:
+        """Refuse an output folder that cannot be used, before any long work. `names` are further files."""
+        if self.output is not None:
+            from factorcheck.checking.folder import require_writable
+
+            require_writable(self.output, ["report.html", *names], inputs)
+
+    def keywords(self) -> dict[str, Any]:
+        """The arguments for `check`."""
+        return {
+            "positions": self._position_files() or None,
+            "active_share": self.active_share,
+            "samples": self.samples,
+            "outliers": self.outliers,
+            "seed": self.seed,
+        }
+
+    def finish(
+        self,
+        result: fc.Check,
+        inputs: Iterable[Path] = (),
+        tables: Mapping[str, Any] | None = None,
+        files: Mapping[str, Writer] | None = None,
+    ) -> int:
+        """Print the result, save it with any further tables and files, and give the exit status."""
+        print(result)
+        if self.output is not None:
+            result.save(
+                self.output, tables=tables, files=files, inputs=[*inputs, *self._position_files().values()]
+            )
+            print(f"\nWrote {self.output / 'report.html'}, with summary.json and tables/ beside it.")
+        return int(self.strict and result.has_warnings)
+
+    def _position_files(self) -> dict[str, Path]:
+        files = {}
+        for argument in self.positions or ():
+            view, _, path = argument.partition("=")
+            if not path:
+                raise fc.InputError(f"--positions takes VIEW=FILE, not {argument!r}.")
+            files[view] = Path(path)
+        return files
