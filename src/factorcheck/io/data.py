@@ -1,20 +1,186 @@
 """`read_data`: any source of measurements as `Data`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from factorcheck.containers.data import UNNAMED, Data, View
 from factorcheck.containers.model import Model
+from factorcheck.core.errors import InputError, listing, require_choice
+from factorcheck.core.ids import has_ids
+from factorcheck.core.notes import Note
+from factorcheck.io import annotated, files, sparse_files
+from factorcheck.io.found import Choice, Expected, Found
+from factorcheck.io.metadata import with_annotation
+from factorcheck.io.orientation import orient, overlap
+from factorcheck.io.tables.table import Table
 
 
-def read_data(source: Any, *, metadata: Any = None) -> Data:
-    """Read one or more views of the same samples."""
-    return load_data(source, metadata=metadata)
+def read_data(
+    source: Any,
+    *,
+    samples_in: str | Mapping[str, str] | None = None,
+    layer: str | Mapping[str, str] | None = None,
+    metadata: Any = None,
+    lazy: bool = False,
+    sheet: str | Mapping[str, str] | None = None,
+) -> Data:
+    """Read one or more views of the same samples.
+
+    Args:
+        source: A path, DataFrame, array, sparse matrix, AnnData or MuData; a dict of them by view; or a
+            list of paths, whose views are named after the files. Objects have samples in rows.
+        samples_in: "rows" or "columns", for tables in files whose format and ids do not settle it.
+        layer: The layer of an AnnData or MuData ("raw" for `.raw`), or the intensities of a MaxQuant table.
+        metadata: Sample annotation: a DataFrame or the path of a table.
+        lazy: Leave h5ad, h5mu and zarr matrices on disk.
+        sheet: The sheet of a workbook. Like `samples_in` and `layer`, one value or a dict by view.
+    """
+    return load_data(source, samples_in=samples_in, layer=layer, metadata=metadata, lazy=lazy, sheet=sheet)
 
 
-def load_data(source: Any, *, model: Model | None = None, metadata: Any = None) -> Data:
-    """As `read_data`, for data that go with `model`."""
+def load_data(
+    source: Any,
+    *,
+    model: Model | Expected | None = None,
+    samples_in: Any = None,
+    layer: Any = None,
+    metadata: Any = None,
+    lazy: bool = False,
+    sheet: Any = None,
+) -> Data:
+    """As `read_data`, for data that go with `model`: its ids settle orientation and unnamed views.
+
+    A `source` of None stands for the model's own data. A list may hold (name or None, path) pairs.
+    """
+    if source is None and isinstance(model, Model):
+        if model.data is None:
+            raise InputError("This model does not hold its data. Pass the data that it was fitted to.")
+        source = model.data
+    if source is None:
+        raise InputError("No data were given. Pass at least one table.")
+    for value in samples_in.values() if isinstance(samples_in, Mapping) else [samples_in]:
+        require_choice("samples_in", "rows" if value is None else value, ("rows", "columns"))
+    layers, sheets = Choice("layer", layer), Choice("sheet", sheet)
     if isinstance(source, Data):
-        return source if metadata is None else source.with_metadata(metadata)
-    named = source if isinstance(source, Mapping) else {UNNAMED: source}
-    return Data({str(name): View.of(table, str(name)) for name, table in named.items()}, metadata=metadata)
+        _refuse_unused(layers, sheets)
+        return source if metadata is None else with_annotation(source, [source.metadata], metadata)
+    if layer is None and isinstance(model, Model) and model.origin is not None:
+        fitted_layer = model.origin.details.get("layer")
+    else:
+        fitted_layer = None
+    expected = model if isinstance(model, Expected) else Expected.of(model)
+    chosen = layers if fitted_layer is None else Choice("layer", fitted_layer)
+    opened, unnamed = _open_all(source, expected, chosen, sheets, lazy)
+    _refuse_unused(layers, sheets)
+    found = orient(opened, expected, Choice("samples_in", samples_in))
+    found = {name: _with_expected_ids(item, expected.features_of(name)) for name, item in found.items()}
+    found = _named_as_expected(found, unnamed, expected)
+    notes = [Note(name, "reading", remark) for name, item in found.items() for remark in item.remarks]
+    data = Data({name: item.view for name, item in found.items()}, notes=notes)
+    return with_annotation(data, [table for item in found.values() for table in item.metadata], metadata)
+
+
+def named_sources(source: Any) -> list[tuple[str, bool, Any]]:
+    """Each source with its view's name, and whether the caller gave that name."""
+    if isinstance(source, Mapping):
+        return [(str(name), True, item) for name, item in source.items()]
+    if isinstance(source, list | tuple) and source:
+        pairs = [item if isinstance(item, tuple) else (None, item) for item in source]
+        if all(len(pair) == 2 and files.is_path(pair[1]) for pair in pairs):
+            return [(name or files.stem(Path(path)), name is not None, path) for name, path in pairs]
+    return [(UNNAMED, False, source)]
+
+
+def _open_all(
+    source: Any, expected: Expected, layer: Choice, sheet: Choice, lazy: bool
+) -> tuple[dict[str, Found | Table], set[str]]:
+    """Every view of every source, and the names that the caller did not choose."""
+    opened: dict[str, Found | Table] = {}
+    unnamed = set()
+    for name, is_named, item in named_sources(source):
+        try:
+            views = _open(item, name, expected, layer, sheet, lazy)
+        except InputError as error:
+            if not is_named or f"View {name!r}" in str(error):
+                raise
+            raise InputError(f"View {name!r}: {error}") from error
+        if is_named and (name in views or len(views) == 1):
+            views = {name: views.get(name) or next(iter(views.values()))}
+        else:
+            views = {f"{name}:{own}" if is_named else own: view for own, view in views.items()}
+            unnamed |= set(views)
+        if repeated := set(views) & set(opened):
+            raise InputError(
+                f"Two sources give a view called {listing(repeated)}. Name each: a dict by view, or "
+                "VIEW=FILE on the command line."
+            )
+        opened |= views
+    return opened, unnamed
+
+
+def _open(
+    source: Any, name: str, expected: Expected, layer: Choice, sheet: Choice, lazy: bool
+) -> Mapping[str, Found | Table]:
+    if isinstance(source, Data):
+        return {own: Found(source[own], [source.metadata]) for own in source.views}
+    if annotated.is_annotated(source):
+        return annotated.annotated_views(source, name, layer)
+    if not files.is_path(source):
+        return {name: Found(View.of(source, name))}
+    path = files.existing(source)
+    with files.reading(path, "a table"):
+        if annotated.is_annotated_path(path):
+            return annotated.annotated_views(annotated.open_annotated(path, lazy), name, layer)
+        if sparse_files.holds(path):
+            return sparse_files.read_views(path, name)
+        from factorcheck.io.tables.read import read_table
+
+        return {name: read_table(path, name, expected, layer, sheet)}
+
+
+def _refuse_unused(*choices: Choice) -> None:
+    for choice in choices:
+        if choice.unused:
+            raise InputError(
+                f"The {choice.name} {listing(choice.unused)} was asked for, but no such view is being read "
+                f"from a source with {choice.name}s. Check the view's name, or leave `{choice.name}` out."
+            )
+
+
+def _with_expected_ids(found: Found, candidates: list[pd.Index]) -> Found:
+    """Where the model knows the features by another of the file's columns (symbols, say), use that one."""
+    annotation = found.view.feature_metadata
+
+    def fit(ids: pd.Index) -> float:
+        return max((float(known.isin(ids).mean()) for known in candidates if has_ids(known)), default=1.0)
+
+    if annotation is None or fit(found.view.features) > 0:
+        return found
+    for column, values in annotation.items():
+        if (
+            values.dtype.kind == "O"
+            and fit(ids := pd.Index(values.astype(str).fillna("")).rename(None)) > 0.5
+        ):
+            view = replace(found.view, features=ids, feature_metadata=annotation.set_axis(ids))
+            remark = f"Features are named by the column {column!r}, as in the model."
+            return replace(found, view=view, remarks=[*found.remarks, remark])
+    return found
+
+
+def _named_as_expected(found: dict[str, Found], unnamed: set[str], expected: Expected) -> dict[str, Found]:
+    """Give a view that is only named after its file the name of the one model view with its features."""
+    taken = {name.casefold() for name in found}
+    free = {view: ids for view, ids in expected.features.items() if view.casefold() not in taken}
+    known = {view.casefold() for view in expected.features}
+    partners = {
+        name: [view for view, ids in free.items() if overlap(found[name].view.features, ids) > 0.5]
+        for name in unnamed
+        if name.casefold() not in known
+    }
+    claimed = [view for views in partners.values() for view in views]
+    names = {name: views[0] for name, views in partners.items() if len(views) == 1 == claimed.count(views[0])}
+    return {names.get(name, name): item for name, item in found.items()}
