@@ -4,13 +4,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from factorcheck.checking.folder import Writer, write_folder
-from factorcheck.checking.summary import summary_of, tables_of
+from factorcheck.checking.summary import findings_table, summary_of, tables_of
+from factorcheck.checking.text import findings_text
 from factorcheck.core.notes import notes_from, notes_table
-from factorcheck.core.text import notes_text, paragraphs
+from factorcheck.core.text import html_table, notes_text, paragraphs
+from factorcheck.findings.finding import Finding
 from factorcheck.residuals.result import Residuals
 from factorcheck.residuals.text import worst_text
 from factorcheck.variance.result import Variance
@@ -24,16 +27,30 @@ class Check:
     Attributes:
         variance: What it explains.
         residuals: Where it fails.
+        findings: What to look at, most important first.
+        checks: The outcome of every check, with those that could not run or had little power.
+        covariates: How scores and errors relate to the metadata, depth and missingness.
+        positions: By view, the feature positions that were given.
+        seed: The seed of the subsamples and chance levels.
     """
 
     variance: Variance
     residuals: Residuals
+    findings: list[Finding]
+    checks: pd.DataFrame
+    covariates: pd.DataFrame
+    positions: dict[str, Any]
     seed: int
 
     @property
     def notes(self) -> pd.DataFrame:
         """What was assumed, left out or undefined."""
-        return notes_table([*notes_from(self.variance.notes), *notes_from(self.residuals.notes)])
+        notes = [*notes_from(self.variance.notes), *notes_from(self.residuals.notes)]
+        # A finding names the cause that the variance tables' warning about scale can only guess at.
+        explained = {
+            view for finding in self.findings if finding.level == "warning" for view in finding.views
+        }
+        return notes_table(note for note in notes if note.topic != "scale" or note.view not in explained)
 
     @property
     def unmatched(self) -> pd.DataFrame:
@@ -43,7 +60,7 @@ class Check:
     @property
     def has_warnings(self) -> bool:
         """Whether anything calls for action before the model is interpreted."""
-        return bool((self.notes["level"] == "warning").any())
+        return "warning" in [*self.notes["level"], *(finding.level for finding in self.findings)]
 
     def save(
         self,
@@ -68,7 +85,13 @@ class Check:
         )
 
     def __repr__(self) -> str:
-        return paragraphs(variance_text(self.variance), worst_text(self.residuals), notes_text(self.notes))
+        return paragraphs(
+            variance_text(self.variance),
+            worst_text(self.residuals),
+            findings_text(self.findings, self.checks),
+            notes_text(self.notes, most=3),
+        )
 
     def _repr_html_(self) -> str:
-        return self.variance._repr_html_() + self.residuals._repr_html_()
+        findings = findings_table(self.findings)[["level", "kind", "message"]]
+        return html_table("Findings", findings) + self.variance._repr_html_() + self.residuals._repr_html_()

@@ -1,13 +1,20 @@
 """`check`: everything about one model and its data."""
 
 from collections.abc import Mapping
+from os import PathLike
 from typing import Any
 
+from factorcheck.align.study import Study
 from factorcheck.checking.result import Check
 from factorcheck.containers.model import Model
+from factorcheck.containers.model_parts import by_view
+from factorcheck.core.errors import InputError
+from factorcheck.findings.run import diagnose
+from factorcheck.io.metadata import read_metadata
 from factorcheck.io.prepare import prepare
 from factorcheck.passes.tables import second_pass
 from factorcheck.residuals.build import require_residual_options, residuals_of
+from factorcheck.residuals.positions import feature_order
 from factorcheck.variance.build import require_threshold, restrict, variance_of
 
 
@@ -29,7 +36,8 @@ def check(
         model: From `Model`, `read_model` or a fitter.
         data: Anything that `read_data` takes. It may be left out if the model holds its data.
         metadata: A table of sample annotation, or its path, to relate to scores and errors.
-        positions: By view, where its features lie: one number each, or a table of chromosome and position.
+        positions: By view, where its features lie: one number each, or a table of chromosome and position, or
+            its path.
         seed: For subsamples and chance levels.
         active_share: See `decompose`.
         samples: See `decompose`.
@@ -39,6 +47,25 @@ def check(
     require_threshold(active_share)
     require_residual_options(outliers, seed)
     study = restrict(prepare(model, data, match=match, metadata=metadata), samples)
+    placed = _positions_by_view(study, positions)
     for view in study.views.values():
         second_pass(view, "components", outliers)
-    return Check(variance_of(study, active_share), residuals_of(study, outliers, seed), seed)
+    variance, residuals = variance_of(study, active_share), residuals_of(study, outliers, seed)
+    found = diagnose(variance, residuals, positions=placed, seed=seed)
+    return Check(variance, residuals, found.findings, found.checks, found.covariates, placed, seed)
+
+
+def _positions_by_view(study: Study, positions: Any) -> dict[str, Any]:
+    if positions is None:
+        return {}
+    if not isinstance(positions, Mapping) and len(study.views) > 1:
+        raise InputError("`positions` must be a dict that names each view whose features are ordered.")
+    given = by_view(positions, study.model.views, "positions")
+    placed = {
+        view: read_metadata(own, study.view(view).features) if isinstance(own, str | PathLike) else own
+        for view, own in given.items()
+        if own is not None and view in study.views
+    }
+    for view, own in placed.items():  # Refuse bad positions before the long work.
+        feature_order(study, study.view(view), own)
+    return placed

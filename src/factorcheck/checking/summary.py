@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict, fields
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+
+from factorcheck.findings.finding import Finding
 
 if TYPE_CHECKING:
     from factorcheck.checking.result import Check
@@ -47,6 +50,8 @@ def summary_of(result: Check) -> dict[str, Any]:
         },
         "views": views,
         "pooled": _by_label(variance.pooled),
+        "findings": [asdict(finding) for finding in result.findings],
+        "checks": result.checks.to_dict("records"),
         "notes": result.notes.to_dict("records"),
     }
 
@@ -58,6 +63,11 @@ def _by_label(table: pd.DataFrame) -> dict[str, Any]:
 def _records_of(table: pd.DataFrame, view: str) -> Any:
     flat = table.reset_index()
     return flat[flat.pop("view") == view].to_dict("records")
+
+
+def findings_table(findings: list[Finding]) -> pd.DataFrame:
+    """One row for each finding."""
+    return pd.DataFrame(map(asdict, findings), columns=[item.name for item in fields(Finding)])
 
 
 def tables_of(result: Check) -> dict[str, pd.DataFrame]:
@@ -76,6 +86,9 @@ def tables_of(result: Check) -> dict[str, pd.DataFrame]:
     if variance.study.model.outliers:
         by_residual = {name: table.assign(outliers=residuals.outliers) for name, table in by_residual.items()}
     tables = {
+        "findings": findings_table(result.findings),
+        "checks": result.checks,
+        "covariates": result.covariates,
         "variance_views": variance.views,
         "variance_factors": variance.factors,
         "variance_pooled": variance.pooled,

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 import factorcheck as fc
+from factorcheck.cli.inputs import named_paths
 
 if TYPE_CHECKING:
     from factorcheck.checking.folder import Writer
@@ -52,7 +53,7 @@ class CheckOptions:
 
     output: Annotated[Path | None, Parameter(alias="-o")] = None
     strict: bool = False
-    positions: list[str] | None = None
+    positions: tuple[str, ...] = ()
     active_share: float = 0.01
     samples: Literal["all", "common"] = "all"
     outliers: Literal["before", "after"] = "before"
@@ -93,9 +94,8 @@ class CheckOptions:
 
     def _position_files(self) -> dict[str, Path]:
         files = {}
-        for argument in self.positions or ():
-            view, _, path = argument.partition("=")
-            if not path:
-                raise fc.InputError(f"--positions takes VIEW=FILE, not {argument!r}.")
-            files[view] = Path(path)
+        for view, path in named_paths(self.positions):
+            if view is None or view in files:
+                raise fc.InputError(f"--positions takes one VIEW=FILE for each view, not {str(path)!r}.")
+            files[view] = path
         return files

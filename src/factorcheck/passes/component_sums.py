@@ -33,6 +33,8 @@ class Centres:
     score_shifts: Array
     part_means: Array
     is_complete: bool
+    #: Whether the means are small enough to be taken off after a product, at the cost of two digits at most.
+    has_small_means: bool
 
     @classmethod
     def of(cls, view: AlignedView) -> "Centres":
@@ -50,7 +52,8 @@ class Centres:
             if view.parts:
                 counts = np.maximum(summary.groups[group].count, 1)
                 part_means[group] = part_totals(view).groups[group]["parts"] / counts
-        return cls(means, shifts, anchors, offsets, part_means, summary.is_complete)
+        small = bool(summary.overall.raw_ss.sum() <= 1e4 * summary.total_ss.sum())
+        return cls(means, shifts, anchors, offsets, part_means, summary.is_complete, small)
 
     def scores(self, block: FitBlock) -> Array:
         """The block's scores, centred."""
@@ -100,6 +103,8 @@ def _centred_product(centres: Centres, block: FitBlock) -> Array:
             values = np.where(np.isnan(values), (means - shifts)[columns], values)
         product = stored_product(values, columns, pointers, block.loadings)
         return np.asarray(product - (means - shifts) @ block.loadings)
+    if centres.is_complete and centres.has_small_means:
+        return np.asarray(block.x @ block.loadings - means @ block.loadings)
     product = np.empty(block.scores.shape)
     for rows, x in block.data_tiles():
         centred = x - means

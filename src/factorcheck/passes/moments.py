@@ -31,16 +31,15 @@ class Moments:
     centred_ss: Array
     lowest: Array
     highest: Array
-    #: How many of the observed entries are unstored zeros, and how many are not whole numbers.
+    #: How many of the observed entries are unstored zeros.
     unstored: Array
-    fractions: Array
 
     @classmethod
     def of_zeros(cls, count: Array) -> "Moments":
         """The moments of `count` unstored zeros per feature."""
         zero = np.zeros(len(count))
         lowest = np.where(count > 0, 0.0, np.inf)
-        return cls(count, zero, zero, zero, lowest, 0.0 - lowest, count, zero)
+        return cls(count, zero, zero, zero, lowest, 0.0 - lowest, count)
 
     @cached_property
     def mean(self) -> Array:
@@ -71,7 +70,6 @@ class Moments:
                 np.minimum(self.lowest, other.lowest),
                 np.maximum(self.highest, other.highest),
                 self.unstored + other.unstored,
-                self.fractions + other.fractions,
             )
 
 
@@ -85,6 +83,7 @@ class Summary:
     #: For each row, the number and the sum of its observed entries.
     row_count: Array
     row_total: Array
+    has_fractions: bool
 
     @property
     def total_ss(self) -> Array:
@@ -109,7 +108,7 @@ class Summary:
     @property
     def is_counts(self) -> bool:
         """Whether every value is a whole number of 0 or more."""
-        return self.lowest >= 0 and not self.overall.fractions.any()
+        return self.lowest >= 0 and not self.has_fractions
 
 
 def summarise(
@@ -120,8 +119,9 @@ def summarise(
     result = Blocks.of(matrix).fold(_summarise_block, codes, label=f"Summarising {view}")
     empty = Moments.of_zeros(np.zeros(matrix.shape[1]))
     by_group = [result.sums.get(group, empty) for group in range(n_groups)]
-    missing, total = result.rows["totals"].T
-    summary = Summary(by_group, reduce(add, by_group), (matrix.shape[1] - missing).astype(np.int64), total)
+    missing, total, fractions = result.rows["totals"].T
+    row_count = (matrix.shape[1] - missing).astype(np.int64)
+    summary = Summary(by_group, reduce(add, by_group), row_count, total.copy(), bool(fractions.any()))
     _require_usable(summary.overall, view, features)
     return summary
 
@@ -151,7 +151,7 @@ def _require_usable(moments: Moments, view: str, features: pd.Index) -> None:
 
 
 def _summarise_block(block: Block, groups: Array) -> Partial:
-    result = Partial(rows={"totals": np.empty((len(groups), 2))})
+    result = Partial(rows={"totals": np.empty((len(groups), 3))})
     for group, rows in group_rows(groups):
         result.sums[group], totals = _moments(block if rows is None else block[rows])
         result.rows["totals"][slice(None) if rows is None else rows] = totals
@@ -162,19 +162,21 @@ def _moments(block: Block) -> tuple[Moments, Array]:
     from factorcheck.passes import moment_kernels as kernels
 
     is_sparse = sparse.issparse(block)
+    # Eight sums fill one cache line of a sparse block's scattered updates.
     sums = np.zeros((8, block.shape[1]), order="F" if is_sparse else "C")
     sums[kernels.LOWEST], sums[kernels.HIGHEST] = np.inf, -np.inf
-    by_row = np.empty((block.shape[0], 2))
+    by_row = np.empty((block.shape[0], 3))
     if is_sparse:
         kernels.add_stored(*stored_entries(block), sums.T, by_row)
     else:
+        nothing = dense(np.full(block.shape[1], np.nan))
         for start, stop in tile_spans(block.shape):
-            kernels.add_dense(dense(slice_rows(block, start, stop)), sums, by_row[start:stop])
-    count, anchor, total, squares, lowest, highest, missing, fractions = np.ascontiguousarray(sums)
+            kernels.add_dense(dense(slice_rows(block, start, stop)), nothing, sums, by_row[start:stop])
+    count, anchor, total, squares, lowest, highest, missing, _ = np.ascontiguousarray(sums)
     with np.errstate(all="ignore"):
         shift = total / np.maximum(count, 1)
         centred_ss = np.maximum(squares - total * shift, 0.0)
-    moments = Moments(count, anchor, shift, centred_ss, lowest, highest, np.zeros(len(count)), fractions)
+    moments = Moments(count, anchor, shift, centred_ss, lowest, highest, np.zeros(len(count)))
     if is_sparse:
         moments = Moments.of_zeros(block.shape[0] - count - missing) + moments
     return moments, by_row

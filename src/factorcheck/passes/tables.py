@@ -110,6 +110,7 @@ def _energies(view: AlignedView, group: int) -> Energies:
             residual_ss = residual_sums(view).groups[group]["features"][:, SQUARED].sum()
     else:
         gram, data_cross = np.full((size, size), np.nan), np.full(size, np.nan)
+        _require_finite(view, sums["fit_products"][0])
         fitted, cross, residual_ss, offset_ss = _from_direct_sums(sums, moments.count)
     _require_finite(view, residual_ss)
 

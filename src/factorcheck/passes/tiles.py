@@ -1,6 +1,7 @@
 """Ways to take a block apart: by sample group, into dense tiles, or into its stored entries."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,14 +10,15 @@ from factorcheck.core.types import Array, Block
 #: A tile and its few temporaries stay in the cache.
 TILE_ENTRIES = 2**17
 #: With fewer rows, a matrix product spends its time packing the loadings.
-MIN_TILE_ROWS = 16
+MIN_TILE_ROWS = 32
+MAX_TILE_ENTRIES = 2**20
 
 
 def tile_spans(shape: tuple[int, ...]) -> Iterator[tuple[int, int]]:
     """The first and one past the last row of each tile."""
-    step = max(TILE_ENTRIES // shape[1], min(MIN_TILE_ROWS, MIN_TILE_ROWS * TILE_ENTRIES // shape[1]), 1)
-    for start in range(0, shape[0], step):
-        yield start, min(start + step, shape[0])
+    height = max(TILE_ENTRIES // shape[1], min(MIN_TILE_ROWS, MAX_TILE_ENTRIES // shape[1]), 1)
+    count = max(round(shape[0] / height), 1)
+    return pairwise(tile * shape[0] // count for tile in range(count + 1))
 
 
 def group_rows(groups: Array) -> Iterator[tuple[int, Array | None]]:

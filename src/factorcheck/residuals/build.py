@@ -80,11 +80,7 @@ def residuals_of(study: Study, outliers: str = "before", seed: int = 0) -> Resid
 
 
 def _columns(sums: Array, count: Array, total_ss: Array | None = None) -> dict[str, Array]:
-    # The sums over no entries are 0, which would read as a perfect fit.
-    residual_ss, divergence = (
-        np.where((count > 0) & np.isfinite(sums[:, column]), sums[:, column], np.nan)
-        for column in (SQUARED, DIVERGENCE)
-    )
+    residual_ss, divergence = sums[:, SQUARED], sums[:, DIVERGENCE]
     mse = ratio(residual_ss, count)
     columns = {
         "n_observed": count.astype(np.int64),
@@ -97,7 +93,7 @@ def _columns(sums: Array, count: Array, total_ss: Array | None = None) -> dict[s
     }
     if total_ss is not None:
         columns["r2"] = 1 - ratio(residual_ss, total_ss)
-    return columns | {"divergence": divergence}
+    return columns | {"divergence": np.where(np.isfinite(divergence), divergence, np.nan)}
 
 
 def _stacked(views: dict[str, dict[str, Array]], labels: list[pd.Index], axis: str) -> pd.DataFrame:
@@ -140,12 +136,12 @@ def _view_notes(study: Study, view: AlignedView, outliers: str, sample_count: Ar
     summary = view_summary(view)
     unobserved = summary.overall.count == 0
     for ids, noun, topic, reason in (
-        (view.features[unobserved], "feature", "features", "no observed entries, so the statistics are NaN"),
+        (view.features[unobserved], "feature", "features", "no observed entries, so the means are NaN"),
         (
             study.samples[sample_count == 0],
             "sample",
             "samples",
-            "no observed entries, so the statistics are NaN",
+            "no observed entries, so the means are NaN",
         ),
         (view.features[~unobserved & (summary.total_ss == 0)], "feature", "r2", "no variance, so R² is NaN"),
     ):

@@ -133,7 +133,8 @@ def gather(matrix: Matrix, rows: Array | None = None, columns: Array | None = No
     if 0 in chosen.shape:
         return np.empty((chosen.shape[0] if rows is None else len(rows), chosen.shape[1]))
     values: Array = Blocks.of(chosen).fold(_densify).rows["values"]
-    return values if order is None or np.array_equal(distinct, rows) else values[order]  # type: ignore[arg-type]
+    return values if order is None or np.array_equal(distinct, rows) else values[order]  # type:
+    ignore[arg - type]
 
 
 def _densify(block: Block) -> Partial:

@@ -10,12 +10,19 @@ from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
+
 from factorcheck.core.options import current_options
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _THREAD_NAME = "factorcheck"
+
+# glibc hands freed memory back to the system unless it has seen a larger piece freed, up to 32 MB. Freeing
+# one,
+# never touched, spares every tile's temporaries their page faults, which would double the time of a pass.
+np.empty(30 * 2**20, dtype=np.uint8)
 
 
 class _BlasHold:

@@ -48,6 +48,13 @@ def _view_notes(study: Study, view: AlignedView, energies: Energies) -> Iterator
             f"The groups {listing(flat)} have no variance or no observed entries: their fractions are NaN."
         )
         yield Note(name, "groups", message)
+    if loss.is_squared and energies.residual_ss > 2 * energies.total_ss > 0:
+        message = (
+            "The fit is far worse than the feature means alone. The data may not be on the scale that the "
+            "model was fitted to (logs against counts, centred against raw), or the model may lack its "
+            "intercepts."
+        )
+        yield Note(name, "scale", message, "warning")
     if not loss.is_squared:
         yield Note(name, "deviance_share", f"The headline numbers are shares of the {loss.label} deviance.")
     if not loss.is_linear:

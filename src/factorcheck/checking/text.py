@@ -1,0 +1,31 @@
+"""The findings on one screen."""
+
+import pandas as pd
+
+from factorcheck.core.errors import counted
+from factorcheck.core.text import wrap
+from factorcheck.findings.finding import Finding
+
+MOST_WARNINGS, MOST_NOTES = 7, 2
+
+
+def findings_text(findings: list[Finding], checks: pd.DataFrame) -> str:
+    """The first warnings and notes, and the checks whose silence should not reassure."""
+    warnings = [finding for finding in findings if finding.level == "warning"]
+    notes = [finding for finding in findings if finding.level != "warning"]
+    lines = [f"Findings: {counted(len(warnings), 'warning')}, {counted(len(notes), 'note')}"]
+    shown = warnings[:MOST_WARNINGS] + notes[:MOST_NOTES]
+    for number, finding in enumerate(shown, 1):
+        lines.append(
+            wrap(f"{finding.level.capitalize()} [{finding.kind}] {finding.message}", f"  {number}. ", "     ")
+        )
+    rest = dict.fromkeys(finding.kind for finding in warnings[MOST_WARNINGS:] + notes[MOST_NOTES:])
+    if rest:
+        lines.append(
+            wrap(f"{len(findings) - len(shown)} more in the findings table: {', '.join(rest)}.", "  ")
+        )
+    for status, label in (("low power", "Checked with little power"), ("not run", "Not checked")):
+        kinds = checks.loc[checks["status"] == status, "kind"].unique()
+        if len(kinds):
+            lines.append(wrap(f"{label}, in one view or more: {', '.join(kinds)}.", "  "))
+    return "\n".join(lines)

@@ -1,0 +1,35 @@
+"""`factorcheck check`."""
+
+from pathlib import Path
+from typing import Literal
+
+import factorcheck as fc
+from factorcheck.cli.common import CheckOptions, RunOptions
+from factorcheck.cli.inputs import DataOptions, ModelOptions
+
+
+def check(
+    model: Path,
+    /,
+    *data: str,
+    match: Literal["id", "position"] = "id",
+    checking: CheckOptions | None = None,
+    reading: DataOptions | None = None,
+    importing: ModelOptions | None = None,
+    running: RunOptions | None = None,
+) -> int:
+    """Say what a model explains and where it fails.
+
+    Args:
+        model: A model file or folder from MOFA, muon, scanpy, cNMF, R or factorcheck; or a table of scores.
+        data: VIEW=FILE or FILE. Leave it out if the model's file holds the data.
+        match: Pair samples and features by id, or by position whatever their ids.
+    """
+    checking, reading = checking or CheckOptions(), reading or DataOptions()
+    importing = importing or ModelOptions()
+    inputs = [*importing.paths(model), *reading.paths(data)]
+    checking.require_writable(inputs)
+    with (running or RunOptions()).applied():
+        fitted = importing.read(model, reading.lazy)
+        result = fc.check(fitted, reading.read(data, fitted), match=match, **checking.keywords())
+        return checking.finish(result, inputs)
