@@ -40,20 +40,31 @@ def assemble(prepared: FactorInput, run: Run[FactorSolver], settings: dict[str, 
         intercepts=intercepts,
         groups=prepared.groups,
     )
-    priors = {
+    for_projection = {
         "score_l2": [1.0] * rank,
         "score_l2_per_feature": {name: own.uncertainty.tolist() for name, own in fitted.items()},
     }
+    unseen = {name: np.flatnonzero(view.summary.overall.count == 0) for name, view in inputs.views.items()}
+    for_projection["unobserved_features"] = {
+        name: places.tolist() for name, places in unseen.items() if len(places)
+    }
     notes = [*run.notes(), *inputs.notes(), *_remarks(prepared, solver.rank, settings["rank"])]
-    return model.with_details(weights=weights, fit=run.record("factors", settings | priors), notes=notes)
+    return model.with_details(
+        weights=weights, fit=run.record("factors", settings | for_projection), notes=notes
+    )
 
 
 def _in_data_units(view: FitView, own: Loadings | None, rank: int) -> tuple[Array, Array, Array]:
     """Loadings, intercepts and noise precisions. A feature that does not vary has no weight."""
     summary = view.summary
     loadings, precisions = np.zeros((len(view.features), rank)), np.zeros(len(view.features))
-    means = np.array([np.where(own.count > 0, own.mean, summary.overall.mean) for own in summary.groups])
-    if own is not None:
+    means = np.array(
+        [np.where(group.count > 0, group.mean, summary.overall.mean) for group in summary.groups]
+    )
+    if own is None:
+        freedom = sum(np.maximum(group.count - 1, 0) for group in summary.groups)
+        np.divide(freedom, summary.total_ss, out=precisions, where=summary.total_ss > 0)
+    else:
         columns, spread = own.view.columns, own.view.spread
         loadings[columns] = (own.means * spread).T
         means[:, columns] += own.offsets * spread

@@ -80,7 +80,6 @@ def sweep_loadings(
     grams: Array,
     places: Array,
     noise_precision: Array,
-    prior_scale: Array,
     slab_precision: Array,
     inclusion: Array,
     means: Array,
@@ -103,10 +102,10 @@ def sweep_loadings(
         for at in range(width):
             left[at] *= noise_precision[at]
             own[at] *= noise_precision[at]
-            slab_variance[at] = 1 / (own[at] + alpha * prior_scale[at])
+            slab_variance[at] = 1 / (own[at] + alpha)
             slab_mean[at] = left[at] * slab_variance[at]
         for at in range(width):
-            slab = theta * math.sqrt(alpha * slab_variance[at] * prior_scale[at])
+            slab = theta * math.sqrt(alpha * slab_variance[at])
             evidence[at] = slab + (1 - theta) * _decay(left[at] * slab_mean[at] / 2)
             chance[at] = slab / evidence[at]
         for at in range(width):
@@ -119,7 +118,7 @@ def sweep_loadings(
         for at in range(width):
             included += chance[at]
             determined += chance[at] * own[at] * slab_variance[at]
-            energy += mean[at] * slab_mean[at] * prior_scale[at]
+            energy += mean[at] * slab_mean[at]
             divergence += (
                 left[at] * (mean[at] - slab_mean[at] / 2) - own[at] * (mean[at] ** 2 + variance[at]) / 2
             )

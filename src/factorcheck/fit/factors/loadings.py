@@ -13,7 +13,9 @@ from factorcheck.fit.factors.views import ScaledView, ScoreSums
 NOISE_FLOOR = 1e-4
 #: The variance of a slab, in standard units times samples, from which a factor can still return to a view.
 NARROWEST_SLAB = 1e-4
-T = dict(power=0.0, sweeps=1, theta=0.5)
+#: Sweeps over the loadings and their priors for each pass over the data.
+SWEEPS = 2
+T = dict(theta=0.5)
 
 
 class Evidence(NamedTuple):
@@ -38,11 +40,8 @@ class Loadings:
         self.variances = np.zeros_like(self.means)
         unexplained = 1 - np.square(cross).sum(axis=0) / (len(view.rows) * self.freedom)
         self.noise_precision = 1 / np.maximum(unexplained, 0.1)
-        self.prior_scale = (view.spread / np.exp(np.log(view.spread).mean())) ** T["power"]
         self.inclusion = np.full(len(cross), T["theta"])
-        self.slab_precision = self._bounded(
-            self.inclusion, (np.square(self.means) * self.prior_scale).mean(axis=1)
-        )
+        self.slab_precision = self._bounded(self.inclusion, np.square(self.means).mean(axis=1))
         #: Groups x features: the intercepts, less the observed means.
         self.offsets = np.zeros(view.counts.shape)
 
@@ -51,13 +50,12 @@ class Loadings:
         rank, width = self.means.shape
         places = triangle(rank).places
         planes = np.empty((5, rank, width))
-        for _ in range(T["sweeps"]):
+        for _ in range(SWEEPS):
             included, determined, energy, divergence = kernels.sweep_loadings(
                 sums.cross,
                 sums.grams,
                 places,
                 self.noise_precision,
-                self.prior_scale,
                 self.slab_precision,
                 self.inclusion,
                 self.means,

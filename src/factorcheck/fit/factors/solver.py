@@ -15,8 +15,14 @@ from factorcheck.fit.factors.packed import triangle
 from factorcheck.fit.factors.views import FactorInput, group_totals
 
 #: Iterations in which a weak factor may find its features before it has to pay for itself.
-GRACE = 4
-T = dict(grace=4, step=1.0, mom=0.0, cap=0.5)
+GRACE = 3
+#: Of the mixing step: its part of Newton's, what it keeps of the last, and its largest norm.
+STRIDE, MOMENTUM, LARGEST_STEP = 0.8, 0.45, 0.5
+
+
+#: The error of a float32 product, in units of the default tolerance.
+ROUNDING = 0.25
+T = dict(half=1, grace=3)
 
 
 class Scores(NamedTuple):
@@ -44,16 +50,17 @@ class FactorSolver:
             self.views_of_kind, self.kinds = np.unique(present, axis=0, return_inverse=True)
         self.kind_sizes = np.bincount(self.kinds, self.is_present)
         self.n_entries = float(sum(view.counts.sum() for view in prepared.views))
-        self.iteration, self.cost, self.stride = 0, np.inf, 1.0
+        self.iteration, self.cost, self.stride = 0, np.inf, STRIDE
         self.change: tuple[Array, Array, Array] | None = None
-        self.last = np.zeros((self.rank, self.rank))
+        self.velocity = np.zeros((self.rank, self.rank))
         certain = np.zeros((len(self.kind_sizes), len(triangle(self.rank).rows)))
         for own in self.loadings:
             own.update(own.view.score_sums(scores, certain, self.kinds))
 
     def yardstick(self) -> float:
-        """The bound is a sum over the observed entries."""
-        return self.n_entries
+        """The observed entries, over which the bound sums; and more where a near-exact fit magnifies rounding."""
+        weights = (own.freedom * own.noise_precision for own in self.loadings)
+        return self.n_entries + ROUNDING * sum(float(np.linalg.norm(own)) for own in weights)
 
     def step(self) -> float:
         """Update the scores, then each view's loadings, and plan the next change of factors."""
@@ -67,6 +74,8 @@ class FactorSolver:
         sizes = np.bincount(self.codes, self.is_present)
         means = group_totals(scores, self.codes, len(sizes)) / np.maximum(sizes, 1)[:, None]
         scores -= means[self.codes] * self.is_present[:, None]
+        # As the products will see them, so that the sums agree with each other.
+        scores = scores.astype(np.float32).astype(float)
         layout, n_samples = triangle(self.rank), sizes.sum()
         gram = scores.T @ scores + (self.kind_sizes @ covariances)[layout.places]
         views = [own.update(own.view.score_sums(scores, covariances, self.kinds)) for own in self.loadings]
@@ -76,10 +85,9 @@ class FactorSolver:
         worth = sum(view.worth for view in views) - own_cost
         slope = sum(view.slope for view in views) - gram
         curvature = sum(view.curvature for view in views) + gram.diagonal()[:, None]
-        self.stride = min(self.stride * 1.2, 1.0) if cost <= self.cost else self.stride / 2
-        mixing = self._mixing(slope / curvature, cost <= self.cost)
-        self.cost, self.worth = float(cost), worth
-        kept = np.flatnonzero((worth > 0) | (self.iteration < T["grace"]))
+        mixing = self._mixing(slope / curvature, overshot=cost > self.cost)
+        self.cost = float(cost)
+        kept = self._kept(worth)
         self.change = mixing, np.sqrt(gram.diagonal() / n_samples), kept
         return self.cost
 
@@ -112,16 +120,21 @@ class FactorSolver:
         self._change(np.eye(self.rank), signs, order)
         return np.asarray((scores * signs)[:, order])
 
+    def _kept(self, worth: Array) -> Array:
+        """All but the worse half of those that do not pay: pieces of one factor may pay once others go."""
+        idle = np.count_nonzero(worth <= 0) if self.iteration >= T["grace"] else 0
+        return np.sort(np.argsort(worth)[(idle + 1) // 2 if T["half"] else idle :])
+
     def _change(self, mixing: Array, scales: Array, kept: Array) -> None:
         for own in self.loadings:
             own.mix(mixing, scales, kept)
         self.rank, self.change = len(kept), None
+        self.velocity = self.velocity[np.ix_(kept, kept)]
 
-    def _mixing(self, newton: Array, good: bool) -> Array:
-        np.fill_diagonal(newton, 0)
-        newton *= self.stride * T["step"]
-        if good and self.last.shape == newton.shape:
-            newton += T["mom"] * self.last
-        newton *= min(1.0, T["cap"] / (np.linalg.norm(newton, 2) or 1))
-        self.last = newton
-        return np.linalg.inv(np.eye(self.rank) + newton)
+    def _mixing(self, newton: Array, *, overshot: bool) -> Array:
+        """The matrix to apply to the loadings: a damped Newton step with momentum, unless the last overshot."""
+        self.stride = self.stride / 2 if overshot else min(self.stride * 1.2, STRIDE)
+        self.velocity = self.stride * newton + (0 if overshot else MOMENTUM) * self.velocity
+        np.fill_diagonal(self.velocity, 0)
+        self.velocity *= LARGEST_STEP / max(np.linalg.norm(self.velocity, 2), LARGEST_STEP)
+        return np.linalg.inv(np.eye(self.rank) + self.velocity)

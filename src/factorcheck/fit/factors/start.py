@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.fit.factors.views import ScaledView
 
 POWER_STEPS = 3
 EXTRA_COLUMNS = 5
 MOST_TURNS = 30
-T = dict(vw=0.5, turns=30, power=3, norm=1)
+T = dict(shrink=1)
 
 
 def first_scores(
@@ -24,7 +25,7 @@ def first_scores(
         fixed = np.linalg.qr(known)[0]
         width = min(n_new + (0 if is_rough else EXTRA_COLUMNS), n_samples - known.shape[1])
         basis = random.standard_normal((n_samples, width))
-        for _ in range(1 if is_rough else T["power"]):
+        for _ in range(1 if is_rough else POWER_STEPS):
             basis = _power_step(views, basis)
             basis = np.linalg.qr(np.hstack([fixed, basis]))[0][:, known.shape[1] :]
         scores = np.hstack([known, basis * np.sqrt(n_samples)])
@@ -35,16 +36,21 @@ def first_scores(
     energy = sum(
         _weight(view) * cross[new] @ cross[new].T for view, cross in zip(views, crosses, strict=True)
     )
-    leading = np.linalg.eigh(energy)[1][:, ::-1][:, :n_new].T
+    values, vectors = np.linalg.eigh(energy)
+    leading = vectors[:, ::-1][:, :n_new].T
+    # Only what rises above the noise steers the turn, which would otherwise seek out single features.
+    above = np.sqrt(np.nan_to_num(ratio(values - values[0], values)))[::-1][:n_new, None]
+    if not T["shrink"]:
+        above = 1
     turn = np.zeros((rank, scores.shape[1]))
     turn[:, :rank] = np.eye(rank)
-    turn[new, new] = _sparsest_turn(leading @ np.hstack(crosses)[new]) @ leading
+    turn[new, new] = _sparsest_turn(above * leading @ np.hstack(crosses)[new]) @ leading
     return scores @ turn.T, [turn @ cross for cross in crosses]
 
 
 def _weight(view: ScaledView) -> float:
     """Makes the views' noise eigenvalues scatter alike, so that a narrow view's own factors are found."""
-    return float(len(view.columns) ** -T["vw"])
+    return float(len(view.columns) ** -0.5)
 
 
 def _power_step(views: list[ScaledView], basis: Array) -> Array:
@@ -59,7 +65,7 @@ def _sparsest_turn(loadings: Array) -> Array:
     turn = np.eye(len(loadings))
     loadings = (loadings / (np.abs(loadings).max() or 1)).astype(np.float32)
     last = 0.0
-    for _ in range(T["turns"]):
+    for _ in range(MOST_TURNS):
         turned = turn.astype(np.float32) @ loadings
         left, values, right = np.linalg.svd((turned * turned * turned @ loadings.T).astype(float))
         turn = left @ right

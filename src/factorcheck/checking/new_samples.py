@@ -1,0 +1,32 @@
+"""`check_new`: how well a model fits samples that it has not seen."""
+
+from typing import Any
+
+from factorcheck.checking.result import Check
+from factorcheck.checking.run import check
+from factorcheck.containers.model import Model
+from factorcheck.fit.projection.api import Projection
+
+
+def check_new(
+    model: Model, data: Any, *, groups: Any = None, metadata: Any = None, match: str = "id", **options: Any
+) -> Check:
+    """Project new samples, then give their R², residual tables and findings as `check` does.
+
+    The loadings and intercepts stay fixed, but the scores are fitted to these samples: the figures say how
+    well the model's factors can describe them, not how well hidden values would be predicted.
+
+    Args:
+        model: From `Model`, `read_model` or a fitter.
+        data: The new samples, as anything that `read_data` takes.
+        groups: See `project`.
+        metadata: See `check`.
+        match: See `project`.
+        options: The other arguments of `check`.
+    """
+    return check_projection(Projection.of(model, data, groups, match, metadata), **options)
+
+
+def check_projection(projection: Projection, **options: Any) -> Check:
+    """As `check_new`, for samples that are already projected."""
+    return check(projection.as_model(), **options)

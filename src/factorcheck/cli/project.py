@@ -1,0 +1,61 @@
+"""`factorcheck project`."""
+
+from pathlib import Path
+from typing import Literal
+from urllib.parse import quote
+
+import factorcheck as fc
+from factorcheck.cli.common import CheckOptions, RunOptions
+from factorcheck.cli.inputs import DataOptions, ModelOptions
+
+SHOWN_SAMPLES = 10
+
+
+def project(
+    model: Path,
+    /,
+    *data: str,
+    groups: str | None = None,
+    impute: bool = False,
+    match: Literal["id", "position"] = "id",
+    checking: CheckOptions | None = None,
+    reading: DataOptions | None = None,
+    importing: ModelOptions | None = None,
+    running: RunOptions | None = None,
+) -> int:
+    """Give new samples their scores under a model, and check how well it fits them.
+
+    Args:
+        model: A model file or folder, as for `check`.
+        data: The new samples, as VIEW=FILE or FILE. Features and views may be missing.
+        groups: For a model with sample groups, the metadata column that holds the new samples' groups.
+        impute: Also write each view with its missing entries filled in, as tables/imputed_VIEW.csv.
+        match: Pair features by id, or by position whatever their ids.
+    """
+    from factorcheck.checking.new_samples import check_projection
+    from factorcheck.fit.projection.api import Projection
+
+    checking, reading = checking or CheckOptions(), reading or DataOptions()
+    importing = importing or ModelOptions()
+    if not data:
+        raise fc.InputError("No new samples were given. Add VIEW=FILE or FILE after the model.")
+    if impute and checking.output is None:
+        raise fc.InputError("--impute writes tables, so it needs a folder. Add -o FOLDER.")
+    inputs = [*importing.paths(model), *reading.paths(data)]
+    checking.require_writable(inputs)
+    with (running or RunOptions()).applied():
+        fitted = importing.read(model, reading.lazy)
+        projection = Projection.of(fitted, reading.read(data, fitted), groups, match)
+        scores = projection.score_table()
+        tables = {"scores": scores}
+        if impute:
+            filled = projection.imputed().items()
+            tables |= {
+                f"imputed_{quote(view, safe=' ')}": table.rename_axis("sample") for view, table in filled
+            }
+        result = check_projection(projection, **checking.keywords())
+        print(scores.to_string(max_rows=SHOWN_SAMPLES, max_cols=8, float_format="{:.4g}".format))
+        if checking.output is None:
+            print("Add -o FOLDER to write all scores to tables/scores.csv.")
+        print()
+        return checking.finish(result, inputs, tables)

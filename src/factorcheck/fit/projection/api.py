@@ -1,0 +1,197 @@
+"""`project`, `project_model` and `impute`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.containers.model import Model
+from factorcheck.core.errors import counted, listing, require_holdable
+from factorcheck.core.notes import Note, notes_from, notes_table
+from factorcheck.core.types import Array
+from factorcheck.fit.projection.problem import Problem
+from factorcheck.fit.projection.solver import Solution
+from factorcheck.storage.blocks import gather
+
+#: A model's notes on these topics describe its own samples, and say nothing of new ones.
+_TRAINING_TOPICS = ("ids", "unobserved")
+
+
+def project(model: Model, data: Any, *, groups: Any = None, match: str = "id") -> pd.DataFrame:
+    """The scores of new samples, with the model's loadings and intercepts held fixed.
+
+    Each sample is fitted on its own, to the features that it has, under the model's loss, weights and
+    constraints. The data must be prepared as the training data were.
+
+    Args:
+        model: From `Model`, `read_model` or a fitter.
+        data: Anything that `read_data` takes. Entries, features and views may be missing.
+        groups: For a model with sample groups: a label for each sample, or the name of a metadata column.
+        match: Pair features by "id", or by "position" whatever their ids.
+
+    Returns:
+        Samples x factors, or a dict of such tables if the model's views have their own scores. A score that
+        the data do not settle is NaN, and `attrs["notes"]` lists a `(view, topic, message, level)` for each
+        reason and for whatever had no partner.
+    """
+    return Projection.of(model, data, groups, match).scores()
+
+
+def project_model(model: Model, data: Any, *, groups: Any = None, match: str = "id") -> Model:
+    """The same model with the scores of new samples, and holding their data. Arguments as for `project`.
+
+    Where `project` gives NaN, this has one of the values that fit equally well, and a warning in its notes.
+    """
+    return Projection.of(model, data, groups, match).as_model()
+
+
+def impute(model: Model, data: Any, *, groups: Any = None, match: str = "id") -> dict[str, pd.DataFrame]:
+    """Each of the model's views, with what is missing replaced by the fit. Arguments as for `project`.
+
+    Observed values are kept as they are. Features and views that the data lack are added. An entry stays NaN
+    if it depends on a score that is NaN, or if the model knows nothing of its feature.
+    """
+    return Projection.of(model, data, groups, match).imputed()
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """The solved problem, from which each kind of result is read."""
+
+    problem: Problem
+    #: By view; views with common scores hold the same object.
+    solutions: dict[str, Solution]
+    notes: list[Note]
+
+    @classmethod
+    def of(cls, model: Model, data: Any, groups: Any, match: str, metadata: Any = None) -> "Projection":
+        """From the arguments of `project`."""
+        problem = Problem.of(model, data, groups, match, metadata)
+        present, solutions, notes = list(problem.terms), {}, []
+        for views in [present] if model.has_common_scores else [[name] for name in present]:
+            solution, assumed = problem.solve(views)
+            solutions |= dict.fromkeys(model.views if model.has_common_scores else views, solution)
+            where = "" if model.has_common_scores else views[0]
+            notes += [*assumed, *_reasons(solution, problem.samples, pd.Index(model.factors), where)]
+        return cls(problem, solutions, [*notes, *_absences(problem)])
+
+    def scores(self) -> Any:
+        """What `project` returns."""
+        tables = {}
+        for view, solution in self._distinct().items():
+            tables[view] = self._table(np.where(_is_open(solution), np.nan, solution.scores))
+            # pandas compares and copies attrs, which a table there would break.
+            tables[view].attrs["notes"] = notes_from(notes_table([*self.problem.notes, *self.notes]))
+        return next(iter(tables.values())) if self.problem.model.has_common_scores else tables
+
+    def score_table(self) -> pd.DataFrame:
+        """The scores as one table with a named index, even if the views have their own."""
+        scores = self.scores()
+        if isinstance(scores, dict):
+            return pd.concat(scores, names=["view", "sample"])
+        return scores.rename_axis("sample")
+
+    def as_model(self) -> Model:
+        """What `project_model` returns."""
+        old = self.problem.model
+        scores = {view: self._table(solution.scores) for view, solution in self._distinct().items()}
+        views = list(self.solutions)
+        model = Model(
+            scores[views[0]] if old.has_common_scores else scores,
+            {view: old.loadings[view] for view in views},
+            intercepts={view: old.intercepts[view] for view in views},
+            loss={view: old.losses[view] for view in views},
+            nonnegative=old.nonnegative,
+            shared=old.shared,
+            groups=self.problem.groups,
+        )
+        notes = [note for note in notes_from(old.notes) if note.topic not in _TRAINING_TOPICS]
+        message = "These scores were projected: the loadings and intercepts were fitted to other samples."
+        if any(_is_open(solution).any() for solution in self.solutions.values()):
+            message += " Scores that the data do not settle hold one of the values that fit equally well."
+        return model.with_details(
+            data=self.problem.data,
+            weights={view: weights for view, weights in old.weights.items() if view in views},
+            fit=old.fit,
+            origin=old.origin and replace(old.origin, centred_views=(), stored_fit={}),
+            notes=[*notes, *self.problem.notes, *self.notes, Note("", "projection", message)],
+        )
+
+    def imputed(self) -> dict[str, pd.DataFrame]:
+        """What `impute` returns."""
+        problem = self.problem
+        for view in self.solutions:
+            width = len(problem.model.loadings[view])
+            require_holdable(f"View {view!r}", len(problem.samples), width, "Impute fewer samples at a time.")
+        return {view: self._filled(view) for view in self.solutions}
+
+    def _filled(self, view: str) -> pd.DataFrame:
+        problem, solution = self.problem, self.solutions[view]
+        model, loadings = problem.model, problem.model.loadings[view]
+        codes = 0 if problem.groups is None else problem.groups.cat.codes.to_numpy()
+        eta = solution.scores @ loadings.to_numpy().T + np.atleast_2d(model.intercepts[view])[codes]
+        fit = model.losses[view].mean(eta)
+        is_open = _is_open(solution)
+        doubtful = np.flatnonzero(is_open.any(axis=1))
+        fit[doubtful] = np.where(is_open[doubtful] @ (loadings.to_numpy().T != 0), np.nan, fit[doubtful])
+        if model.fit is not None:
+            fit[:, model.fit.settings.get("unobserved_features", {}).get(view, [])] = np.nan
+        if view not in problem.terms:
+            return pd.DataFrame(fit, index=problem.samples, columns=loadings.index, copy=False)
+        # The data's columns stay where they are, and those that only the model has follow.
+        given, (in_model, in_data) = problem.data[view], problem.columns[view]
+        lacking = np.setdiff1d(np.arange(len(loadings)), in_model)
+        values = np.full((len(fit), len(given.features)), np.nan)
+        values[problem.terms[view].rows] = gather(given.matrix)
+        values[:, in_data] = np.where(np.isnan(values[:, in_data]), fit[:, in_model], values[:, in_data])
+        features = given.features.append(loadings.index[lacking]) if len(lacking) else given.features
+        return pd.DataFrame(np.hstack([values, fit[:, lacking]]), index=problem.samples, columns=features)
+
+    def _distinct(self) -> dict[str, Solution]:
+        first = next(iter(self.solutions))
+        return {first: self.solutions[first]} if self.problem.model.has_common_scores else self.solutions
+
+    def _table(self, scores: Array) -> pd.DataFrame:
+        return pd.DataFrame(scores, index=self.problem.samples, columns=self.problem.model.factors)
+
+
+def _is_open(solution: Solution) -> Array:
+    """Samples x factors: the scores that the data do not settle."""
+    whole_samples = (solution.unobserved | solution.unsettled)[:, None]
+    return np.asarray(solution.undetermined | solution.unbounded | whole_samples)
+
+
+def _absences(problem: Problem) -> Iterator[Note]:
+    """Under a prior no score is undetermined, so say where the prior alone speaks."""
+    model = problem.model
+    if model.fit is None or not any(model.fit.settings.get("score_l2") or ()):
+        return
+    for view in model.views:
+        lacking = problem.samples.delete(problem.observed_rows.get(view, []))
+        if len(lacking):
+            message = (
+                f"{counted(len(lacking), 'sample')} ({listing(lacking, 3)}) had no data in this view. Their "
+                "scores rest on the other views, and are near 0 for factors that only this view shows."
+            )
+            yield Note(view, "projection", message)
+
+
+def _reasons(solution: Solution, samples: pd.Index, factors: pd.Index, view: str) -> Iterator[Note]:
+    seen = ~solution.unobserved[:, None]
+    reasons = {
+        "undetermined": (solution.undetermined & seen, "are not determined by the observed features"),
+        "unbounded": (solution.unbounded & seen, "have no finite best value: ever larger ones fit better"),
+        "unobserved": (~seen, "are not determined: no feature with a loading was observed"),
+        "unsettled": (
+            solution.unsettled[:, None] & seen,
+            "were not found: no best fit lies where the loss is finite",
+        ),
+    }
+    for topic, (flags, reason) in reasons.items():
+        if flags.any():
+            ids = samples[flags.any(axis=1)]
+            which = "all factors" if flags.any(axis=0).all() else listing(factors[flags.any(axis=0)])
+            message = f"For {counted(len(ids), 'sample')} ({listing(ids, 3)}), scores on {which} {reason}."
+            yield Note(view, topic, message, "warning")

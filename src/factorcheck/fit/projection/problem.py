@@ -1,0 +1,152 @@
+"""A model and new data, paired by feature, as the terms that the solver takes."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.align.match import Ledger, pair_view_features, pair_views
+from factorcheck.containers.data import Data
+from factorcheck.containers.model import Model
+from factorcheck.containers.model_parts import order_like, sample_groups
+from factorcheck.core.errors import InputError, listing, require_choice
+from factorcheck.core.ids import has_ids, pair_samples
+from factorcheck.core.notes import Note, notes_from
+from factorcheck.core.types import Array
+from factorcheck.fit.projection.solver import Constraints, Solution, solve_scores
+from factorcheck.fit.projection.terms import Features, Term
+from factorcheck.fit.sample_groups import read_groups
+from factorcheck.io.data import load_data
+from factorcheck.io.prepare import require_recovered
+from factorcheck.passes.moments import summarise
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Everything that a projection reads."""
+
+    model: Model
+    #: All samples given, and their groups under the model's categories.
+    samples: pd.Index
+    groups: pd.Series | None
+    #: The views that the model has, under its names.
+    data: Data
+    terms: dict[str, Term]
+    #: By view, the matched features' positions in the model and in the data.
+    columns: dict[str, tuple[Array, Array]]
+    #: By view, the samples with an observation.
+    observed_rows: dict[str, Array]
+    notes: list[Note]
+
+    @classmethod
+    def of(cls, model: Model, source: Any, groups: Any, match: str, metadata: Any) -> "Problem":
+        """From the arguments of `project`."""
+        _require_projectable(model)
+        require_choice("match", match, ("id", "position"))
+        given = load_data(source, model=model, metadata=metadata)
+        ledger = Ledger(notes_from(given.notes))
+        data = pair_views(model, given, ledger)
+        labels = _groups_of(model, given, groups, ledger)
+        codes = (
+            np.zeros(len(given.samples), np.intp) if labels is None else labels.cat.codes.to_numpy(np.intp)
+        )
+        terms, columns, observed = {}, {}, {}
+        for name in data.views:
+            view = data[name]
+            ids, in_model, in_data = pair_view_features(model, view, name, match == "id", ledger)
+            matrix = view.matrix.select(None, in_data)
+            summary = summarise(matrix, name, ids)
+            model.losses[name].check_range(name, summary.lowest, summary.highest)
+            rows = order_like(given.samples, view.samples, f"View {name!r}", "sample")
+            terms[name] = Term(matrix, rows, codes[rows], _features_of(model, name).select(in_model))
+            columns[name], observed[name] = (in_model, in_data), rows[summary.row_count > 0]
+        if match == "position":
+            renamed = {name: replace(data[name], features=model.loadings[name].index) for name in data.views}
+            data = data.with_views(renamed)
+        return cls(model, given.samples, labels, data, terms, columns, observed, ledger.notes)
+
+    def solve(self, views: list[str]) -> tuple[Solution, list[Note]]:
+        """The scores that `views` have in common, and what was assumed."""
+        model, notes = self.model, []
+        own_scores = model.view_scores(views[0]).to_numpy()
+        users = model.views if model.has_common_scores else views
+        loadings = np.vstack([model.loadings[name] for name in users])
+        nonnegative, start = model.nonnegative, None
+        bounded = [
+            name for name in views if model.losses[name].is_linear and not model.losses[name].is_squared
+        ]
+        if bounded and not nonnegative:
+            nonnegative = bool(min(own_scores.min(), loadings.min()) >= 0)
+            if nonnegative:
+                message = "The scores were kept non-negative, as the model's are, since its loss needs a positive fit."
+                notes.append(Note(bounded[0], "projection", message))
+            else:
+                start = np.tile(own_scores.mean(axis=0), (len(self.samples), 1))
+        l1, l2 = (
+            np.zeros(len(model.factors)) + _setting(model, key, 0.0) for key in ("score_l1", "score_l2")
+        )
+        terms = [self.terms[name] for name in views]
+        solution = solve_scores(terms, len(self.samples), Constraints(nonnegative, l1, l2), start)
+        # A factor with neither scores nor loadings is 0 for any sample.
+        solution.undetermined[:, ~own_scores.any(axis=0) & ~loadings.any(axis=0)] = False
+        return solution, notes
+
+
+def _require_projectable(model: Model) -> None:
+    if not isinstance(model, Model):
+        raise InputError(f"Expected a Model, not a {type(model).__name__}. Open it with read_model first.")
+    if model.parts:
+        raise InputError(
+            "This model is known only by its fitted matrices (Model.from_fitted), so it has no loadings to "
+            "project onto. Build a Model from the tool's scores and loadings."
+        )
+    require_recovered(model)
+
+
+def _setting(model: Model, key: str, default: Any) -> Any:
+    return default if model.fit is None else model.fit.settings.get(key) or default
+
+
+def _features_of(model: Model, view: str) -> Features:
+    loadings = model.loadings[view].to_numpy(float)
+    thresholds = _setting(model, "outlier_thresholds", {}).get(view)
+    return Features(
+        loadings,
+        np.atleast_2d(model.intercepts[view]),
+        model.losses[view],
+        model.weights[view].to_numpy(float) if view in model.weights else np.ones(len(loadings)),
+        None if thresholds is None else np.array(thresholds, float),
+        np.array(_setting(model, "score_l2_per_feature", {}).get(view, 0.0)),
+    )
+
+
+def _groups_of(model: Model, data: Data, given: Any, ledger: Ledger) -> pd.Series | None:
+    """The samples' groups, each of which must be one of the model's."""
+    if model.groups is None:
+        if given is not None:
+            raise InputError("`groups` was given, but the model has no sample groups. Leave it out.")
+        return None
+    known = model.groups.cat.categories
+    labels = read_groups(given, data)
+    if labels is None and len(known) == 1:
+        labels = sample_groups(np.repeat(known, len(data.samples)), data.samples)
+    if labels is None and has_ids(model.samples) and has_ids(data.samples):
+        places = pair_samples(data.samples, model.samples, "Groups").positions
+        if (places >= 0).all():
+            labels = model.groups.iloc[places].set_axis(data.samples)
+            ledger.notes.append(
+                Note("", "groups", "The model knows these sample ids, and its groups were used.")
+            )
+    if labels is None:
+        raise InputError(
+            f"The model has intercepts for the groups {listing(known)}, so each new sample needs one of them. "
+            "Pass `groups` (--groups): a metadata column, or one label per sample."
+        )
+    unknown = labels[~labels.isin(known)].unique()
+    if len(unknown):
+        raise InputError(
+            f"The model has no intercepts for the groups {listing(unknown)}; it has {listing(known)}. "
+            "Assign the samples to one of those, or refit with the new group included."
+        )
+    return labels.cat.set_categories(known)
