@@ -123,7 +123,8 @@ def test_the_callers_objects_are_left_alone():
     x, z, w, outliers = X.mask(X == 1), Z.copy(), W.copy(), X.mask(X == 1)
     fitted = fc.Model(z, w, outliers=outliers)
     residuals = fc.check(fitted, x, outliers="after").residuals
-    residuals.matrix("data").iloc[:] = 0
+    matrix = residuals.matrix("data")
+    matrix.iloc[:] = 0
     for used, original in ((x, X.mask(X == 1)), (outliers, X.mask(X == 1)), (z, Z), (w, W)):
         assert_frame_equal(used, original)
     z.iloc[:] = 0

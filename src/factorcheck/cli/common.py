@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -24,14 +24,26 @@ class RunOptions:
 
     Attributes:
         threads: Worker threads. By default, one for each core.
+        memory: Gigabytes that the blocks in work may take together.
+        scheduler: The address of a Dask scheduler, whose workers then read h5ad, h5mu and zarr files
+            themselves.
     """
 
     threads: int | None = None
+    memory: float = 1.0
+    scheduler: str | None = None
 
     @contextmanager
     def applied(self) -> Iterator[None]:
         """Run the enclosed work under these options."""
-        with fc.options(threads=self.threads):
+        if not 0 < self.memory < 1e6:
+            raise fc.InputError(f"--memory is in gigabytes and must be positive, not {self.memory:g}.")
+        with ExitStack() as stack:
+            stack.enter_context(fc.options(threads=self.threads, memory=max(int(self.memory * 2**30), 1)))
+            if self.scheduler is not None:
+                from factorcheck.storage.cluster import connect
+
+                stack.enter_context(connect(self.scheduler))
             yield
 
 

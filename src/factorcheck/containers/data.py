@@ -14,6 +14,7 @@ from factorcheck.core.ids import as_ids, has_ids, mismatch_hint, pair_samples, r
 from factorcheck.core.notes import Note, notes_table
 from factorcheck.core.types import Array
 from factorcheck.storage.blocks import gather
+from factorcheck.storage.cluster import DaskMatrix, is_dask_array
 from factorcheck.storage.matrix import InMemory, Matrix
 
 #: The name of a single view that the caller did not name.
@@ -32,7 +33,9 @@ class View:
 
     @classmethod
     def of(cls, source: Any, name: str) -> "View":
-        """A view of a DataFrame, array or sparse matrix with samples in rows."""
+        """A view of a DataFrame, array, sparse matrix or Dask array with samples in rows."""
+        if is_dask_array(source):
+            return cls(DaskMatrix(source, f"View {name!r}"), *map(pd.RangeIndex, source.shape))
         values, samples, features = labelled(source, f"View {name!r}")
         return cls(InMemory(values), samples, features)
 

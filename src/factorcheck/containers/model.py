@@ -176,6 +176,8 @@ class Model:
             view = self.views[0]
         scores, loadings = self.view_scores(str(view)), self.loadings[str(view)]
         view = str(view)
+        if self.origin is not None and not self.origin.unsaved.get(view, {}).get("holds_processed"):
+            self.origin.require_units(view)
         require_holdable(
             f"The fit of view {view!r}",
             len(scores),

@@ -35,6 +35,8 @@ class Centres:
     is_complete: bool
     #: Whether the means are small enough to be taken off after a product, at the cost of two digits at most.
     has_small_means: bool
+    #: Whether the unstored zeros hold enough of the null loss to be summed by subtraction, or save much time.
+    has_many_zeros: bool
 
     @classmethod
     def of(cls, view: AlignedView) -> "Centres":
@@ -53,7 +55,8 @@ class Centres:
                 counts = np.maximum(summary.groups[group].count, 1)
                 part_means[group] = part_totals(view).groups[group]["parts"] / counts
         small = bool(summary.overall.raw_ss.sum() <= 1e4 * summary.total_ss.sum())
-        return cls(means, shifts, anchors, offsets, part_means, summary.is_complete, small)
+        zeros = bool(2 * summary.overall.unstored.sum() > summary.overall.count.sum())
+        return cls(means, shifts, anchors, offsets, part_means, summary.is_complete, small, zeros or small)
 
     def scores(self, block: FitBlock) -> Array:
         """The block's scores, centred."""
@@ -68,13 +71,14 @@ def sum_components(centres: Centres, loadings_gram: Array, block: FitBlock) -> P
     sums: dict[Any, Any] = {"gram": (scores.T @ scores) * loadings_gram}
     if not centres.is_complete:
         sums["gram"], sums["score_sums"] = _observed_gram(block, scores, sums["gram"])
+    if block.zeros_are_summable and not block.loss.is_squared and centres.has_many_zeros:
+        return Partial(sums | _stored_kl_sums(centres, block, scores))
     if block.loss.is_linear:
         sums["data_cross"] = np.einsum("ik,ik->k", scores, _centred_product(centres, block))
     else:
         sums |= sum_fit_directly(centres, block).sums
     if not block.loss.is_squared:
-        secants = _stored_secants if block.zeros_are_summable else _tile_secants
-        sums |= secants(centres, block, scores)
+        sums |= _tile_secants(centres, block, scores)
     return Partial(sums)
 
 
@@ -92,17 +96,13 @@ def sum_fit_directly(centres: Centres, block: FitBlock) -> Partial:
 
 def _centred_product(centres: Centres, block: FitBlock) -> Array:
     """`(H X) W`, with missing entries as 0."""
-    from factorcheck.passes.table_kernels import stored_product
-
-    means, shifts = centres.means[block.group], centres.shifts[block.group]
     if sparse.issparse(block.x):
-        values, columns, pointers = block.stored
-        # A stored entry takes the rest of its mean off below; a missing one must cancel that.
-        values = values - shifts[columns] if shifts.any() else values
-        if not centres.is_complete:
-            values = np.where(np.isnan(values), (means - shifts)[columns], values)
-        product = stored_product(values, columns, pointers, block.loadings)
-        return np.asarray(product - (means - shifts) @ block.loadings)
+        from factorcheck.passes.stored_kernels import stored_product
+
+        shifted, rest = _shifted_values(centres, block)
+        _, loadings, _, tag = block.wide_terms
+        return np.asarray(stored_product(shifted, *block.stored[1:], loadings, tag)[:, : len(rest)] - rest)
+    means = centres.means[block.group]
     if centres.is_complete and centres.has_small_means:
         return np.asarray(block.x @ block.loadings - means @ block.loadings)
     product = np.empty(block.scores.shape)
@@ -112,6 +112,17 @@ def _centred_product(centres: Centres, block: FitBlock) -> Array:
             centred = np.where(np.isnan(centred), 0.0, centred)
         np.matmul(centred, block.loadings, out=product[rows])
     return product
+
+
+def _shifted_values(centres: Centres, block: FitBlock) -> tuple[Array, Array]:
+    """Stored values whose product with the loadings is `(H X) W` plus a constant row; and that row."""
+    values, columns, _ = block.stored
+    shifts = centres.shifts[block.group]
+    rest = centres.means[block.group] - shifts
+    values = values - shifts[columns] if shifts.any() else values
+    if not centres.is_complete:
+        values = np.where(np.isnan(values), rest[columns], values)
+    return values, rest @ block.loadings
 
 
 def _observed_gram(block: FitBlock, scores: Array, whole: Array) -> tuple[Array, Array]:
@@ -157,43 +168,41 @@ def _part_products(centres: Centres, block: FitBlock) -> dict[Any, Any]:
     return {"gram": products[1:, 1:], "data_cross": products[0, 1:]}
 
 
-def _secants(block: FitBlock, x: Array, eta: Array, null_eta: Array, loss: Array) -> tuple[Array, Array]:
-    """The secant at each entry (0 if missing); the sums of the loss, null loss and undefined entries."""
-    null_loss = observed_divergence(block.loss, x, null_eta)
-    with np.errstate(invalid="ignore"):
-        slopes = block.loss.secant(x, eta, null_eta, null_loss - loss)
-    # Besides missing and undefined entries, this is an all-zero feature fitted as 0, where beta < 1 is steep.
-    slopes[~np.isfinite(slopes)] = 0.0
-    return slopes, np.array([loss.sum(), null_loss.sum(), np.count_nonzero(~np.isfinite(loss))])
-
-
 def _tile_secants(centres: Centres, block: FitBlock, scores: Array) -> dict[Any, Any]:
+    """`deviances` holds the sums of the loss, the null loss and the entries whose loss is undefined."""
     null_eta = block.loss.predictor(centres.means[block.group])
     cross, by_feature, totals = np.zeros(scores.shape[1]), np.zeros(len(null_eta)), np.zeros(3)
     for rows, x, eta in block.tiles():
-        slopes, sums = _secants(block, x, eta, null_eta, observed_divergence(block.loss, x, eta))
+        loss, null_loss = (
+            observed_divergence(block.loss, x, eta),
+            observed_divergence(block.loss, x, null_eta),
+        )
+        with np.errstate(invalid="ignore"):
+            slopes = block.loss.secant(x, eta, null_eta, null_loss - loss)
+        # Besides missing and undefined entries: an all-zero feature fitted as 0, where beta < 1 is steep.
+        slopes[~np.isfinite(slopes)] = 0.0
         cross += np.einsum("ik,ik->k", scores[rows], slopes @ block.loadings)
         by_feature += slopes.sum(axis=0)
-        totals += sums
+        totals += loss.sum(), null_loss.sum(), np.count_nonzero(~np.isfinite(loss))
     return {"secant_cross": cross, "secant_sums": by_feature, "deviances": totals}
 
 
-def _stored_secants(centres: Centres, block: FitBlock, scores: Array) -> dict[Any, Any]:
+def _stored_kl_sums(centres: Centres, block: FitBlock, scores: Array) -> dict[Any, Any]:
     """Under KL the secant is -1 at every zero, and adding 1 everywhere changes no product with `H A_k`."""
-    from factorcheck.passes.table_kernels import stored_product
+    from factorcheck.passes.stored_kernels import kl_sweep
 
-    values, columns, pointers = block.stored
     means = centres.means[block.group]
-    null_fit = means[columns]
-    slopes, totals = _secants(block, values, block.stored_fit, null_fit, block.stored_divergence)
-    slopes += ~np.isnan(values)
+    shifted, rest = _shifted_values(centres, block)
+    fit, loss, slopes, products, totals = kl_sweep(*block.stored, shifted, means, *block.wide_terms)
+    block.remember(fit, loss)
     whole_fit = block.scores.sum(axis=0) @ block.loadings.sum(axis=0) + len(scores) * block.intercepts.sum()
-    totals[0] += max(whole_fit - block.stored_fit.sum(), 0.0)
-    totals[1] += (len(scores) - np.bincount(columns, minlength=len(means))) @ means
+    stored_loss, null_loss, undefined, stored_fit, stored_means = totals
+    data_product, secant_product = products[:, :, : scores.shape[1]]
+    deviance = stored_loss + max(whole_fit - stored_fit, 0.0)
+    null_deviance = null_loss + len(scores) * means.sum() - stored_means
     return {
-        "secant_cross": np.einsum(
-            "ik,ik->k", scores, stored_product(slopes, columns, pointers, block.loadings)
-        ),
-        "secant_sums": 0.0 if centres.is_complete else np.bincount(columns, slopes, len(means)),
-        "deviances": totals,
+        "data_cross": np.einsum("ik,ik->k", scores, data_product - rest),
+        "secant_cross": np.einsum("ik,ik->k", scores, secant_product),
+        "secant_sums": 0.0 if centres.is_complete else np.bincount(block.stored[1], slopes, len(means)),
+        "deviances": np.array([deviance, null_deviance, undefined]),
     }

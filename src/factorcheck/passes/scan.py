@@ -39,6 +39,8 @@ class FitBlock:
     outliers: Block | None
     #: Whether no term of the whole view's fit is negative.
     nonnegative: bool
+    #: For sparse data, the loadings padded to whole vectors.
+    wide_loadings: Array
 
     @property
     def zeros_are_summable(self) -> bool:
@@ -55,11 +57,23 @@ class FitBlock:
         return stored_entries(self.x)
 
     @cached_property
+    def wide_terms(self) -> tuple[Array, Array, Array, tuple[int, ...]]:
+        """The scores, loadings and intercepts as the kernels over stored entries take them, and their tag."""
+        from factorcheck.core.vectors import shape_tag
+
+        scores = _widened(self.scores)
+        return scores, self.wide_loadings, self.intercepts, shape_tag(scores.shape[1])
+
+    def remember(self, stored_fit: Array, stored_divergence: Array) -> None:
+        """Keep what one kernel has computed on its way, for the next."""
+        vars(self).update(stored_fit=stored_fit, stored_divergence=stored_divergence)
+
+    @cached_property
     def stored_fit(self) -> Array:
         """The fit at the stored entries."""
-        from factorcheck.passes.table_kernels import fit_at
+        from factorcheck.passes.stored_kernels import fit_at
 
-        return fit_at(*self.stored[1:], self.scores, self.loadings, self.intercepts)
+        return fit_at(*self.stored[1:], *self.wide_terms)
 
     @cached_property
     def stored_divergence(self) -> Array:
@@ -117,7 +131,8 @@ def scan(view: AlignedView, kernels: Mapping[str, Kernel]) -> dict[str, Scanned]
     nonnegative = not view.parts and all(
         terms.min(initial=0) >= 0 for terms in (view.scores, view.loadings, view.intercepts)
     )
-    run = partial(_run, dict(kernels), view.loadings, view.intercepts, view.loss, nonnegative)
+    wide = _widened(view.loadings) if view.matrix.is_sparse else np.empty((0, 0))
+    run = partial(_run, dict(kernels), view.loadings, view.intercepts, view.loss, nonnegative, wide)
     by_row = view.groups, view.scores, view.outliers, *view.parts
     result: Any = Blocks.of(view.matrix).fold(run, *by_row, label=f"Checking {view.name}")
     found = {name: Scanned({}, {}) for name in kernels}
@@ -126,6 +141,14 @@ def scan(view: AlignedView, kernels: Mapping[str, Kernel]) -> dict[str, Scanned]
     for (name, key), value in result.rows.items():
         found[name].rows[key] = value
     return found
+
+
+def _widened(factors: Array) -> Array:
+    from factorcheck.core.vectors import padded_width
+
+    wide = np.zeros((len(factors), padded_width(max(factors.shape[1], 1))))
+    wide[:, : factors.shape[1]] = factors
+    return wide
 
 
 def scan_one(view: AlignedView, kernel: Kernel) -> Scanned:
@@ -139,6 +162,7 @@ def _run(
     intercepts: Array,
     loss: Loss,
     nonnegative: bool,
+    wide: Array,
     x: Block,
     groups: Array,
     scores: Array,
@@ -147,7 +171,9 @@ def _run(
 ) -> Partial:
     result = Partial()
     for group, rows in group_rows(groups):
-        block = FitBlock(x, group, scores, loadings, intercepts[group], loss, parts, outliers, nonnegative)
+        block = FitBlock(
+            x, group, scores, loadings, intercepts[group], loss, parts, outliers, nonnegative, wide
+        )
         block = block if rows is None else block.take_rows(rows)
         for name, kernel in kernels.items():
             found = kernel(block)

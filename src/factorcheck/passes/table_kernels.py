@@ -7,31 +7,6 @@ from factorcheck.core.types import Array
 
 
 @kernel
-def fit_at(columns: Array, pointers: Array, scores: Array, loadings: Array, intercepts: Array) -> Array:
-    """`Z W' + b` at the stored entries of a CSR block."""
-    fitted = np.empty(len(columns))
-    for row in range(len(scores)):
-        for entry in range(np.uint64(pointers[row]), np.uint64(pointers[row + 1])):
-            column, total = np.uint32(columns[entry]), 0.0
-            for factor in range(scores.shape[1]):
-                total += scores[row, factor] * loadings[column, factor]
-            fitted[entry] = total + intercepts[column]
-    return fitted
-
-
-@kernel
-def stored_product(values: Array, columns: Array, pointers: Array, loadings: Array) -> Array:
-    """A CSR block times the loadings."""
-    product = np.zeros((len(pointers) - 1, loadings.shape[1]))
-    for row in range(len(product)):
-        for entry in range(np.uint64(pointers[row]), np.uint64(pointers[row + 1])):
-            column, value = np.uint32(columns[entry]), values[entry]
-            for factor in range(loadings.shape[1]):
-                product[row, factor] += value * loadings[column, factor]
-    return product
-
-
-@kernel
 def components_at(rows: Array, columns: Array, scores: Array, loadings: Array, score_sums: Array) -> Array:
     """Entries x factors: each component at the given entries, whose scores are added to `score_sums`."""
     components = np.empty((len(rows), scores.shape[1]))

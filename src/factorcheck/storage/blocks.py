@@ -6,54 +6,24 @@ A kernel may run in another process: make it a module-level function or a `funct
 it return its results instead of writing to its arguments.
 """
 
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from factorcheck.core.options import current_options
 from factorcheck.core.progress import progress
 from factorcheck.core.types import Array, Block
+from factorcheck.storage import cluster
 from factorcheck.storage.matrix import Matrix, Selection, dense, slice_rows
+from factorcheck.storage.partial import Partial, combine
+from factorcheck.storage.sizes import BLOCK_ENTRIES, even_edges
 from factorcheck.storage.threads import in_order
 
-#: Larger blocks fall out of the cache; smaller ones spend their time adding up per-feature sums.
-BLOCK_ENTRIES = 2**20
-#: What a kernel may allocate for each entry of its block, times the blocks assumed to be in work.
-BUDGET_BYTES_PER_ENTRY = 64 * 8
-#: Below this, threads cost more than they gain.
-THREADED_ENTRIES = 2**17
-MIN_BLOCK_ROWS = 32
-
-
-@dataclass
-class Partial:
-    """What some rows contribute: `sums` add across blocks, `rows` (one row per sample) are stacked."""
-
-    sums: dict[Hashable, Any] = field(default_factory=dict)
-    rows: dict[Hashable, Any] = field(default_factory=dict)
-
-
-def combine(parts: Iterable[Partial]) -> Partial:
-    """Add and stack consecutive partial results, in order."""
-    sums: dict[Hashable, Any] = {}
-    rows: dict[Hashable, list[Any]] = {}
-    for part in parts:
-        for key, value in part.sums.items():
-            sums[key] = sums[key] + value if key in sums else value
-        for key, value in part.rows.items():
-            rows.setdefault(key, []).append(value)
-    return Partial(sums, {key: _stack(pieces) for key, pieces in rows.items()})
-
-
-def _stack(pieces: list[Any]) -> Any:
-    if len(pieces) == 1:
-        return pieces[0]
-    return sparse.vstack(pieces, format="csr") if sparse.issparse(pieces[0]) else np.concatenate(pieces)
+__all__ = ["BLOCK_ENTRIES", "Blocks", "Partial", "combine", "gather"]
 
 
 @dataclass(frozen=True)
@@ -72,6 +42,8 @@ class Blocks:
 
     def fold(self, kernel: Callable[..., Partial], *by_row: Any, label: str = "Reading") -> Partial:
         """Combine `kernel(block, *rows)` over all blocks. Each of `by_row` is an array, CSR or None."""
+        if not self.in_memory and cluster.is_needed(self.readers):
+            return cluster.fold(kernel, self._tasks(_arguments, by_row), label)
         with progress(label, len(self.spans)) as advance:
 
             def results() -> Iterable[Partial]:
@@ -101,6 +73,10 @@ def _call(task: Callable[[], Any]) -> Any:
     return task()
 
 
+def _arguments(*given: Any) -> tuple[Any, ...]:
+    return given
+
+
 def _held(block: Any) -> Any:
     return block
 
@@ -113,17 +89,12 @@ def _edges(matrix: Matrix, entries: int) -> Array:
     if isinstance(matrix, Selection):
         # Cutting where the source is cut bounds what one block reads, however few rows are selected.
         return np.unique(np.searchsorted(matrix.rows, _edges(matrix.source, entries)))
+    n_rows, height = matrix.shape[0], current_options().block_rows
     if (natural := matrix.natural_edges()) is not None:
-        return natural
-    n_rows, settings = matrix.shape[0], current_options()
-    if settings.block_rows:
-        return np.append(np.arange(0, n_rows, settings.block_rows), n_rows)
-    if matrix.stored < THREADED_ENTRIES:
-        return np.array([0, n_rows])
-    budget = max(settings.memory // BUDGET_BYTES_PER_ENTRY, 1)
-    count = max(min(-(-matrix.stored // entries), n_rows // MIN_BLOCK_ROWS), -(-matrix.stored // budget))
-    even_count = min(count + count % 2, n_rows)
-    return np.arange(even_count + 1) * n_rows // even_count
+        return np.union1d(natural, np.arange(0, n_rows, height)) if height else natural
+    if height:
+        return np.append(np.arange(0, n_rows, height), n_rows)
+    return even_edges(n_rows, matrix.stored, entries)
 
 
 def gather(matrix: Matrix, rows: Array | None = None, columns: Array | None = None) -> Array:
@@ -133,8 +104,7 @@ def gather(matrix: Matrix, rows: Array | None = None, columns: Array | None = No
     if 0 in chosen.shape:
         return np.empty((chosen.shape[0] if rows is None else len(rows), chosen.shape[1]))
     values: Array = Blocks.of(chosen).fold(_densify).rows["values"]
-    return values if order is None or np.array_equal(distinct, rows) else values[order]  # type:
-    ignore[arg - type]
+    return values if order is None or (np.diff(order) == 1).all() else values[order]
 
 
 def _densify(block: Block) -> Partial:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
+from factorcheck.core.errors import InputError
 from factorcheck.core.types import Array, Block
 
 
@@ -27,8 +28,13 @@ class Matrix(ABC):
         """The same rows, to be read later by whichever worker gets them."""
         return partial(self.read, start, stop)
 
+    def picker(self, rows: Array) -> Callable[[], Block]:
+        """As `reader`, for ascending rows that lie within one block."""
+        first, read = int(rows[0]), self.reader(int(rows[0]), int(rows[-1]) + 1)
+        return read if rows[-1] - first + 1 == len(rows) else partial(_pick_rows, read, rows - first)
+
     def natural_edges(self) -> Array | None:
-        """Where blocks must begin and end, if the storage has chunks of its own."""
+        """Where blocks begin and end, if the storage knows better than equal numbers of rows."""
         return None
 
     def select(self, rows: Array | None = None, columns: Array | None = None) -> "Matrix":
@@ -67,20 +73,22 @@ class Selection(Matrix):
         return self.reader(start, stop)()
 
     def reader(self, start: int, stop: int) -> Callable[[], Block]:
-        rows = self.rows[start:stop]
-        first = int(rows[0])
-        return partial(_pick, self.source.reader(first, int(rows[-1]) + 1), rows - first, self.columns)
+        read = self.source.picker(self.rows[start:stop])
+        return read if self.columns is None else partial(_pick_columns, read, self.columns)
+
+    def picker(self, rows: Array) -> Callable[[], Block]:
+        return Selection(self.source, self.rows[rows], self.columns).reader(0, len(rows))
 
 
-def _pick(read: Callable[[], Block], rows: Array, columns: Array | None) -> Block:
+def _pick_rows(read: Callable[[], Block], rows: Array) -> Block:
+    return read()[rows]
+
+
+def _pick_columns(read: Callable[[], Block], columns: Array) -> Block:
     block = read()
-    if columns is None:
-        return block if len(rows) == block.shape[0] else block[rows]
     if sparse.issparse(block):
-        picked = (block if len(rows) == block.shape[0] else block[rows])[:, columns]
-        picked.sort_indices()
-        return picked
-    return block.take(columns, axis=1) if len(rows) == len(block) else block[np.ix_(rows, columns)]
+        return block[:, columns].sorted_indices()
+    return block.take(columns, axis=1) if block.flags.c_contiguous else block[:, columns]
 
 
 def slice_rows(block: Block, start: int, stop: int) -> Block:
@@ -94,8 +102,21 @@ def slice_rows(block: Block, start: int, stop: int) -> Block:
     return rows
 
 
+def require_sound(indices: Array, pointers: Array, width: int, what: str) -> None:
+    """Refuse index arrays that point outside the matrix: SciPy and the kernels would follow them
+    unchecked.
+    """
+    outside = len(indices) and (indices.min() < 0 or indices.max() >= width)
+    if outside or pointers[0] != 0 or pointers[-1] > len(indices) or (np.diff(pointers) < 0).any():
+        raise InputError(f"{what} is damaged: its indices do not fit its shape. Save or build it again.")
+
+
 def tidy_sparse(values: Block) -> Block:
     """Any sparse matrix as CSR with sorted, distinct entries. The original is left as it is."""
+    if values.format in ("csr", "csc"):
+        require_sound(
+            values.indices, values.indptr, values.shape[values.format == "csr"], "The sparse matrix"
+        )
     if values.format == "csr" or (values.format == "csc" and values.has_canonical_format):
         tidy = sparse.csr_array(values)
         if tidy.has_canonical_format:
