@@ -1,0 +1,132 @@
+"""The objective of a joint NMF in the solver's units: its views, their weights and the penalties."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from factorcheck.core.types import Array
+from factorcheck.fit.inputs import FitInput
+from factorcheck.fit.nmf.settings import NmfSettings
+from factorcheck.fit.nmf.views import ScaledView
+
+#: Up to this many entries, float64 costs next to nothing.
+SMALL_ENTRIES = 2**17
+#: A weight or a mean this far below the largest would underflow in float32.
+_FAINTEST = 1e-10
+
+
+class Penalty(NamedTuple):
+    """`l1 * sum(v) + l2 * sum(v ** 2) / 2`."""
+
+    l1: float
+    l2: float
+
+    def of(self, values: Array) -> float:
+        """The penalty on non-negative values."""
+        if not any(self):
+            return 0.0
+        return float(self.l1 * values.sum(dtype=float) + self.l2 * np.square(values).sum(dtype=float) / 2)
+
+
+class Factors(NamedTuple):
+    """Scores, in the order of `Problem.samples`, and each view's loadings."""
+
+    scores: Array
+    loadings: list[Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """The largest view leads: samples take its order, and it is read once an iteration, the others twice."""
+
+    views: list[ScaledView]
+    lead: int
+    #: The samples with any observation, as positions among those of the data.
+    samples: Array
+    #: For each row of each view, its position in `samples`.
+    places: list[Array]
+    #: The largest weight is 1; `unit` turns the objective into the one that the model reports.
+    weights: Array
+    unit: float
+    settings: NmfSettings
+
+    @classmethod
+    def of(cls, inputs: FitInput, settings: NmfSettings) -> "Problem":
+        """Scaled views are kept on `inputs` for the next fit."""
+        views = []
+        for name, view in inputs.views.items():
+            key = ScaledView, name, settings.losses[name]
+            if key not in inputs.memo:
+                inputs.memo[key] = ScaledView.of(view, settings.losses[name])
+            views.append(inputs.memo[key])
+        lead = int(np.argmax([view.matrix.stored for view in views]))
+        others = inputs.is_observed
+        others[views[lead].samples] = False
+        samples = np.append(views[lead].samples, np.flatnonzero(others))
+        place = np.empty(len(others), np.intp)
+        place[samples] = np.arange(len(samples))
+        if settings.view_weights is None:
+            weights = np.array([view.scale**view.loss.beta for view in views])
+        else:
+            weights = np.array([settings.view_weights[view.name] / view.null_loss for view in views])
+        places, unit = [place[view.samples] for view in views], float(weights.max())
+        return cls(views, lead, samples, places, weights / unit, unit, settings)
+
+    @cached_property
+    def is_squared(self) -> bool:
+        """Whether every view has squared error."""
+        return all(view.loss.is_squared for view in self.views)
+
+    @cached_property
+    def null_loss(self) -> float:
+        """The objective of the feature means."""
+        return float(self.weights @ [view.null_loss for view in self.views])
+
+    @cached_property
+    def magnitude(self) -> float:
+        """The size of the terms that cancel in the objective."""
+        return float(self.weights @ [view.magnitude for view in self.views])
+
+    @cached_property
+    def dtype(self) -> Any:
+        """The precision to begin in."""
+        levels = [self.weights, self.sample_levels, *(view.feature_means for view in self.views)]
+        is_wide = any(np.any((level > 0) & (level < _FAINTEST)) for level in levels)
+        is_small = sum(view.matrix.shape[0] * view.matrix.shape[1] for view in self.views) <= SMALL_ENTRIES
+        return np.float64 if is_wide or is_small else np.float32
+
+    @cached_property
+    def sample_levels(self) -> Array:
+        """Each sample's largest mean in any view; 0 for an empty sample."""
+        levels = np.zeros(len(self.samples))
+        for view, places in zip(self.views, self.places, strict=True):
+            levels[places] = np.maximum(levels[places], view.row_means)
+        return levels
+
+    @cached_property
+    def patterns(self) -> tuple[Array, Array]:
+        """The sets of views that samples are present in, as rows of flags; and each sample's set."""
+        codes, sets = np.zeros(len(self.samples), np.intp), np.zeros((1, 0), bool)
+        for places in self.places:
+            codes *= 2
+            codes[places] += 1
+            used = np.bincount(codes) > 0
+            kept, codes = np.flatnonzero(used), (used.cumsum() - 1)[codes]
+            sets = np.column_stack([sets[kept // 2], kept % 2 == 1])
+        return sets, codes
+
+    @cached_property
+    def score_penalty(self) -> Penalty:
+        """The penalty on the scores."""
+        return self._penalty(len(self.samples))
+
+    @cached_property
+    def loading_penalties(self) -> list[Penalty]:
+        """The penalty on each view's loadings, before the view's weight multiplies it."""
+        return [self._penalty(len(view.feature_means), view.null_loss) for view in self.views]
+
+    def _penalty(self, n_rows: int, null_loss: float | None = None) -> Penalty:
+        per_row = (null_loss or self.null_loss) / n_rows
+        return Penalty(self.settings.l1 * per_row, self.settings.l2 * per_row)

@@ -1,0 +1,102 @@
+"""From the solver's factors to a labelled model in the data's units."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from factorcheck.containers.model import Model
+from factorcheck.core.errors import counted
+from factorcheck.core.notes import Note
+from factorcheck.core.types import Array, Block
+from factorcheck.fit.inputs import FitInput
+from factorcheck.fit.nmf.problem import Factors
+from factorcheck.fit.nmf.robust import outlier_term
+from factorcheck.fit.nmf.solver import NmfSolver
+from factorcheck.fit.nmf.views import ScaledView
+from factorcheck.fit.ordering import share_order
+from factorcheck.fit.starts import Run
+
+#: A factor whose part of the fit is this small beside the data is empty.
+EMPTY = 1e-7
+
+
+def build_model(
+    inputs: FitInput, run: Run[NmfSolver], factors: Factors, record: dict[str, Any], ordered: bool
+) -> Model:
+    """The model of a finished run. Each factor's scores have a root mean square of 1."""
+    sweep = run.solver.sweep
+    problem, settings = sweep.problem, sweep.problem.settings
+    scores = np.zeros((len(inputs.samples), sweep.allowed.shape[1]))
+    scores[problem.samples] = factors.scores
+    sizes = np.sqrt(np.einsum("ik,ik->k", scores, scores) / len(problem.samples))
+    alive = sizes * np.max([own.max(axis=0) for own in factors.loadings], axis=0) > EMPTY
+    scores *= alive / np.where(alive, sizes, 1.0)
+    loadings = {
+        view.name: own * (alive * sizes * view.scale)
+        for view, own in zip(problem.views, factors.loadings, strict=True)
+    }
+    thresholds = {
+        view.name: sweep.thresholds[view.name] * view.scale ** (view.loss.beta / 2)
+        for view in problem.views
+        if view.name in sweep.thresholds
+    }
+    outliers = {
+        view.name: _along_samples(
+            outlier_term(view, scores[view.samples], loadings[view.name], thresholds[view.name]), view, inputs
+        )
+        for view in problem.views
+        if view.name in thresholds
+    }
+
+    order = np.arange(len(sizes))
+    if ordered and len(order) > 1:
+        order = share_order(
+            inputs, scores, loadings, settings.losses, "equal" if settings.view_weights else "energy"
+        )
+    order = order[np.argsort(~alive[order], kind="stable")]
+    names = pd.Index([f"Factor{number + 1}" for number in range(len(order))])
+    model = Model(
+        pd.DataFrame(scores[:, order], inputs.samples, names, copy=False),
+        {
+            name: pd.DataFrame(own[:, order], inputs.views[name].features, names, copy=False)
+            for name, own in loadings.items()
+        },
+        loss=settings.losses,
+        nonnegative=True,
+        shared=names[sweep.allowed.all(axis=0)[order]] if any(settings.specific_rank.values()) else None,
+        outliers=outliers,
+    )
+    penalty = problem.score_penalty
+    record = record | {
+        "score_l1": (penalty.l1 * problem.unit * sizes[order]).tolist(),
+        "score_l2": (penalty.l2 * problem.unit * sizes[order] ** 2).tolist(),
+        "outlier_thresholds": {name: own.tolist() for name, own in thresholds.items()},
+    }
+    weights = {
+        view.name: pd.Series(
+            weight * problem.unit / view.scale**view.loss.beta, model.loadings[view.name].index
+        )
+        for view, weight in zip(problem.views, problem.weights, strict=True)
+    }
+    notes = [*run.notes(), *inputs.notes(), *_empty_notes(alive)]
+    return model.with_details(fit=run.record("nmf", record), weights=weights, notes=notes)
+
+
+def _along_samples(term: Block, view: ScaledView, inputs: FitInput) -> Block:
+    """An outlier term with a row for every sample; dense if the data are held so."""
+    entries = term.tocoo()
+    shape = len(inputs.samples), term.shape[1]
+    placed = sparse.csr_array((entries.data, (view.samples[entries.row], entries.col)), shape)
+    return placed.toarray() if view.matrix.in_memory and not view.matrix.is_sparse else placed
+
+
+def _empty_notes(alive: Array) -> list[Note]:
+    if alive.all():
+        return []
+    message = (
+        f"{counted(int((~alive).sum()), 'factor')} of {len(alive)} came out empty. "
+        "The rank is higher than the data need, or a penalty is strong."
+    )
+    return [Note("", "rank", message)]

@@ -1,0 +1,156 @@
+"""One iteration: new scores, then new loadings, in one pass over the leading view."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from factorcheck.core.types import Array
+from factorcheck.fit.nmf.problem import Factors, Problem
+from factorcheck.fit.nmf.rows import Rows
+from factorcheck.fit.nmf.rules import LeastSquaresRule, Moved, RatioRule
+from factorcheck.fit.nmf.terms import SquaredTerm, Sums, Term, gram_of, term_for
+from factorcheck.storage.blocks import Partial
+
+T = dict(zs=3, ws=3)
+
+
+class Swept(NamedTuple):
+    """The factors after an iteration, plain and extrapolated."""
+
+    plain: Factors
+    ahead: Factors
+    #: The objective of the extrapolated scores with the plain loadings, or a close upper bound on it.
+    objective: float
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """What stays the same from one iteration to the next."""
+
+    problem: Problem
+    #: Views x factors: which loadings may be other than 0.
+    allowed: Array
+    #: By view name, the thresholds of its outlier term.
+    thresholds: dict[str, Array]
+
+    def __call__(self, start: Factors, old: Factors, momentum: float, exponent: float) -> Swept:
+        """Iterate from `start`. The momentum acts on the step from `old`, the previous plain factors."""
+        problem = self.problem
+        terms = [
+            term_for(view, loadings, self.thresholds.get(view.name))
+            for view, loadings in zip(problem.views, start.loadings, strict=True)
+        ]
+        scores, sums = self._move_scores(terms, start.scores, old.scores, momentum, exponent)
+        objective, moves = problem.score_penalty.of(scores.ahead), []
+        for number, term in enumerate(terms):
+            moved, loss = self._move_loadings(
+                number, term, sums[number], old.loadings[number], momentum, exponent
+            )
+            objective += problem.weights[number] * loss
+            moves.append(moved)
+        plain = Factors(scores.plain, [moved.plain for moved in moves])
+        return Swept(plain, Factors(scores.ahead, [moved.ahead for moved in moves]), objective)
+
+    def _move_scores(
+        self, terms: list[Term], start: Array, old: Array, momentum: float, exponent: float
+    ) -> tuple[Moved, list[Sums]]:
+        """The new scores, and each view's sums at the extrapolated ones."""
+        problem, lead, dtype = self.problem, self.problem.lead, start.dtype.type
+        rule, by_row = self._score_rule(terms, momentum, exponent)
+        others = [number for number in range(len(terms)) if number != lead]
+        parts = (
+            np.zeros((len(start), 1 if problem.is_squared else 2, start.shape[1]), dtype) if others else None
+        )
+        for number in others:
+            assert parts is not None
+            places = problem.places[number]
+            kernel = partial(_score_parts, terms[number], float(problem.weights[number]), problem.is_squared)
+            parts[places] += problem.views[number].blocks(dtype).fold(kernel, start[places]).rows["parts"]
+
+        kernel = partial(_lead_block, terms[lead], float(problem.weights[lead]), rule)
+        found = problem.views[lead].blocks(dtype).fold(kernel, start, old, parts, by_row)
+        scores = Moved(found.rows["plain"], found.rows["ahead"])
+        if len(scores.plain) < len(start):
+            assert parts is not None
+            rest = slice(len(scores.plain), None)
+            absent = _apply(
+                rule, start[rest], old[rest], list(parts[rest].swapaxes(0, 1).copy()), by_row[rest]
+            )
+            scores = Moved(*map(np.concatenate, zip(scores, absent, strict=True)))
+
+        sums = [found.sums] * len(terms)
+        for number in others:
+            kernel = partial(_loading_sums, terms[number])
+            sums[number] = (
+                problem.views[number].blocks(dtype).fold(kernel, scores.ahead[problem.places[number]]).sums
+            )
+        return scores, sums
+
+    def _score_rule(self, terms: list[Term], momentum: float, exponent: float) -> tuple[Any, Array]:
+        """The rule for the scores, and what it needs to know of each sample."""
+        problem, rank = self.problem, self.allowed.shape[1]
+        if not problem.is_squared:
+            used = _padded(self.allowed.any(axis=0), terms[0].loadings)
+            return RatioRule(used, problem.score_penalty, exponent, momentum), problem.sample_levels
+        sets, kinds = problem.patterns
+        by_view = np.array([(term.loadings.T @ term.loadings)[:rank, :rank] for term in terms], float)
+        grams = ((sets * problem.weights) @ by_view.reshape(len(terms), -1)).reshape(-1, rank, rank)
+        return LeastSquaresRule(grams, problem.score_penalty, T["zs"], momentum), kinds
+
+    def _move_loadings(
+        self, number: int, term: Term, sums: Sums, old: Array, momentum: float, exponent: float
+    ) -> tuple[Moved, float]:
+        """A view's new loadings, and its loss with their penalty."""
+        allowed, penalty = self.allowed[number], self.problem.loading_penalties[number]
+        if isinstance(term, SquaredTerm):
+            gram = sums["gram"][: len(allowed), : len(allowed)] * np.outer(allowed, allowed)
+            targets = sums["up"] if allowed.all() else sums["up"] * _padded(allowed, old)
+            moved = LeastSquaresRule(gram[None], penalty, T["ws"], momentum).move(term.loadings, old, targets)
+            return moved, term.bound(sums, moved.plain, gram_of(moved.plain)) + penalty.of(moved.plain)
+        rule = RatioRule(_padded(allowed, old), penalty, exponent, momentum)
+        levels = self.problem.views[number].feature_means
+        moved = rule.move(term.loadings, old, sums["up"], term.loading_down(sums), levels)
+        return moved, term.value(sums) + penalty.of(term.loadings)
+
+
+def _padded(flags: Array, like: Array) -> Array:
+    padded = np.zeros(like.shape[1], like.dtype)
+    padded[: len(flags)] = flags
+    return padded
+
+
+def _weighted_parts(term: Any, weight: float, is_squared: bool, rows: Rows, scores: Array) -> list[Array]:
+    parts = [term.target(rows, scores)] if is_squared else list(term.score_sums(rows, scores))
+    return parts if weight == 1 else [weight * part for part in parts]
+
+
+def _score_parts(term: Term, weight: float, is_squared: bool, rows: Rows, scores: Array) -> Partial:
+    return Partial(rows={"parts": np.stack(_weighted_parts(term, weight, is_squared, rows, scores), axis=1)})
+
+
+def _apply(rule: Any, start: Array, old: Array, parts: list[Array], by_row: Array) -> Moved:
+    moved: Moved = rule.move(start, old, *parts, by_row)
+    return moved
+
+
+def _lead_block(
+    term: Term,
+    weight: float,
+    rule: Any,
+    rows: Rows,
+    start: Array,
+    old: Array,
+    others: Array | None,
+    by_row: Array,
+) -> Partial:
+    parts = _weighted_parts(term, weight, isinstance(rule, LeastSquaresRule), rows, start)
+    if others is not None:
+        parts = [part + others[:, side] for side, part in enumerate(parts)]
+    moved = _apply(rule, start, old, parts, by_row)
+    return Partial(term.loading_sums(rows, moved.ahead), {"plain": moved.plain, "ahead": moved.ahead})
+
+
+def _loading_sums(term: Term, rows: Rows, scores: Array) -> Partial:
+    return Partial(term.loading_sums(rows, scores))

@@ -1,0 +1,92 @@
+"""A view in the units of the solver, where its root mean square is 1."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from factorcheck.core.errors import InputError
+from factorcheck.core.losses import BetaLoss
+from factorcheck.core.types import Array, Block
+from factorcheck.fit.inputs import FitView
+from factorcheck.fit.nmf.rows import Rows
+from factorcheck.passes.tiles import tile_spans
+from factorcheck.storage.blocks import Blocks, Partial
+from factorcheck.storage.matrix import Matrix, dense
+
+#: Under squared error, a dense block with fewer non-zero entries than this is quicker as a sparse one.
+SPARSE_BELOW = 0.2
+#: The powers of ten that the loss of a view may reach in float64.
+_LARGEST_EXPONENT = 290
+
+
+@dataclass(frozen=True, eq=False)
+class ScaledView:
+    """The rows of a view that have any observation. All but `matrix` is in units of `scale`."""
+
+    name: str
+    loss: BetaLoss
+    matrix: Matrix
+    #: For each row, its position among the samples of the data.
+    samples: Array
+    scale: float
+    feature_means: Array
+    row_means: Array
+    #: The loss of the feature means or, where that is 0 since nothing varies, `magnitude`.
+    null_loss: float
+    #: The part of the loss that does not depend on the fit; see `fit_dependent_loss`.
+    constant: float
+    #: The size of the terms that cancel in the loss, which sets its rounding error.
+    magnitude: float
+    _blocks: dict[Any, Blocks] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def of(cls, view: FitView, loss: BetaLoss) -> "ScaledView":
+        """Measure a view. Any loss but squared error takes one pass."""
+        moments, summary = view.summary.overall, view.summary
+        scale = float(np.sqrt(np.sum(moments.raw_ss / moments.count.sum())))
+        if abs(loss.beta * np.log10(scale)) > _LARGEST_EXPONENT:
+            raise InputError(
+                f"View {view.name!r}: the {loss.label} loss of values near {scale:g} is out of range. "
+                "Rescale the view, or use a beta nearer to 1."
+            )
+        kept = np.flatnonzero(summary.row_count)
+        matrix, means = view.matrix.select(kept), moments.mean / scale
+        null_loss = moments.total_ss.sum() / scale**2 / 2
+        if null_loss and not loss.is_squared:
+            kernel = partial(_null_loss, loss, scale, means)
+            null_loss = Blocks.of(matrix).fold(kernel, label=f"Measuring {view.name}").sums["loss"]
+        counts, levels = moments.count[means > 0], means[means > 0]
+        constant = null_loss - counts @ fit_dependent_loss(levels, levels, loss.beta)
+        magnitude = max(abs(constant), counts @ levels**loss.beta / 2)
+        row_means = summary.row_total[kept] / summary.row_count[kept] / scale
+        sizes = float(null_loss or magnitude), float(constant), float(magnitude)
+        return cls(view.name, loss, matrix, view.rows[kept], scale, means, row_means, *sizes)
+
+    def blocks(self, dtype: Any) -> Blocks:
+        """The view as blocks of `Rows`."""
+        if dtype not in self._blocks:
+            # KL needs the fit at non-zero entries alone; the other betas need it everywhere.
+            dense_above = SPARSE_BELOW if self.loss.is_squared else float(self.loss.is_linear_at_zero)
+            self._blocks[dtype] = Blocks.of(self.matrix).map(partial(Rows.of, self.scale, dtype, dense_above))
+        return self._blocks[dtype]
+
+
+def fit_dependent_loss(x: Array, fit: Array, beta: float, power: Array | None = None) -> Array:
+    """The beta-divergence less its terms in `x` alone. `power` is `fit ** (beta - 1)`, if that is known."""
+    if beta == 1:
+        return np.asarray(fit - x * np.log(fit))
+    power = fit ** (beta - 1) if power is None else power
+    return np.asarray(x * power + np.log(fit) if beta == 0 else power * (fit / beta - x / (beta - 1)))
+
+
+def _null_loss(loss: BetaLoss, scale: float, means: Array, block: Block) -> Partial:
+    if not sparse.issparse(block):
+        tiles = (dense(block[start:stop]) / scale for start, stop in tile_spans(block.shape))
+        return Partial({"loss": sum(np.nansum(loss.divergence(x, means)) for x in tiles)})
+    zeros = block.shape[0] - np.bincount(block.indices, minlength=len(means))
+    at_zeros = zeros[zeros > 0] @ loss.divergence(np.zeros(1), means[zeros > 0])
+    stored = loss.divergence(np.divide(block.data, scale, dtype=float), means[block.indices])
+    return Partial({"loss": at_zeros + np.nansum(stored)})

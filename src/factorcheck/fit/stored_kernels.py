@@ -1,0 +1,36 @@
+"""Products over the stored entries of a block, with the factors as explicit vectors."""
+
+from typing import Any
+
+from factorcheck.core.jit import kernel
+from factorcheck.core.types import Array
+from factorcheck.core.vectors import add_scaled, dot, load, store
+
+
+@kernel
+def gather(values: Array, columns: Array, pointers: Array, loadings: Array, sums: Array, tag: Any) -> None:
+    """`sums += X @ loadings`."""
+    for row in range(len(pointers) - 1):
+        total = load(sums, row, tag)
+        for entry in range(pointers[row], pointers[row + 1]):
+            total = add_scaled(total, values[entry], load(loadings, columns[entry], tag))
+        store(sums, row, total)
+
+
+@kernel
+def scatter(values: Array, columns: Array, pointers: Array, scores: Array, sums: Array, tag: Any) -> None:
+    """`sums += X.T @ scores`."""
+    for row in range(len(pointers) - 1):
+        own = load(scores, row, tag)
+        for entry in range(pointers[row], pointers[row + 1]):
+            column = columns[entry]
+            store(sums, column, add_scaled(load(sums, column, tag), values[entry], own))
+
+
+@kernel
+def fit(columns: Array, pointers: Array, scores: Array, loadings: Array, fits: Array, tag: Any) -> None:
+    """`scores @ loadings.T` at the stored entries."""
+    for row in range(len(pointers) - 1):
+        own = load(scores, row, tag)
+        for entry in range(pointers[row], pointers[row + 1]):
+            fits[entry] = dot(own, load(loadings, columns[entry], tag))
