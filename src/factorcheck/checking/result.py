@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from factorcheck.checking.folder import Writer, write_folder
+from factorcheck.checking.page import write_page
 from factorcheck.checking.summary import findings_table, summary_of, tables_of
 from factorcheck.checking.text import findings_text
 from factorcheck.core.notes import notes_from, notes_table
@@ -62,10 +64,29 @@ class Check:
         """Whether anything calls for action before the model is interpreted."""
         return "warning" in [*self.notes["level"], *(finding.level for finding in self.findings)]
 
+    def to_html(
+        self, path: str | PathLike[str] | None = None, *, rank: Any = None, stability: Any = None
+    ) -> str:
+        """The report, as one self-contained page. It is also written to `path`, if that is given.
+
+        Args:
+            path: A new file, or an earlier report.
+            rank: A result of `choose_rank` to show. A model fitted with `rank="auto"` brings its own.
+            stability: A result of `stability` to show.
+        """
+        from factorcheck.report.page import render_page
+
+        page = render_page(self, rank=rank, stability=stability)
+        if path is not None:
+            write_page(page, Path(path))
+        return page
+
     def save(
         self,
         folder: str | PathLike[str],
         *,
+        rank: Any = None,
+        stability: Any = None,
         tables: Mapping[str, pd.DataFrame] | None = None,
         files: Mapping[str, Writer] | None = None,
         inputs: Iterable[str | PathLike[str]] = (),
@@ -76,12 +97,20 @@ class Check:
 
         Args:
             folder: Where to write. It is made if need be.
+            rank: See `to_html`.
+            stability: See `to_html`.
             tables: Further tables, by name.
             files: Further files, by name: each a function that writes to the path it is given.
             inputs: Paths that must not be replaced, even if factorcheck wrote them.
         """
+        all_tables = tables_of(self) | dict(tables or {})
+        if rank is not None:
+            all_tables["rank"] = rank.table
+        if stability is not None:
+            all_tables |= {"stability": stability.factors, "stability_sharing": stability.sharing}
+        page: Writer = partial(self.to_html, rank=rank, stability=stability)
         return write_folder(
-            Path(folder), summary_of(self), tables_of(self) | dict(tables or {}), files or {}, inputs
+            Path(folder), summary_of(self), all_tables, {"report.html": page, **(files or {})}, inputs
         )
 
     def __repr__(self) -> str:

@@ -94,12 +94,17 @@ class CheckOptions:
         inputs: Iterable[Path] = (),
         tables: Mapping[str, Any] | None = None,
         files: Mapping[str, Writer] | None = None,
+        stability: Any = None,
     ) -> int:
         """Print the result, save it with any further tables and files, and give the exit status."""
-        print(result)
+        print(result if stability is None else f"{result}\n\n{stability}")
         if self.output is not None:
             result.save(
-                self.output, tables=tables, files=files, inputs=[*inputs, *self._position_files().values()]
+                self.output,
+                stability=stability,
+                tables=tables,
+                files=files,
+                inputs=[*inputs, *self._position_files().values()],
             )
             print(f"\nWrote {self.output / 'report.html'}, with summary.json and tables/ beside it.")
         return int(self.strict and result.has_warnings)
