@@ -1,0 +1,132 @@
+"""`factorcheck fit`."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from cyclopts import Parameter
+
+import factorcheck as fc
+from factorcheck.cli.common import CheckOptions, RunOptions
+from factorcheck.cli.inputs import DataOptions, _by_view
+
+MODEL_FILE = "model.h5"
+
+
+@Parameter(name="*", group="Fitting")
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions:
+    """How long either method searches.
+
+    Attributes:
+        n_starts: Starts to try; the best is kept.
+        tolerance: The change per iteration below which the fit has converged.
+        max_iterations: The fit stops here at the latest, with a warning.
+    """
+
+    n_starts: int | None = None
+    tolerance: float | None = None
+    max_iterations: int | None = None
+
+
+@Parameter(name="*", group="Fitting with --method nmf")
+@dataclass(frozen=True, kw_only=True)
+class NmfOptions:
+    """The model that an NMF fits.
+
+    Attributes:
+        loss: squared (the default), kl (for counts), is, or a beta. NAME, or VIEW=NAME for one view.
+        specific_rank: Further factors for each view alone. NUMBER, or VIEW=NUMBER for one view.
+        view_weights: equal (the default) weighs views alike whatever their units and widths; none adds
+            their losses as they are.
+        outlier_term: Set outlying entries aside in a sparse term.
+        l1: An L1 penalty on scores and loadings. 0.001 is light and 0.05 strong.
+        l2: An L2 penalty, likewise.
+    """
+
+    loss: tuple[str, ...] = ()
+    specific_rank: tuple[str, ...] = ()
+    view_weights: Literal["equal", "none"] | None = None
+    outlier_term: bool = False
+    l1: float | None = None
+    l2: float | None = None
+
+    def keywords(self) -> dict[str, Any]:
+        """The arguments for `fit_nmf` that were given."""
+        ranks = _by_view(self.specific_rank)
+        return _given(
+            loss=_by_view(self.loss, numbers=True),
+            specific_rank={view: _whole(rank) for view, rank in ranks.items()}
+            if isinstance(ranks, dict)
+            else _whole(ranks),
+            view_weights=self.view_weights,
+            outliers=self.outlier_term or None,
+            l1=self.l1,
+            l2=self.l2,
+        )
+
+
+def fit(
+    *data: str,
+    method: Literal["factors", "nmf"] = "factors",
+    rank: str | None = None,
+    groups: str | None = None,
+    search: SearchOptions | None = None,
+    nmf: NmfOptions | None = None,
+    checking: CheckOptions | None = None,
+    reading: DataOptions | None = None,
+    running: RunOptions | None = None,
+) -> int:
+    """Fit a factor model or a joint NMF, and check it. With -o, the model is saved as model.h5.
+
+    Args:
+        data: VIEW=FILE or FILE, once for each view; or one h5ad, h5mu or zarr file.
+        method: factors gives signed factors, as MOFA does; nmf gives non-negative ones, and takes counts.
+        rank: The number of factors, or auto to choose it by held-out error. For nmf it defaults to auto.
+            For factors it is an upper bound, and may be left out.
+        groups: For --method factors, the metadata column of the sample groups that get their own intercepts.
+    """
+    from factorcheck.variance.build import require_threshold
+
+    checking, reading = checking or CheckOptions(), reading or DataOptions()
+    keywords = _model_keywords(method, groups, nmf or NmfOptions()) | _given(
+        **asdict(search or SearchOptions())
+    )
+    if not data:
+        raise fc.InputError("No data were given. Add VIEW=FILE or FILE for each view.")
+    # A fit may take long, so whatever could refuse its check or its output comes first.
+    inputs, check_keywords = reading.paths(data), checking.keywords()
+    checking.require_writable(inputs, MODEL_FILE)
+    require_threshold(checking.active_share)
+    with (running or RunOptions()).applied():
+        views, chosen = reading.read(data), _whole(rank)
+        if method == "nmf":
+            model = fc.fit_nmf(views, "auto" if chosen is None else chosen, seed=checking.seed, **keywords)
+        else:
+            model = fc.fit_factors(views, chosen, seed=checking.seed, **keywords)
+        status = checking.finish(
+            fc.check(model, views, **check_keywords), inputs, files={MODEL_FILE: model.save}
+        )
+    if checking.output is None:
+        print("\nThe model was not saved. Add -o FOLDER to keep it, with the report.")
+    else:
+        print(f"The model is in {checking.output / MODEL_FILE}.")
+    return status
+
+
+def _model_keywords(method: str, groups: str | None, nmf: NmfOptions) -> dict[str, Any]:
+    if method == "nmf":
+        if groups is not None:
+            raise fc.InputError("--groups needs intercepts, which an NMF lacks. Use --method factors.")
+        return nmf.keywords()
+    if given := [name for name, value in asdict(nmf).items() if value != getattr(NmfOptions, name)]:
+        raise fc.InputError(f"--{given[0].replace('_', '-')} is an option of the NMF. Add --method nmf.")
+    return _given(groups=groups)
+
+
+def _given(**keywords: Any) -> dict[str, Any]:
+    return {name: value for name, value in keywords.items() if value is not None}
+
+
+def _whole(text: str | None) -> Any:
+    """A count as a number. Anything else goes on as text, for the fitter to take or refuse."""
+    return int(text) if text is not None and text.isdecimal() else text and text.lower()
