@@ -38,7 +38,11 @@ REAL = {
     "breast_tcga": ("mrna", "mirna", "protein"),
     "cll": ("drugs", "mutations"),
     "gbm": ("copy_number", "methylation", "mrna"),
+    "infant_gut": ("genera", "metabolites"),
+    "citeseq": ("rna", "adt"),
 }
+#: These hold counts or intensities, and are fitted as logs of their most variable features.
+LOGGED, MOST_FEATURES = ("infant_gut", "citeseq"), 1000
 
 
 def run_mofapy2(views):
@@ -87,6 +91,9 @@ def planted_case(case, planted, cache):
 def hidden_tenth(folder, names):
     """The views on one list of samples, whole and with a tenth of the entries hidden."""
     frames = {view: pd.read_csv(folder / f"{view}.csv.gz", index_col=0) for view in names}
+    if folder.name in LOGGED:
+        logs = {view: np.log1p(frame) for view, frame in frames.items()}
+        frames = {view: x[x.var()[x.var() > 0].nlargest(MOST_FEATURES).index] for view, x in logs.items()}
     samples = frames[names[0]].index
     whole = {view: frame.reindex(samples).to_numpy(float) for view, frame in frames.items()}
     rng = np.random.default_rng(0)
@@ -96,7 +103,10 @@ def hidden_tenth(folder, names):
 def held_out_error(whole, seen, fitted):
     """By view, the root mean squared error of the hidden entries."""
     return np.array(
-        [np.sqrt(np.nanmean(np.square(x - np.asarray(fitted[v]))[np.isnan(seen[v])])) for v, x in whole.items()]
+        [
+            np.sqrt(np.nanmean(np.square(x - np.asarray(fitted[v]))[np.isnan(seen[v])]))
+            for v, x in whole.items()
+        ]
     )
 
 

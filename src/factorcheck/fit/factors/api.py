@@ -3,21 +3,20 @@
 import math
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from factorcheck.containers.model import Model
 from factorcheck.core.types import Array
 from factorcheck.fit.arguments import whole_number
+from factorcheck.fit.factors.assemble import assemble
+from factorcheck.fit.factors.solver import FactorSolver
 from factorcheck.fit.factors.start import first_scores
 from factorcheck.fit.factors.views import FactorInput
 from factorcheck.fit.holdout import read_masks
 from factorcheck.fit.starts import Run, Stopping, best_run
 from factorcheck.io.data import load_data
-
-if TYPE_CHECKING:
-    from factorcheck.fit.factors.solver import FactorSolver
 
 DEFAULT_RANK = 15
 
@@ -66,6 +65,10 @@ def fit_factors(
         A model in the data's own units, with its factors ordered by share.
     """
     settings = FactorSettings(n_starts, tolerance, max_iterations)
+    if isinstance(rank, str) and rank == "auto":
+        from factorcheck.fit.ranks import fit_best_rank
+
+        return fit_best_rank(data, "factors", holdout=holdout, seed=seed, groups=groups, **asdict(settings))
     if rank is not None:
         whole_number("rank", rank)
     loaded = load_data(data)
@@ -80,7 +83,6 @@ def fit_prepared(
     warm: Model | None = None,
 ) -> Model:
     """Fit at most `rank` factors. The first start goes on from `warm`, a fit to the same samples."""
-    from factorcheck.fit.factors.assemble import assemble
 
     most = min(DEFAULT_RANK if rank is None else whole_number("rank", rank), prepared.max_rank)
     known = np.empty((len(prepared.codes), 0))
@@ -93,7 +95,7 @@ def fit_prepared(
 
 def _search(
     prepared: FactorInput, known: Array, most: int, settings: FactorSettings, seed: int
-) -> "Run[FactorSolver]":
+) -> Run[FactorSolver]:
     """Add factors to the `known` scores, in stages if there are few samples or features.
 
     Factors that fill most of the room leave no residual by which to tell signal from noise, and all stay.
@@ -105,6 +107,7 @@ def _search(
         rank = min(most, known.shape[1] + math.ceil((prepared.max_rank - known.shape[1]) / 3))
         begin = partial(_begin, prepared, known, rank)
         run = best_run(begin, settings.n_starts, seed, stopping, "Fitting factors")
+        run.solver.drop_idle()
         if best is not None and best.trace[-1] <= run.trace[-1]:
             return best
         if run.solver.rank < rank or rank == most:
@@ -114,9 +117,7 @@ def _search(
 
 def _begin(
     prepared: FactorInput, known: Array, rank: int, number: int, random: np.random.Generator
-) -> "FactorSolver":
-    from factorcheck.fit.factors.solver import FactorSolver
-
+) -> FactorSolver:
     kept = known[:, :0] if number else known
     return FactorSolver(prepared, *first_scores(prepared.views, kept, rank, random, is_rough=number > 0))
 

@@ -12,7 +12,8 @@ from factorcheck.core.jit import kernel
 from factorcheck.core.types import Array
 
 #: The planes of the factors x features array that `sweep_loadings` fills.
-VARIANCE, PULL, STIFFNESS, EVIDENCE, SAVING = range(5)
+N_PLANES = 5
+VARIANCE, PULL, STIFFNESS, EVIDENCE, SAVING = range(N_PLANES)
 #: The rows of its sums by factor.
 INCLUDED, DETERMINED, SLAB_ENERGY, DIVERGENCE = range(4)
 

@@ -15,7 +15,8 @@ NOISE_FLOOR = 1e-4
 NARROWEST_SLAB = 1e-4
 #: Sweeps over the loadings and their priors for each pass over the data.
 SWEEPS = 2
-T = dict(theta=0.5)
+#: The part of the loadings first taken to be non-zero: low, as the weakest findable factors are sparse.
+FIRST_INCLUSION = 0.1
 
 
 class Evidence(NamedTuple):
@@ -40,7 +41,7 @@ class Loadings:
         self.variances = np.zeros_like(self.means)
         unexplained = 1 - np.square(cross).sum(axis=0) / (len(view.rows) * self.freedom)
         self.noise_precision = 1 / np.maximum(unexplained, 0.1)
-        self.inclusion = np.full(len(cross), T["theta"])
+        self.inclusion = np.full(len(cross), FIRST_INCLUSION)
         self.slab_precision = self._bounded(self.inclusion, np.square(self.means).mean(axis=1))
         #: Groups x features: the intercepts, less the observed means.
         self.offsets = np.zeros(view.counts.shape)
@@ -49,7 +50,7 @@ class Loadings:
         """Update the loadings, then the noise, the intercepts and the priors."""
         rank, width = self.means.shape
         places = triangle(rank).places
-        planes = np.empty((5, rank, width))
+        planes = np.empty((kernels.N_PLANES, rank, width))
         for _ in range(SWEEPS):
             included, determined, energy, divergence = kernels.sweep_loadings(
                 sums.cross,

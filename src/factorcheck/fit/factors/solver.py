@@ -16,13 +16,14 @@ from factorcheck.fit.factors.views import FactorInput, group_totals
 
 #: Iterations in which a weak factor may find its features before it has to pay for itself.
 GRACE = 3
+#: What a factor must add to the bound; one that has shrunk to nothing adds rounding error.
+LEAST_WORTH = 0.01
 #: Of the mixing step: its part of Newton's, what it keeps of the last, and its largest norm.
 STRIDE, MOMENTUM, LARGEST_STEP = 0.8, 0.45, 0.5
 
 
 #: The error of a float32 product, in units of the default tolerance.
 ROUNDING = 0.25
-T = dict(half=1, grace=3)
 
 
 class Scores(NamedTuple):
@@ -52,13 +53,13 @@ class FactorSolver:
         self.n_entries = float(sum(view.counts.sum() for view in prepared.views))
         self.iteration, self.cost, self.stride = 0, np.inf, STRIDE
         self.change: tuple[Array, Array, Array] | None = None
-        self.velocity = np.zeros((self.rank, self.rank))
+        self.velocity, self.worth = np.zeros((self.rank, self.rank)), np.zeros(self.rank)
         certain = np.zeros((len(self.kind_sizes), len(triangle(self.rank).rows)))
         for own in self.loadings:
             own.update(own.view.score_sums(scores, certain, self.kinds))
 
     def yardstick(self) -> float:
-        """The observed entries, over which the bound sums; and more where a near-exact fit magnifies rounding."""
+        """The observed entries; and more where a near-exact fit magnifies rounding."""
         weights = (own.freedom * own.noise_precision for own in self.loadings)
         return self.n_entries + ROUNDING * sum(float(np.linalg.norm(own)) for own in weights)
 
@@ -86,9 +87,14 @@ class FactorSolver:
         slope = sum(view.slope for view in views) - gram
         curvature = sum(view.curvature for view in views) + gram.diagonal()[:, None]
         mixing = self._mixing(slope / curvature, overshot=cost > self.cost)
-        self.cost = float(cost)
-        kept = self._kept(worth)
-        self.change = mixing, np.sqrt(gram.diagonal() / n_samples), kept
+        self.cost, self.worth = float(cost), worth
+        # Only the worse half of the idle go at once: a piece of a factor may pay when the others are gone.
+        idle = np.count_nonzero(worth < LEAST_WORTH) if self.iteration >= GRACE else 0
+        self.change = (
+            mixing,
+            np.sqrt(gram.diagonal() / n_samples),
+            np.sort(np.argsort(worth)[(idle + 1) // 2 :]),
+        )
         return self.cost
 
     def scores(self) -> Scores:
@@ -104,10 +110,13 @@ class FactorSolver:
         logs = kernels.invert_each(precisions, layout.places)
         return Scores(kernels.multiply_each(precisions, self.kinds, pulls, layout.places), precisions, logs)
 
+    def drop_idle(self) -> None:
+        """Once the iterations have ended, drop every factor that does not pay."""
+        if self.change is not None and self.iteration >= GRACE:
+            self._change(np.eye(self.rank), np.ones(self.rank), np.flatnonzero(self.worth >= LEAST_WORTH))
+
     def finish(self) -> Array:
-        """Drop what is due, settle signs and order, and give the scores that the final loadings imply."""
-        if self.change is not None:
-            self._change(np.eye(self.rank), np.ones(self.rank), self.change[2])
+        """Settle signs and order, and give the scores that the final loadings imply."""
         if not self.rank:
             return np.empty((len(self.kinds), 0))
         for own in self.loadings:
@@ -120,11 +129,6 @@ class FactorSolver:
         self._change(np.eye(self.rank), signs, order)
         return np.asarray((scores * signs)[:, order])
 
-    def _kept(self, worth: Array) -> Array:
-        """All but the worse half of those that do not pay: pieces of one factor may pay once others go."""
-        idle = np.count_nonzero(worth <= 0) if self.iteration >= T["grace"] else 0
-        return np.sort(np.argsort(worth)[(idle + 1) // 2 if T["half"] else idle :])
-
     def _change(self, mixing: Array, scales: Array, kept: Array) -> None:
         for own in self.loadings:
             own.mix(mixing, scales, kept)
@@ -132,7 +136,7 @@ class FactorSolver:
         self.velocity = self.velocity[np.ix_(kept, kept)]
 
     def _mixing(self, newton: Array, *, overshot: bool) -> Array:
-        """The matrix to apply to the loadings: a damped Newton step with momentum, unless the last overshot."""
+        """The matrix for the loadings: a damped Newton step, with momentum unless the last overshot."""
         self.stride = self.stride / 2 if overshot else min(self.stride * 1.2, STRIDE)
         self.velocity = self.stride * newton + (0 if overshot else MOMENTUM) * self.velocity
         np.fill_diagonal(self.velocity, 0)

@@ -2,14 +2,12 @@
 
 import numpy as np
 
-from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.fit.factors.views import ScaledView
 
 POWER_STEPS = 3
 EXTRA_COLUMNS = 5
 MOST_TURNS = 30
-T = dict(shrink=1)
 
 
 def first_scores(
@@ -36,15 +34,10 @@ def first_scores(
     energy = sum(
         _weight(view) * cross[new] @ cross[new].T for view, cross in zip(views, crosses, strict=True)
     )
-    values, vectors = np.linalg.eigh(energy)
-    leading = vectors[:, ::-1][:, :n_new].T
-    # Only what rises above the noise steers the turn, which would otherwise seek out single features.
-    above = np.sqrt(np.nan_to_num(ratio(values - values[0], values)))[::-1][:n_new, None]
-    if not T["shrink"]:
-        above = 1
+    leading = np.linalg.eigh(energy)[1][:, ::-1][:, :n_new].T
     turn = np.zeros((rank, scores.shape[1]))
     turn[:, :rank] = np.eye(rank)
-    turn[new, new] = _sparsest_turn(above * leading @ np.hstack(crosses)[new]) @ leading
+    turn[new, new] = _sparsest_turn(leading @ np.hstack(crosses)[new]) @ leading
     return scores @ turn.T, [turn @ cross for cross in crosses]
 
 

@@ -7,50 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from factorcheck.containers.data import Data
 from factorcheck.core.types import Array, Block
+from factorcheck.fit.factors import kernels, scaled
 from factorcheck.fit.factors.packed import triangle
 from factorcheck.fit.inputs import FitInput, FitView
 from factorcheck.fit.sample_groups import read_groups
-from factorcheck.passes.tiles import group_rows
-from factorcheck.storage.blocks import Blocks, Partial
+from factorcheck.storage.blocks import Blocks
 
-#: With fewer entries missing than this, visiting them beats a dense product with the mask.
-FEW_GAPS = 0.03
 #: Each block returns sums for every feature, so few large blocks beat many small ones.
 BLOCK_ENTRIES = 2**21
-
-
-class Mask(NamedTuple):
-    """Which entries of a block count: dense ones at those observed, or sparse ones at those missing."""
-
-    marks: Block
-
-    def take(self, rows: Array | None) -> "Mask":
-        """Some rows; None stands for all."""
-        return self if rows is None else Mask(self.marks[rows])
-
-    def by_row(self, table: Array) -> Array:
-        """For each row, the sum of `table`'s rows over its observed features."""
-        if sparse.issparse(self.marks):
-            return np.asarray(table.sum(axis=0) - self.marks @ table)
-        return np.asarray(self.marks @ table.astype(np.float32))
-
-    def by_feature(self, table: Array) -> Array:
-        """For each feature, as a column, the sum of `table`'s rows over its observed samples."""
-        if sparse.issparse(self.marks):
-            return np.ascontiguousarray((table.sum(axis=0) - self.marks.T @ table).T)
-        return np.asarray(table.astype(np.float32).T @ self.marks, dtype=float)
-
-
-class ScaledBlock(NamedTuple):
-    """Rows in float32. Less `ScaledView.shifts` they are centred, and 0 where missing."""
-
-    values: Block
-    groups: Array
-    mask: Mask | None
 
 
 class ScoreSums(NamedTuple):
@@ -93,7 +60,7 @@ class ScaledView:
         # A feature without unstored zeros is centred outright, since its mean may dwarf its spread.
         shifts = np.where(unstored > 0, means / spread, 0.0)
         has_gaps = bool(counts.sum() < len(kept) * len(columns))
-        scale = partial(_scaled, np.where(unstored > 0, 0.0, means), 1 / spread, shifts, has_gaps)
+        scale = partial(scaled.scale_block, np.where(unstored > 0, 0.0, means), 1 / spread, shifts, has_gaps)
         rows = view.rows[kept]
         blocks = Blocks.of(view.matrix.select(kept, columns), BLOCK_ENTRIES).map(scale, groups[rows])
         return cls(view.name, blocks, rows, groups[rows], columns, spread, counts, shifts, has_gaps)
@@ -105,26 +72,28 @@ class ScaledView:
 
     def times(self, loadings: Array) -> Array:
         """The centred data times a factors x features matrix, transposed."""
-        product = self.blocks.fold(partial(_times, _single(loadings.T))).rows["product"]
+        product = self.blocks.fold(partial(scaled.times, scaled.padded(loadings.T), len(loadings))).rows[
+            "product"
+        ]
         return np.asarray(product - (self.shifts @ loadings.T)[self.groups])
 
     def cross(self, scores: Array) -> Array:
         """Factors x features: the inner products of all samples' `scores` with the centred data."""
         own = scores[self.rows]
-        return np.asarray(self.blocks.fold(_cross, own).sums["cross"] - self._totals(own).T @ self.shifts)
+        return np.asarray(
+            self.blocks.fold(scaled.cross, own).sums["cross"] - self._totals(own).T @ self.shifts
+        )
 
     def pull_on_scores(self, weighted: Array, offsets: Array, moments: Array) -> tuple[Array, Array]:
         """For each row, sums over its observed features: `(x - offsets) weighted'`, and `moments`."""
-        result = self.blocks.fold(partial(_pull_on_scores, weighted.T, self.shifts, offsets, moments))
+        result = self.blocks.fold(partial(scaled.pull_on_scores, weighted.T, self.shifts, offsets, moments))
         return result.rows["product"], result.rows["moments"]
 
     def score_sums(self, scores: Array, covariances: Array, kinds: Array) -> ScoreSums:
         """The sums for scores whose packed `covariances` are, for each sample, the row that `kinds` names."""
-        from factorcheck.fit.factors.kernels import centre_grams
-
         own, kinds, layout = scores[self.rows], kinds[self.rows], triangle(scores.shape[1])
         if self.has_gaps:
-            sums = self.blocks.fold(_sums_with_gaps, own, covariances[kinds]).sums
+            sums = self.blocks.fold(scaled.sums_with_gaps, own, covariances[kinds]).sums
             cross, grams = sums["cross"] - self._totals(own).T @ self.shifts, sums["grams"]
             absent = np.zeros_like(cross)
             totals = np.array([sums.get(group, absent) for group in range(len(self.counts))])
@@ -134,7 +103,7 @@ class ScaledView:
             totals = self._totals(own)[:, :, None]
         means = totals / np.maximum(self.counts[:, None, : grams.shape[1]], 1)
         for total, mean in zip(totals, means, strict=True):
-            centre_grams(grams, total, mean, layout.places)
+            kernels.centre_grams(grams, total, mean, layout.places)
         return ScoreSums(cross, grams, means)
 
     def _totals(self, scores: Array) -> Array:
@@ -179,64 +148,3 @@ def group_totals(values: Array, groups: Array, n_groups: int) -> Array:
 
 def _freedom(counts: Array) -> Array:
     return np.asarray(np.maximum(counts - 1, 0).sum(axis=0))
-
-
-def _single(values: Array) -> Array:
-    return np.ascontiguousarray(values, dtype=np.float32)
-
-
-def _scaled(
-    means: Array, factors: Array, shifts: Array, has_gaps: bool, block: Block, groups: Array
-) -> ScaledBlock:
-    if sparse.issparse(block):
-        entries = (0 if len(means) == 1 else np.repeat(groups, np.diff(block.indptr)), block.indices)
-        numbers = (block.data - means[entries]) * factors[block.indices]
-        marks = None
-        if has_gaps:
-            missing = np.isnan(numbers)
-            numbers[missing] = shifts[entries][missing]
-            pointers = np.searchsorted(np.flatnonzero(missing), block.indptr)
-            marks = sparse.csr_array((np.ones(pointers[-1]), block.indices[missing], pointers), block.shape)
-        values = sparse.csr_array((_single(numbers), block.indices, block.indptr), block.shape)
-        return ScaledBlock(values, groups, None if marks is None else Mask(marks))
-    centred = block - (means if len(means) == 1 else means[groups])
-    values = np.multiply(centred, factors, out=np.empty(block.shape, np.float32))
-    if not has_gaps:
-        return ScaledBlock(values, groups, None)
-    missing = np.isnan(values)
-    np.putmask(values, missing, 0)
-    is_few = np.count_nonzero(missing) < FEW_GAPS * missing.size
-    marks = sparse.csr_array(missing).astype(float) if is_few else _single(~missing)
-    return ScaledBlock(values, groups, Mask(marks))
-
-
-def _times(loadings: Array, block: ScaledBlock) -> Partial:
-    return Partial(rows={"product": block.values @ loadings})
-
-
-def _cross(block: ScaledBlock, scores: Array) -> Partial:
-    return Partial({"cross": np.ascontiguousarray(_single(scores).T @ block.values, dtype=float)})
-
-
-def _pull_on_scores(
-    weighted: Array, shifts: Array, offsets: Array, moments: Array, block: ScaledBlock
-) -> Partial:
-    assert block.mask is not None
-    product = (block.values @ _single(weighted)).astype(float)
-    for group, rows in group_rows(block.groups):
-        fitted = block.mask.take(rows).by_row(offsets[group][:, None] * weighted)
-        product[slice(None) if rows is None else rows] -= fitted + shifts[group] @ weighted
-    return Partial(rows={"product": product, "moments": block.mask.by_row(moments)})
-
-
-def _sums_with_gaps(block: ScaledBlock, scores: Array, covariances: Array) -> Partial:
-    from factorcheck.fit.factors.kernels import second_moments
-
-    assert block.mask is not None
-    moments = np.array(covariances)
-    second_moments(np.array(scores), moments)
-    result = _cross(block, scores)
-    result.sums["grams"] = block.mask.by_feature(moments)
-    for group, rows in group_rows(block.groups):
-        result.sums[group] = block.mask.take(rows).by_feature(scores if rows is None else scores[rows])
-    return result
