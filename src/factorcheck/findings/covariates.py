@@ -24,8 +24,12 @@ LEAST_SAMPLES = 5
 MOST_SAMPLES = 20_000
 #: Whole numbers with this few distinct values are tested as categories too, since they may be codes.
 MOST_CODES = 12
-#: So are those with more values, in a column whose name has one of these words.
-CODE_WORDS = r"(?i)batch|plate|donor|patient|subject|cluster|site|cent(er|re)|group|lane|leiden|louvain"
+#: Numbers that repeat are only categories in a column whose name ends in one of these words.
+CODE_NAME = re.compile(
+    r"(?<![a-z])(batch|plate|run|lane|donor|patient|subject|site|center|centre|group|type|subtype|cluster"
+    r"|leiden|louvain|code|id)s?[\W_]*(id|no|number)?$",
+    re.IGNORECASE,
+)
 #: How R and spreadsheets write a missing value.
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "<na>")
 
@@ -139,9 +143,10 @@ def metadata_covariates(study: Study, kept: Array) -> tuple[list[Covariate], dic
         elif not is_number and distinct > 0.8 * known:
             skipped[name] = "nearly every sample has its own value, as with an id"
         else:
-            if is_number and distinct > 2:
+            only_codes = not is_number or distinct == 2 or (repeats and bool(CODE_NAME.search(name)))
+            if not only_codes:
                 found.append(Covariate(name, "metadata", "spearman", column.to_numpy()))
-            if not is_number or distinct == 2 or (repeats and _may_be_codes(name, column, distinct)):
+            if only_codes or (repeats and distinct <= MOST_CODES and (column.dropna() % 1 == 0).all()):
                 codes = pd.factorize(column)[0]
                 found.append(Covariate(name, "metadata", "eta2", np.where(codes < 0, np.nan, codes)))
     return found, skipped
@@ -165,12 +170,6 @@ def _typed(column: pd.Series) -> pd.Series:
     else:
         read = pd.to_numeric(text, errors="coerce")
     return _typed(read) if read.count() == text.count() else text
-
-
-def _may_be_codes(name: str, column: pd.Series, distinct: int) -> bool:
-    if re.search(CODE_WORDS, name):
-        return True
-    return distinct <= MOST_CODES and bool((column.dropna() % 1 == 0).all())
 
 
 def _ranks(values: Array) -> Array:

@@ -6,20 +6,21 @@ evidence for undoing a planted swap is then minus the evidence for making it, an
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import gammaln
 
 from factorcheck.core.types import Array
 
-#: The regression is learned from at most this many rows.
-MOST_TRAINING = 3000
 #: Pairs are sought among this many of the worst-predicted rows; the best few are then judged exactly.
 MOST_SUSPECTS, MOST_CANDIDATES = 600, 200
 PENALTIES = np.logspace(-4, 2, 13)
 FREEDOMS = np.array([2.0, 3, 4, 6, 9, 14, 25, 50])
 #: Errors are never taken to be below this fraction of a target's variance, however exact the fit.
 LEAST_ERROR = 1e-3
+#: A direction counts if the variance predicted along it is this multiple of the error variance.
+LEAST_SIGNAL = 0.15
 
 
 @dataclass(frozen=True)
@@ -77,87 +78,111 @@ class Ridge:
 
 @dataclass(frozen=True)
 class Exchange:
-    """A regression, and the t distribution of its errors."""
+    """A regression, and the t distribution of its errors in the directions that it predicts."""
 
     ridge: Ridge
+    #: Whitens errors. The first `used` directions are the predicted ones.
     whiten: Array
+    used: int
     freedom: float
+    #: Turns a squared whitened error into the t distribution's own units.
+    scale: float
     #: Each row's whitened error when it is left out, and its weight in the errors' covariance.
     errors: Array
     weights: Array
-    #: Turns a squared whitened error into the t distribution's own units.
-    scale: float
 
     @classmethod
-    def of(cls, targets: Array, predictors: Array, priority: Array) -> "Exchange":
-        """Fit both, to the rows of lowest `priority` if there are many."""
-        training = np.zeros(len(targets), dtype=bool)
-        training[np.argsort(priority)[:MOST_TRAINING]] = True
+    def of(cls, targets: Array, predictors: Array, training: Array) -> "Exchange":
+        """Fit both to the rows where `training` is true."""
         ridge = Ridge.of(targets, predictors, training)
-        errors = ridge.errors_without_each()
-        seen = errors[training]
-        n, k = seen.shape
-        variances = targets[training].var(axis=0)
-        floor = LEAST_ERROR * np.maximum(variances, 1e-6 * variances.max())
-        shrinkage = k / (n + k) / 2
-        weights = np.full(n, 1 / n)
-        for _ in range(4):
-            used = weights * (1 - shrinkage)
-            scatter = (seen.T * used) @ seen + np.diag(shrinkage * (weights @ np.square(seen)) + floor)
-            whiten = np.linalg.inv(np.linalg.cholesky(scatter)).T
-            distances = np.square(seen @ whiten).sum(axis=1)
-            distances /= np.maximum(1 - used * distances, 1e-9)
-            freedom, scale = _best_t(distances, k)
-            weights = 1 / (freedom + distances * scale)
-            weights /= weights.sum()
-        all_weights = np.zeros(len(targets))
-        all_weights[training] = used
-        return cls(ridge, whiten, freedom, errors @ whiten, all_weights, scale)
+        errors, weights = ridge.errors_without_each(), np.zeros(len(targets))
+        whiten, weights[training] = _whitening(errors[training], targets[training].var(axis=0))
+        # Directions that nothing predicts say nothing of a swap, and would hide how wild the others are.
+        predicted = (targets - errors)[training] @ whiten
+        signal, directions = np.linalg.eigh(np.atleast_2d(np.cov(predicted.T)))
+        whiten, used = whiten @ directions[:, ::-1], max(int((signal > LEAST_SIGNAL).sum()), 1)
+        errors = errors @ whiten
+        freedom, scale = _best_t(_left_out(errors[training], weights[training], used), used)
+        return cls(ridge, whiten, used, freedom, scale, errors, weights)
 
     def gains(self, one: Array, other: Array) -> Array:
-        """How far the log likelihood of each row rises in the other's place: (t, normal) x 2 x pairs."""
+        """2 x pairs: how far the log likelihood of each row rises in the other's place."""
         first, second = (errors @ self.whiten for errors in self.ridge.errors_without_both(one, other))
         step = (self.ridge.targets[other] - self.ridge.targets[one]) @ self.whiten
-        errors = np.stack([first, second, first + step, second - step], axis=1)
-        # Woodbury's identity takes the pair's own errors out of the covariance.
+        errors = np.stack([first, second, second - step, first + step], axis=1)
         own = np.stack([self.errors[rows] * np.sqrt(self.weights[rows, None]) for rows in (one, other)], 1)
-        along = own @ errors.mT
-        restored = np.linalg.solve(np.eye(2) - own @ own.mT, along)
-        distances = (np.square(errors).sum(axis=2) + (along * restored).sum(axis=1)).T
-        costs = np.stack([self._cost(distances), distances * (self.scale / 2)])
-        return np.asarray(costs[:, :2] - costs[:, [3, 2]])
+        # The length in the used directions, given the others, is the whole length less theirs.
+        rest = slice(self.used, None)
+        distances = _lengths_without(own, errors) - _lengths_without(own[..., rest], errors[..., rest])
+        costs = self._cost(np.maximum(distances, 0)).T
+        return np.asarray(costs[:2] - costs[2:])
 
-    def candidates(self, threshold: float) -> tuple[Array, Array]:
-        """The pairs that are worth judging exactly. A swap with evidence leaves both rows badly predicted."""
-        distances = np.square(self.errors).sum(axis=1)
-        rows = np.flatnonzero(distances >= self._suspicious)[: 2 * MOST_SUSPECTS]
-        placed = self.ridge.targets[rows] @ self.whiten
-        predicted = placed - self.errors[rows]
+    def candidates(self, least: float) -> Array:
+        """2 x pairs that are worth judging exactly. A swap with evidence leaves both rows badly predicted."""
+        rows = np.flatnonzero(self.misfits >= self._suspicious)[: 2 * MOST_SUSPECTS]
+        placed = self.ridge.targets[rows] @ self.whiten[:, : self.used]
+        predicted = placed - self.errors[rows, : self.used]
         crossed = np.square(placed).sum(axis=1)[:, None] - 2 * placed @ predicted.T
         crossed += np.square(predicted).sum(axis=1)
-        gains = self._cost(distances[rows]) - self._cost(np.maximum(crossed, 0))
+        gains = self._cost(self.misfits[rows]) - self._cost(np.maximum(crossed, 0))
         evidence = np.triu(gains + gains.T, 1)
-        one, other = np.nonzero(evidence > threshold / 4)
+        one, other = np.nonzero(evidence > least)
         best = np.argsort(-evidence[one, other], kind="stable")[:MOST_CANDIDATES]
-        return rows[one[best]], rows[other[best]]
+        return np.stack([rows[one[best]], rows[other[best]]])
 
     def would_be_suspects(self, one: Array, other: Array) -> Array:
         """Whether `candidates` would consider these pairs, had they been swapped."""
         step = (self.ridge.targets[other] - self.ridge.targets[one]) @ self.whiten
-        first, second = (
-            np.square(e).sum(axis=1) for e in (self.errors[one] + step, self.errors[other] - step)
-        )
-        return np.asarray(np.minimum(first, second) >= self._suspicious)
+        errors = np.stack([self.errors[one] + step, self.errors[other] - step])[..., : self.used]
+        return np.asarray(np.square(errors).sum(axis=2).min(axis=0) >= self._suspicious)
 
-    @property
+    @cached_property
+    def misfits(self) -> Array:
+        """Each row's squared whitened error in the predicted directions."""
+        return np.asarray(np.square(self.errors[:, : self.used]).sum(axis=1))
+
+    @cached_property
     def _suspicious(self) -> float:
         if len(self.errors) <= MOST_SUSPECTS:
             return 0.0
-        return float(np.partition(np.square(self.errors).sum(axis=1), -MOST_SUSPECTS)[-MOST_SUSPECTS])
+        return float(np.partition(self.misfits, -MOST_SUSPECTS)[-MOST_SUSPECTS])
 
     def _cost(self, distances: Array) -> Array:
-        shape = (self.freedom + self.errors.shape[1]) / 2
+        shape = (self.freedom + self.used) / 2
         return np.asarray(shape * np.log1p(distances * (self.scale / self.freedom)))
+
+
+def _whitening(errors: Array, variances: Array) -> tuple[Array, Array]:
+    """The matrix that whitens errors, by a covariance in which wild rows weigh less; and those weights."""
+    n, k = errors.shape
+    floor = LEAST_ERROR * np.maximum(variances, 1e-6 * variances.max())
+    shrinkage = k / (n + k) / 2
+    weights = np.full(n, 1 / n)
+    for _ in range(4):
+        used = weights * (1 - shrinkage)
+        scatter = (errors.T * used) @ errors + np.diag(shrinkage * (weights @ np.square(errors)) + floor)
+        whiten = np.linalg.inv(np.linalg.cholesky(scatter)).T
+        distances = _left_out(errors @ whiten, used, k)
+        freedom, scale = _best_t(distances, k)
+        weights = 1 / (freedom + distances * scale)
+        weights /= weights.sum()
+    return whiten, used
+
+
+def _left_out(whitened: Array, weights: Array, used: int) -> Array:
+    """Each row's squared length in the first `used` directions, under the covariance of the other rows."""
+    first, rest = np.square(whitened[:, :used]).sum(axis=1), np.square(whitened[:, used:]).sum(axis=1)
+    return np.asarray(first / np.maximum((1 - weights * rest) * (1 - weights * (first + rest)), 1e-9))
+
+
+def _lengths_without(own: Array, errors: Array) -> Array:
+    """Squared lengths of whitened errors, once two rows are out of the covariance (Woodbury's identity)."""
+    along, kept = own @ errors.mT, np.eye(2) - own @ own.mT
+    a, b, d = kept[:, 0, :1], kept[:, 0, 1:], kept[:, 1, 1:]
+    restored = (d * along[:, 0] ** 2 - 2 * b * along[:, 0] * along[:, 1] + a * along[:, 1] ** 2) / (
+        a * d - b * b
+    )
+    return np.asarray(np.einsum("pij,pij->pi", errors, errors) + restored)
 
 
 def _best_t(distances: Array, k: int) -> tuple[float, float]:

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import reduce
-from math import log
 
 import numpy as np
 
@@ -12,16 +11,13 @@ from factorcheck.core.errors import listing
 from factorcheck.core.types import Array
 from factorcheck.findings.finding import Finding, Outcome, Status
 from factorcheck.findings.swaps.embedding import Embedding, embed
-from factorcheck.findings.swaps.exchange import Exchange
+from factorcheck.findings.swaps.pairs import PLANTED, random_pairs, screen_pairs
 from factorcheck.passes.entries import sample_priority
 from factorcheck.residuals.result import Residuals
 from factorcheck.storage.threads import single_blas_thread
 
 KIND = "sample_swap"
 LEAST_SAMPLES = 12
-#: The evidence must exceed the log of the number of ordered pairs by this much.
-MARGIN = 0.0
-PLANTED = 400
 LOW_POWER = 0.5
 #: A view whose evidence for a pair is this near the best view's may as well be the one out of line.
 RIVAL = 0.8
@@ -79,46 +75,27 @@ def _screen(study: Study, name: str, embeddings: dict[str, Embedding], priority:
     groups = view.groups[study.row_of_sample(view)[own.places]]
     indicators = (groups[:, None] == np.unique(groups)[1:]).astype(float)
     rng, n = np.random.default_rng(seed), len(own.places)
-    first = rng.integers(n, size=PLANTED)
-    planted = np.stack([first, (first + rng.integers(1, n, size=PLANTED)) % n])
-    threshold = 2 * log(n) + MARGIN
 
-    def compare(rows: Array, terms: list[Array], found: dict[Pair, float]) -> Array:
-        """Adds to `found`, and says which planted swaps these predictors would have found."""
-        predictors = np.hstack([_balanced(block) for block in (*terms, indicators[rows]) if block.size])
-        caught = np.zeros(PLANTED, dtype=bool)
-        if not predictors.any() or not np.ptp(own.coordinates[rows], axis=0).any():
-            return caught
-        exchange = Exchange.of(own.coordinates[rows], predictors, priority[own.places[rows]])
-        pairs = np.stack(exchange.candidates(threshold))
-        for pair, evidence in zip(own.places[rows[pairs.T]], _evidence(exchange.gains(*pairs)), strict=True):
-            if evidence > threshold:
-                key = (int(pair[0]), int(pair[1]))
-                found[key] = max(found.get(key, 0.0), float(evidence))
-        covered = np.isin(planted, rows).all(axis=0)
-        tried = np.searchsorted(rows, planted[:, covered])
-        caught[covered] = (_evidence(-exchange.gains(*tried)) > threshold) & exchange.would_be_suspects(
-            *tried
+    def compare(rows: Array, terms: list[Array], found: dict[Pair, float]) -> float:
+        """Adds to `found`, and gives the fraction of swaps among `rows` that would have been found."""
+        predictors = np.hstack([_balanced(block) for block in (*terms, indicators[rows])])
+        pairs, evidence, power = screen_pairs(
+            own.coordinates[rows], predictors, priority[own.places[rows]], rng
         )
-        return caught
+        for (one, other), strength in zip(own.places[rows[pairs.T]].tolist(), evidence.tolist(), strict=True):
+            found[one, other] = max(found.get((one, other), 0.0), strength)
+        return power
 
     against_views: dict[Pair, float] = {}
     against_model: dict[Pair, float] = {}
     others = [embedding for other, embedding in embeddings.items() if other != name]
-    before = [compare(rows, terms, against_views) for rows, terms in _references(own, others)]
+    before = [(rows, compare(rows, terms, against_views)) for rows, terms in _references(own, others)]
     after = compare(np.arange(n), own.model_terms, against_model)
-    power_before = float(np.mean(np.any(before, axis=0))) if before else np.nan
-    return Screen(
-        against_views, against_model, power_before, float(np.mean(np.any([*before, after], axis=0)))
-    )
-
-
-def _evidence(gains: Array) -> Array:
-    """The smaller log likelihood ratio of the two error models; 0 unless both samples gain by the exchange.
-
-    Normal errors are fooled by one wild sample, and t errors by one that is unusually quiet.
-    """
-    return np.where(gains.min(axis=(0, 1)) > 0, gains.sum(axis=1).min(axis=0), 0.0)
+    # Any pair of the view's samples may be swapped; its chance is that of the best comparison that has both.
+    pairs = random_pairs(n, 10 * PLANTED, rng)
+    chances = [power * np.isin(pairs, rows).all(axis=0) for rows, power in before]
+    power_before = float(np.max(chances, axis=0).mean()) if before else np.nan
+    return Screen(against_views, against_model, power_before, float(np.fmax(power_before, after)))
 
 
 def _balanced(block: Array) -> Array:
@@ -189,7 +166,10 @@ def _outcome(name: str, screen: Screen, found: bool, subsample: str) -> Outcome:
     after = f"{screen.power_after:.0%} of those made after the fit"
     if np.isnan(screen.power_before):
         power = 0.0
-        detail = f"A swap made before the fit cannot be seen without another view of these samples. Of planted swaps, it found {after}."
+        detail = (
+            "A swap made before the fit cannot be seen without another view of these samples. "
+            f"Of planted swaps, it found {after}."
+        )
     else:
         power = screen.power_before
         detail = f"It found {power:.0%} of planted swaps between random samples, and {after}."
