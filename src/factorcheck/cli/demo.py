@@ -1,0 +1,61 @@
+"""`factorcheck demo`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+import factorcheck as fc
+from factorcheck.cli.common import CheckOptions, RunOptions
+
+if TYPE_CHECKING:
+    from factorcheck.simulation.study import Simulation
+
+SAMPLES, RANK = 200, 5
+FEATURES = {"rna": 400, "methylation": 150, "protein": 60}
+FAULTS = {"sample_swap": "rna", "sample_concentration": "protein", "ordered_region": "methylation"}
+
+
+def demo(
+    *,
+    output: Annotated[Path, Parameter(alias="-o")] = Path("factorcheck-demo"),
+    seed: int = 0,
+    running: RunOptions | None = None,
+) -> int:
+    """Simulate a study with a few faults, fit it and check it.
+
+    Args:
+        output: A folder for report.html, summary.json and tables/*.csv.
+        seed: Another seed gives another study.
+    """
+    checking = CheckOptions(output=output, seed=seed)
+    checking.require_writable([])
+    with (running or RunOptions()).applied():
+        study = fc.simulate(SAMPLES, FEATURES, RANK, faults=FAULTS, seed=seed)
+        print(_introduction(study), end="\n\n", flush=True)
+        return checking.finish(checked(study, seed))
+
+
+def checked(study: Simulation, seed: int = 0) -> fc.Check:
+    """Fit the study and check the fit, which is labelled as simulated."""
+    from factorcheck.core.notes import Note
+
+    label = Note("", "simulated", f"This study is made up, with {len(study.planted)} planted faults.")
+    model = fc.fit_factors(study.data, RANK, seed=seed).with_details(notes=[label])
+    return fc.check(model, study.data, positions={"methylation": study.positions["methylation"]}, seed=seed)
+
+
+def _introduction(study: Simulation) -> str:
+    from factorcheck.core.text import wrap
+
+    lines = [f"A simulated study of {SAMPLES} samples in {len(FEATURES)} views, with these faults planted:"]
+    for fault in study.planted:
+        where = (
+            " to ".join([fault.features[0], fault.features[-1]])
+            if fault.features
+            else " and ".join(fault.samples)
+        )
+        lines.append(wrap(f"{fault.views[0]}, {where}: {fault.description}", "  - ", "    "))
+    return "\n".join(lines)

@@ -1,0 +1,201 @@
+"""Charts of which samples and features fit badly."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.core.errors import counted
+from factorcheck.core.numerics import ratio
+from factorcheck.core.types import Array
+from factorcheck.passes.moments import view_summary
+from factorcheck.passes.residual_sums import SQUARED
+from factorcheck.passes.tables import residual_sums
+from factorcheck.plot import encodings as vl
+from factorcheck.plot import forms
+from factorcheck.plot.figure import Figure
+from factorcheck.plot.inputs import sample_bins, strips
+from factorcheck.plot.sources import (
+    named_in_findings,
+    residual_title,
+    residuals_in,
+    rows_of,
+    sentences,
+    short,
+    shown_views,
+    view_title,
+)
+from factorcheck.plot.style import BLANK, INK, SIGNED, WIDE, view_colours
+from factorcheck.residuals.result import Residuals
+
+SAMPLE_KINDS = ("sample_swap", "sample_concentration", "outlier_factor")
+FEATURE_KINDS = ("feature_bias", "feature_misfit")
+NO_RESIDUALS = "There are no residuals: the view is empty or fitted exactly."
+
+
+def relative_loss(table: pd.DataFrame) -> Array:
+    """The loss per entry of one view's samples or features, as a multiple of all those with a finite loss."""
+    finite = table.dropna(subset="divergence")
+    usual = ratio(finite["divergence"].sum(), finite["n_observed"].sum())
+    return ratio(ratio(table["divergence"], table["n_observed"]), usual)
+
+
+def is_infinite(table: pd.DataFrame) -> Array:
+    """Which samples or features have an infinite loss."""
+    return np.asarray(table["divergence"].isna() & (table["n_observed"] > 0))
+
+
+def _infinite_note(table: pd.DataFrame, noun: str) -> str:
+    count = int(is_infinite(table).sum())
+    return f"{counted(count, noun)} with an infinite loss left out." * (count > 0)
+
+
+def correction(residuals: Residuals) -> str:
+    """The end of a title about all views."""
+    return f", {residuals.outliers} outlier correction" * bool(residuals.study.model.outliers)
+
+
+def error_map(result: Any) -> Figure:
+    """Samples x views of the loss per entry, as a multiple of the view's."""
+    residuals = residuals_in(result)
+    study, title = residuals.study, "Error of each sample in each view" + correction(residuals)
+    views, note = shown_views(study)
+    tables = [rows_of(residuals.samples, view) for view in views]
+    losses = np.array([np.where(is_infinite(own), np.inf, relative_loss(own)) for own in tables])
+    if np.isnan(losses).all():
+        return Figure(title, "There are no residuals.")
+    starts, table = sample_bins(study, views, np.arange(len(study.samples)))
+    worst = np.fmax.reduceat(losses, starts, axis=1).ravel()
+    is_binned = len(starts) < len(study.samples)
+    if is_binned:
+        ranked = np.nan_to_num(losses, nan=-1.0)
+        bins = zip(table["row"], table["start"], table["end"], strict=True)
+        table["sample"] = short(
+            study.samples[[start + ranked[row, start:end].argmax() for row, start, end in bins]]
+        )
+    table = table.assign(
+        multiple=np.where(np.isinf(worst), np.nan, worst), shade=np.log2(worst.clip(0.25, 4))
+    )
+    ticks = {"values": [-2, -1, 0, 1, 2], "labelExpr": "['≤¼', '½', '1', '2', '≥4'][datum.value + 2]"}
+    encoding = strips(short(views, 24), len(study.samples), "samples, in the model's order") | {
+        "color": vl.diverging("shade", 2, SIGNED, "loss per entry, as a multiple of the view's", **ticks),
+        "tooltip": vl.tooltip("view", "sample", multiple=".3~g"),
+    }
+    binned = f"Binned: a column shows the worst of about {len(study.samples) / len(starts):,.1f} samples."
+    note = sentences("Grey is absent.", binned * is_binned, note)
+    return Figure(title, note, table, [vl.layer("rect", encoding, aria=False)], WIDE, 26 * len(views), BLANK)
+
+
+def sample_errors(result: Any, view: str) -> Figure:
+    """Each sample's loss per entry in one view, as a multiple of the view's. The worst are named."""
+    residuals = residuals_in(result)
+    title, own = residual_title(residuals, view, "error of each sample"), rows_of(residuals.samples, view)
+    multiple = relative_loss(own)
+    named = named_in_findings(result, view, "samples", own.index, SAMPLE_KINDS)
+    table, note = forms.thinned(
+        own.index, "sample", multiple, named, place=np.arange(len(own)) + 1, multiple=multiple
+    )
+    if table.empty:
+        return Figure(title, _infinite_note(own, "sample") or NO_RESIDUALS)
+    x = vl.number(
+        "place", "samples, in the model's order", vl.extent([1, len(own)]), tickMinStep=1, format=",d"
+    )
+    log = vl.is_wide_ranging(table["multiple"])
+    y = vl.number(
+        "multiple", "loss per entry / the view's", vl.extent(table["multiple"], [0, 1], log=log), log
+    )
+    figure = forms.points(title, table, x, y, {"value": view_colours(residuals.study)[view]}, note)
+    return forms.beneath(figure, vl.reference("y", 1, dashed=True), note=_infinite_note(own, "sample"))
+
+
+def feature_errors(result: Any, view: str) -> Figure:
+    """Each feature's RMSE against its own standard deviation. Above the diagonal, R² is negative."""
+    residuals = residuals_in(result)
+    title, own = residual_title(residuals, view, "error of each feature"), rows_of(residuals.features, view)
+    spread = np.sqrt(ratio(view_summary(residuals.study.view(view)).total_ss, own["n_observed"]))
+    rmse = own["rmse"].to_numpy()
+    named = named_in_findings(result, view, "features", own.index, FEATURE_KINDS)
+    table, note = forms.thinned(
+        own.index, "feature", rmse, named, SD=spread, RMSE=rmse, r2=own["r2"].to_numpy()
+    )
+    if table.empty:
+        return Figure(title, "No feature varies.")
+    figure = _against_diagonal(title, table, "SD", "RMSE", view_colours(residuals.study)[view], note)
+    constant = int((spread == 0).sum())
+    left_out = f"{counted(constant, 'feature')} without variance left out." * (constant > 0)
+    return forms.beneath(figure, note=sentences("On the dashed line, a feature's R² is 0.", left_out))
+
+
+def outlier_correction(result: Any, view: str) -> Figure:
+    """Each sample's RMSE after the model's outlier term is taken off, against its RMSE before."""
+    study = residuals_in(result).study
+    title, own = view_title(study, view, "sample RMSE before and after outlier correction"), study.view(view)
+    if own.outliers is None:
+        return Figure(title, "The view has no outlier term.")
+    before, after = (
+        np.sqrt(ratio(residual_sums(own, when).rows["samples"][:, SQUARED], view_summary(own).row_count))
+        for when in ("before", "after")
+    )
+    nobody = np.empty(0, dtype=np.intp)
+    table, note = forms.thinned(
+        study.samples[own.rows], "sample", before - after, nobody, before=before, after=after
+    )
+    if table.empty:
+        return Figure(title, NO_RESIDUALS)
+    note = sentences("Below the dashed line, the outlier term took up error.", note)
+    return _against_diagonal(title, table, "before", "after", view_colours(study)[view], note)
+
+
+def _against_diagonal(title: str, table: pd.DataFrame, x: str, y: str, colour: str, note: str) -> Figure:
+    log = vl.is_wide_ranging(table[[x, y]])
+    domain = vl.extent(table[[x, y]], 0, log=log)
+    domain = domain if log else (0.0, domain[1])
+    names = {"SD": "standard deviation in the data", "before": "RMSE before", "after": "RMSE after"}
+    axes = [vl.number(field, names.get(field, field), domain, log) for field in (x, y)]
+    return forms.beneath(
+        forms.points(title, table, axes[0], axes[1], {"value": colour}, note), vl.diagonal(*domain)
+    )
+
+
+def divergence(result: Any, view: str) -> Figure:
+    """How much of one view's loss its worst features, and its worst samples, hold."""
+    residuals = residuals_in(result)
+    title = residual_title(residuals, view, "where the loss lies")
+    curves, notes = [], []
+    for line, (noun, whole) in enumerate(
+        {"feature": residuals.features, "sample": residuals.samples}.items()
+    ):
+        own = rows_of(whole, view)
+        notes.append(_infinite_note(own, noun))
+        losses = np.sort(own["divergence"].dropna().to_numpy())[::-1]
+        if losses.sum() > 0:
+            counts = np.unique((np.linspace(0, 1, 50) ** 2 * len(losses)).round().astype(int))
+            held = np.append(0, np.cumsum(losses))[counts] / losses.sum()
+            curves.append(
+                pd.DataFrame(
+                    {
+                        "line": line,
+                        "of": f"{noun}s",
+                        "worst": counts,
+                        "fraction": counts / len(losses),
+                        "loss": held,
+                    }
+                )
+            )
+    if not curves:
+        return Figure(title, sentences(*notes) or NO_RESIDUALS)
+    encoding = {
+        "x": vl.percentage("fraction", "the worst features or samples", (0, 1)),
+        "y": vl.percentage("loss", "their part of the divergence", (0, 1)),
+        "color": vl.key(
+            "line", ["features", "samples"], [view_colours(residuals.study)[view], INK], symbolType="stroke"
+        ),
+        "tooltip": vl.tooltip("of", worst=",d", fraction=".1%", loss=".1%"),
+    }
+    layers = [vl.diagonal(0, 1), vl.layer("line", encoding, strokeWidth=1.8)]
+    return Figure(
+        title,
+        sentences("On the dashed line, all would add alike.", *notes),
+        pd.concat(curves, ignore_index=True),
+        layers,
+    )

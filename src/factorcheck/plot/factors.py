@@ -1,0 +1,171 @@
+"""Charts of the factors themselves: scores, loadings, and the covariates that they follow."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.align.study import Study, locate
+from factorcheck.core.errors import InputError, require_count
+from factorcheck.core.numerics import ratio, unit_columns
+from factorcheck.core.text import printable
+from factorcheck.plot import encodings as vl
+from factorcheck.plot import forms
+from factorcheck.plot.figure import Figure
+from factorcheck.plot.sources import (
+    in_turn,
+    largest,
+    rows_of,
+    sentences,
+    short,
+    shown_factors,
+    variance_in,
+    view_title,
+)
+from factorcheck.plot.style import SHARED
+
+MAP_FACTORS, MAP_FEATURES = 15, 24
+SCORE_POINTS, SCORE_EXTREMES = 70, 8
+MOST_COVARIATES, MOST_TARGETS = 12, 50
+SIGNIFICANT = 0.05
+_NO_FACTORS = "A model given by its fitted matrices has no scores or loadings."
+_TESTED = ["factor", "error", "residual_component"]
+_MEASURES = {"eta2": "η²", "spearman": "rho"}
+
+
+def scores(result: Any, view: str | None = None) -> Figure:
+    """Each factor's standardised scores, with the most extreme samples. `view` keeps that view's samples."""
+    variance, title = variance_in(result), "Spread of the scores"
+    study = variance.study
+    views = list(study.views.values()) if view is None else [study.view(view)]
+    views = views if study.model.has_common_scores else views[:1]
+    if view is not None or not study.model.has_common_scores:
+        title = view_title(study, views[0].name, title.lower())
+    if study.model.parts:
+        return Figure(title, _NO_FACTORS)
+    kept, note = shown_factors(variance)
+    places, first = np.unique(np.concatenate([own.rows for own in views]), return_index=True)
+    ranks = np.unique(np.linspace(0, len(places) - 1, SCORE_POINTS).round().astype(int))
+    ranks = np.union1d(ranks, np.r_[:SCORE_EXTREMES, -SCORE_EXTREMES:0] % len(places))
+    strips = []
+    for k in kept:
+        own = np.concatenate([each.scores[:, k] for each in views])[first]
+        standard = np.sqrt(len(own)) * unit_columns(own[:, None], np.zeros(len(own)))[:, 0]
+        if not np.isnan(standard[0]):
+            shown = np.argsort(standard)[ranks]
+            columns = {"sample": short(study.samples[places[shown]]), "score": standard[shown].round(2)}
+            strips.append(
+                pd.DataFrame(columns).assign(row=len(strips), factor=printable(study.factors[k], 40))
+            )
+    if not strips:
+        return Figure(title, "No factor's scores vary.")
+    table = pd.concat(strips, ignore_index=True)
+    encoding = {
+        "x": vl.number("score", "standard deviations from the mean", vl.extent(table["score"])),
+        "y": vl.named("row", [strip["factor"].iloc[0] for strip in strips], 18),
+        "tooltip": vl.tooltip("factor", "sample", score=".2f"),
+    }
+    layers = [
+        vl.reference("x", 0),
+        vl.layer("tick", encoding, color=SHARED, opacity=0.55, size=10, aria=False),
+    ]
+    thinned = f"Thinned to evenly spaced ranks and the {SCORE_EXTREMES} most extreme samples at each end."
+    note = sentences("A tick is a sample.", thinned * (len(ranks) < len(places)), note)
+    return Figure(title, note, table, layers, height=len(strips) * (24 if len(strips) < 12 else 15))
+
+
+def loadings(result: Any, view: str) -> Figure:
+    """The features with the largest loadings on one view's leading factors."""
+    variance = variance_in(result)
+    title, own = view_title(variance.study, view, "top loadings"), variance.study.view(view)
+    if not own.loadings.any():
+        return Figure(title, _NO_FACTORS if own.parts else "All loadings are zero.")
+    shares = rows_of(variance.factors, view)
+    size = shares["deviance_share"].fillna(shares["share"]).abs().fillna(0).to_numpy()
+    matters = own.loadings.any(axis=0) & (size >= min(variance.active_share, size.max()) / 10)
+    factors = np.sort(largest(np.where(matters, size, np.nan), MAP_FACTORS))
+    if not len(factors):
+        return Figure(title, "No factor matters in this view.")
+    scaled = own.loadings[:, factors]
+    scaled = ratio(scaled, np.abs(scaled).max(axis=0))
+    leading = np.argsort(-size[factors], kind="stable")
+    features = in_turn([largest(np.abs(scaled[:, k]), MAP_FEATURES) for k in leading], MAP_FEATURES)
+    strongest = np.abs(scaled[features]).argmax(axis=1)
+    features = features[np.lexsort([-scaled[features, strongest], strongest])]
+    table = pd.DataFrame(
+        scaled[features].round(3), own.features[features].rename("feature"), variance.study.factors[factors]
+    )
+    note = f"The {len(factors)} of {len(size):,} factors that matter most in this view." * (
+        len(factors) < len(size)
+    )
+    return forms.heat_map(title, table, 1, "loading / the factor's largest", note, row_height=11.5)
+
+
+def top_loadings(result: Any, view: str, factor: str | None = None, *, n: int = 15) -> Figure:
+    """The `n` largest loadings of one factor in one view. By default, of the factor with the largest share."""
+    require_count("n", n)
+    variance = variance_in(result)
+    study, own = variance.study, variance.study.view(view)
+    if factor is None:
+        factor = rows_of(variance.factors, view)["deviance_share"].fillna(0).idxmax()
+    place = _place_of(study, factor)
+    title = view_title(study, view, f"top loadings of {printable(factor, 24)}")
+    if own.parts or not own.loadings[:, place].any():
+        return Figure(title, _NO_FACTORS if own.parts else "All its loadings are zero.")
+    features = largest(np.abs(own.loadings[:, place]), n)
+    table = pd.DataFrame({"feature": own.features[features], "value": own.loadings[features, place]})
+    return forms.signed_bars(title, table, "loading")
+
+
+def _place_of(study: Study, factor: Any) -> int:
+    return int(locate(study.factors, [factor], "The chart", "factors")[0])
+
+
+def covariates(result: Any) -> Figure:
+    """How factor scores, sample errors and leftover components follow each covariate. It needs a `Check`."""
+    table, title = getattr(result, "covariates", None), "Association with covariates"
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(f"This chart draws the result of fc.check, not a {type(result).__name__}.")
+    if table.empty or table["effect"].isna().all():
+        return Figure(title, "No covariate varies between the samples.")
+    table = _in_model_order(table.dropna(subset="effect"), variance_in(result).study)
+    held = table["effect"].where(table["statistic"] == "eta2", table["effect"] ** 2)
+    rows, targets = pd.factorize(pd.MultiIndex.from_frame(table[["tested", "view", "name"]]))
+    columns, names = pd.factorize(pd.MultiIndex.from_frame(table[["covariate", "statistic"]]))
+    kept_rows = np.sort(largest(held.groupby(rows).max().to_numpy(), MOST_TARGETS))
+    kept_columns = np.sort(largest(held.groupby(columns).max().to_numpy(), MOST_COVARIATES))
+    values, chances = np.full((2, len(targets), len(names)), np.nan)
+    values[rows, columns], chances[rows, columns] = table["effect"], table["q"]
+    shown = np.ix_(kept_rows, kept_columns)
+    labelled = pd.DataFrame(
+        values[shown],
+        pd.Index([target_label(*targets[row]) for row in kept_rows], name="quantity"),
+        pd.Index(
+            [f"{printable(names[k][0], 19)} ({_MEASURES[names[k][1]]})" for k in kept_columns],
+            name="covariate",
+        ),
+    )
+    note = sentences(
+        f"η² for categories, Spearman's rho for numbers. * q < {SIGNIFICANT} (Benjamini-Hochberg).",
+        f"The strongest {len(kept_rows)} of {len(targets):,} rows." * (len(kept_rows) < len(targets)),
+        f"The strongest {len(kept_columns)} of {len(names):,} covariates." * (len(kept_columns) < len(names)),
+    )
+    return forms.number_map(title, labelled, 1, forms.two_decimals, note, marked=chances[shown] < SIGNIFICANT)
+
+
+def _in_model_order(table: pd.DataFrame, study: Study) -> pd.DataFrame:
+    keys = [
+        pd.to_numeric(table["name"], errors="coerce").fillna(0),
+        study.factors.get_indexer(table["name"]),
+        pd.Index(list(study.views)).get_indexer(table["view"]) % (len(study.views) + 1),
+        pd.Index(_TESTED).get_indexer(table["tested"]),
+    ]
+    return table.iloc[np.lexsort([table["source"] != "metadata", *keys])]
+
+
+def target_label(tested: str, view: str, name: str) -> str:
+    """What a row of `Check.covariates` is about."""
+    what = {"factor": printable(name, 24), "error": "sample error", "residual_component": f"leftover {name}"}[
+        tested
+    ]
+    return f"{printable(view, 14)}: {what}" if view else what

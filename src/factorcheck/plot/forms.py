@@ -1,0 +1,229 @@
+"""The kinds of chart that several results share: heat maps, signed bars and labelled points."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.core.text import number as three_digits
+from factorcheck.core.text import percent
+from factorcheck.core.types import Array
+from factorcheck.plot import encodings as vl
+from factorcheck.plot.encodings import Spec
+from factorcheck.plot.figure import Figure
+from factorcheck.plot.sources import in_turn, largest, sentences, short
+from factorcheck.plot.style import BLANK, HEIGHT, INK, LETTER, SIGNED, SPECIFIC, WIDTH
+
+MOST_POINTS, MOST_LABELS = 800, 5
+
+
+def cells(values: pd.DataFrame) -> pd.DataFrame:
+    """A row for each cell: its `row` and `column` positions, their names and its `value`."""
+    row, column = np.divmod(np.arange(values.size), values.shape[1])
+    table = pd.DataFrame({"row": row, "column": column, "value": values.to_numpy(float).ravel()})
+    for names, positions in ((values.index, row), (values.columns, column)):
+        table[names.name] = pd.Categorical(short(names))[positions]
+    return table
+
+
+def heat_map(
+    title: str,
+    values: pd.DataFrame,
+    limit: float,
+    legend: str,
+    note: str = "",
+    *,
+    row_height: float = 12,
+    name_columns: bool = True,
+) -> Figure:
+    """Signed values as colours, with a legend. The axes of `values` have names."""
+    rows, columns = values.shape
+    step = min(max(220 / columns, row_height), 30) if name_columns else 240 / columns
+    size = min(row_height - 1, 11)
+    across = vl.named_across("column", values.columns, step, 18, labelFontSize=size)
+    if not name_columns:
+        across["axis"] = {
+            "title": f"{values.columns.name}s",
+            "labels": False,
+            "ticks": False,
+            "domain": False,
+        }
+    encoding = {
+        "x": across,
+        "y": vl.named("row", values.index, 18, labelFontSize=size),
+        "color": vl.diverging("value", limit, SIGNED, legend),
+        "tooltip": vl.tooltip(values.index.name, values.columns.name, value=".3~g"),
+    }
+    layers = [vl.layer("rect", encoding, aria=False)]
+    return Figure(title, note, cells(values), layers, step * columns, max(row_height * rows, 60), BLANK)
+
+
+def number_map(
+    title: str,
+    values: pd.DataFrame,
+    limit: float,
+    write: Callable[[float], str],
+    note: str = "",
+    *,
+    colours: Sequence[str] = SIGNED,
+    totals: Sequence[int] = (),
+    marked: Array | None = None,
+) -> Figure:
+    """A heat map with its numbers written in. The rows of `totals` are bold; `marked` cells get a star."""
+    table = cells(values)
+    table["text"] = [write(value) for value in table["value"]]
+    if marked is not None:
+        table["text"] = table["text"].where(~marked.ravel(), table["text"] + "*")
+    table["is_total"] = table["row"].isin(totals)
+    step = max(vl.longest(table["text"]) + 6, min(230 / values.shape[1], 64))
+    across = vl.named_across("column", values.columns, step, orient="top")
+    if across["axis"]["labelAngle"]:
+        across["axis"] |= {"labelAlign": "left", "labelBaseline": "middle"}
+    place = {"x": across, "y": vl.named("row", values.index, 30)}
+    tip = {"tooltip": vl.tooltip(values.index.name, values.columns.name, value=".4~g")}
+    fill = {"color": vl.diverging("value", limit, colours, None)}
+    text = place | {"text": vl.column("text")} | tip
+    contrast = {"test": f"abs(datum.value) > {0.7 * limit}", "value": "white"}
+    layers = [
+        vl.layer("rect", place | fill | tip, "!datum.is_total", stroke=BLANK, strokeWidth=0.5),
+        vl.layer("text", text | {"fill": {"condition": contrast, "value": INK}}, "!datum.is_total"),
+    ]
+    if totals:
+        layers.append(vl.layer("text", text, "datum.is_total", fontWeight="bold"))
+    height = len(values) * (22 if len(values) <= 16 else 17)
+    return Figure(title, note, table, layers, step * values.shape[1], height, BLANK)
+
+
+def two_decimals(value: float) -> str:
+    """A correlation as a cell shows it."""
+    return "" if np.isnan(value) else f"{value:z.2f}"
+
+
+def value_column(rows: Spec, texts: Sequence[str], only: str | None = None) -> Spec:
+    """The `text` of each row, aligned to the right of the bars."""
+    encoding = {"y": rows, "x": {"value": "width"}, "text": vl.column("text")}
+    return vl.layer("text", encoding, only, align="right", dx=vl.longest(texts) + 8)
+
+
+def signed_bars(title: str, table: pd.DataFrame, axis: str, note: str = "") -> Figure:
+    """A bar for each row's `value`, named by the row's text columns and coloured by sign."""
+    names = [name for name in table.columns if name == "feature" or name == "other_feature"]
+    parts = zip(*(short(table[name], 26 // len(names)) for name in names), strict=True)
+    labels = [" · ".join(part) for part in parts]
+    table = table.assign(
+        **{name: short(table[name]) for name in names},
+        row=np.arange(len(table)),
+        colour=np.where(table["value"] < 0, SIGNED[0], SIGNED[-1]),
+        text=[three_digits(value) for value in table["value"]],
+    )
+    rows = vl.named("row", labels, 30, padding=0.3, labelFontSize=10)
+    counts = {"n_samples": ","} if "n_samples" in table else {}
+    encoding = {
+        "y": rows,
+        "x": vl.number("value", axis, vl.extent(table["value"], 0), tickCount=3),
+        "color": vl.own_colour(),
+        "tooltip": vl.tooltip(*names, value=".4~g", **counts),
+    }
+    encoding["x"]["stack"], encoding["x2"] = None, {"datum": 0}
+    layers = [vl.layer("bar", encoding), vl.reference("x", 0), value_column(rows, table["text"])]
+    return Figure(title, note, table, layers, max(WIDTH - vl.longest(labels), 130), 16 * len(table))
+
+
+def bars_against_chance(
+    title: str,
+    table: pd.DataFrame,
+    axis: str,
+    note: str = "",
+    *,
+    write: Callable[[float], str] = two_decimals,
+    reach: float = 0,
+) -> Figure:
+    """A bar for each row's `value` and a tick for its `chance`, by `name`, in its `colour` if it has one."""
+    table = table.reset_index(drop=True)
+    table = table.assign(
+        name=short(table["name"]),
+        row=table.index,
+        text=table["value"].map(write),
+        colour=table.get("colour", SPECIFIC),
+    )
+    rows = vl.named("row", table["name"], 31, padding=0.35)
+    scale = vl.percentage if write is percent else vl.number
+    x = scale("value", axis, vl.extent(table[["value", "chance"]], [0, reach], margin=0), tickCount=3)
+    step = 28 if len(table) <= 8 else 17
+    bars = {"y": rows, "x": x | {"stack": None}, "x2": {"datum": 0}, "color": vl.own_colour()}
+    ticks = {"y": rows, "x": x | vl.column("chance")}
+    layers = [
+        vl.layer("bar", bars | {"tooltip": vl.tooltip("name", value=".3f", chance=".3f")}),
+        vl.layer("tick", ticks, color=INK, thickness=2, size=step - 4, opacity=1),
+        value_column(rows, table["text"]),
+    ]
+    width = max(WIDTH - vl.longest(short(table["name"], 31)), 130)
+    return Figure(
+        title, sentences("The black tick is the chance level.", note), table, layers, width, step * len(table)
+    )
+
+
+def joined_points(encoding: Spec, size: float = 22) -> list[Spec]:
+    """Points joined by a line for each colour."""
+    return [vl.layer("line", encoding, strokeWidth=1.5), vl.layer("circle", encoding, size=size, opacity=1)]
+
+
+def points(title: str, table: pd.DataFrame, x: Spec, y: Spec, colour: Spec, note: str = "") -> Figure:
+    """A point for each row. The first column names it, and rows with a `priority` are labelled in that order.
+
+    A label that would collide with an earlier one is left out.
+    """
+    name = table.columns[0]
+    table = table.assign(**{name: short(table[name]), "side": ""}).reset_index(drop=True)
+    across, up = WIDTH * _along_axis(table, x), HEIGHT * _along_axis(table, y)
+    boxes: list[tuple[float, float, float]] = []
+    for row in table.pop("priority").dropna().sort_values().index:
+        length = 0.95 * LETTER * min(len(table.at[row, name]), 24) + 6
+        for side, left in (("right", across[row]), ("left", across[row] - length)):
+            box = left, left + length, up[row]
+            is_free = all(box[1] < own[0] or box[0] > own[1] or abs(box[2] - own[2]) > 11 for own in boxes)
+            if is_free and box[0] > 0 and box[1] < WIDTH + 5:
+                boxes.append(box)
+                table.at[row, "side"] = side
+                break
+    numbers = dict.fromkeys(table.select_dtypes("float").columns, ".4~g")
+    place = {"x": x, "y": y}
+    dots = place | {"color": colour, "tooltip": vl.tooltip(name, **numbers)}
+    text = place | {"text": vl.column(name)}
+    layers = [
+        vl.layer("circle", dots, size=18 if len(table) > 200 else 30, opacity=0.65, aria=False),
+        vl.layer("point", place, "datum.side", size=34, color=INK, strokeWidth=0.8, opacity=1),
+        vl.layer("text", text, "datum.side == 'right'", align="left", dx=6, fontSize=10, limit=140),
+        vl.layer("text", text, "datum.side == 'left'", align="right", dx=-6, fontSize=10, limit=140),
+    ]
+    return Figure(title, note, table, layers)
+
+
+def _along_axis(table: pd.DataFrame, axis: Spec) -> Array:
+    values = np.append(axis["scale"]["domain"], table[axis["field"]].to_numpy(float))
+    values = np.log(values) if axis["scale"]["type"] == "log" else values
+    return np.asarray((values[2:] - values[0]) / (values[1] - values[0]))
+
+
+def thinned(
+    ids: pd.Index, noun: str, badness: Array, named: Array, **columns: Array
+) -> tuple[pd.DataFrame, str]:
+    """The table for `points`: the `named` and worst rows and a random draw of the rest; and a note if cut."""
+    badness = np.where(np.isfinite(list(columns.values())).all(axis=0), badness, np.nan)
+    drawable = np.flatnonzero(~np.isnan(badness))
+    named = named[~np.isnan(badness[named])]
+    labelled = in_turn([np.append(named, largest(badness, 3))], max(min(len(named), 2 * MOST_LABELS), 3))
+    drawn = np.random.default_rng(0).choice(drawable, min(len(drawable), MOST_POINTS), replace=False)
+    kept = pd.unique(np.concatenate([labelled, largest(badness, MOST_POINTS // 8), drawn]))[:MOST_POINTS]
+    priority = np.where(np.arange(len(kept)) < len(labelled), np.arange(len(kept)), np.nan)
+    table = pd.DataFrame(
+        {noun: ids[kept], "priority": priority} | {name: own[kept] for name, own in columns.items()}
+    )
+    note = f"Thinned to {MOST_POINTS} of {len(drawable):,} {noun}s: the worst {MOST_POINTS // 8} and a random draw."
+    return table, note * (len(drawable) > MOST_POINTS)
+
+
+def beneath(figure: Figure, *layers: Spec, note: str = "") -> Figure:
+    """The figure with reference lines under its marks."""
+    return replace(figure, layers=[*layers, *figure.layers], note=sentences(note, figure.note))

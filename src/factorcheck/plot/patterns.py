@@ -1,0 +1,227 @@
+"""Charts of patterns that are left in the residuals."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.core.numerics import ratio
+from factorcheck.core.types import Array
+from factorcheck.plot import encodings as vl
+from factorcheck.plot import forms
+from factorcheck.plot.errors import FEATURE_KINDS, NO_RESIDUALS, SAMPLE_KINDS, correction
+from factorcheck.plot.figure import Figure
+from factorcheck.plot.sharing import pair_label
+from factorcheck.plot.sources import (
+    MOST_VIEWS,
+    in_turn,
+    largest,
+    named_in_findings,
+    residual_title,
+    residuals_in,
+    rows_of,
+    sentences,
+)
+from factorcheck.plot.style import MUTED, SHARED, view_colours
+from factorcheck.residuals.result import Residuals
+
+MAP_FEATURES, MAP_SAMPLES = 24, 80
+#: The features among which strong pairs are sought.
+PAIR_FEATURES = 1000
+
+
+def by_fitted(result: Any, view: str, bins: int = 20) -> Figure:
+    """The mean and spread of one view's residuals against the fitted value, and the spread its loss expects."""
+    residuals = residuals_in(result)
+    title, binned = (
+        residual_title(residuals, view, "residual against fitted"),
+        residuals.by_fitted(view, bins),
+    )
+    if len(binned) < 2:
+        return Figure(title, "The fitted values do not vary.")
+    if not _has_residuals(residuals, view):
+        return Figure(title, NO_RESIDUALS)
+    shape = np.sqrt(residuals.study.view(view).loss.variance(binned["fitted"].to_numpy()))
+    expected = shape * pd.Series(ratio(binned["sd"], shape)).median()
+    table = binned.assign(
+        low=binned["mean"] - binned["sd"], high=binned["mean"] + binned["sd"], above=expected, below=-expected
+    )
+    table = table[["fitted", "count", "mean", "sd", "low", "high", "above", "below"]]
+    log = vl.is_wide_ranging(table["fitted"]) and table["fitted"].min() > 1e-6 * table["fitted"].max()
+    x = vl.number("fitted", "fitted value", vl.extent(table["fitted"], log=log), log)
+    y = vl.number("mean", "residual (mean ± SD)", vl.extent(table[["low", "high", "above", "below"]]))
+    colour = view_colours(residuals.study)[view]
+    tip = vl.tooltip(fitted=".3~g", mean=".3~g", sd=".3~g", count=",d")
+    layers = [
+        vl.reference("y", 0),
+        vl.layer(
+            "area", {"x": x, "y": y | vl.column("low"), "y2": vl.column("high")}, color=colour, opacity=0.22
+        ),
+        *(
+            vl.layer(
+                "line", {"x": x, "y": y | vl.column(side)}, color=MUTED, strokeDash=[4, 3], strokeWidth=1
+            )
+            for side in ("above", "below")
+        ),
+        vl.layer("line", {"x": x, "y": y}, color=colour, strokeWidth=1.5),
+        vl.layer("circle", {"x": x, "y": y, "tooltip": tip}, color=colour, size=22, opacity=1),
+    ]
+    note = f"In {len(table)} bins. Dashed: the shape of spread that the loss expects."
+    return Figure(title, sentences(note, subsample_note(binned.attrs)), table, layers)
+
+
+def subsample_note(facts: Any) -> str:
+    """A sentence, if a result's `is_subsample` is set."""
+    return f"From a random {int(facts['n_samples']):,} of the samples." if facts["is_subsample"] else ""
+
+
+def _has_residuals(residuals: Residuals, view: str) -> bool:
+    return bool(residuals.source.panel(residuals.study.view(view)).values.any())
+
+
+def _telling_features(result: Any, view: str, most: int) -> Array:
+    """Those that findings name, that carry the leading leftover components, or that keep one sign."""
+    residuals = residuals_in(result)
+    own = rows_of(residuals.features, view)
+    vectors = residuals.structure.feature_vectors[view].to_numpy()[:, :3]
+    sizes = [*np.abs(vectors.T), ratio(own["bias"].abs(), own["rmse"])]
+    named = named_in_findings(result, view, "features", own.index, (*FEATURE_KINDS, "ordered_region"))
+    return in_turn([named, *(largest(size, most) for size in sizes)], most)
+
+
+def residual_map(result: Any, view: str, features: Any = None) -> Figure:
+    """A clustered heat map of signed residuals: of `features`, or of those that show the most pattern."""
+    residuals = residuals_in(result)
+    title, own = residual_title(residuals, view, "clustered residuals"), residuals.study.view(view)
+    if not _has_residuals(residuals, view):
+        return Figure(title, NO_RESIDUALS)
+    panel = residuals.source.panel(own)
+    columns = (
+        _telling_features(result, view, MAP_FEATURES) if features is None else own.locate_features(features)
+    )
+    values, samples = panel.values[:, columns].astype(float), residuals.study.samples[own.rows[panel.rows]]
+    orders = [
+        named_in_findings(result, view, "samples", samples, SAMPLE_KINDS),
+        largest(np.square(values).sum(axis=1), MAP_SAMPLES),
+        np.random.default_rng(0).permutation(len(values)),
+    ]
+    rows = in_turn(orders, min(MAP_SAMPLES, max(5000 // max(len(columns), 1), 1)))
+    across, down = _clustered(values[rows]), _clustered(values[rows].T)
+    rows, columns, values = rows[across], columns[down], values[np.ix_(rows[across], down)]
+    if panel.missing is not None:
+        values[panel.missing[np.ix_(rows, columns)]] = np.nan
+    table = pd.DataFrame(
+        values.T.round(2), own.features[columns].rename("feature"), samples[rows].rename("sample")
+    )
+    note = sentences(
+        f"The {len(columns)} of {len(own.features):,} features with the most pattern, so even noise shows some."
+        * (features is None and len(columns) < len(own.features)),
+        f"{len(rows)} of {len(own.rows):,} samples: half the most extreme, half random."
+        * (len(rows) < len(samples)),
+        "Grey is missing." * bool(np.isnan(values).any()),
+    )
+    legend = f"{'' if own.loss.is_squared else 'Pearson '}residual / its feature's root mean square"
+    return forms.heat_map(title, table, 3, legend, note, row_height=10.5, name_columns=False)
+
+
+def _clustered(rows: Array) -> Array:
+    """An order that keeps similar rows together."""
+    from scipy.cluster.hierarchy import leaves_list, ward
+    from scipy.spatial.distance import pdist
+
+    return np.asarray(leaves_list(ward(pdist(rows)))) if len(rows) > 2 else np.arange(len(rows))
+
+
+def structure(result: Any, view: str) -> Figure:
+    """The leading components of one view's residuals, against what chance gives."""
+    residuals = residuals_in(result)
+    title = residual_title(residuals, view, "leftover structure")
+    return _against_chance(
+        title, rows_of(residuals.structure.table, view), view_colours(residuals.study)[view]
+    )
+
+
+def joint_structure(result: Any) -> Figure:
+    """As `structure`, for the residuals of all views side by side."""
+    residuals = residuals_in(result)
+    title = "All views: leftover structure" + correction(residuals)
+    joint = list(residuals.structure.feature_vectors)[-1]
+    return _against_chance(title, rows_of(residuals.structure.table, joint), SHARED)
+
+
+def _against_chance(title: str, components: pd.DataFrame, colour: str) -> Figure:
+    if components.empty:
+        return Figure(title, NO_RESIDUALS)
+    table = components[["singular_value", "chance", "variance_fraction"]].reset_index()
+    table = table.assign(
+        column=table.index,
+        multiple=ratio(table["singular_value"], table["chance"]),
+        text=[f"{fraction:.1%}" for fraction in table["variance_fraction"]],
+    )
+    place = {
+        "x": vl.named(
+            "column", table["component"], padding=0.35, title="residual component", labelAngle=0, domain=True
+        ),
+        "y": vl.number(
+            "multiple", "singular value / chance level", (0, 1.15 * vl.extent(table["multiple"], 1)[1])
+        ),
+    }
+    table["top"] = np.fmax(table["multiple"], 1)
+    strong = {"condition": {"test": "datum.multiple > 1", "value": 1}, "value": 0.35}
+    tip = vl.tooltip(singular_value=".4~g", chance=".4~g", variance_fraction=".2%")
+    layers = [
+        vl.layer("bar", place | {"opacity": strong, "tooltip": tip}, color=colour),
+        vl.reference("y", 1, dashed=True),
+        vl.layer(
+            "text",
+            place | {"y": place["y"] | vl.column("top"), "text": vl.column("text")},
+            dy=-8,
+            fontSize=10,
+        ),
+    ]
+    note = "Dashed: the most that noise reaches. Labels: the part of the noise-scaled residual variance."
+    return Figure(title, sentences(note, subsample_note(components.iloc[0])), table, layers)
+
+
+def cosine_pairs(result: Any, view: str, other: str | None = None, *, n: int = 10) -> Figure:
+    """The pairs of features whose residuals are most alike: within a view, or between it and `other`."""
+    residuals = residuals_in(result)
+    views = [residuals.study.view(name) for name in (view, view if other is None else other)]
+    title = residual_title(residuals, view, "most alike residuals")
+    if views[0] is not views[1]:
+        title = f"{pair_label(view, views[1].name)}: most alike residuals{correction(residuals)}"
+    if not all(_has_residuals(residuals, own.name) for own in views):
+        return Figure(title, NO_RESIDUALS)
+    chosen = [
+        None
+        if len(own.features) <= PAIR_FEATURES
+        else own.features[_telling_features(result, own.name, PAIR_FEATURES)].unique()
+        for own in views
+    ]
+    pairs = residuals.top_pairs(view, other, n=n, features=chosen[0], other_features=chosen[1])
+    if pairs.empty:
+        return Figure(title, "No two features have residuals in the same samples.")
+    note = sentences(
+        "Uncentred cosines: not correlations, and not tests.",
+        f"Sought among the {PAIR_FEATURES:,} features of a view with the most pattern."
+        * any(own is not None for own in chosen),
+        f"Screened on {pairs.attrs['n_screened_samples']:,} samples." * (not pairs.attrs["exhaustive"]),
+    )
+    return forms.signed_bars(title, pairs.rename(columns={"cosine": "value"}), "cosine", note)
+
+
+def view_similarity(result: Any) -> Figure:
+    """How the residuals of each pair of views align (RV coefficient), beside the chance level."""
+    residuals = residuals_in(result)
+    title = "Residuals shared between views" + correction(residuals)
+    pairs = residuals.view_similarity.dropna(subset="rv").reset_index()
+    if pairs.empty:
+        return Figure(title, "No two views have residuals in the same samples.")
+    kept = pairs.iloc[np.sort(largest((pairs["rv"] - pairs["chance"]).to_numpy(), MOST_VIEWS))]
+    names = list(map(pair_label, kept["view"], kept["other"]))
+    table = pd.DataFrame({"name": names, "value": kept["rv"], "chance": kept["chance"]})
+    note = sentences(
+        f"The {len(kept)} of {len(pairs):,} pairs furthest above it." * (len(kept) < len(pairs)),
+        "From a random subsample." * bool(kept["is_subsample"].any()),
+    )
+    return forms.bars_against_chance(title, table, "RV coefficient", note)

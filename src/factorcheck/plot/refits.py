@@ -1,0 +1,99 @@
+"""Charts of what refitting showed: the rank curve and stability."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.core.errors import InputError
+from factorcheck.core.text import percent
+from factorcheck.plot import encodings as vl
+from factorcheck.plot import forms
+from factorcheck.plot.figure import Figure
+from factorcheck.plot.sources import MOST_FACTORS, MOST_VIEWS, sentences, short
+from factorcheck.plot.style import INK, SPECIFIC, VIEW_COLOURS
+
+MOST_RANKS = 100
+
+
+def _require(result: Any, member: str, maker: str) -> None:
+    if not hasattr(result, member):
+        raise InputError(f"This chart draws the result of fc.{maker}, not a {type(result).__name__}.")
+
+
+def rank_curve(choice: Any) -> Figure:
+    """Held-out and training error against the rank, from the result of `choose_rank`."""
+    _require(choice, "still_falling", "choose_rank")
+    table = choice.table.reset_index()
+    # Each rank has a row for every view, and then the pooled one.
+    ranks = table["rank"].unique()
+    names = list(table["view"][: len(table) // len(ranks)])
+    views = names[:-1][:MOST_VIEWS] if len(names) > 2 else []
+    place = table.index.to_numpy() % len(names)
+    table = table.assign(
+        line=np.where(place == len(names) - 1, len(views), np.where(place < len(views), place, -1)),
+        view=short(table["view"]),
+        low=table["heldout_error"] - table["standard_error"],
+        high=table["heldout_error"] + table["standard_error"],
+    )
+    step = -(-len(ranks) // MOST_RANKS)
+    table = table[(table["line"] >= 0) & table["rank"].isin([*ranks[::step], choice.best])]
+    is_pooled = f"datum.line == {len(views)}"
+    pooled = table[table["line"] == len(views)]
+    x = vl.number("rank", "rank", vl.extent(ranks), tickMinStep=1, format="d")
+    domain = vl.extent(table["heldout_error"], pooled[["low", "high", "training_error"]])
+    y = vl.percentage("heldout_error", "held-out error / that of the means", domain)
+    colour = vl.key("line", [*views, "all views" if views else names[0]], [*VIEW_COLOURS[: len(views)], INK])
+    tip = vl.tooltip("view", rank="d", heldout_error=".2%", standard_error=".2%", training_error=".2%")
+    bounds = {"x": x, "y": y | vl.column("low"), "y2": vl.column("high")}
+    layers = [
+        vl.reference("x", int(choice.best)),
+        vl.layer(
+            "line",
+            {"x": x, "y": y | vl.column("training_error")},
+            is_pooled,
+            color=INK,
+            strokeDash=[4, 3],
+            strokeWidth=1,
+        ),
+        vl.layer("rule", bounds, is_pooled, color=INK),
+        *forms.joined_points({"x": x, "y": y, "color": colour, "tooltip": tip}),
+    ]
+    note = sentences(
+        "Bars: one standard error. Dashed: the training error.",
+        "The curve is still falling at the largest rank tried." * bool(choice.still_falling),
+        f"The first {MOST_VIEWS} views." * (len(names) > MOST_VIEWS + 1),
+        f"One rank in {step} is drawn." * (step > 1),
+    )
+    return Figure(f"Error against rank: {choice.best} is chosen", note, table, layers, 340, 200)
+
+
+def stability(result: Any) -> Figure:
+    """Each factor's reproducibility over refits, beside chance, from the result of `stability`."""
+    _require(result, "refits", "stability")
+    factors = result.factors.head(MOST_FACTORS)
+    table = pd.DataFrame(
+        {"name": factors.index, "value": factors["reproducibility"], "chance": factors["chance"]}
+    )
+    table["colour"] = np.where(factors["stable"], SPECIFIC, "#d5d9df")
+    note = sentences(
+        "Grey factors are not stable." * (not factors["stable"].all()),
+        f"The first {MOST_FACTORS} of {len(result.factors):,} factors."
+        * (len(result.factors) > MOST_FACTORS),
+    )
+    return forms.bars_against_chance(
+        "Reproducibility of each factor", table, "reproducibility", note, reach=1
+    )
+
+
+def sharing_against_chance(result: Any) -> Figure:
+    """The shared share beside what shuffled views give, from the result of `stability`."""
+    _require(result, "refits", "stability")
+    title, sharing = "The shared share against shuffled views", result.sharing.tail(MOST_VIEWS + 1)
+    if sharing.empty:
+        return Figure(title, "No views were shuffled.")
+    table = pd.DataFrame(
+        {"name": sharing.index, "value": sharing["shared_share"], "chance": sharing["chance"]}
+    )
+    note = f"The last {len(sharing)} of {len(result.sharing):,} rows." * (len(sharing) < len(result.sharing))
+    return forms.bars_against_chance(title, table, "shared share", note, write=percent)

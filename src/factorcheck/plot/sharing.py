@@ -1,0 +1,107 @@
+"""Charts of what the views share."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.core.text import printable
+from factorcheck.passes.moments import common_rows
+from factorcheck.plot import encodings as vl
+from factorcheck.plot import forms
+from factorcheck.plot.figure import Figure
+from factorcheck.plot.sources import MOST_VIEWS, sentences, shown_factors, variance_in
+from factorcheck.plot.style import OFFSET, SHARED
+from factorcheck.plot.variation import stacked_shares
+
+WEIGHTINGS = {"energy": "by energy", "equal": "equally"}
+_ONE_VIEW = "There is one view."
+
+
+def pooled(result: Any) -> Figure:
+    """Shared, specific and unexplained shares over all views, under both weightings."""
+    variance = variance_in(result)
+    note = "By energy, views count by their total variation; equally, each counts once."
+    return stacked_shares("All views pooled, both ways", variance, variance.pooled.rename(WEIGHTINGS), note)
+
+
+def sharing_threshold(result: Any) -> Figure:
+    """How the pooled shared share moves with the threshold that makes a factor active."""
+    variance, title = variance_in(result), "The shared share against the threshold"
+    model = variance.study.model
+    if len(variance.views) == 1 or model.shared is not None or not model.has_common_scores:
+        return Figure(title, f"No threshold is used. {variance.sharing_rule}")
+    table = variance.sharing_sensitivity.reset_index().dropna(subset="shared_share")
+    if table.empty:
+        return Figure(title, "The pooled shares are undefined.")
+    thresholds, ticks = np.unique(table["active_share"], return_inverse=True)
+    table = table.assign(tick=ticks, line=(table["weighting"] == "equal").astype(int))
+    labels = [f"{100 * threshold:.3g}%" for threshold in thresholds]
+    encoding = {
+        "x": vl.named("tick", labels, title="share that makes a factor active", labelAngle=0, domain=True),
+        "y": vl.percentage("shared_share", "shared share", vl.extent(table["shared_share"], [0, 0.01])),
+        "color": vl.key("line", [f"pooled {words}" for words in WEIGHTINGS.values()], [OFFSET, SHARED]),
+        "tooltip": vl.tooltip("weighting", active_share=".2~%", shared_share=".1%", n_shared="d"),
+    }
+    used = int(np.searchsorted(thresholds, variance.active_share))
+    layers = [
+        vl.layer("rule", {"x": encoding["x"]}, f"datum.tick == {used}", color="#8b92a0", strokeDash=[4, 3]),
+        *forms.joined_points(encoding),
+    ]
+    return Figure(title, "The dashed line marks the threshold in use.", table, layers, height=140)
+
+
+def agreement(result: Any) -> Figure:
+    """Factors x pairs of views: the correlation of a factor's scores as estimated from each view alone."""
+    variance, title = variance_in(result), "Agreement between views"
+    if len(variance.views) == 1:
+        return Figure(title, _ONE_VIEW)
+    table, (kept, factor_note) = variance.agreement, shown_factors(variance)
+    shape = len(variance.study.factors), -1
+    correlation = table["correlation"].where(table["active_in_both"]).to_numpy().reshape(shape)
+    pairs = [pair_label(view, other) for _, view, other in table.index[: correlation.shape[1]]]
+    values = pd.DataFrame(correlation, variance.study.factors, pd.Index(pairs, name="views")).iloc[kept]
+    values = values.dropna(how="all").dropna(how="all", axis=1)
+    if values.empty:
+        return Figure(title, "No factor with scores is active in two views that have samples in common.")
+    note = sentences(
+        "Correlation of a factor's scores as estimated from each view alone, where it is active in both.",
+        factor_note,
+        f"The first {MOST_VIEWS} of {values.shape[1]:,} pairs." * (values.shape[1] > MOST_VIEWS),
+    )
+    return forms.number_map(title, values.iloc[:, :MOST_VIEWS], 1, forms.two_decimals, note)
+
+
+def pair_label(view: str, other: str) -> str:
+    """Two views' names."""
+    return f"{printable(view, 14)} · {printable(other, 14)}"
+
+
+def view_pair(views: list[str], view: str | None, other: str | None) -> tuple[str, str]:
+    """The views that were asked for, filled up with the first that were not."""
+    view = next((name for name in views if name != other), views[0]) if view is None else view
+    return view, next((name for name in views if name != view), view) if other is None else other
+
+
+def cross_covariances(
+    result: Any, view: str | None = None, other: str | None = None, *, part: str = "shared", n: int = 10
+) -> Figure:
+    """The strongest covariances between two views' fitted features, with their signs."""
+    variance, study = variance_in(result), variance_in(result).study
+    view, other = view_pair(list(study.views), view, other)
+    rows, _ = common_rows(study, study.view(view), study.view(other))
+    title = f"{pair_label(view, other)}: strongest covariances"
+    if len(study.views) == 1:
+        return Figure("Strongest covariances between views", _ONE_VIEW)
+    if len(rows) <= len(np.unique(study.view(view).groups[rows])):
+        return Figure(title, "The views have too few samples in common.")
+    table = variance.top_covariances(view, other, part=part, n=n).rename(columns={"covariance": "value"})
+    table = table[table["value"] != 0]
+    if table.empty:
+        return Figure(title, f"These views have no {part} part in common.")
+    has_link = not (study.view(view).loss.is_linear and study.view(other).loss.is_linear)
+    note = sentences(
+        f"Over {len(rows):,} samples, in the product of the two views' units.",
+        "A view with a link is on the link's scale." * (has_link and part != "fitted"),
+    )
+    return forms.signed_bars(title, table, f"covariance of the {part} parts", note)

@@ -1,0 +1,116 @@
+"""Finding what a chart draws in the result that it is given, and choosing what fits on it."""
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.align.study import Study
+from factorcheck.core.errors import InputError
+from factorcheck.core.text import printable
+from factorcheck.core.types import Array
+from factorcheck.residuals.result import Residuals
+from factorcheck.variance.result import Variance
+
+#: The most views and factors on one chart.
+MOST_VIEWS, MOST_FACTORS = 12, 50
+
+Part = TypeVar("Part")
+
+
+def variance_in(result: Any) -> Variance:
+    """The variance tables of a `Check` or a `Variance`."""
+    return _part(result, Variance, "decompose")
+
+
+def residuals_in(result: Any) -> Residuals:
+    """The residuals of a `Check` or a `Residuals`."""
+    return _part(result, Residuals, "inspect_residuals")
+
+
+def study_of(result: Any) -> Study:
+    """The paired model and data of any of the three results."""
+    return result.study if isinstance(result, Residuals) else variance_in(result).study
+
+
+def _part(result: Any, kind: type[Part], maker: str) -> Part:
+    part = getattr(result, kind.__name__.lower(), result)
+    if not isinstance(part, kind):
+        raise InputError(
+            f"This chart draws the result of fc.check or fc.{maker}, not a {type(result).__name__}."
+        )
+    return part
+
+
+def rows_of(table: pd.DataFrame, view: str) -> pd.DataFrame:
+    """One view's rows of a table by (view, something), even if it has none."""
+    return table[table.index.codes[0] == table.index.levels[0].get_indexer([view])[0]].droplevel(0)
+
+
+def shown_views(study: Study) -> tuple[list[str], str]:
+    """The views that fit on one chart, and a sentence if some do not."""
+    views = list(study.views)
+    return views[:MOST_VIEWS], f"The first {MOST_VIEWS} of {len(views):,} views." * (len(views) > MOST_VIEWS)
+
+
+def shown_factors(variance: Variance, most: int = MOST_FACTORS) -> tuple[Array, str]:
+    """The positions, in order, of the factors with the largest shares; and a sentence if that is not all."""
+    shares = by_factor(variance, "deviance_share").fillna(by_factor(variance, "share"))
+    kept = np.sort(np.argsort(-shares.abs().sum(axis=1).to_numpy(), kind="stable")[:most])
+    return kept, f"The {most} largest of {len(shares):,} factors." * (len(shares) > most)
+
+
+def by_factor(variance: Variance, column: str) -> pd.DataFrame:
+    """One column of `Variance.factors`, as factors x views."""
+    values = variance.factors[column].to_numpy().reshape(len(variance.views), -1).T
+    return pd.DataFrame(values, index=variance.study.factors, columns=variance.views.index)
+
+
+def named_in_findings(result: Any, view: str, what: str, ids: pd.Index, kinds: Iterable[str]) -> Array:
+    """The positions among `ids` of the "samples" or "features" that some kinds of finding name."""
+    names = [
+        name
+        for finding in getattr(result, "findings", ())
+        if finding.kind in kinds and view in finding.views
+        for name in getattr(finding, what)[:10]
+    ]
+    return np.flatnonzero(ids.astype(str).isin(names)) if names else np.empty(0, dtype=np.intp)
+
+
+def in_turn(orders: Iterable[Array], most: int) -> Array:
+    """Up to `most` distinct items: the first of each order, then the second of each, and so on."""
+    heads = [order[:most] for order in orders]
+    turns = np.argsort(np.concatenate([np.arange(len(head)) for head in heads]), kind="stable")
+    return np.asarray(pd.unique(np.concatenate(heads)[turns])[:most])
+
+
+def largest(values: Array, most: int) -> Array:
+    """The positions of up to `most` of the largest values, largest first. NaN is passed over."""
+    known = np.flatnonzero(~np.isnan(values))
+    if len(known) > most:
+        known = np.sort(known[np.argpartition(-values[known], most)[:most]])
+    return known[np.argsort(-values[known], kind="stable")]
+
+
+def short(names: Iterable[object], most: int = 40) -> list[str]:
+    """Names as a chart shows them."""
+    return [printable(name, most) for name in names]
+
+
+def view_title(study: Study, view: str, subject: str) -> str:
+    """'rna: subject'."""
+    return f"{printable(study.view(view).name, 24)}: {subject}"
+
+
+def residual_title(residuals: Residuals, view: str, subject: str) -> str:
+    """As `view_title`, saying which residuals they are if the view has an outlier term."""
+    has_term = residuals.study.view(view).outliers is not None
+    return view_title(
+        residuals.study, view, subject + f", {residuals.outliers} outlier correction" * has_term
+    )
+
+
+def sentences(*parts: str) -> str:
+    """The parts that are not empty, as one note."""
+    return " ".join(part for part in parts if part)

@@ -1,0 +1,266 @@
+"""Charts of how a model's fitted variation divides."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.core.errors import require_choice
+from factorcheck.core.quantities import QUANTITIES
+from factorcheck.core.text import percent, printable
+from factorcheck.plot import encodings as vl
+from factorcheck.plot import forms
+from factorcheck.plot.figure import Figure
+from factorcheck.plot.sources import (
+    by_factor,
+    rows_of,
+    sentences,
+    short,
+    shown_factors,
+    shown_views,
+    variance_in,
+    view_title,
+)
+from factorcheck.plot.style import (
+    INK,
+    MUTED,
+    OFFSET,
+    SHARED,
+    SHARES,
+    SPECIFIC,
+    UNEXPLAINED,
+    WIDTH,
+    view_colours,
+)
+from factorcheck.variance.result import Variance
+
+#: For each measure of a factor: the title, and the columns of the view table that complete its sum.
+_MEASURES = {
+    "deviance_share": ("Share of each factor", ["deviance_offset", "deviance_explained"]),
+    "share": ("Share of each factor in R²", ["offset", "r2"]),
+    "energy_fraction": ("Energy of each factor (non-additive)", []),
+    "r2_alone": ("R² of each factor alone (non-additive)", []),
+    "sequential": ("Sequential increments (depend on order)", ["reconstruction_fraction"]),
+}
+#: Stacked bars are cut here, so that one view on a wrong scale does not flatten the others.
+_BAR_RANGE = -1.0, 2.0
+_MOST_BARS = 40
+
+
+def explained(result: Any) -> Figure:
+    """Each view's shared, specific and unexplained shares, which add up to 100%."""
+    variance = variance_in(result)
+    return stacked_shares("Variation explained in each view", variance, variance.views)
+
+
+def groups(result: Any, view: str) -> Figure:
+    """As `explained`, for each sample group of one view."""
+    variance = variance_in(result)
+    title = view_title(variance.study, view, "variation explained within groups")
+    if not variance.study.groups:
+        return Figure(title, "The model has no sample groups.")
+    return stacked_shares(title, variance, rows_of(variance.groups, view))
+
+
+def stacked_shares(title: str, variance: Variance, totals: pd.DataFrame, note: str = "") -> Figure:
+    """A bar for each row of a table with the columns of `Variance.views`."""
+    note = sentences(note, f"The first {_MOST_BARS} of {len(totals):,}." * (len(totals) > _MOST_BARS))
+    totals = totals.head(_MOST_BARS)
+    if totals["deviance_explained"].isna().all():
+        return Figure(title, "Undefined: there is no variation to explain, or the loss is infinite.")
+    columns = {"shared_share": SHARED, "specific_share": SPECIFIC, "deviance_offset": OFFSET}
+    colours = {QUANTITIES[name].label: colour for name, colour in columns.items()} | {
+        "unexplained": UNEXPLAINED
+    }
+    parts = totals[list(columns)].assign(rest=1 - totals["deviance_explained"])
+    parts = parts.set_axis(pd.Index(list(colours), name="part"), axis=1).rename_axis("name")
+    parts = parts.loc[:, (parts.abs() >= 5e-4).any() | (parts.columns == "unexplained")]
+
+    values = parts.fillna(0).to_numpy()
+    ends = np.where(values < 0, values.clip(max=0).cumsum(axis=1), values.clip(min=0).cumsum(axis=1))
+    start, end = np.clip(ends - values, *_BAR_RANGE), np.clip(ends, *_BAR_RANGE)
+    domain = vl.extent(end, [0, 1], margin=0)
+    texts = [percent(total) for total in totals["deviance_explained"]]
+    width = max(WIDTH - vl.longest(short(parts.index, 24)) + 10, 210)
+    table = forms.cells(parts).assign(
+        start=start.ravel(),
+        end=end.ravel(),
+        middle=(start + end).ravel() / 2,
+        text=np.repeat(texts, parts.shape[1]),
+    )
+    labels = [f"{100 * value:z,.0f}" if abs(value) < 1e3 else "" for value in values.ravel()]
+    room = np.abs(end - start).ravel() * width / (domain[1] - domain[0])
+    table["label"] = [
+        label * bool(own > vl.longest([label]) + 4) for label, own in zip(labels, room, strict=True)
+    ]
+    table["ink"] = np.where(table["part"] == "shared", "white", INK)
+
+    rows = vl.named("row", parts.index, padding=0.25)
+    bars = {
+        "y": rows,
+        "x": vl.percentage("start", f"share of {_measured(variance)}", domain),
+        "x2": vl.column("end"),
+        "color": vl.key("column", list(parts.columns), [colours[part] for part in parts.columns]),
+        "tooltip": vl.tooltip("name", "part", value=".2%"),
+    }
+    inside = {
+        "y": rows,
+        "x": bars["x"] | vl.column("middle"),
+        "text": vl.column("label"),
+        "fill": vl.own_colour("ink"),
+    }
+    heading = {"x": {"value": "width"}, "y": {"value": -4}, "text": {"value": "explained"}}
+    layers = [
+        vl.layer("bar", bars),
+        vl.layer("text", inside, fontSize=10),
+        forms.value_column(rows, texts, "datum.column == 0"),
+        vl.layer(
+            "text",
+            heading,
+            "datum.row + datum.column == 0",
+            align="right",
+            dx=vl.longest(texts) + 8,
+            color=MUTED,
+        ),
+    ]
+    if domain[0] < -0.005:
+        layers.append(vl.reference("x", 0, dashed=True))
+        note = sentences(note, "Negative parts lie left of zero.")
+    if (end != ends).any():
+        note = sentences(note, "Bars are cut at -100% and 200%.")
+    return Figure(title, note, table, layers, width, len(parts) * (34 if len(parts) <= 6 else 22))
+
+
+def _measured(variance: Variance) -> str:
+    is_squared = {view.loss.is_squared for view in variance.study.views.values()}
+    return "variance or deviance" if len(is_squared) > 1 else "variance" if all(is_squared) else "deviance"
+
+
+def factor_shares(result: Any, measure: str = "deviance_share") -> Figure:
+    """Factors x views of the headline shares, with totals.
+
+    `measure` may also be "share", "energy_fraction", "r2_alone" or "sequential".
+    """
+    require_choice("measure", measure, _MEASURES)
+    variance = variance_in(result)
+    (title, closing), everything = _MEASURES[measure], by_factor(variance, measure)
+    if everything.isna().all(axis=None):
+        return Figure(title, "Undefined: the views have a nonlinear link, no variance or an infinite loss.")
+    (kept, factor_note), (views, view_note) = shown_factors(variance), shown_views(variance.study)
+    values = everything.iloc[kept][views]
+    limit = max(float(np.nan_to_num(values.abs().max(axis=None))), 0.01)
+    if len(variance.views) > 1 and not variance.study.model.parts:
+        roles = by_factor(variance, "role").iloc[kept, 0]
+        values.index = [f"{printable(factor, 18)} ({role})" for factor, role in roles.items()]
+    below = [variance.views.loc[views, name].rename(QUANTITIES[name].label) for name in closing]
+    if closing and factor_note:
+        others = everything.drop(everything.index[kept])[views]
+        below.insert(0, others.sum(skipna=False).rename(f"{len(others):,} others"))
+    values = pd.concat([values, *(row.to_frame().T for row in below)]).rename_axis(
+        index="factor", columns="view"
+    )
+    adding = "Each column adds up to its last row." if closing else "These do not add up to anything."
+    note = sentences(
+        f"Percent of each view's {_measured(variance) if measure == 'deviance_share' else 'variance'}.",
+        adding,
+        factor_note,
+        view_note,
+    )
+    totals = [len(values) - 1] if closing else []
+    return forms.number_map(title, values, limit, percent, note, colours=SHARES, totals=totals)
+
+
+def reconciliation(result: Any, view: str) -> Figure:
+    """How one view's factor energies, cross-terms, fit-residual term, offset and residual reach 100%."""
+    variance = variance_in(result)
+    title, own = view_title(variance.study, view, "from energies to R²"), variance.views.loc[view]
+    if np.isnan(own["r2"]):
+        return Figure(title, "Undefined: the view has no variance.")
+    energies = rows_of(variance.factors, view)["energy_fraction"].sum(skipna=False)
+    signs = {
+        "factor_cross": "+",
+        "reconstruction_fraction": "=",
+        "fit_residual_cross": "+",
+        "offset": "+",
+        "r2": "=",
+    }
+    steps = [("Σ energies (non-additive)", energies, False)]
+    steps += [(f"{sign} {QUANTITIES[name].label}", own[name], sign == "=") for name, sign in signs.items()]
+    steps += [("+ residual", 1 - own["r2"], False), ("= total variation", 1.0, True)]
+    table = pd.DataFrame(steps, columns=["step", "value", "is_total"]).dropna().reset_index(drop=True)
+    ends: list[float] = []
+    for value, is_total in zip(table["value"], table["is_total"], strict=True):
+        ends.append(value if is_total or not ends else ends[-1] + value)
+    table = table.assign(
+        row=table.index,
+        start=ends - table["value"],
+        end=ends,
+        text=table["value"].map(percent),
+        colour=np.select(
+            [table["is_total"], table["value"] < 0], [view_colours(variance.study)[view], INK], "#aab0bb"
+        ),
+    )
+    rows = vl.named("row", table["step"], 30, padding=0.3)
+    bars = {
+        "y": rows,
+        "x": vl.percentage("start", "of the view's variance", vl.extent(ends, 0, margin=0), tickCount=3),
+        "x2": vl.column("end"),
+        "color": vl.own_colour(),
+        "tooltip": vl.tooltip("step", value=".2%"),
+    }
+    layers = [vl.reference("x", 0), vl.layer("bar", bars), forms.value_column(rows, table["text"])]
+    note = sentences(
+        "Black steps go down." * bool((table["value"][~table["is_total"]] < -5e-4).any()),
+        "Factor energies are undefined under a nonlinear link." * bool(np.isnan(energies)),
+    )
+    return Figure(title, note, table, layers, 140, 21 * len(table))
+
+
+def sequential(result: Any, order: Any = None) -> Figure:
+    """The fitted energy that builds up as the factors enter: in the model's order, or in `order`."""
+    variance, title = variance_in(result), "Sequential increments (depend on order)"
+    views, note = shown_views(variance.study)
+    increments = variance.sequential(order).loc[views]
+    if increments.isna().all(axis=None):
+        return Figure(title, "Undefined: the views have a nonlinear link or no variance.")
+    count = increments.shape[1]
+    kept = np.unique(np.linspace(0, count - 1, min(count, 100)).round().astype(int))
+    table = forms.cells(increments.cumsum(axis=1).iloc[:, kept]).rename(columns={"value": "cumulative"})
+    table = table.assign(
+        increment=increments.iloc[:, kept].to_numpy().ravel(), entered=kept[table["column"]] + 1
+    )
+    across = vl.number(
+        "entered", "factors entered", vl.extent([0.7, count + 0.3], margin=0), tickMinStep=1, format="d"
+    )
+    if count <= 12:
+        across = vl.named_across("column", increments.columns, WIDTH / count, 14, domain=True)
+    encoding = {
+        "x": across,
+        "y": vl.percentage("cumulative", "fitted energy so far", (0, vl.extent(table["cumulative"], 0)[1])),
+        "color": vl.key("row", views, map(view_colours(variance.study).get, views)),
+        "tooltip": vl.tooltip("view", "factor", increment=".2%", cumulative=".2%"),
+    }
+    layers = forms.joined_points(encoding, 22 if count < 30 else 8)
+    note = sentences(
+        "Each line ends at the view's reconstruction fraction.",
+        note,
+        f"Drawn at 100 of the {count:,} steps." * (count > 100),
+    )
+    return Figure(title, note, table.dropna(), layers)
+
+
+def score_correlation(result: Any, view: str | None = None) -> Figure:
+    """Correlations between the factors' scores. `view` chooses among views that have their own scores."""
+    variance, title = variance_in(result), "Correlation between factor scores"
+    study, values = variance.study, variance.score_correlation
+    view = next(iter(study.views)) if view is None else study.view(view).name
+    if not study.model.has_common_scores:
+        title, values = view_title(study, view, title.lower()), rows_of(values, view)
+    kept, note = shown_factors(variance)
+    values = values.iloc[kept, kept].dropna(how="all").dropna(how="all", axis=1)
+    if len(values) < 2:
+        return Figure(title, "There are not two factors with varying scores.")
+    values = values.rename_axis(index="factor", columns="other_factor")
+    if len(values) <= 7:
+        return forms.number_map(title, values, 1, forms.two_decimals, note)
+    return forms.heat_map(title, values, 1, "correlation", note, row_height=max(230 / len(values), 10))

@@ -1,0 +1,128 @@
+"""A methods paragraph, ready for a paper."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import scipy
+
+import factorcheck
+from factorcheck.core.errors import counted
+from factorcheck.core.quantities import QUANTITIES
+from factorcheck.core.text import printable
+from factorcheck.report.verdict import joined
+
+if TYPE_CHECKING:
+    from factorcheck.checking.result import Check
+
+_FITTERS = {
+    "nmf": "joint non-negative matrix factorisation",
+    "factors": "variational Bayesian group factor analysis",
+}
+
+
+def methods_paragraph(result: Check, rank: Any = None, stability: Any = None) -> str:
+    """What was done, in the past tense."""
+    parts = [*_model(result), *_variation(result), *_residuals(result)]
+    if rank is not None:
+        parts.append(
+            f"Held-out entries gave a rank of {rank.best}, the smallest within one standard error of the "
+            "lowest error"
+            + " (which was still falling at the largest rank tried)" * bool(rank.still_falling)
+            + "."
+        )
+    if stability is not None:
+        parts.append(
+            f"Reproducibility was measured over {counted(len(stability.refits), 'refit')} to resampled samples."
+        )
+    return " ".join(parts)
+
+
+def _model(result: Check) -> Iterator[str]:
+    study, totals = result.variance.study, result.variance.views
+    model = study.model
+    sizes = [
+        f"{printable(view, 24)} ({own.n_samples:,.0f} samples, {own.n_features:,.0f} features)"
+        for view, own in totals.iterrows()
+    ]
+    what = (
+        "A model given by its fitted matrices"
+        if model.parts
+        else f"A model of {counted(len(model.factors), 'factor')}"
+    )
+    if model.origin is not None:
+        what += f", fitted with {printable(model.origin.tool, 60)},"
+    elif model.fit is not None:
+        seed = f"seed {model.fit.settings['seed']}; " if "seed" in model.fit.settings else ""
+        ending = f"{'converged' if model.fit.converged else 'not converged'} after {counted(len(model.fit.trace), 'iteration')}"
+        what += (
+            f", fitted by {_FITTERS.get(model.fit.method, printable(model.fit.method, 60))} ({seed}{ending}),"
+        )
+    versions = f"Python {platform.python_version()}, NumPy {np.__version__}, SciPy {scipy.__version__}, pandas {pd.__version__}"
+    yield (
+        f"{what} was assessed with factorcheck {factorcheck.__version__} ({versions}; seed {result.seed}) on "
+        f"{counted(len(sizes), 'view')}: {joined(sizes, 8)}."
+    )
+    by_loss: dict[str, list[str]] = {}
+    for name, view in study.views.items():
+        by_loss.setdefault(view.loss.label, []).append(name)
+    losses = [label + f" for {joined(views)}" * (len(by_loss) > 1) for label, views in by_loss.items()]
+    yield f"The loss was {'; '.join(losses[:8])}{'; and others' * (len(losses) > 8)}."
+    yield (
+        "Missing entries were not imputed: every sum ran over observed entries, with data and fit masked alike."
+    )
+    for note in result.notes.loc[result.notes["topic"] == "samples"].query("view == ''")["message"]:
+        yield printable(note, 300)
+
+
+def _variation(result: Check) -> Iterator[str]:
+    variance = result.variance
+    losses = [view.loss for view in variance.study.views.values()]
+    within = f", within each of {counted(len(variance.study.groups), 'sample group')}" * bool(
+        variance.study.groups
+    )
+    yield (
+        f"With X the data, Xhat the fit, R = X - Xhat and H centring each feature{within}, R² was "
+        f"{QUANTITIES['r2'].formula}, where {QUANTITIES['total_ss'].formula}; values were not clipped."
+    )
+    if any(loss.is_squared for loss in losses):
+        yield (
+            f"Under squared error, the share of factor k was its Shapley value, {QUANTITIES['share'].formula}, "
+            "where A_k is the factor's fitted component and G_jk = ⟨HA_j, HA_k⟩; the shares and an offset for "
+            "wrong feature means add up to R²."
+        )
+    if not all(loss.is_squared for loss in losses):
+        yield (
+            f"Where the loss was not squared error, the deviance explained, {QUANTITIES['deviance_explained'].formula}, "
+            "with D0 the deviance of the feature means, was divided among the factors and an offset by "
+            "Aumann-Shapley attribution."
+        )
+    if len(losses) > 1:
+        yield (
+            variance.sharing_rule.replace(" is ", " was ")
+            .replace(" are ", " were ")
+            .replace("exceeds", "exceeded")
+        )
+        yield "Views were pooled both by their total variation and with equal weights."
+
+
+def _residuals(result: Check) -> Iterator[str]:
+    residuals = result.residuals
+    if residuals.study.model.outliers:
+        yield f"Residuals were taken {residuals.outliers} correction by the model's outlier term."
+    subsampled = residuals.structure.table["is_subsample"].any()
+    yield (
+        "Leading singular values of the noise-scaled residuals"
+        + " (of a seeded subsample in large views)" * bool(subsampled)
+        + " were compared with those of randomly sign-flipped copies."
+    )
+    if len(result.covariates):
+        yield (
+            "Scores and errors were related to covariates by η² (categories) or Spearman's correlation "
+            "(numbers), with Benjamini-Hochberg adjustment."
+        )
+    yield "Residual diagnostics are descriptive, since the factors were estimated from the same data."

@@ -1,0 +1,65 @@
+"""Lays out a `Check` as one HTML page that needs no network."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+
+import factorcheck
+from factorcheck.core.text import printable
+from factorcheck.plot.style import CONFIG
+from factorcheck.report import verdict
+from factorcheck.report.blocks import MOST_MESSAGE, script_json
+from factorcheck.report.bundle import vega_bundle
+from factorcheck.report.methods import methods_paragraph
+from factorcheck.report.sections import Sections
+
+if TYPE_CHECKING:
+    from factorcheck.checking.result import Check
+
+MOST_BYTES = 2_950_000
+#: How many views get charts of their own, and how many rows a table has. The first that fits is used.
+DETAIL = ((8, 6000), (8, 3000), (6, 1500), (4, 800), (2, 400), (1, 100))
+
+
+def render_page(result: Check, *, rank: Any = None, stability: Any = None) -> str:
+    """The page. `rank` and `stability` are the results of `choose_rank` and `stability`, if they were run."""
+    fit = result.variance.study.model.fit
+    if rank is None and fit is not None and "rank_choice" in fit.settings:
+        from factorcheck.judge.rank import RankChoice
+
+        rank = RankChoice.of_model(result.variance.study.model)
+    builder, notes = Sections(result, rank, stability), result.notes
+    fixed = {
+        "version": factorcheck.__version__,
+        "views": verdict.joined(result.variance.views.index),
+        "simulated": [
+            printable(text, MOST_MESSAGE) for text in notes.loc[notes["topic"] == "simulated", "message"][:1]
+        ],
+        "checks": verdict.quiet_checks(result),
+        "methods": methods_paragraph(result, rank, stability),
+        "config": script_json(CONFIG),
+        "bundle": vega_bundle(),
+        "most_findings": verdict.MOST_FINDINGS,
+    }
+    for most_views, most_rows in DETAIL:
+        sections = builder.build(most_views, most_rows)
+        anchors = {block.anchor for section in sections for group in section.groups for block in group.blocks}
+        cards = verdict.cards(result, anchors)
+        page = _template().render(
+            fixed, sections=sections, cards=cards, summary=verdict.three_sentences(result, cards)
+        )
+        if len(page.encode()) <= MOST_BYTES:
+            break
+    return page
+
+
+@cache
+def _template() -> Template:
+    loader = PackageLoader("factorcheck.report", "assets")
+    environment = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    return environment.get_template("page.html")

@@ -1,0 +1,197 @@
+"""The page's tables, cut to a bounded number of rows."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.core.errors import counted
+from factorcheck.core.numerics import ratio
+from factorcheck.core.text import printable
+from factorcheck.core.types import Array
+from factorcheck.findings.finding import KINDS
+from factorcheck.passes.moments import view_summary
+from factorcheck.plot.errors import correction, is_infinite, relative_loss
+from factorcheck.plot.factors import target_label
+from factorcheck.plot.sources import by_factor, in_turn, largest, named_in_findings, sentences
+from factorcheck.report.blocks import MOST_MESSAGE, Remarks, Table
+from factorcheck.residuals.ordered import Along
+
+if TYPE_CHECKING:
+    from factorcheck.checking.result import Check
+
+#: Rows of a table that is not searchable; and loadings listed for each factor and view.
+MOST_LINES, TOP_LOADINGS = 40, 10
+
+
+def _cut(shown: int, total: int, what: str, file: str, which: str = "first") -> str:
+    note = f"The {which} {shown:,} of {total:,} {what}. All are in tables/{file}.csv of the output folder."
+    return note * (shown < total)
+
+
+def inputs(result: Check) -> Table:
+    """Each view's loss and size, and how many of its ids had no partner."""
+    study, totals = result.variance.study, result.variance.views.head(MOST_LINES)
+    views = [study.view(name) for name in totals.index]
+    table = pd.DataFrame({"view": totals.index, "loss": [view.loss.label for view in views]})
+    table[["n_samples", "n_features", "n_observed"]] = totals[
+        ["n_samples", "n_features", "n_observed"]
+    ].to_numpy()
+    table["missing"] = 1 - ratio(totals["n_observed"], totals["n_samples"] * totals["n_features"])
+    table["samples absent"] = len(study.samples) - table["n_samples"]
+    unmatched = result.unmatched[result.unmatched["only_in"] != "other views"]
+    for kind in ("sample", "feature"):
+        counts = unmatched.loc[unmatched["kind"] == kind, "view"].value_counts()
+        table[f"{kind}s unmatched"] = counts.reindex(totals.index, fill_value=0).to_numpy(int)
+    note = sentences(
+        "Missing counts the gaps among the view's own samples and features. Unmatched ids are left out.",
+        _cut(len(table), len(study.views), "views", "variance_views"),
+    )
+    return Table("views", "Views", table, note, fractions=["missing"])
+
+
+def notes(table: pd.DataFrame, anchor: str, title: str) -> Remarks:
+    """Each message once, with the views that it is about."""
+    messages = table.groupby("message", sort=False)["view"].unique()
+    lines = [
+        (printable(", ".join(filter(None, views)), 80), printable(message, MOST_MESSAGE))
+        for message, views in messages.head(MOST_LINES).items()
+    ]
+    return Remarks(anchor, title, lines, _cut(len(lines), len(messages), "notes", "notes"))
+
+
+def _with_pooled(views: pd.DataFrame, pooled: pd.DataFrame) -> pd.DataFrame:
+    parts = [views.head(MOST_LINES), *([pooled] if len(views) > 1 else [])]
+    return pd.concat(parts).rename_axis("view").reset_index()
+
+
+def variation(result: Check) -> Table:
+    """The headline shares, and the energies beside them."""
+    variance = result.variance
+    columns = ["deviance_explained", "shared_share", "specific_share", "deviance_offset"]
+    if not all(view.loss.is_squared for view in variance.study.views.values()):
+        columns.append("r2")
+    columns.append("reconstruction_fraction")
+    if len(variance.views) > 1:
+        columns += ["shared_fraction", "specific_fraction", "shared_specific_cross"]
+    pooled = variance.pooled[columns].rename({"energy": "pooled by energy", "equal": "pooled equally"})
+    note = sentences(
+        "Explained = shared + specific + offset. Point at a heading for its formula.",
+        _cut(MOST_LINES, len(variance.views), "views", "variance_views"),
+    )
+    return Table("totals", "Totals", _with_pooled(variance.views[columns], pooled), note)
+
+
+def residual_totals(result: Check) -> Table:
+    """Each view's error, and then the pooled one."""
+    residuals = result.residuals
+    pooled = residuals.pooled.to_frame().T.astype({"n_observed": int})
+    note = sentences(
+        "Rank views by the centred relative error. Pooled sums follow the view with the largest units.",
+        _cut(MOST_LINES, len(residuals.views), "views", "residual_views"),
+    )
+    title = "Residual totals" + correction(residuals)
+    return Table("residual_totals", title, _with_pooled(residuals.views, pooled), note)
+
+
+def errors(result: Check, axis: str, most: int) -> Table:
+    """Up to `most` rows of "samples" or "features": those that findings name, and each view's worst."""
+    residuals, noun = result.residuals, axis.removesuffix("s")
+    whole = getattr(residuals, axis)
+    views, ids = whole.index.codes[0], whole.index.get_level_values(1)
+    multiple, spread, orders = np.empty(len(whole)), np.empty(len(whole)), []
+    for code, view in enumerate(residuals.study.views.values()):
+        rows = np.flatnonzero(views == code)
+        own = whole.iloc[rows]
+        multiple[rows] = np.where(is_infinite(own), np.inf, relative_loss(own))
+        badness: list[Array] = [multiple[rows]]
+        if axis == "features":
+            spread[rows] = np.sqrt(ratio(view_summary(view).total_ss, own["n_observed"]))
+            badness.append(-own["r2"].to_numpy())
+        named = named_in_findings(result, view.name, axis, ids[rows], KINDS)
+        orders.append(
+            rows[pd.unique(np.append(named, in_turn([largest(own, most) for own in badness], most)))]
+        )
+    observed = np.flatnonzero(whole["n_observed"] > 0)
+    kept = observed if len(observed) <= most else in_turn(orders, most)
+    kept = kept[np.argsort(-multiple[kept], kind="stable")]
+    table = whole.iloc[kept].reset_index().assign(**{"loss / the view's": multiple[kept], "SD": spread[kept]})
+    own_columns = ["r2", "SD"] * (axis == "features")
+    columns = [
+        noun,
+        "view",
+        "n_observed",
+        "loss / the view's",
+        *own_columns,
+        "rmse",
+        "mae",
+        "bias",
+        "positive_fraction",
+        "divergence",
+    ]
+    note = sentences(
+        "Every statistic runs over the observed entries. The loss is per entry, as a multiple of the view's.",
+        _cut(len(kept), len(observed), "rows", f"residual_{axis}", "worst"),
+        f"It is infinite in {counted(int(np.isinf(multiple).sum()), 'row')}, shown first as n/a."
+        * bool(np.isinf(multiple).any()),
+    )
+    return Table(
+        f"{noun}_table", axis.capitalize() + correction(residuals), table[columns], note, searchable=True
+    )
+
+
+def loadings(result: Check, most: int) -> Table:
+    """The largest loadings of each factor in each view, from the largest share down."""
+    study, shares = result.variance.study, by_factor(result.variance, "deviance_share").to_numpy()
+    views, records = list(study.views.values()), []
+    order = np.argsort(-np.nan_to_num(shares).ravel(), kind="stable")[: most // TOP_LOADINGS]
+    for k, place in zip(*np.divmod(order, len(views)), strict=True):
+        view = views[place]
+        top = [] if view.parts else largest(np.abs(view.loadings[:, k]), TOP_LOADINGS)
+        records += [
+            (
+                view.features[row],
+                view.name,
+                study.model.factors[k],
+                rank,
+                view.loadings[row, k],
+                shares[k, place],
+            )
+            for rank, row in enumerate(top, 1)
+            if view.loadings[row, k]
+        ]
+    share = "factor's share of the view"
+    table = pd.DataFrame(records, columns=["feature", "view", "factor", "place", "loading", share])
+    note = f"The {TOP_LOADINGS} largest of each factor in each view"
+    note += f", for the {len(order):,} of {shares.size:,} with the largest shares" * (
+        len(order) < shares.size
+    )
+    return Table("loading_table", "Top loadings", table, note + ".", searchable=True, fractions=[share])
+
+
+def regions(anchor: str, along: Along) -> Table:
+    """The stretches of ordered features that stand out."""
+    names = {"first_feature": "from", "last_feature": "to"}
+    columns = ["chromosome", "start", "end", *names, "n_features", "strength"]
+    table = along.regions.head(10)[columns].rename(columns=names)
+    table = table if (table["chromosome"] != "").any() else table.drop(columns="chromosome")
+    table = table.astype({name: int for name in ("start", "end") if (table[name] % 1 == 0).all()})
+    note = sentences(
+        "Strength compares how the features move together with a typical stretch of that length.",
+        f"The strongest 10 of {len(along.regions)}." * (len(along.regions) > 10),
+    )
+    return Table(anchor, "Regions that stand out", table, note)
+
+
+def covariates(result: Check, most: int) -> Table:
+    """Every association, the smallest p first."""
+    found = result.covariates.head(most)
+    names = list(map(target_label, found["tested"], found["view"], found["name"]))
+    table = found.assign(quantity=names)[["quantity", "covariate", "statistic", "effect", "n", "p", "q"]]
+    note = sentences(
+        _cut(len(table), len(result.covariates), "rows", "covariates"),
+        "From a random subsample." * bool(result.covariates.attrs.get("is_subsample")),
+    )
+    return Table("covariate_table", "All associations", table, note, searchable=True)

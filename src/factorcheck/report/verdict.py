@@ -1,0 +1,179 @@
+"""The top of the page: three sentences, the findings with their evidence, and the checks."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from factorcheck.core.errors import counted
+from factorcheck.core.text import percent, printable
+from factorcheck.findings.finding import Finding
+from factorcheck.report.blocks import MOST_ID, MOST_MESSAGE
+from factorcheck.report.sections import anchor_of
+
+if TYPE_CHECKING:
+    from factorcheck.checking.result import Check
+
+MOST_FINDINGS, MOST_NAMED = 40, 6
+
+
+class Kind(NamedTuple):
+    """How the page presents one kind of finding: its title, and the chart and section of its evidence."""
+
+    title: str
+    chart: str
+    section: str
+
+
+KINDS = {
+    "scale_mismatch": Kind("Data on another scale", "by_fitted", "residuals"),
+    "row_order": Kind("Rows out of order", "explained", "variation"),
+    "missing_intercept": Kind("Wrong feature means", "reconciliation", "variation"),
+    "sample_swap": Kind("Swapped samples", "sample_errors", "samples"),
+    "unmatched_ids": Kind("Ids without a partner", "views", "inputs"),
+    "noise_fit": Kind("Little more than noise", "explained", "variation"),
+    "weak_sharing": Kind("Weak sharing", "agreement", "sharing"),
+    "view_error": Kind("Poorly fitted view", "explained", "variation"),
+    "mean_variance": Kind("Spread that follows the mean", "by_fitted", "residuals"),
+    "outlier_factor": Kind("Factor of a few samples", "scores", "samples"),
+    "redundant_factors": Kind("Redundant factors", "score_correlation", "variation"),
+    "sample_concentration": Kind("Poorly fitted samples", "sample_errors", "samples"),
+    "ordered_region": Kind("Region of ordered features", "track", "residuals"),
+    "residual_structure": Kind("Leftover structure", "structure", "residuals"),
+    "depth_factor": Kind("Factor that tracks depth", "covariates", "associations"),
+    "feature_bias": Kind("Biased features", "residual_map", "residuals"),
+    "feature_misfit": Kind("Poorly fitted features", "feature_errors", "samples"),
+    "inactive_factor": Kind("Inactive factors", "factor_shares", "variation"),
+    "nonadditive_energies": Kind("Energies that do not add up", "reconciliation", "variation"),
+    "not_projection": Kind("Not a least-squares projection", "reconciliation", "variation"),
+    "dominant_view": Kind("Dominant view", "pooled", "sharing"),
+}
+_STATUSES = {"passed": "Passed", "low power": "Little power", "not run": "Not run"}
+
+
+class Card(NamedTuple):
+    """A finding, or a warning about the input, as the page shows it."""
+
+    level: str
+    kind: str
+    title: str
+    where: str
+    message: str
+    evidence: str
+    #: For "sample" and "feature": the first names, and how many more there are.
+    names: dict[str, tuple[list[str], int]]
+
+
+def joined(items: Iterable[object], most: int = 4) -> str:
+    """'a, b and c', or 'a, b and 5 more'."""
+    names = [printable(item, 60) for item in items]
+    names = names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1:,} more"]
+    return " and ".join([", ".join(names[:-1]), *names[-1:]] if len(names) > 1 else names)
+
+
+def cards(result: Check, anchors: Collection[str]) -> list[Card]:
+    """Warnings about the input and the findings, most important first. `anchors` are the ids on the page."""
+    warnings = result.notes[result.notes["level"] == "warning"].groupby(["topic", "message"], sort=False)
+    about_input = [
+        Card(
+            "warning",
+            topic,
+            "About the input or the fit",
+            joined(filter(None, own["view"])),
+            printable(message, MOST_MESSAGE),
+            "inputs",
+            {},
+        )
+        for (topic, message), own in warnings
+    ]
+    found = [_card(result, finding, anchors) for finding in result.findings]
+    return sorted([*found, *about_input], key=lambda card: card.level != "warning")
+
+
+def _card(result: Check, finding: Finding, anchors: Collection[str]) -> Card:
+    kind, views = KINDS[finding.kind], [view for view in finding.views if view in result.variance.study.views]
+    places = [anchor_of(result, kind.chart, view) for view in views[:MOST_NAMED]]
+    if finding.kind == "residual_structure" and len(views) > 1:
+        places.insert(0, "joint_structure")
+    evidence = next((place for place in (*places, kind.chart) if place in anchors), kind.section)
+    names = {
+        noun: ([printable(name, MOST_ID) for name in own[:MOST_NAMED]], max(len(own) - MOST_NAMED, 0))
+        for noun, own in (("sample", finding.samples), ("feature", finding.features))
+        if own and finding.kind != "unmatched_ids"
+    }
+    message = printable(finding.message, MOST_MESSAGE)
+    return Card(finding.level, finding.kind, kind.title, joined(finding.views), message, evidence, names)
+
+
+def three_sentences(result: Check, found: list[Card]) -> list[str]:
+    """What was checked, how much is explained, and what to look at first."""
+    study = result.variance.study
+    model = study.model
+    what = (
+        "a model given by its fitted matrices"
+        if model.parts
+        else f"a model of {counted(len(model.factors), 'factor')}"
+    )
+    source = f" from {printable(model.origin.tool, 60)}" if model.origin else ""
+    checked = (
+        f"factorcheck checked {what}{source} against {counted(len(study.samples), 'sample')} in "
+        f"{counted(len(study.views), 'view')} ({joined(study.views)})."
+    )
+    return [checked, _how_much(result), _what_first(found)]
+
+
+def _how_much(result: Check) -> str:
+    variance = result.variance
+    totals = variance.views["deviance_explained"].dropna()
+    if totals.empty:
+        return "How much it explains is undefined: the notes under Inputs say why."
+    measures = {
+        view: "variance" if variance.study.view(view).loss.is_squared else "deviance" for view in totals.index
+    }
+    parts, last = [], ""
+    ends = totals if len(totals) <= 4 else totals.iloc[[np.argmin(totals), np.argmax(totals)]]
+    for view, total in ends.items():
+        measure = f" of the {measures[view]}" * (measures[view] != last)
+        parts.append(f"{percent(total)}{measure} in {printable(view, 24)}")
+        last = measures[view]
+    amount = joined(parts) if len(totals) <= 4 else f"from {parts[0]} to {parts[1]}"
+    shared = variance.pooled.loc["equal", "shared_share"]
+    sharing = f"; shared factors explain {percent(shared)} of the average view" * (len(variance.views) > 1)
+    return f"It explains {amount}{sharing}."
+
+
+def _what_first(found: list[Card]) -> str:
+    warnings = [card for card in found if card.level == "warning"]
+    if not warnings:
+        return (
+            "No check raised a warning"
+            + f"; keep the {counted(len(found), 'note')} below in mind" * bool(found)
+            + "."
+        )
+    first = warnings[0]
+    subject = first.title.lower() if first.kind in KINDS else "the input and the fit"
+    where = f" in {first.where}" * bool(first.where)
+    among = "the only warning" if len(warnings) == 1 else f"the first of {len(warnings):,} warnings"
+    return f"Start with {among}: {subject}{where}."
+
+
+def quiet_checks(result: Check) -> dict[str, list[tuple[str, str, list[str]]]]:
+    """By status, the checks that found nothing: each with its title, its views, and any details."""
+    listed: dict[str, list[tuple[str, str, list[str]]]] = {}
+    for status, heading in _STATUSES.items():
+        for kind, own in result.checks[result.checks["status"] == status].groupby("kind", sort=False):
+            views = [view for view in own["view"] if view]
+            where = "" if len(views) == len(result.variance.views) else joined(views)
+            details = [
+                printable(
+                    f"{joined(filter(None, rows['view']))}: {detail}" if len(rows) < len(own) else detail, 300
+                )
+                for detail, rows in own.groupby("detail", sort=False)
+                if detail
+            ]
+            listed.setdefault(heading, []).append(
+                (KINDS[kind].title, where, details[:3] + ["…"] * (len(details) > 3))
+            )
+    return listed
