@@ -5,8 +5,6 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import eigh
-from scipy.sparse.linalg import eigsh
 
 from factorcheck.align.study import AlignedView
 from factorcheck.core.numerics import ratio
@@ -15,11 +13,9 @@ from factorcheck.core.types import Array
 from factorcheck.passes.entries import subsample
 from factorcheck.passes.moments import common_rows
 from factorcheck.residuals.panel import Panel, ResidualSource, centre_observed, zero_missing
+from factorcheck.residuals.spectrum import chance_level, leading_components
 
 COMPONENTS = 5
-#: Chance is the largest of up to this many sign-flipped copies. Large panels vary little and get fewer.
-MOST_DRAWS = 19
-DRAW_WORK = 4e9
 _COLUMNS = ["singular_value", "chance", "variance_fraction", "n_samples", "n_features", "is_subsample"]
 
 
@@ -102,48 +98,6 @@ def _side_by_side(source: ResidualSource, panels: list[Panel]) -> tuple[Array, A
             block *= np.sqrt(values.size / len(panels) / np.einsum("ij,ij->", block, block, dtype=float))
             values[np.searchsorted(union, own[kept]), start : start + block.shape[1]] = block
     return values, union
-
-
-def leading_components(values: Array, count: int) -> tuple[Array, Array, Array]:
-    """Up to `count` non-zero singular values, with their left and right vectors."""
-    wide = values if len(values) <= values.shape[1] else values.T
-    energies, short = _leading_eigenpairs(wide @ wide.T, count)
-    kept = energies > 1e-6 * energies.max(initial=0)
-    singular, short = np.sqrt(energies[kept]), short[:, kept]
-    long = (wide.T @ short.astype(values.dtype)) / singular
-    left, right = (short, long) if wide is values else (long, short)
-    sign = np.sign(right[np.abs(right).argmax(axis=0), np.arange(len(singular))])
-    return singular, left * sign, right * sign
-
-
-def _leading_eigenpairs(gram: Array, count: int, tolerance: float = 1e-5) -> tuple[Array, Array]:
-    size = len(gram)
-    if not gram.any():
-        return np.empty(0), np.empty((size, 0))
-    if size <= 200:
-        energies, vectors = eigh(gram.astype(float), subset_by_index=(max(size - count, 0), size - 1))
-    else:
-        start = np.random.default_rng(0).standard_normal(size).astype(gram.dtype)
-        energies, vectors = eigsh(gram, count, which="LA", v0=start, tol=tolerance)
-    return energies[::-1].astype(float), vectors[:, ::-1].astype(float)
-
-
-def chance_level(values: Array, rank: int, n_groups: int, rng: np.random.Generator) -> float:
-    """The leading singular value that noise of the same entry sizes reaches.
-
-    Random signs keep unequal noise and heavy tails, and destroy everything else. A fit also packs the
-    residuals into fewer dimensions than the flipped copy fills, which the last factor allows for.
-    """
-    n, p = (int(np.count_nonzero(values.any(axis=axis))) for axis in (1, 0))
-    draws = int(np.clip(DRAW_WORK // (values.size * min(values.shape)), 1, MOST_DRAWS))
-    largest = 0.0
-    for _ in range(draws):
-        bits = np.unpackbits(rng.integers(256, size=values.size // 8 + 1, dtype=np.uint8), count=values.size)
-        flipped = values * (1 - 2 * bits.view(np.int8)).reshape(values.shape)
-        wide = flipped if len(values) <= values.shape[1] else flipped.T
-        largest = max(largest, _leading_eigenpairs(wide @ wide.T, 1, 1e-3)[0][0])
-    free_n, free_p = max(n - rank - n_groups, 1), max(p - rank, 1)
-    return float(np.sqrt(largest) * (free_n**-0.5 + free_p**-0.5) / (n**-0.5 + p**-0.5))
 
 
 def view_similarity(source: ResidualSource) -> pd.DataFrame:

@@ -10,6 +10,7 @@ import pandas as pd
 from factorcheck.containers.data import Data, View
 from factorcheck.containers.model import Model
 from factorcheck.core.errors import InputError, require_choice, require_count
+from factorcheck.core.notes import Note
 from factorcheck.core.types import Array
 from factorcheck.simulation.faults import FAULTS, Places
 from factorcheck.simulation.truth import LOSSES, Draft, Noise, draw_truth
@@ -195,7 +196,9 @@ class _Labels:
             name: pd.DataFrame(draft.views[name].values[rows], self.samples[rows], self.features[name])
             for name, rows in self.rows.items()
         }
-        return Data({name: View.of(frame, name) for name, frame in frames.items()}, metadata=self.metadata)
+        views = {name: View.of(frame, name) for name, frame in frames.items()}
+        note = Note("", "simulated", "These data are simulated.")
+        return Data(views, metadata=self.metadata, notes=[note])
 
     def model(self, draft: Draft) -> Model:
         factors, views, has_groups = self.factor_names(draft), draft.views.items(), draft.groups.any()

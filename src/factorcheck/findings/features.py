@@ -1,0 +1,137 @@
+"""Features that are off by a constant, or that fit far worse than their like."""
+
+import numpy as np
+
+from factorcheck.core.errors import counted, listing
+from factorcheck.core.numerics import ratio
+from factorcheck.core.text import number, percent
+from factorcheck.core.types import Array
+from factorcheck.findings.evidence import EXACT, Evidence, Unable, Verdict, too_few
+from factorcheck.findings.excerpt import column_products
+from factorcheck.findings.robust import NOTE_RATE, WARNING_RATE, above_trend, bar, spread_of, worst_first
+
+LEAST_SAMPLES, LEAST_FEATURES = 15, 15
+#: The bias, in residual SDs, from which a feature gets a warning; and is named beside one that does.
+SERIOUS_BIAS, NOTABLE_BIAS = 0.55, 0.4
+#: The multiple of the typical feature's residual size that counts as far worse.
+FAR_WORSE = 2.0
+#: The fraction of a feature's residual that other loadings must be able to remove.
+REMOVABLE = 0.25
+
+
+def feature_bias(evidence: Evidence) -> Verdict:
+    """A t test of each feature's mean residual, with a floor on its size."""
+    table, summary, loss = evidence.features, evidence.summary, evidence.view.loss
+    count, bias = table["n_observed"].to_numpy(), np.nan_to_num(table["bias"].to_numpy())
+    if count.max() < LEAST_SAMPLES:
+        return too_few(LEAST_SAMPLES, "samples")
+    # A feature that is nearly always 0 has a tiny residual SD, which would make any bias look large.
+    spread = np.nan_to_num(evidence.residual_sd)
+    typical = np.median(spread[summary.total_ss > 0])
+    floor = np.where(summary.total_ss > 0, np.sqrt(EXACT * summary.total_ss / np.maximum(count, 1)), typical)
+    if summary.is_counts:
+        fitted = np.abs(summary.overall.mean - bias)
+        floor = np.maximum(
+            floor, np.sqrt(np.minimum(fitted, 0.25 if evidence.is_binary else 1.0)) / (1 + loss.is_squared)
+        )
+    # Heavy tails inflate the SD; the mean absolute residual, less the bias, is steadier.
+    steady = 1.5 * np.sqrt(np.maximum(np.nan_to_num(table["mae"].to_numpy()) ** 2 - 0.64 * bias**2, 0))
+    one_sided = np.abs(table["positive_fraction"].to_numpy() - 0.5) > 0.25
+    if not evidence.noise_follows_size:
+        spread = np.where(one_sided, np.minimum(spread, steady), spread)
+    effect = np.nan_to_num(ratio(np.abs(bias), np.maximum(spread, floor)))
+    effect[(count < LEAST_SAMPLES) | evidence.columns_named("ordered_region")] = 0
+    score, freedom = effect * np.sqrt(count), float(np.median(count[count >= LEAST_SAMPLES]))
+    chosen = (effect > NOTABLE_BIAS) & (score > bar(2 * len(count), NOTE_RATE, freedom))
+    if not chosen.any():
+        return None
+    is_serious = (effect > SERIOUS_BIAS) & (score > bar(2 * len(count), WARNING_RATE, freedom))
+    features = evidence.view.features[worst_first(effect, chosen)]
+    message = (
+        f"In view {evidence.name!r}, the fit of {counted(len(features), 'feature')} is too high or too low in most "
+        f"samples, by up to {number(effect[chosen].max())} residual SDs: {listing(features)}. The intercepts may be "
+        "wrong or absent, or these features may have been shifted since the fit. Compare their means with the "
+        "fitted ones."
+    )
+    level = "warning" if is_serious.any() else "note"
+    return evidence.finding("feature_bias", level, effect[chosen].max(), message, features=features)
+
+
+def feature_misfit(evidence: Evidence) -> Verdict:
+    """Features whose loadings are wrong; failing that, features whose error dwarfs that of their like."""
+    usable = (evidence.summary.total_ss > 0) & (evidence.summary.overall.count >= LEAST_SAMPLES)
+    usable &= ~evidence.columns_named("ordered_region", "feature_bias") & (evidence.residual_sd > 0)
+    if usable.sum() < LEAST_FEATURES:
+        return Unable(f"It needs {LEAST_FEATURES} features that vary, in {LEAST_SAMPLES} samples or more.")
+    columns = np.flatnonzero(usable)
+    return _wrong_loadings(evidence, columns) or _large_errors(evidence, columns)
+
+
+def _wrong_loadings(evidence: Evidence, columns: Array) -> Verdict:
+    """Residuals that follow the scores."""
+    panel = evidence.panel
+    basis = evidence.score_basis(panel.rows)
+    n, rank = basis.shape
+    if not 0 < rank < n / 3:
+        return None
+    along = (basis.T.astype(np.float32) @ panel.values)[:, columns].astype(float)
+    count = np.maximum(n - (0 if panel.missing is None else panel.missing.sum(axis=0)[columns]), 1)
+    # The null allows for rows of high leverage that happen to have large residuals.
+    leverage = np.square(basis).sum(axis=1).astype(np.float32)
+    suspects = np.flatnonzero(column_products(along, along) * n / count**2 > REMOVABLE + rank / count)
+    null = np.maximum(
+        leverage @ np.square(panel.values[:, columns[suspects]]),
+        rank * (count / n * np.ones(len(columns)))[suspects],
+    )
+    energy = column_products(along, along)
+    score = np.zeros(len(columns))
+    score[suspects] = (np.cbrt(energy[suspects] / null) - 1 + 2 / (9 * rank)) / np.sqrt(2 / (9 * rank))
+    chosen = score > bar(len(columns), NOTE_RATE)
+    # When a large part of the view is affected, a factor is missing from it: that is leftover structure.
+    if not (score > bar(len(columns))).any() or chosen.sum() > max(len(columns) / 10, 8):
+        return None
+    removable = np.minimum(energy * n / count**2, 1)
+    features = evidence.view.features[columns[worst_first(removable, chosen)]]
+    message = (
+        f"In view {evidence.name!r}, the residuals of {counted(len(features), 'feature')} follow the scores, so that "
+        f"other loadings would remove up to {percent(removable[chosen].max())} of the error: {listing(features)}. The "
+        "features may be mislabelled or rescaled, or a constraint or prior may hold their loadings back. Check "
+        "their names and units."
+    )
+    return evidence.finding("feature_misfit", "warning", removable[chosen].max(), message, features=features)
+
+
+def _large_errors(evidence: Evidence, columns: Array) -> Verdict:
+    table, summary = evidence.features.iloc[columns], evidence.summary
+    size = np.log(summary.overall.mean[columns]) if evidence.noise_follows_size else None
+    # The mean absolute residual, so that one extreme entry does not condemn a feature.
+    error = np.minimum(table["mae"].to_numpy(), evidence.residual_sd[columns])
+    excess = above_trend(np.log(error), size)
+    score = excess / max(spread_of(excess), np.sqrt(0.57 / evidence.n_samples))
+    r2 = (
+        1
+        - np.square(evidence.residual_sd[columns])
+        * table["n_observed"].to_numpy()
+        / summary.total_ss[columns]
+    )
+    # A feature with large values and a large error is sound if the factors explain it as well as the others.
+    is_poor = (excess > np.log(FAR_WORSE)) & (r2 < np.median(r2) / 2)
+    if evidence.view.loss.is_squared and np.median(r2) > 0.5:
+        is_poor |= (excess > np.log(FAR_WORSE)) & (1 - r2 > FAR_WORSE**2 * np.median(1 - r2))
+    chosen = is_poor & (score > bar(len(columns), NOTE_RATE))
+    if not chosen.any():
+        return None
+    is_serious = score[chosen].max() > bar(len(columns), freedom=len(columns) / 2) + 0.5
+    chosen |= is_poor & (score > 3) & (excess > 0.7 * np.median(excess[chosen]))
+    features, times = (
+        evidence.view.features[columns[worst_first(excess, chosen)]],
+        np.exp(excess[chosen].max()),
+    )
+    message = (
+        f"In view {evidence.name!r}, the residuals of {counted(len(features), 'feature')} are up to {number(times)} "
+        f"times those of comparable features, and the factors explain little of them: {listing(features)}. They may "
+        "be noisy, or vary in a way of their own. Look at their values before you rely on their loadings."
+    )
+    return evidence.finding(
+        "feature_misfit", "warning" if is_serious else "note", times, message, features=features
+    )

@@ -1,0 +1,47 @@
+"""Thresholds and scores that a few faulty values do not move."""
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from factorcheck.core.types import Array
+
+#: The chance that one check, on one clean view, raises a warning; or a note.
+WARNING_RATE, NOTE_RATE = 0.002, 0.05
+
+
+def bar(count: int, rate: float = WARNING_RATE, freedom: float | None = None) -> float:
+    """What the largest of `count` standard scores passes at that rate; `freedom` is that of their spread."""
+    tail = rate / max(count, 1)
+    return float(-ndtri(tail) if freedom is None else -stdtrit(max(freedom, 1), tail))
+
+
+def spread_of(deviations: Array) -> float:
+    """The SD of values about a median of 0, from their bulk; from the upper side if that is wider."""
+    level = 0.9 if len(deviations) >= 200 else 0.75
+    return float(max(1.4826 * np.median(np.abs(deviations)), np.quantile(deviations, level) / ndtri(level)))
+
+
+def weighted_median(values: Array, weights: Array) -> float:
+    """The value at which half of the weight is reached."""
+    order = np.argsort(values)
+    reached = np.cumsum(weights[order])
+    return float(values[order][np.searchsorted(reached, reached[-1] / 2)])
+
+
+def above_trend(values: Array, size: Array | None = None) -> Array:
+    """Log `values` less the median of those of like log `size`."""
+    bins = 0 if size is None else min(len(values) // 12, 12)
+    if size is None or bins < 2 or np.ptp(size) < 1e-6:
+        return np.asarray(values - np.median(values))
+    members = np.array_split(np.argsort(size, kind="stable"), bins)
+    across, up = (np.array([np.median(own[member]) for member in members]) for own in (size, values))
+    # Past the outer bins the trend goes on, no more steeply than noise can grow with size.
+    slope = np.clip((up[-1] - up[0]) / max(across[-1] - across[0], 1e-6), -0.5, 1.0)
+    rest = values - np.interp(size, across, up) - slope * (size - np.clip(size, across[0], across[-1]))
+    return np.asarray(rest - np.median(rest))
+
+
+def worst_first(badness: Array, chosen: Array) -> Array:
+    """The positions where `chosen` is true, by falling `badness`."""
+    places = np.flatnonzero(chosen)
+    return places[np.argsort(-badness[places], kind="stable")]
