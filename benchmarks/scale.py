@@ -1,0 +1,206 @@
+"""Time and peak memory at atlas scale. Each case runs in a process of its own.
+
+    python benchmarks/scale.py FOLDER [CASE ...] [--cells N]
+
+FOLDER receives the simulated counts (4 GB for a million cells), which later runs reuse.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import anndata
+import h5py
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+import factorcheck as fc
+
+GENES, RANK = 20_000, 30
+
+
+def planted(cells, genes, rank, rng):
+    """Scores and loadings; each cell mixes two programs, and each program's loadings add up to 1."""
+    loadings = rng.gamma(0.3, size=(genes, rank)) + 1e-3
+    scores = np.zeros((cells, rank))
+    for _ in range(2):
+        scores[np.arange(cells), rng.integers(rank, size=cells)] += rng.gamma(8, 1 / 16, cells)
+    return scores, loadings / loadings.sum(axis=0)
+
+
+def poisson_counts(scores, loadings, rng):
+    """Poisson counts with mean `scores @ loadings.T`, drawn read by read."""
+    reads = rng.poisson(scores)
+    rows = [np.repeat(np.arange(len(scores), dtype=np.int32), own) for own in reads.T]
+    columns = [
+        rng.permutation(np.repeat(np.arange(len(own), dtype=np.int32), rng.multinomial(len(cells), own)))
+        for cells, own in zip(rows, loadings.T, strict=True)
+    ]
+    entries = np.ones(reads.sum(), np.float32), (np.concatenate(rows), np.concatenate(columns))
+    return sparse.csr_matrix(entries, shape=(len(scores), len(loadings)))
+
+
+def in_memory(cells, genes, per_row, rank):
+    rng = np.random.default_rng(0)
+    scores, loadings = planted(cells, genes, rank, rng)
+    return fc.Model(scores * per_row, loadings, loss="kl"), poisson_counts(scores * per_row, loadings, rng)
+
+
+def write_atlas(folder, cells):
+    rng = np.random.default_rng(0)
+    scores, loadings = planted(cells, GENES, RANK, rng)
+    scores *= 520  # About 500 stored entries a row.
+    obs, var = (
+        pd.DataFrame(index=[f"{stem}{i}" for i in range(n)]) for stem, n in (("cell", cells), ("gene", GENES))
+    )
+    fc.Model(pd.DataFrame(scores, obs.index), pd.DataFrame(loadings, var.index), loss="kl").save(
+        folder / "model.h5"
+    )
+    anndata.AnnData(obs=obs, var=var).write_h5ad(folder / "draft.h5ad")
+    with h5py.File(folder / "draft.h5ad", "r+") as file:
+        file.pop("X", None)
+        group = file.create_group("X")
+        group.attrs.update(
+            {"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": (cells, GENES)}
+        )
+        for name, dtype in (("data", np.float32), ("indices", np.int32)):
+            group.create_dataset(name, (0,), dtype, maxshape=(None,), chunks=(2**17,))
+        pointers = [np.zeros(1, np.int64)]
+        for start in range(0, cells, 20_000):
+            block, held = poisson_counts(scores[start : start + 20_000], loadings, rng), pointers[-1][-1]
+            for name in ("data", "indices"):
+                group[name].resize((held + block.nnz,))
+                group[name][held:] = getattr(block, name)
+            pointers.append(block.indptr[1:] + held)
+        group["indptr"] = np.concatenate(pointers)
+    (folder / "draft.h5ad").rename(folder / "counts.h5ad")
+
+
+def timed(call):
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def opened(folder):
+    return fc.read_model(folder / "model.h5"), fc.read_data(folder / "counts.h5ad", lazy=True)
+
+
+def tables(model, data):
+    """The variance and residual tables, from the two passes that `check` makes for them."""
+    from factorcheck.io.prepare import prepare
+    from factorcheck.passes.tables import second_pass
+    from factorcheck.residuals.build import residuals_of
+    from factorcheck.variance.build import variance_of
+
+    study = prepare(model, data)
+    for view in study.views.values():
+        second_pass(view, "components", "before")
+    return variance_of(study), residuals_of(study)
+
+
+def case_read(folder):
+    return f"anndata.read_h5ad: {timed(lambda: anndata.read_h5ad(folder / 'counts.h5ad')):.1f} s"
+
+
+def case_tables(folder):
+    model, data = opened(folder)
+    calls = {
+        "both sets of tables": tables,
+        "decompose": fc.decompose,
+        "inspect_residuals": fc.inspect_residuals,
+    }
+    return ", ".join(f"{name}: {timed(lambda c=call: c(model, data)):.1f} s" for name, call in calls.items())
+
+
+def case_check(folder):
+    model, data = opened(folder)
+    with tempfile.TemporaryDirectory() as out:
+        return f"check, report and tables saved: {timed(lambda: fc.check(model, data).save(out)):.1f} s"
+
+
+def case_memory(folder):
+    model, counts = in_memory(300_000, GENES, 40, 10)
+    with tempfile.TemporaryDirectory() as out:
+        seconds = timed(lambda: fc.check(model, counts).save(out))
+    return f"check and report in memory, 300,000 x 20,000: {seconds:.1f} s"
+
+
+def case_fit(folder):
+    data, start = opened(folder)[1], time.perf_counter()
+    record = fc.fit_nmf(data, RANK, loss="kl").fit
+    seconds = time.perf_counter() - start
+    return f"fit_nmf: {seconds:.0f} s, {len(record.trace)} iterations, converged: {record.converged}"
+
+
+def case_workers(folder):
+    from distributed import Client, LocalCluster
+
+    (model, data), seconds = opened(folder), []
+    for count in (1, 2):
+        settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+        with LocalCluster(n_workers=count, **settings) as local, Client(local) as client:
+            client.run(warm_up)
+            seconds.append(timed(lambda: tables(model, data)))
+    one, two = seconds
+    return f"tables on one worker: {one:.1f} s, on two: {two:.1f} s, {one / two:.2f}x"
+
+
+def warm_up():
+    import factorcheck
+
+    counts = sparse.csr_array(np.eye(40))
+    factorcheck.check(factorcheck.Model(np.ones((40, RANK)), np.ones((40, RANK)), loss="kl"), counts)
+
+
+def case_growth(folder):
+    calls = {
+        "decompose": fc.decompose,
+        "inspect_residuals": fc.inspect_residuals,
+        "check": fc.check,
+        "check with its page": lambda model, x: fc.check(model, x).to_html(),
+        "structure": lambda model, x: fc.inspect_residuals(model, x).structure,
+        "top_pairs": lambda model, x: fc.inspect_residuals(model, x).top_pairs("data"),
+        "along": lambda model, x: fc.inspect_residuals(model, x).along("data"),
+        "project": fc.project,
+        "fit_nmf": lambda model, x: fc.fit_nmf(x, 10, loss="kl"),
+        "fit_factors": lambda model, x: fc.fit_factors(x.log1p(), 10),
+    }
+    inputs = (
+        in_memory(5000, 2000, 100, 10),
+        in_memory(50_000, 2000, 100, 10),
+        in_memory(5000, 20_000, 1000, 10),
+    )
+    lines = ["from 5,000 x 2,000 counts"]
+    for name, call in calls.items():
+        call(*inputs[0])
+        base, taller, wider = (timed(lambda c=call, own=own: c(*own)) for own in inputs)
+        lines.append(
+            f"  {name}: {base:.2f} s; 10x samples {taller / base:.1f}x; 10x features {wider / base:.1f}x"
+        )
+    return "\n".join(lines)
+
+
+CASES = {name.removeprefix("case_"): case for name, case in globals().items() if name.startswith("case_")}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("cases", nargs="*", default=list(CASES))
+    parser.add_argument("--cells", type=int, default=1_000_000)
+    parser.add_argument("--here", action="store_true", help="run one case in this process")
+    given = parser.parse_args()
+    if given.here:
+        outcome = CASES[given.cases[0]](given.folder)
+        peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
+        print(f"{outcome}; peak memory {peak:.2f} GB", flush=True)
+    else:
+        given.folder.mkdir(parents=True, exist_ok=True)
+        if not (given.folder / "counts.h5ad").exists():
+            write_atlas(given.folder, given.cells)
+        for name in given.cases:
+            subprocess.run([sys.executable, __file__, str(given.folder), name, "--here"], check=True)

@@ -1,0 +1,161 @@
+import errno
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import factorcheck as fc
+from factorcheck.cli import main
+from factorcheck.core.quantities import QUANTITIES
+
+IDS = ["=1+1", "+cmd", "-2+3", "@SUM(A1)", "\tx", " =x", "-1.5", "plain", "</script><b>", "\x1b[31mred"]
+
+
+@pytest.fixture(scope="module")
+def result():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame(rng.standard_normal((10, 10)), IDS, IDS).assign(plain=np.nan)
+    scores = pd.DataFrame(rng.standard_normal((10, 2)), IDS, ["=f", "view"])
+    return fc.check(fc.Model(scores, {"=v": rng.standard_normal((10, 2)) / 9}), x)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_the_summary_is_strict_json_and_the_tables_are_whole(result, tmp_path):
+    result.save(tmp_path)
+    summary = json.loads((tmp_path / "summary.json").read_text(), parse_constant=pytest.fail)
+    assert summary["views"]["=v"]["r2"] == result.variance.views["r2"].iloc[0]
+    assert {tmp_path / name for name in [*summary["files"], "summary.json"]} == set(contents(tmp_path))
+    assert "report.html" in summary["files"]
+    features = pd.read_csv(tmp_path / "tables" / "residual_features.csv")
+    assert_allclose(features[list(result.residuals.features)], result.residuals.features)
+
+
+def test_users_text_stays_text(result, tmp_path):
+    result.save(tmp_path)
+    features = pd.read_csv(tmp_path / "tables" / "residual_features.csv", dtype=str)
+    assert list(features["feature"]) == ["'" + name for name in IDS[:6]] + IDS[6:]
+    assert features["bias"].str.startswith("-").any()
+    for path in (tmp_path / "tables").iterdir():
+        cells = pd.read_csv(path, header=None, dtype=str).stack().dropna()
+        assert not cells.str.match(r"\s*[=@+]").any(), path
+    assert "\x1b" not in str(result)
+    assert "<b>" not in result._repr_html_()
+
+
+def test_an_earlier_output_is_replaced_and_other_files_are_kept(result, tmp_path):
+    (tmp_path / "mine.txt").write_text("mine")
+    result.save(tmp_path, tables={"extra": pd.DataFrame({"a": [1]})})
+    result.save(tmp_path)
+    assert not (tmp_path / "tables" / "extra.csv").exists()
+    assert (tmp_path / "mine.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", ["summary.json", "report.html", "tables/variance_views.csv", "tables"])
+@pytest.mark.parametrize("earlier", [False, True])
+def test_a_file_that_is_not_ours_is_never_replaced(result, name, earlier, tmp_path):
+    if earlier and name != "tables":
+        result.save(tmp_path)
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text('{"mine": 1}')
+    before = contents(tmp_path)
+    with pytest.raises(fc.InputError, match=name):
+        result.save(tmp_path)
+    assert contents(tmp_path) == before
+
+
+def test_an_input_is_never_replaced(result, tmp_path):
+    result.save(tmp_path)
+    with pytest.raises(fc.InputError, match="an input"):
+        result.save(tmp_path, inputs=[tmp_path / "tables" / "residual_samples.csv"])
+
+
+def test_a_page_replaces_only_a_page(result, tmp_path):
+    result.to_html(tmp_path / "page.html")
+    result.to_html(tmp_path / "page.html")
+    (tmp_path / "data.csv").write_text("mine")
+    with pytest.raises(fc.InputError, match="did not write"):
+        result.to_html(tmp_path / "data.csv")
+    assert (tmp_path / "data.csv").read_text() == "mine"
+
+
+@pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()])
+def test_a_failure_keeps_the_previous_output(result, failure, tmp_path):
+    def fail(path):
+        path.write_text("half")
+        raise failure
+
+    result.save(tmp_path)
+    before = contents(tmp_path)
+    with pytest.raises(type(failure)):
+        result.save(tmp_path, tables={"variance_views": pd.DataFrame({"a": [1]})}, files={"last.txt": fail})
+    assert contents(tmp_path) == before
+
+
+def test_the_command_reproduces_mofa(shared_data, tmp_path, capsys):
+    model = shared_data / "models" / "mofapy2_a_plain" / "model.hdf5"
+    assert main(["check", str(model), "-o", str(tmp_path)]) == 0
+    assert "45.6%" in capsys.readouterr().out
+    views = json.loads((tmp_path / "summary.json").read_text())["views"]
+    assert_allclose([view["r2"] for view in views.values()], [0.45625192, 0.46658471, 0.39288847], atol=1e-8)
+    for view, alone in zip(views.values(), [0.46312, 0.50426, 0.39675], strict=True):
+        factors = pd.DataFrame(view["factors"]).T
+        assert factors["share"].sum() + view["offset"] == pytest.approx(view["r2"])
+        assert factors["r2_alone"].sum() == pytest.approx(alone, abs=1e-5)
+
+
+def test_exit_statuses(tmp_path, capsys):
+    samples = pd.Index(list("abcd"), name="sample")
+    counts = pd.DataFrame([[1, 3], [4, 12], [10, 30], [20, 60]], samples, ["g", "h"])
+    fc.Model(counts["g"], counts.iloc[0]).save(tmp_path / "model.h5")
+    counts.to_csv(tmp_path / "counts.csv")
+    np.log1p(counts).to_csv(tmp_path / "logs.csv")
+    (tmp_path / "empty.csv").touch()
+
+    def status(name, *options):
+        return main(["check", str(tmp_path / "model.h5"), str(tmp_path / name), *options])
+
+    assert [status("counts.csv", "--strict"), status("logs.csv"), status("logs.csv", "--strict")] == [0, 0, 1]
+    capsys.readouterr()
+    for arguments in (
+        ["empty.csv"],
+        ["absent.csv"],
+        ["counts.csv", "--unknown"],
+        ["counts.csv", "--threads", "0"],
+    ):
+        assert status(*arguments) == 2
+        assert capsys.readouterr().err.count("factorcheck: error:") == 1
+
+
+@pytest.mark.parametrize("command", [[], ["check"], ["fit"], ["project"], ["compare"], ["demo"]])
+def test_help_loads_no_numerical_library(command):
+    script = (
+        f"import sys; from factorcheck.cli import main; assert main({[*command, '--help']}) == 0;"
+        "assert not {'numpy', 'pandas', 'numba'} & set(sys.modules)"
+    )
+    assert b"Usage" in subprocess.check_output([sys.executable, "-c", script])
+
+
+def test_kernels_run_where_no_cache_can_be_written(tmp_path):
+    # This is the one place that numba may cache in, and it cannot be made.
+    (tmp_path / "file").touch()
+    settings = {
+        "NUMBA_CACHE_DIR": str(tmp_path / "file" / "cache"),
+        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
+    }
+    script = "import factorcheck as fc; print(fc.decompose(fc.Model([1, 2, 3], [1]), [1, 2, 4]))"
+    assert b"78.6%" in subprocess.check_output([sys.executable, "-c", script], env=os.environ | settings)
+
+
+def test_the_docs_give_every_quantity_in_its_own_words():
+    page = (Path(__file__).parents[2] / "docs" / "quantities.md").read_text(encoding="utf-8")
+    for name, quantity in QUANTITIES.items():
+        assert f"| `{name}` | `{quantity.formula}` | {quantity.meaning} |" in page
