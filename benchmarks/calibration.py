@@ -86,6 +86,8 @@ def draw_study(fault, seed, full):
     fitter = pick(*(SIGNED if kind == "gaussian" else NONNEGATIVE))
     if fault == "depth_factor":  # A rotation of the factors spreads the depth over several.
         fitter = "truth"
+    if fault == "weak_sharing" and fitter == "truth":  # Against the truth, every view is merely shuffled.
+        fitter = "fit_factors" if kind == "gaussian" else "fit_nmf"
     types = [kind] * n_views
     if fitter == "truth" and n_views > 1:
         types[-1] = pick(kind, "binary")
@@ -122,7 +124,11 @@ def names(finding, planted):
     """Whether a finding names a planted fault."""
     if finding.kind != planted.kind or (finding.level != "warning" and finding.kind not in NOTES):
         return False
-    if len(planted.views) == 1 and finding.views and finding.views[0] != planted.views[0]:
+    # Between two views, nothing says which of them holds a swap.
+    if (
+        len(planted.views) == 1
+        and planted.views[0] not in finding.views[: 1 + (finding.kind == "sample_swap")]
+    ):
         return False
     true, listed = (
         (planted.features, finding.features) if planted.features else (planted.samples, finding.samples)

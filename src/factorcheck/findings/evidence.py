@@ -37,6 +37,14 @@ class Unable(NamedTuple):
 Verdict = Finding | list[Finding] | Unable | None
 
 
+class Patterns(NamedTuple):
+    """Residual components: their sizes, panel rows x components, and features x components."""
+
+    singular: Array
+    samples: Array
+    features: Array
+
+
 def too_few(needed: int, noun: str) -> Unable:
     """The verdict on an input that is too small."""
     return Unable(f"It needs {needed} {noun} or more.")
@@ -136,8 +144,14 @@ class Evidence:
         return np.asarray(view.loadings * np.nan_to_num(gain, posinf=0.0)[:, None])
 
     def score_basis(self, rows: Array) -> Array:
-        """Orthonormal directions of the centred scores of some rows."""
-        return orthonormal(np.nan_to_num(unit_columns(self.view.scores[rows], self.view.groups[rows])))
+        """Orthonormal directions of the centred scores of some rows.
+
+        The tiny scores of a dead factor, and the small difference between two that are alike, point wherever
+        the fit would have gone next. They are left out.
+        """
+        is_live = self.variance.factors.loc[self.name, "role"].to_numpy() != "inactive"
+        unit = unit_columns(self.view.scores[rows][:, is_live], self.view.groups[rows])
+        return orthonormal(np.nan_to_num(unit), least=0.05)
 
     @cached_property
     def own_components(self) -> Array:
@@ -152,6 +166,19 @@ class Evidence:
         singular, left, _ = leading_components(values, min(max(self.rank, 10), MOST_COMPONENTS))
         chance = chance_level(values, 0, len(self.view.intercepts), self.rng())
         return np.asarray((left * singular)[:, singular > chance * surely_above(*values.shape)])
+
+    @cached_property
+    def clear_patterns(self) -> Patterns:
+        """The components of `Residuals.structure` that are far above chance."""
+        structure = self.residuals.structure
+        left, right = (
+            own[self.name].to_numpy() for own in (structure.sample_vectors, structure.feature_vectors)
+        )
+        table = structure.table[structure.table.index.get_level_values("view") == self.name]
+        singular = table["singular_value"].to_numpy(float)
+        clear = singular > 1.3 * table["chance"].to_numpy(float)
+        in_panel_order = self.view.rows[self.panel.rows].argsort().argsort()
+        return Patterns(singular[clear], left[in_panel_order][:, clear], right[:, clear])
 
     def rng(self) -> np.random.Generator:
         """A generator that no other check has drawn from."""
@@ -170,8 +197,9 @@ class Evidence:
         ]
 
     def rows_named(self, *kinds: str) -> Array:
-        """For each row, whether an earlier warning of these kinds names it."""
-        names = [name for finding in self.found(*kinds) for name in finding.samples]
+        """For each row, whether an earlier warning of these kinds names it, in whichever view."""
+        found = (own for own in self.earlier if own.kind in kinds and own.level == "warning")
+        names = [name for finding in found for name in finding.samples]
         if not names:
             return np.zeros(len(self.view.rows), dtype=bool)
         return np.asarray(self.residuals.study.samples.astype(str).isin(names))[self.view.rows]
@@ -187,9 +215,9 @@ class Evidence:
         return Finding(kind, level, (self.name,), effect=float(effect), message=message, **names)
 
 
-def orthonormal(columns: Array) -> Array:
+def orthonormal(columns: Array, least: float = 1e-9) -> Array:
     """A basis of the directions that the columns span, whatever their lengths."""
     unit = np.nan_to_num(ratio(columns, np.linalg.norm(columns, axis=0)))
     energies, rotation = np.linalg.eigh(unit.T @ unit)
-    kept = energies > 1e-9
+    kept = energies > least
     return np.asarray(unit @ (rotation[:, kept] / np.sqrt(energies[kept])))

@@ -1,6 +1,7 @@
 """Factors that are empty, repeat another, rest on a few samples, or track depth or missingness."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,17 +11,20 @@ from factorcheck.core.errors import counted, listing
 from factorcheck.core.numerics import centre_within, ratio, unit_columns
 from factorcheck.core.text import percent
 from factorcheck.core.types import Array
-from factorcheck.findings.evidence import Evidence, Verdict, as_names, too_few
-from factorcheck.findings.finding import Finding
+from factorcheck.findings.evidence import Evidence, Verdict, as_names, orthonormal, too_few
+from factorcheck.findings.finding import Finding, Level
 from factorcheck.passes.entries import subsample
+from factorcheck.storage.blocks import gather
 from factorcheck.variance.result import Variance
 
-LEAST_SAMPLES = 20
+LEAST_SAMPLES, LEAST_FEATURES = 20, 5
 #: The correlations of scores, and of loadings, from which two factors are one.
 SAME_SCORES, SAME_LOADINGS = 0.88, 0.97
 #: The rank correlation from which a factor tracks depth or missingness.
 TRACKS = 0.8
 MOST_RANKED = 5000
+#: A factor's own samples are outliers if it moves their typical feature by this many residual SDs.
+OUTLIER_REACH = 1.5
 
 
 class Scores:
@@ -63,26 +67,25 @@ def inactive_factor(variance: Variance) -> Verdict:
     return Finding("inactive_factor", "note", factors=factors, effect=effect, message=message)
 
 
+class Narrow(NamedTuple):
+    """A factor, the few samples that it rests on, and the fraction of its variance that they hold."""
+
+    factor: int
+    samples: tuple[str, ...]
+    held: float
+    is_outlier: bool
+
+
 def outlier_factor(scores: Scores) -> Verdict:
     """Factors whose variance lies in a handful of samples."""
     if len(scores.places) < LEAST_SAMPLES:
         return too_few(LEAST_SAMPLES, "samples")
-    found = sorted(_outlier_factors(scores), key=lambda finding: -finding.effect)
-    notes = [finding for finding in found if finding.level == "note"]
-    if len(notes) > 1:
-        views, samples, factors = (
-            tuple(dict.fromkeys(name for note in notes for name in getattr(note, axis)))
-            for axis in ("views", "samples", "factors")
-        )
-        message = (
-            f"{listing(factors)} each rest on a few samples ({listing(samples)}), and fit little more than their "
-            "noise or a few extreme values. The rank may be higher than the data need."
-        )
-        notes = [Finding("outlier_factor", "note", views, samples, (), factors, notes[0].effect, message)]
-    return [finding for finding in found if finding.level == "warning"] + notes
+    found = sorted(_narrow_factors(scores), key=lambda own: -own.held)
+    by_level = ([own for own in found if own.is_outlier == is_outlier] for is_outlier in (True, False))
+    return [_describe_narrow(scores, narrow) for narrow in by_level if narrow]
 
 
-def _outlier_factors(scores: Scores) -> Iterator[Finding]:
+def _narrow_factors(scores: Scores) -> Iterator[Narrow]:
     n = len(scores.places)
     most = int(np.clip(n // 30, 1, 5))
     needed = np.append(0.5 if n >= 60 else 0.7, np.full(most - 1, 0.8))
@@ -97,24 +100,44 @@ def _outlier_factors(scores: Scores) -> Iterator[Finding]:
         samples, share = as_names(scores.study.samples[scores.places[top]]), float(held[len(top) - 1])
         # A spare factor settles on the largest entry or the noisiest sample. A real outlier is far off in
         # many features, by more than noise: the typical effect per feature, in residual SDs, shows that.
-        reach = max(_typical_effect(own, k) for own in scores.views) * np.sqrt(squares[top[0]])
-        cause = (
-            "It describes an outlier, not a pattern of the study. Look at the raw data, and refit without "
-            if reach > 1.5
-            else "It fits little more than noise or a few extreme values. Try a lower rank, or a fit without "
+        reach = max(_typical_effect(own, k, scores.places[top[0]]) for own in scores.views) * np.sqrt(
+            squares[top[0]]
         )
-        message = (
-            f"{percent(share)} of the variance of {scores.study.factors[k]!r} lies in "
-            f"{counted(len(samples), 'sample')}: {listing(samples)}. {cause}{'it' if len(top) == 1 else 'them'}."
-        )
-        level = "warning" if reach > 1.5 else "note"
-        factors = (scores.study.factors[k],)
-        yield Finding("outlier_factor", level, scores.views_of([k]), samples, (), factors, share, message)
+        yield Narrow(int(k), samples, share, reach > OUTLIER_REACH)
 
 
-def _typical_effect(evidence: Evidence, k: int) -> float:
-    sizes = np.abs(evidence.scaled_loadings[evidence.summary.total_ss > 0, k])
-    return float(np.minimum(sizes, np.quantile(sizes, 0.85)).mean() / 0.72) if len(sizes) else 0.0
+def _describe_narrow(scores: Scores, narrow: list[Narrow]) -> Finding:
+    first, numbers = narrow[0], [own.factor for own in narrow]
+    factors = as_names(scores.study.factors[numbers])
+    samples = tuple(dict.fromkeys(name for own in narrow for name in own.samples))
+    message = f"{percent(first.held)} of the variance of {factors[0]!r} lies in {listing(first.samples)}. "
+    if len(narrow) > 1:
+        message += (
+            f"The like holds for {listing(factors[1:])}, with {counted(len(samples), 'sample')} in all. "
+        )
+    message += (
+        "Such a factor describes outliers, not a pattern of the study. Look at their raw data, and refit without them."
+        if first.is_outlier
+        else "Such a factor fits little more than noise or a few extreme values. Try a lower rank."
+    )
+    level: Level = "warning" if first.is_outlier else "note"
+    return Finding(
+        "outlier_factor", level, scores.views_of(numbers), samples, (), factors, first.held, message
+    )
+
+
+def _typical_effect(evidence: Evidence, k: int, place: int) -> float:
+    """What a unit of one factor does to a sample's observed features, that the other factors could not do."""
+    view, used = evidence.view, evidence.summary.total_ss > 0
+    row = np.flatnonzero(view.rows == place)
+    if len(row) and evidence.summary.row_count[row[0]] < len(used):
+        used &= ~np.isnan(gather(view.matrix, row)[0])
+    if not len(row) or used.sum() < evidence.rank + LEAST_FEATURES:
+        return 0.0
+    loadings = evidence.scaled_loadings[used]
+    others = orthonormal(np.delete(loadings, k, axis=1))
+    sizes = np.abs(loadings[:, k] - others @ (others.T @ loadings[:, k]))
+    return float(np.minimum(sizes, np.quantile(sizes, 0.85)).mean() / 0.73)  # 1 for standard normal sizes.
 
 
 def redundant_factors(scores: Scores) -> Verdict:
@@ -127,10 +150,8 @@ def redundant_factors(scores: Scores) -> Verdict:
     live = np.flatnonzero((scores.size.max(axis=0) > 1e-3) & ~scores.study.factors.isin(outlying))
     if len(live) < 2:
         return None
-    # Ranks as well as values, so that a few extreme samples or features cannot make two factors alike.
-    by_scores = _robust_correlation(scores.centred[:: len(scores.places) // MOST_RANKED + 1, live])
-    loadings = np.concatenate([_standardised_loadings(own)[:, live] for own in scores.views])
-    by_loadings = _robust_correlation(loadings) * (len(loadings) >= LEAST_SAMPLES)
+    by_scores = np.abs(_robust_correlation(scores.centred[:: len(scores.places) // MOST_RANKED + 1, live]))
+    by_loadings = _loading_correlation(scores, live)
     _, labels = connected_components((by_scores > SAME_SCORES) | (by_loadings > SAME_LOADINGS))
     found = []
     for label in np.flatnonzero(np.bincount(labels) > 1):
@@ -149,23 +170,30 @@ def redundant_factors(scores: Scores) -> Verdict:
     return found
 
 
-def _standardised_loadings(evidence: Evidence) -> Array:
-    """In units of each feature's SD; centred, since non-negative factors all have the features' levels."""
-    spread = np.sqrt(ratio(evidence.summary.total_ss, evidence.summary.overall.count))
-    loadings = (evidence.scaled_loadings * ratio(evidence.residual_sd, spread)[:, None])[spread > 0]
-    return np.asarray(loadings - loadings.mean(axis=0)) if len(loadings) else loadings
+def _loading_correlation(scores: Scores, live: Array) -> Array:
+    """In units of each feature's SD. Non-negative loadings all follow the features' levels, which is no repeat."""
+    loadings, beyond_level = [], []
+    for own in scores.views:
+        spread = np.sqrt(ratio(own.summary.total_ss, own.summary.overall.count))
+        varies = spread > 0
+        scaled = own.scaled_loadings[varies][:, live] * (own.residual_sd[varies] / spread[varies])[:, None]
+        level = orthonormal((own.summary.overall.mean[varies] / spread[varies])[:, None])
+        loadings.append(scaled)
+        beyond_level.append(scaled - level @ (level.T @ scaled))
+    if sum(map(len, loadings)) < LEAST_SAMPLES:
+        return np.zeros((len(live), len(live)))
+    plain, beyond = (_robust_correlation(np.concatenate(own)) for own in (loadings, beyond_level))
+    return np.asarray(np.abs(plain) * (beyond * np.sign(plain) > 0.9))
 
 
 def _robust_correlation(values: Array) -> Array:
-    """The size of Pearson's correlation, where that of the values without their largest tenth bears it out."""
-    if len(values) < 3:
-        return np.zeros((values.shape[1],) * 2)
+    """Pearson's correlation; 0 where it rests on the largest tenth of the values alone."""
     limit = np.quantile(np.abs(values), 0.9, axis=0)
     one_group = np.zeros(len(values), dtype=int)
     plain, clipped = (
         np.nan_to_num(unit_columns(own, one_group)) for own in (values, values.clip(-limit, limit))
     )
-    return np.asarray(np.abs(plain.T @ plain) * (np.abs(clipped.T @ clipped) > 0.7))
+    return np.asarray(plain.T @ plain * (np.abs(clipped.T @ clipped) > 0.7))
 
 
 def depth_factor(scores: Scores) -> Verdict:
@@ -208,5 +236,5 @@ def _tracking(scores: Scores, what: str, strongest: dict[int, tuple[float, str, 
         "or a detection limit. Find out why entries are missing before you interpret such a factor.",
     }[what].format(listing(views))
     message = f"The scores of {listing(factors)} have a rank correlation of up to {effect:.2f} in size with {advice}"
-    level = "note" if what == "depth" else "warning"
+    level: Level = "note" if what == "depth" else "warning"
     return Finding("depth_factor", level, views, (), (), factors, effect, message)

@@ -40,7 +40,7 @@ def feature_bias(evidence: Evidence) -> Verdict:
     if not evidence.noise_follows_size:
         spread = np.where(one_sided, np.minimum(spread, steady), spread)
     effect = np.nan_to_num(ratio(np.abs(bias), np.maximum(spread, floor)))
-    effect[(count < LEAST_SAMPLES) | evidence.columns_named("ordered_region")] = 0
+    effect[(count < LEAST_SAMPLES) | evidence.columns_named("ordered_region", "feature_misfit")] = 0
     score, freedom = effect * np.sqrt(count), float(np.median(count[count >= LEAST_SAMPLES]))
     chosen = (effect > NOTABLE_BIAS) & (score > bar(2 * len(count), NOTE_RATE, freedom))
     if not chosen.any():
@@ -60,7 +60,7 @@ def feature_bias(evidence: Evidence) -> Verdict:
 def feature_misfit(evidence: Evidence) -> Verdict:
     """Features whose loadings are wrong; failing that, features whose error dwarfs that of their like."""
     usable = (evidence.summary.total_ss > 0) & (evidence.summary.overall.count >= LEAST_SAMPLES)
-    usable &= ~evidence.columns_named("ordered_region", "feature_bias") & (evidence.residual_sd > 0)
+    usable &= ~evidence.columns_named("ordered_region") & (evidence.residual_sd > 0)
     if usable.sum() < LEAST_FEATURES:
         return Unable(f"It needs {LEAST_FEATURES} features that vary, in {LEAST_SAMPLES} samples or more.")
     columns = np.flatnonzero(usable)

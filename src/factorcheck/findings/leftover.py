@@ -17,7 +17,9 @@ from factorcheck.residuals.spectrum import leading_components, surely_above
 
 LEAST_SAMPLES, LEAST_FEATURES = 20, 12
 #: A region gets a warning from this multiple of the typical energy.
-STRONG_REGION = 2.5
+STRONG_REGION = 2.0
+#: The autocorrelation from which neighbours are said to agree everywhere.
+SMOOTH = 0.3
 #: Fewer adjacent features than this, shifted in all samples alike, are biased features and no region.
 LEAST_SHIFTED = 10
 #: A component gets a warning from this multiple of chance, if it holds this much of the scaled residuals
@@ -35,6 +37,7 @@ def ordered_region(evidence: Evidence, positions: Any) -> Verdict:
     regions = along.regions
     shifted = regions["n_features"] * regions["bias"] ** 2 > 0.7 * (regions["strength"] - 1)
     regions = regions[~shifted | (regions["n_features"] >= LEAST_SHIFTED)]
+    regions = regions[~_are_part_of_a_pattern(evidence, regions)]
     strong = regions[regions["strength"] > STRONG_REGION]
     if len(regions):
         shown = strong if len(strong) else regions
@@ -61,7 +64,26 @@ def ordered_region(evidence: Evidence, positions: Any) -> Verdict:
             "do that. See `residuals.along`."
         )
         return evidence.finding("ordered_region", "warning" if excess > 0.2 else "note", excess, message)
+    if (level := along.autocorrelation["autocorrelation"].get(1, 0.0)) > SMOOTH:
+        message = (
+            f"In view {evidence.name!r}, the residuals of neighbouring features agree all along the order "
+            f"(autocorrelation {level:.2f}), and no stretch stands out from that. The view holds less independent "
+            "information than its number of features suggests. See `residuals.along`."
+        )
+        return evidence.finding("ordered_region", "note", level, message)
     return None
+
+
+def _are_part_of_a_pattern(evidence: Evidence, regions: pd.DataFrame) -> Array:
+    """Whether most of each region's energy is leftover structure that lies mainly outside the regions."""
+    patterns = evidence.clear_patterns
+    inside = np.array([evidence.view.features.isin(own) for own in regions["features"]], dtype=float)
+    if not len(inside):
+        return np.zeros(0, dtype=bool)
+    is_broad = inside.max(axis=0) @ np.square(patterns.features) < 0.4
+    energy = np.square(inside @ patterns.features * patterns.singular) @ is_broad
+    entries = inside @ evidence.summary.overall.count * len(evidence.panel.rows) / evidence.n_samples
+    return np.asarray(energy / entries > (regions["strength"].to_numpy() - 1) / 2)
 
 
 class Leftover(NamedTuple):
@@ -145,7 +167,7 @@ def _leftover(label: str, views: Sequence[Evidence]) -> Leftover | None:
         ]
     )
     by_feature = np.concatenate(carried)
-    named = worst_first(by_feature, by_feature > by_feature.max() / 4)[:MOST_NAMED]
+    named = worst_first(by_feature, by_feature > np.sort(by_feature)[-3] / 4)[:MOST_NAMED]
     features = np.concatenate([own.view.features.astype(str) for own in views])[named]
     by_sample = np.square(left.to_numpy() @ rotation[:, 0])
     samples = left.index[worst_first(by_sample, by_sample > by_sample.max() / 4)[:MOST_NAMED]]
@@ -153,7 +175,7 @@ def _leftover(label: str, views: Sequence[Evidence]) -> Leftover | None:
     is_large = (
         fraction * (1 - above_chance**-2) > SERIOUS_FRACTION or (by_feature > CARRIED).sum() >= LEAST_CARRIERS
     )
-    is_explained = any(own.found("mean_variance") for own in views)
+    is_explained = any(own.found("mean_variance", "weak_sharing") for own in views)
     return Leftover(
         label,
         int(np.abs(rotation[:, 0]).argmax()) + 1,
@@ -180,7 +202,9 @@ def _unexplained(evidence: Evidence, patterns: Array) -> Array:
         scaled = np.nan_to_num(ratio(fit - fit.mean(axis=0), evidence.residual_sd))
         loadings = leading_components(scaled, max(evidence.rank, 1))[2]
     else:
-        loadings = evidence.scaled_loadings[:, np.ptp(view.scores, axis=0) > 0]
+        # Loadings that a prior has shrunk to nothing carry no error, and often point along what was missed.
+        energy = np.square(evidence.scaled_loadings).mean(axis=0) * view.scores.var(axis=0)
+        loadings = evidence.scaled_loadings[:, energy > 0.005]
     kept = ~evidence.columns_named("ordered_region", "feature_misfit")[:, None]
     basis, patterns = orthonormal(loadings * kept), patterns * kept
     return np.asarray(patterns - basis @ (basis.T @ patterns))

@@ -11,7 +11,7 @@ from factorcheck.findings.evidence import Evidence, Unable, Verdict, as_names
 from factorcheck.findings.finding import Finding
 
 #: The fractions of a view's variance from which cross-terms, and the gap between energy and R², matter.
-CROSS_TERMS, GAP = 0.05, 0.02
+CROSS_TERMS, GAP = 0.05, 0.05
 #: The fraction of the pooled variance from which one view dominates.
 DOMINANT = 0.8
 

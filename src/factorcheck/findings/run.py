@@ -137,8 +137,6 @@ def _check_signal(book: Casebook) -> None:
             book.record("row_order", evidence.name, stray, _of_excerpt(evidence))
     book.together("weak_sharing", lambda views: sharing.weak_sharing(views, linked), _of_excerpt)
     sound = book.sound()
-    if linked and not any(linked.values()):  # Unrelated views compete for the factors, and one may lose.
-        sound = []
     book.each_view("view_error", lambda own: signal.view_error(own, sound), _no_remark)
 
 
@@ -183,8 +181,8 @@ def _check_residuals(book: Casebook, positions: Mapping[str, Any], covariates: p
     book.each_view("mean_variance", _unless_exact(mean_variance), _of_excerpt)
     book.each_view("sample_concentration", _unless_exact(sample_concentration), _no_remark)
     book.each_view("ordered_region", _unless_exact(region), _of_panel)
-    book.each_view("feature_bias", _unless_exact(features.feature_bias), _no_remark)
     book.each_view("feature_misfit", _unless_exact(features.feature_misfit), _of_panel)
+    book.each_view("feature_bias", _unless_exact(features.feature_bias), _no_remark)
     book.together("residual_structure", structure, _of_panel)
 
 

@@ -11,9 +11,9 @@ from factorcheck.findings.robust import NOTE_RATE, above_trend, bar, spread_of, 
 
 LEAST_SAMPLES, LEAST_FEATURES = 15, 8
 #: The multiples of the typical sample's residual size that get a warning, and a note.
-SERIOUS, NOTABLE = 1.8, 1.6
-#: The variance of the log of a mean absolute residual, times the number of entries, under normal noise.
-ENTRY_VARIANCE = 0.57
+SERIOUS, NOTABLE = 1.7, 1.5
+#: The log of a mean has a short upper tail, so far fewer clean views than this get a warning.
+RATE = 0.01
 
 
 def sample_concentration(evidence: Evidence) -> Verdict:
@@ -21,7 +21,7 @@ def sample_concentration(evidence: Evidence) -> Verdict:
     summary = evidence.summary
     if np.count_nonzero(summary.total_ss) < LEAST_FEATURES:
         return too_few(LEAST_FEATURES, "features that vary")
-    size, is_broad = _residual_sizes(evidence)
+    size, is_broad, entry_variance = _residual_sizes(evidence)
     rows = np.flatnonzero((size > 0) & (summary.row_count >= LEAST_FEATURES))
     if len(rows) < LEAST_SAMPLES:
         return too_few(LEAST_SAMPLES, f"samples with {LEAST_FEATURES} entries")
@@ -29,11 +29,13 @@ def sample_concentration(evidence: Evidence) -> Verdict:
     if evidence.noise_follows_size:
         depth = np.log((summary.row_total[rows] + 0.01 * summary.row_total[rows].mean()) / count)
     excess = above_trend(np.log(size[rows]), depth)
-    by_chance = ENTRY_VARIANCE / count
+    by_chance = entry_variance / count
     score = excess / np.sqrt(max(spread_of(excess) ** 2 - np.median(by_chance), 0) + by_chance)
     eligible = is_broad[rows] & ~evidence.rows_named("sample_swap", "outlier_factor")[rows]
-    chosen = eligible & (excess > np.log(SERIOUS)) & (score > bar(len(rows), freedom=len(rows)))
-    is_serious = chosen.any()
+    eligible &= ~_follow_a_pattern(evidence, rows, excess)
+    chosen = eligible & (excess > np.log(SERIOUS)) & (score > bar(len(rows), RATE, len(rows)))
+    # A few rare events are enough to make a 0/1 profile stand out.
+    is_serious = chosen.any() and not evidence.is_binary
     if not is_serious:
         chosen = eligible & (excess > np.log(NOTABLE)) & (score > bar(len(rows), NOTE_RATE))
     if not chosen.any():
@@ -50,17 +52,32 @@ def sample_concentration(evidence: Evidence) -> Verdict:
     )
 
 
-def _residual_sizes(evidence: Evidence) -> tuple[Array, Array]:
-    """For each row, the size of its residuals, and whether many features contribute to it."""
-    panel, view = evidence.panel, evidence.view
+def _follow_a_pattern(evidence: Evidence, rows: Array, excess: Array) -> Array:
+    """Whether most of each row's excess is leftover structure that many samples share."""
+    patterns = evidence.clear_patterns
+    if not patterns.singular.size or evidence.panel.is_subsample:
+        return np.zeros(len(rows), dtype=bool)
+    weights = np.square(patterns.samples)
+    shared = (weights * (weights < 1 / 3)) @ np.square(patterns.singular)
+    squares = np.einsum("ij,ij->i", evidence.panel.values, evidence.panel.values)
+    held = np.nan_to_num(ratio(shared, squares))[np.searchsorted(evidence.panel.rows, rows)]
+    return np.asarray(held > (1 - np.exp(-2 * excess)) / 2)
+
+
+def _residual_sizes(evidence: Evidence) -> tuple[Array, Array, float]:
+    """By row, the size of its residuals and whether many features make it; and one entry's relative variance."""
+    panel, view, count = evidence.panel, evidence.view, evidence.summary.row_count
     if panel.is_subsample:  # Only the table has every sample.
         table = evidence.residuals.samples.loc[view.name]
-        size, rmse = (table[column].to_numpy()[view.rows] for column in ("mae", "rmse"))
-        evenness = np.nan_to_num(ratio(size, rmse))
-        return np.nan_to_num(size), evenness > np.median(evenness[evidence.summary.row_count > 0]) / 2
-    size = np.zeros(len(view.rows))
-    step = max(2**18 // len(view.features), 1)
-    for start in range(0, len(panel.rows), step):
-        sizes = np.abs(panel.values[start : start + step])
-        size[panel.rows[start : start + step]] = np.minimum(sizes, CLIP, out=sizes).sum(axis=1)
-    return size / np.maximum(evidence.summary.row_count, 1), np.ones(len(size), dtype=bool)
+        size, rmse = (np.nan_to_num(table[column].to_numpy()[view.rows]) for column in ("mae", "rmse"))
+    else:
+        size, squares = np.zeros((2, len(view.rows)))
+        step = max(2**18 // len(view.features), 1)
+        for start in range(0, len(panel.rows), step):
+            sizes, rows = np.abs(panel.values[start : start + step]), panel.rows[start : start + step]
+            size[rows] = np.minimum(sizes, CLIP, out=sizes).sum(axis=1)
+            squares[rows] = np.einsum("ij,ij->i", sizes, sizes)
+        size, rmse = size / np.maximum(count, 1), np.sqrt(squares / np.maximum(count, 1))
+    evenness = np.nan_to_num(ratio(size, rmse))
+    typical = float(np.median(evenness[size > 0])) if size.any() else 1.0
+    return size, evenness > typical / 2, max(typical**-2 - 1, 0.1)

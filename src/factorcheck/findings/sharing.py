@@ -103,7 +103,9 @@ def weak_sharing(views: Sequence[Evidence], linked: dict[tuple[str, str], bool])
             f"samples, so {shared}. Check that the rows of each table belong to its ids; if they do, analyse the "
             "views separately."
         )
-        return Finding("weak_sharing", "warning", names, (), (), factors, best["correlation"].max(), message)
+        return Finding(
+            "weak_sharing", "warning", names, (), (), factors, float(best["correlation"].max()), message
+        )
     if poor.empty:
         return None if linked or len(table) else Unable("Too few samples or patterns to tell.", "low power")
     is_serious = model.shared is not None or (
@@ -117,7 +119,7 @@ def weak_sharing(views: Sequence[Evidence], linked: dict[tuple[str, str], bool])
     )
     names = as_names(pd.unique(poor[["view", "other"]].to_numpy().ravel()))
     level = "warning" if is_serious else "note"
-    return Finding("weak_sharing", level, names, (), (), factors, poor["correlation"].min(), message)
+    return Finding("weak_sharing", level, names, (), (), factors, float(poor["correlation"].min()), message)
 
 
 def _shared_agreement(variance: Variance, views: dict[str, Evidence]) -> pd.DataFrame:

@@ -90,6 +90,9 @@ def view_error(evidence: Evidence, views: Sequence[Evidence]) -> Verdict:
         is_serious, comparison = True, ", which is no better than the feature means"
     else:
         return None
+    # A few features can hold most of a view's variance, and unrelated views compete for the factors.
+    typical = evidence.features["r2"].median() - evidence.rank / evidence.n_samples
+    is_serious &= not typical > max(POOR * reference, 0.05) and not evidence.found("weak_sharing")
     cause = (
         "The view has patterns of its own that the factors miss. Give it more weight or more factors, and check "
         "that its loadings and features are the right ones."

@@ -55,20 +55,30 @@ def mean_variance(evidence: Evidence) -> Verdict:
     times = float(np.sqrt(means[wide] / means[narrow]))
     if 2 * np.log(times) <= ERRORS * np.linalg.norm(influence[wide] - influence[narrow]):
         return None
-    low, _, high = (float((level * own).sum() / own.sum()) for own in classes)
+    relative = np.nan_to_num(ratio(level, np.abs(level).mean(axis=0)))
+    low, _, high = (float(np.vdot(relative, own) / own.sum()) for own in classes)
     rises = means[2] > means[0]
     # The power of the fitted value that the variance follows, beyond what the loss expects.
     power = np.log(means[2] / means[0]) / np.log(high / low) if 0 < low < high else 2.0 * rises
-    is_counts = loss.is_squared and evidence.summary.is_counts and power > 0.5 and times > 1.05
+    is_counts = (
+        loss.is_squared
+        and evidence.summary.is_counts
+        and rises
+        and times > (1.05 if power > 0.5 else NOTABLE)
+    )
     if not is_counts and times < NOTABLE:
         return None
     if loss.is_squared:
-        is_serious = is_counts or (times > SERIOUS and (power > 1.2 or evidence.summary.lowest < 0))
+        # Next to a floor of zeros the spread has to shrink, whatever the transform.
+        is_sparse = np.mean(np.abs(excerpt.data + excerpt.data_means[groups]) < 1e-6) > 0.3
+        is_steep = power > 1.2 or times > 2.5 or evidence.summary.lowest < 0
+        is_serious = is_counts or (times > SERIOUS and is_steep and not is_sparse)
         advice = (
-            'These are counts, fitted with squared error: refit with loss="kl", or normalise and take logs.'
+            'These look like counts, which squared error does not suit: refit with loss="kl", or normalise and take logs. '
+            "If the model was fitted with another loss, give that as its `loss`."
             if is_counts
-            else "Squared error expects one spread, so the noisiest entries steer the fit. Try a log or another "
-            "transform that steadies the variance, or another loss."
+            else "Squared error expects one spread, so the noisiest entries steer the fit. Try a transform that "
+            "steadies the variance, or another loss. Data with many zeros keep some of this even as logs."
         )
     else:
         is_serious = times > SERIOUS and not rises

@@ -70,8 +70,14 @@ def _shifted_features(draft: Draft, view: ViewDraft) -> Places:
 
 def _noisy_features(draft: Draft, view: ViewDraft) -> Places:
     columns = _some_features(draft, view)
-    size = 8 * np.exp(2 * draft.noise.feature_spread) * np.median(view.noise_sd)
-    errors = size * draft.rng.standard_normal((len(view.values), len(columns)))
+    # Noise differs among sound features too, so these go well beyond that range.
+    typical = view.noise_sd[columns] if view.type == "counts" else np.median(view.noise_sd)
+    errors = (
+        5
+        * np.exp(2.5 * draft.noise.feature_spread)
+        * typical
+        * draft.rng.standard_normal((len(view.values), len(columns)))
+    )
     view.values[:, columns] = draft.in_range(view, view.values[:, columns] + errors)
     return Places(features=columns)
 
@@ -198,6 +204,6 @@ FAULTS = {
     "residual_structure": Fault("residual_structure", "data", _hidden_factor, "One real factor left out"),
     "depth_factor": Fault("depth_factor", "truth", _depth_factor, "A factor that raises every feature", True),
     "feature_bias": Fault("feature_bias", "fitted", _shifted_features, "Five features off by one noise SD"),
-    "feature_misfit": Fault("feature_misfit", "data", _noisy_features, "Five features swamped by noise"),
+    "feature_misfit": Fault("feature_misfit", "fitted", _noisy_features, "Five features swamped by noise"),
     "inactive_factor": Fault("inactive_factor", "fitted", _empty_factor, "A factor without loadings", True),
 }
