@@ -26,14 +26,14 @@ class DataOptions:
             VIEW=NAME for one view.
         sheet: The sheet of a workbook. NAME, or VIEW=NAME for one view.
         metadata: A table of sample annotation, with a row for each sample.
-        lazy: Leave h5ad, h5mu and zarr matrices on disk and read them in blocks.
+        lazy: Leave h5ad, h5mu and zarr matrices on disk and read them in blocks. By default, if large.
     """
 
     samples_in: Literal["rows", "columns"] | None = None
     layer: tuple[str, ...] = ()
     sheet: tuple[str, ...] = ()
     metadata: Path | None = None
-    lazy: bool = False
+    lazy: Annotated[bool | None, Parameter(negative="--no-lazy")] = None
 
     def read(self, arguments: Sequence[str], model: "Model | None" = None) -> "Data":
         """Read `VIEW=FILE` and `FILE` arguments. Without any, the data that `model` holds."""
@@ -87,7 +87,7 @@ class ModelOptions:
     pairing: Literal["tpm", "counts"] | None = None
     fitted_to: tuple[str, ...] = ()
 
-    def read(self, path: Path | str, lazy: bool = False) -> "Model":
+    def read(self, path: Path | str, lazy: bool | None = None) -> "Model":
         """Read the model at `path`."""
         from factorcheck.io.models import read_model
 

@@ -1,23 +1,26 @@
-"""AnnData and MuData, as objects and as h5ad, h5mu and zarr. Neither library is imported until needed."""
+"""AnnData and MuData, as objects and as stores. Neither library is imported to recognise an object."""
 
 import sys
-import warnings
-from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from factorcheck.containers.data import View
 from factorcheck.containers.tables import labelled
 from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import as_ids
-from factorcheck.io.files import hdf5_keys, is_hdf5, reading
+from factorcheck.core.types import Array
 from factorcheck.io.found import Choice, Found
+from factorcheck.io.lazy import backed_matrix, left_on_disk
+from factorcheck.io.stores import Store, StoredMatrix, read_element
 from factorcheck.storage.matrix import InMemory, Matrix
 
 
 def is_mudata(source: Any) -> bool:
-    """Whether `source` is a MuData object."""
+    """Whether `source` is a MuData object, or the store of one."""
+    if isinstance(source, Store):
+        return bool(source.mod)
     return "mudata" in sys.modules and isinstance(source, sys.modules["mudata"].MuData)
 
 
@@ -28,46 +31,35 @@ def is_annotated(source: Any) -> bool:
     )
 
 
-def is_annotated_path(path: Path) -> bool:
-    """Whether `path` is an h5ad or h5mu file or a zarr store."""
-    if path.is_dir():
-        return path.suffix.lower() == ".zarr" or (path / "zarr.json").exists() or (path / ".zgroup").exists()
-    return is_hdf5(path) and {"obs", "var"} <= hdf5_keys(path)
-
-
-def open_annotated(path: Path, lazy: bool = False) -> Any:
-    """The AnnData or MuData object in a file or zarr store."""
-    import anndata
-
-    with reading(path, "AnnData or MuData"), warnings.catch_warnings():
-        # Their remarks concern their own API, or repeated names, which are checked here.
-        warnings.simplefilter("ignore")
-        if not ((path / "mod").is_dir() if path.is_dir() else "mod" in hdf5_keys(path)):
-            return anndata.read_zarr(path) if path.is_dir() else anndata.read_h5ad(path)
-        import mudata
-
-        return mudata.read_zarr(path) if path.is_dir() else mudata.read_h5mu(path)
-
-
 def modalities(container: Any, name: str) -> dict[str, Any]:
     """The AnnData objects in a container by view; a lone one is called `name`."""
     return dict(container.mod) if is_mudata(container) else {name: container}
 
 
+def feature_places(container: Any, modality: str) -> Array:
+    """For each feature of a modality, its position among a MuData's own features."""
+    numbers = np.asarray(container.varmap[modality]).ravel()
+    places = np.flatnonzero(numbers)
+    if len(places) != len(container.mod[modality].var):
+        raise InputError(
+            f"View {modality!r} has other features than when the MuData was built. Call `update()`."
+        )
+    return places[np.argsort(numbers[places])]
+
+
 def annotated_views(container: Any, name: str, layer: Choice) -> dict[str, Found]:
     """One view for each modality, or only the modality called `name`. `obs` becomes metadata."""
     parts = modalities(container, name)
-    common = [container.obs] if is_mudata(container) else []
+    common = []
+    if is_mudata(container):
+        # MuData repeats the modalities' columns as 'modality:column'.
+        copies = [f"{own}:{column}" for own, part in parts.items() for column in part.obs.columns]
+        common = [_frame(container.obs).drop(columns=copies, errors="ignore")]
     found = {}
     for own, part in ({name: parts[name]} if name in parts else parts).items():
         chosen = layer.for_view(own)
         remarks = [] if chosen is None else [f"Read from the layer {chosen!r}."]
         found[own] = Found(annotated_view(part, own, chosen), [*common, _frame(part.obs)], remarks)
-    if common:
-        # MuData repeats the modalities' columns as 'modality:column'.
-        copies = [f"{own}:{column}" for own, part in parts.items() for column in part.obs.columns]
-        for item in found.values():
-            item.metadata[0] = _frame(container.obs).drop(columns=copies, errors="ignore")
     return found
 
 
@@ -97,7 +89,13 @@ def annotated_view(part: Any, name: str, layer: str | None) -> View:
 
 def as_matrix(values: Any, name: str) -> Matrix:
     """The storage behind `X` or a layer."""
-    if hasattr(values, "to_memory"):
+    if isinstance(values, StoredMatrix):
+        if (on_disk := left_on_disk(values.element, values.path, values.lazy, name)) is not None:
+            return on_disk
+        values = read_element(values.element)
+    elif (backed := backed_matrix(values, name)) is not None:
+        return backed
+    elif hasattr(values, "to_memory"):
         values = values.to_memory()
     return InMemory(labelled(values, f"View {name!r}").values)
 

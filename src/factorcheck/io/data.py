@@ -12,9 +12,10 @@ from factorcheck.containers.model import Model
 from factorcheck.core.errors import InputError, listing, require_choice
 from factorcheck.core.ids import has_ids
 from factorcheck.core.notes import Note
-from factorcheck.io import annotated, files, sparse_files
+from factorcheck.io import annotated, files, sparse_files, stores
 from factorcheck.io.found import Choice, Expected, Found
 from factorcheck.io.metadata import with_annotation
+from factorcheck.io.normalised import normalised_like
 from factorcheck.io.orientation import orient, overlap
 from factorcheck.io.tables.table import Table
 
@@ -25,7 +26,7 @@ def read_data(
     samples_in: str | Mapping[str, str] | None = None,
     layer: str | Mapping[str, str] | None = None,
     metadata: Any = None,
-    lazy: bool = False,
+    lazy: bool | None = False,
     sheet: str | Mapping[str, str] | None = None,
 ) -> Data:
     """Read one or more views of the same samples.
@@ -36,7 +37,7 @@ def read_data(
         samples_in: "rows" or "columns", for tables in files whose format and ids do not settle it.
         layer: The layer of an AnnData or MuData ("raw" for `.raw`), or the intensities of a MaxQuant table.
         metadata: Sample annotation: a DataFrame or the path of a table.
-        lazy: Leave h5ad, h5mu and zarr matrices on disk.
+        lazy: Leave h5ad, h5mu and zarr matrices on disk. None chooses by size.
         sheet: The sheet of a workbook. Like `samples_in` and `layer`, one value or a dict by view.
     """
     return load_data(source, samples_in=samples_in, layer=layer, metadata=metadata, lazy=lazy, sheet=sheet)
@@ -49,7 +50,7 @@ def load_data(
     samples_in: Any = None,
     layer: Any = None,
     metadata: Any = None,
-    lazy: bool = False,
+    lazy: bool | None = None,
     sheet: Any = None,
 ) -> Data:
     """As `read_data`, for data that go with `model`: its ids settle orientation and unnamed views.
@@ -65,18 +66,22 @@ def load_data(
     for value in samples_in.values() if isinstance(samples_in, Mapping) else [samples_in]:
         require_choice("samples_in", "rows" if value is None else value, ("rows", "columns"))
     layers, sheets = Choice("layer", layer), Choice("sheet", sheet)
+    origin = model.origin if isinstance(model, Model) else None
     if isinstance(source, Data):
         _refuse_unused(layers, sheets)
-        return source if metadata is None else with_annotation(source, [source.metadata], metadata)
-    if layer is None and isinstance(model, Model) and model.origin is not None:
-        fitted_layer = model.origin.details.get("layer")
+        data = source if metadata is None else with_annotation(source, [source.metadata], metadata)
     else:
-        fitted_layer = None
-    expected = model if isinstance(model, Expected) else Expected.of(model)
-    chosen = layers if fitted_layer is None else Choice("layer", fitted_layer)
-    opened, unnamed = _open_all(source, expected, chosen, sheets, lazy)
-    _refuse_unused(layers, sheets)
-    found = orient(opened, expected, Choice("samples_in", samples_in))
+        expected = model if isinstance(model, Expected) else Expected.of(model)
+        fitted = Choice("layer", origin.details.get("layer")) if origin and layer is None else layers
+        opened, unnamed = _open_all(source, expected, fitted, sheets, lazy)
+        _refuse_unused(layers, sheets)
+        data = _assemble(
+            orient(opened, expected, Choice("samples_in", samples_in)), unnamed, expected, metadata
+        )
+    return normalised_like(model, data) if isinstance(model, Model) else data
+
+
+def _assemble(found: dict[str, Found], unnamed: set[str], expected: Expected, metadata: Any) -> Data:
     found = {name: _with_expected_ids(item, expected.features_of(name)) for name, item in found.items()}
     found = _named_as_expected(found, unnamed, expected)
     notes = [Note(name, "reading", remark) for name, item in found.items() for remark in item.remarks]
@@ -96,7 +101,7 @@ def named_sources(source: Any) -> list[tuple[str, bool, Any]]:
 
 
 def _open_all(
-    source: Any, expected: Expected, layer: Choice, sheet: Choice, lazy: bool
+    source: Any, expected: Expected, layer: Choice, sheet: Choice, lazy: bool | None
 ) -> tuple[dict[str, Found | Table], set[str]]:
     """Every view of every source, and the names that the caller did not choose."""
     opened: dict[str, Found | Table] = {}
@@ -123,7 +128,7 @@ def _open_all(
 
 
 def _open(
-    source: Any, name: str, expected: Expected, layer: Choice, sheet: Choice, lazy: bool
+    source: Any, name: str, expected: Expected, layer: Choice, sheet: Choice, lazy: bool | None
 ) -> Mapping[str, Found | Table]:
     if isinstance(source, Data):
         return {own: Found(source[own], [source.metadata]) for own in source.views}
@@ -133,8 +138,9 @@ def _open(
         return {name: Found(View.of(source, name))}
     path = files.existing(source)
     with files.reading(path, "a table"):
-        if annotated.is_annotated_path(path):
-            return annotated.annotated_views(annotated.open_annotated(path, lazy), name, layer)
+        if stores.is_store(path):
+            with stores.open_store(path, lazy) as store:
+                return annotated.annotated_views(store, name, layer)
         if sparse_files.holds(path):
             return sparse_files.read_views(path, name)
         from factorcheck.io.tables.read import read_table

@@ -8,6 +8,7 @@ import pandas as pd
 
 from factorcheck.containers.data import View
 from factorcheck.containers.model import Model
+from factorcheck.core.ids import has_ids
 
 
 @dataclass
@@ -32,6 +33,11 @@ class Expected:
         if model is None:
             return cls()
         return cls(model.samples, {view: table.index for view, table in model.loadings.items()})
+
+    def knows(self, name: str) -> bool:
+        """Whether the model has a sample or feature of this name."""
+        axes = [ids for ids in (self.samples, *self.features.values()) if ids is not None]
+        return any(has_ids(ids) and name in ids for ids in axes)
 
     def features_of(self, view: str) -> list[pd.Index]:
         """The features that a view of this name may have."""

@@ -25,7 +25,7 @@ def left_on_disk(element: Any, path: Path, lazy: bool | None, view: str) -> Matr
         return open_matrix(Place(path.resolve(), element.name.lstrip("/")).stamped())
     if size > LARGEST_SHARE * room:
         raise InputError(
-            f"View {view!r} takes {size / 1e9:,.1f} GB, and {room / 1e9:,.1f} GB of memory are free. "
+            f"View {view!r} takes {size / 1e9:.3g} GB, and {room / 1e9:.3g} GB of memory are free. "
             "Pass lazy=True to leave it on disk and read it in blocks."
         )
     return None

@@ -7,6 +7,7 @@ import pandas as pd
 from factorcheck.containers.data import Data, match_metadata
 from factorcheck.core.errors import InputError
 from factorcheck.core.ids import as_text, has_ids
+from factorcheck.core.notes import Note
 from factorcheck.io import files
 from factorcheck.io.orientation import overlap
 
@@ -18,10 +19,11 @@ def with_annotation(data: Data, own: list[pd.DataFrame], given: Any) -> Data:
         if table.shape[1]:
             for name, column in match_metadata(table, data.samples)[0].items():
                 columns[name] = _fill(columns[name], column) if name in columns else column
-    notes = []
+    notes: list[Note] = []
     if given is not None:
         matched, notes = match_metadata(read_metadata(given, data.samples), data.samples)
         columns |= dict(matched.items())
+        notes += [note for name, column in matched.items() for note in _stray_text(str(name), column)]
     if not columns:
         return data
     views = {name: data[name] for name in data.views}
@@ -36,12 +38,13 @@ def read_metadata(source: Any, samples: pd.Index) -> pd.DataFrame:
         return source if has_ids(source.index) else _indexed(source, samples, default=None)
     if not files.is_path(source):
         raise InputError(f"Metadata must be a DataFrame or a path, not a {type(source).__name__}.")
-    from factorcheck.io.tables.read import read_annotation, with_numbers
+    from factorcheck.io.tables.numbers import with_numbers
+    from factorcheck.io.tables.read import read_annotation
 
     path = files.existing(source)
     with files.reading(path, "a table"):
-        text = read_annotation(path)
-        return with_numbers(_indexed(text, samples, default=0))
+        text = _indexed(read_annotation(path), samples, default=0)
+        return with_numbers(text[text.index != ""])  # A row without an id holds units or remarks.
 
 
 def _indexed(table: pd.DataFrame, samples: pd.Index, default: int | None) -> pd.DataFrame:
@@ -57,6 +60,21 @@ def _indexed(table: pd.DataFrame, samples: pd.Index, default: int | None) -> pd.
             return table.drop(columns=table.columns[position]).set_axis(labels)
     best = shares.index(max(shares)) if any(shares) else default
     return table if best is None else table.drop(columns=table.columns[best]).set_axis(ids(best))
+
+
+def _stray_text(name: str, column: pd.Series) -> list[Note]:
+    """One stray word turns a column of numbers into as many categories."""
+    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
+        return []
+    given = column.dropna().astype(str)
+    stray = given[pd.to_numeric(given, errors="coerce").isna()]
+    if not 0 < len(stray) <= len(given) / 5:
+        return []
+    message = (
+        f"The metadata column {name!r} is read as categories, since it has {stray.iloc[0]!r} for "
+        f"{stray.index[0]!r} among its numbers. If it is a quantity, write a number or NA there."
+    )
+    return [Note("", "metadata", message)]
 
 
 def _fill(column: pd.Series, other: pd.Series) -> pd.Series:

@@ -44,7 +44,7 @@ def orient(opened: Mapping[str, Found | Table], expected: Expected, asked: Choic
         settled += [tables[name].ids(side) for name, (side, _) in sides.items()]
         sides |= _next_sides(waiting, settled, given, expected)
     return {
-        name: item.as_view(*sides[name], expected.features_of(name)) if isinstance(item, Table) else item
+        name: item.as_view(*sides[name], expected) if isinstance(item, Table) else item
         for name, item in opened.items()
     }
 

@@ -5,8 +5,9 @@ from typing import Any
 
 from factorcheck.align.match import align
 from factorcheck.align.study import Study
+from factorcheck.containers.data import Data
 from factorcheck.containers.model import Model
-from factorcheck.core.errors import InputError
+from factorcheck.core.errors import InputError, listing
 from factorcheck.io.data import load_data
 from factorcheck.io.recovery import recover
 from factorcheck.io.stored_fit import stored_fit_notes
@@ -22,7 +23,26 @@ def paired(model: Model, data: Any = None, match: str = "id", metadata: Any = No
     """As `prepare`, without recomputing the tool's own R²."""
     if not isinstance(model, Model):
         raise InputError(f"Expected a Model, not a {type(model).__name__}. Open it with read_model first.")
-    return recover(align(model, load_data(data, model=model, metadata=metadata), match))
+    loaded = load_data(data, model=model, metadata=metadata)
+    if match == "id":
+        _refuse_renumbered(model, loaded)
+    return recover(align(model, loaded, match))
+
+
+def _refuse_renumbered(model: Model, data: Data) -> None:
+    """Numbers that were dropped as a tool's own row numbers are ids after all, if the data reorder them."""
+    numbering = {} if model.origin is None else model.origin.details.get("numbering", {})
+    for kind, starts in numbering.items():
+        for name in data.views:
+            ids = getattr(data[name], kind)
+            for prefix, start in starts:
+                numbered = [f"{prefix}{start + step}" for step in range(len(ids))]
+                if list(ids) != numbered and set(ids) == set(numbered):
+                    raise InputError(
+                        f"View {name!r}: the model's {kind} are numbered {listing(numbered, 2)}, and the "
+                        f"data have those numbers in another order ({listing(ids, 3)}). They could be ids "
+                        'or row numbers. Sort the data by them, or pass match="position".'
+                    )
 
 
 def require_recovered(model: Model) -> None:

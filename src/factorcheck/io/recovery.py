@@ -160,7 +160,7 @@ def _are_same(table: list[Moments], copy: list[Moments]) -> bool:
 
 
 def _scales_against(table: list[Moments], copy: list[Moments], intercepts: Array, scaling: str) -> Array:
-    """The ratio of spreads. It is exact for any subset and order, and a few altered features do not move it."""
+    """The median ratio of spreads: exact for any subset and order, and unmoved by a few altered features."""
     ours, theirs = (np.array([ratio(own.total_ss, own.count) for own in side]) for side in (table, copy))
     spreads = np.sqrt(ratio(ours, theirs))
     by_group = spreads if scaling == "group" else [spreads.ravel()] * len(spreads)
@@ -184,7 +184,7 @@ def _describe(name: str, result: _Recovered, tool: str) -> Iterator[Note]:
         yield Note(name, "recovered", message)
     if result.scaling == "group":
         scales = listing([f"{scale:.7g}" for scale in result.scales])
-        message = f"{tool} divided the groups by {scales}. The data are divided likewise, and results are in those units."
+        message = f"{tool} divided the groups by {scales}. So are these data; results are in those units."
         yield Note(name, "recovered", message)
 
 

@@ -13,12 +13,13 @@ MISSING = (
 NUMBER = r"^[-+]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?|[iI]nf(inity)?|INF)$"
 #: Meant as a measurement, though it cannot be read as one: '<0.5', '12%', '1 234', '#DIV/0!', 'n.d.'.
 ALMOST_NUMBER = (
-    r"(?i)^([<>≤≥~($€£]*\s*[-+]?[0-9][0-9.,'\x{2019}\x{a0}\x{202f} ]*[%)€*]?|#[a-z/0]+[!?]"
+    r"(?i)^([<>≤≥~($€£]*\s*[-+]?[0-9][0-9.,'\x{2019}\x{a0}\x{202f} ]*[-%)€*]?|#[a-z/0]+[!?]"
     r"|[<>]?\s*(n\.?d\.?|bdl|[bl]?lo[dq]))$"
 )
+DOTTED_DATE = r"^[0-9]{1,4}\.[0-9]{1,2}\.[0-9]{1,4}$"
 _NUMBER = re.compile(NUMBER)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_PUNCTUATION = re.compile(r"[\W_]+")
+_PUNCTUATION = re.compile(r"[^\w\0]+|_")
 
 
 def is_number(cell: str) -> bool:
@@ -29,6 +30,12 @@ def is_number(cell: str) -> bool:
 def key(name: str) -> str:
     """A column name without case and punctuation: 'Entrez_Gene_Id' and 'entrez.gene.id' are the same."""
     return _PUNCTUATION.sub("", name).lower()
+
+
+def keys_of(names: list[str]) -> list[str]:
+    """`key` of each name, in one step for a wide header."""
+    keys = key("\0".join(names)).split("\0")
+    return keys if len(keys) == len(names) else [key(name) for name in names]
 
 
 def stem_of(name: str) -> str | None:

@@ -22,6 +22,8 @@ class Format:
     samples_in: str = "columns"
     #: Where only some columns are measurements: what their names start with, best first.
     prefixes: tuple[str, ...] = ()
+    #: Where the samples are named after files: their endings. Columns before the first are annotation.
+    suffixes: tuple[str, ...] = ()
     #: A row with a mark in one of these columns is dropped.
     flags: tuple[str, ...] = ()
     zero_is_missing: bool = False
@@ -32,13 +34,19 @@ class Format:
 FORMATS = (
     Format(
         "MaxQuant",
-        ids=_names("proteinids majorityproteinids"),
+        ids=_names("proteinids majorityproteinids tproteinids tmajorityproteinids sequence proteins"),
+        annotation=_names("peptidecountsall leadingrazorprotein"),
         prefixes=("LFQ intensity", "Reporter intensity corrected", "Intensity", "iBAQ"),
         flags=_names("reverse decoy potentialcontaminant contaminant onlyidentifiedbysite"),
         zero_is_missing=True,
         trims_rows=True,
     ),
-    Format("featureCounts", ids=("geneid",), needs=_names("chr start end strand length")),
+    Format(
+        "featureCounts",
+        ids=("geneid",),
+        needs=_names("chr start end strand length"),
+        suffixes=(".bam", ".sam", ".cram"),
+    ),
     Format("GISTIC", ids=("genesymbol",), needs=("cytoband",)),
     Format(
         "cBioPortal",
@@ -50,7 +58,11 @@ FORMATS = (
     Format("mothur", ids=("group",), needs=("label", "numotus"), annotation=("numotus",), samples_in="rows"),
 )
 
-TRIMMING_IDS = frozenset(name for known in FORMATS if known.trims_rows for name in known.ids)
+TRIMMING_IDS = frozenset(known.ids[0] for known in FORMATS if known.trims_rows)
+#: Ids and the columns that give a format away are among so many leading columns.
+LEADING_COLUMNS = 12
+#: What QIIME 2 and Perseus start the rows with that describe the columns.
+DIRECTIVES = ("#q2:", "#!{")
 
 #: Names of an id column that say what its rows are.
 SAMPLE_IDS = _names(
@@ -60,10 +72,12 @@ SAMPLE_IDS = _names(
 FEATURE_IDS = _names(
     "featureid feature features geneid gene genes ensemblid ensemblgeneid genename genesymbol symbol "
     "transcriptid targetid probe probeid probeset probesetid protein proteinid proteingroup metabolite "
-    "compound otu asv asvid taxon cladename mirna mirnaid cpg peak peakid varnames mz ppm wavelength wavenumber"
+    "compound otu asv asvid taxon cladename mirna mirnaid cpg peak peakid varnames mz ppm wavelength "
+    "wavenumber"
 )
 #: Names of a column of row numbers.
-COUNTERS = frozenset(("", *_names("idx index no nr num number row rownumber n x 1 unnamed0 indexlevel0")))
+SURE_COUNTERS = frozenset(_names("idx index row rownumber unnamed0 indexlevel0"))
+COUNTERS = SURE_COUNTERS | {"", *_names("no nr num number n x 1")}
 ID_NAMES = frozenset(
     (*SAMPLE_IDS, *FEATURE_IDS, *(name for known in FORMATS for name in known.ids if name != "group"))
 ) | {"", "id", "ids", "name", "names", "rownames", "index", "idx", "unnamed0", "indexlevel0"}
@@ -72,10 +86,10 @@ ID_NAMES = frozenset(
 ANNOTATION = {
     "columns": frozenset(
         _names(
-            "chr chrom chromosome seqnames start end stop chromstart chromend strand length width genelength "
-            "effectivelength position pos entrez entrezid entrezgene entrezgeneid locusid cytoband description "
-            "name id taxid taxonomyid ncbitaxid taxonomy consensuslineage confidence gc gccontent rowid rowmz "
-            "rowretentiontime retentiontime mzmed rtmed"
+            "chr chrom chromosome seqnames start end stop chromstart chromend strand length width "
+            "genelength effectivelength position pos entrez entrezid entrezgene entrezgeneid locusid "
+            "cytoband description name id taxid taxonomyid ncbitaxid taxonomy consensuslineage confidence "
+            "gc gccontent rowid rowmz rowretentiontime retentiontime mzmed rtmed"
         )
     )
     | frozenset(FEATURE_IDS),
@@ -100,3 +114,8 @@ TALLIES = (
 #: Public accessions that can only be samples, or only features.
 SAMPLE_ACCESSION = re.compile(r"(TCGA|TARGET|GTEX)[-.]\w|(GSM|[SED]R[RXS]|SAMN)\d{4}")
 FEATURE_ACCESSION = re.compile(r"ENS[A-Z]*[GTP]\d{6}|MIMAT\d{6}|cg\d{8}")
+#: Made-up names, too weak to settle anything but enough to cast doubt on the corner cell.
+SAMPLE_LIKE = re.compile(
+    r"(s|sample|patient|subject|donor|mouse|cell|rep|ctrl|control)[ _.-]?\d+$", re.IGNORECASE
+)
+FEATURE_LIKE = re.compile(r"(gene|feature|protein|probe|metabolite|otu|asv)[ _.-]?\d+$", re.IGNORECASE)

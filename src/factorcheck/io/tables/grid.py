@@ -5,27 +5,23 @@ import io
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv as arrow_csv
 
 from factorcheck.core.errors import InputError, counted, listing
 from factorcheck.core.ids import as_text, has_ids
-from factorcheck.core.options import current_options
 from factorcheck.io import files
 from factorcheck.io.found import Choice
-from factorcheck.io.tables.cells import MISSING, decimal_mark, is_number
-from factorcheck.io.tables.layout import SEPARATORS, Layout, find_layout, split, trims_rows
+from factorcheck.io.tables.columns import Columns, parse_body
+from factorcheck.io.tables.layout import SEPARATORS, Layout, find_layout, split
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
-#: Arrow pays for each column of each block, so blocks hold at least this many rows.
-BLOCK_ROWS = 256
 _GEO_START, _GEO_END = b"!series_matrix_table_begin", b"!series_matrix_table_end"
 _GCT = re.compile(rb"#1\.[23][^\r\n]*[\r\n]+(\d[^\r\n]*)[\r\n]+")
 
@@ -35,11 +31,11 @@ KeepText = Callable[[list[str]], set[int]]
 
 @dataclass(frozen=True)
 class Grid:
-    """Arrow columns of float64 or of text. Only the latter can hold anything but numbers."""
+    """A file's columns, with their names and whatever else the file says."""
 
     #: None if the table has no header.
     names: list[str] | None
-    columns: list[Any]
+    columns: Columns
     separator: str = ","
     #: For a file that announces its format: the name, the annotation of the samples in its columns, and
     #: how many columns after the ids describe the features.
@@ -71,9 +67,10 @@ def _read_text(text: bytes, keep_text: KeepText, separators: str) -> Grid:
         )
     layout = find_layout(text, separators)
     grid = _read_body(text, layout, keep_text)
-    if layout.preamble:
-        remark = f"Set aside {counted(len(layout.preamble), 'line')} above the header: {layout.preamble[0][:40]!r}."
-        grid.remarks.insert(0, remark)
+    if above := layout.preamble:
+        grid.remarks.insert(
+            0, f"Set aside {counted(len(above), 'line')} above the header: {above[0][:40]!r}."
+        )
     return grid
 
 
@@ -109,7 +106,7 @@ def _read_gct(text: bytes, sizes: list[int], keep_text: KeepText) -> Grid:
     header = split(head.decode(), "\t")
     first = split(body.partition(b"\n")[0].decode(), "\t")
     grid = _read_body(body, Layout("\t", header, [first], 0, []), keep_text)
-    shape = len(grid.columns[0]), len([name for name in header[1 + n_leading :] if name])
+    shape = grid.columns.shape[0], len([name for name in header[1 + n_leading :] if name])
     if shape != (n_features, n_samples):
         raise InputError(
             f"The GCT file announces {n_features:,} rows and {n_samples:,} samples, but holds {shape[0]:,} "
@@ -122,79 +119,9 @@ def _read_gct(text: bytes, sizes: list[int], keep_text: KeepText) -> Grid:
 
 
 def _read_body(text: bytes, layout: Layout, keep_text: KeepText) -> Grid:
-    """Parse as numbers what the first rows show to be numbers; if any later cell objects, parse text."""
-    width = len(layout.header or layout.rows[0])
-    as_text = keep_text(layout.header or [""] * width)
-    missing, numbers = set(MISSING), []
-    for row in layout.rows[: max(2**14 // width, 1)]:
-        for position, cell in enumerate(row):
-            if position not in as_text and cell not in missing:
-                numbers.append(cell) if is_number(cell) else as_text.add(position)
-    body = pa.py_buffer(text)[layout.start :]
-    if layout.separator == " " and (b"  " in text or b" \n" in text or b"\n " in text or b" \r" in text):
-        lines = ("\t".join(split(line, " ")) for line in body.to_pybytes().decode().splitlines() if line)
-        body, layout = pa.py_buffer("\n".join(lines).encode()), replace(layout, separator="\t")
-    if trims_rows(layout.header or []):
-        # A last line without its line break may be cut short, and is left to be refused if it is.
-        *whole, last = body.to_pybytes().replace(b"\r\n", b"\n").split(b"\n")
-        mark = layout.separator.encode()
-        body = pa.py_buffer(
-            b"\n".join([*(line + mark * (width - 1 - line.count(mark)) for line in whole), last])
-        )
-    try:
-        columns, skipped = _parse(body, layout, width, as_text, decimal_mark(numbers, layout.separator))
-    except (pa.ArrowInvalid, InputError):
-        text.decode()  # Arrow's own complaint about an encoding does not name it.
-        columns, skipped = _parse(body, layout, width, set(range(width)), ".")
+    columns, skipped = parse_body(text, layout, keep_text(layout.header or [""] * len(layout.rows[0])))
     remarks = [f"Set aside {counted(len(skipped), 'comment line')}: {skipped[0][:40]!r}."] if skipped else []
     return Grid(layout.header, columns, layout.separator, remarks=remarks)
-
-
-def _parse(
-    body: Any, layout: Layout, width: int, as_text: set[int], mark: str
-) -> tuple[list[Any], list[str]]:
-    comments: list[str] = []
-    ragged: list[Any] = []
-
-    def judge(row: Any) -> str:
-        if row.text.startswith("#"):
-            comments.append(row.text)
-        elif row.text.strip(SEPARATORS + '"'):
-            ragged.append(row)
-            return "error"
-        return "skip"
-
-    names = [str(position) for position in range(width)]
-    row_bytes = max(sum(map(len, row)) + width for row in layout.rows)
-    text, number = pa.string(), pa.float64()
-    raw = np.frombuffer(body, np.uint8)
-    try:
-        table = arrow_csv.read_csv(
-            pa.BufferReader(body),
-            arrow_csv.ReadOptions(
-                column_names=names,
-                block_size=min(max(2**22, BLOCK_ROWS * row_bytes), 2**30),
-                use_threads=current_options().threads > 1,
-            ),
-            arrow_csv.ParseOptions(
-                delimiter=layout.separator,
-                newlines_in_values=len(as_text) > 1 and bool((raw == ord('"')).any()),
-                invalid_row_handler=judge,
-            ),
-            arrow_csv.ConvertOptions(
-                column_types={name: text if at in as_text else number for at, name in enumerate(names)},
-                null_values=MISSING,
-                decimal_point=mark,
-            ),
-        )
-    except pa.ArrowInvalid:
-        if not ragged:
-            raise
-        raise InputError(
-            f"The row {ragged[0].text[:60]!r} has {counted(ragged[0].actual_columns, 'cell')}, but the table "
-            f"has {width:,} columns. The file may be cut short; otherwise complete or remove that row."
-        ) from None
-    return table.columns, comments
 
 
 def _sheet_as_text(path: Path, view: str, sheet: str | None) -> tuple[bytes, list[str]]:
@@ -202,16 +129,16 @@ def _sheet_as_text(path: Path, view: str, sheet: str | None) -> tuple[bytes, lis
     from python_calamine import CalamineWorkbook
 
     with CalamineWorkbook.from_filelike(io.BytesIO(files.contents(path))) as book:
-        names = book.sheet_names
+        names, load = book.sheet_names, partial(book.get_sheet_by_name, load_merged_cells=False)
         if sheet is None:
-            filled = [name for name in names if book.get_sheet_by_name(name).height] if names[1:] else names
+            filled = [name for name in names if load(name).height] if names[1:] else names
             named = [[name for name in filled if name.casefold() == own] for own in (view.casefold(), "data")]
             sheet = next((found[0] for found in (filled, *named) if len(found) == 1), None)
         if sheet is None or sheet not in names:
             raise InputError(
                 f"The workbook has the sheets {listing(names, 20)}. Choose one with `sheet` (--sheet)."
             )
-        rows = book.get_sheet_by_name(sheet).to_python()
+        rows = load(sheet).to_python()
     text = io.StringIO()
     csv.writer(text, delimiter="\t").writerows(map(as_text, row) for row in rows)
     others = [name for name in names if name != sheet]
@@ -241,4 +168,4 @@ def _read_parquet(path: Path, keep_text: KeepText) -> Grid:
         exact = column.cast(pa.float64()) if pa.types.is_floating(column.type) else column
         return pc.fill_null(exact.cast(pa.string()), "")
 
-    return Grid(names, [converted(position, column) for position, column in enumerate(columns)])
+    return Grid(names, Columns.of([converted(position, column) for position, column in enumerate(columns)]))

@@ -4,11 +4,11 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import takewhile
 
 from factorcheck.core.errors import InputError
 from factorcheck.io.tables.cells import MISSING, is_number, key, stem_of
-from factorcheck.io.tables.formats import ID_NAMES, TRIMMING_IDS
+from factorcheck.io.tables.formats import DIRECTIVES, ID_NAMES, TRIMMING_IDS
 
 #: In order of preference, where several read the lines equally well.
 SEPARATORS = "\t;,| "
@@ -123,33 +123,44 @@ def _read_with(lines: list[_Line], separator: str) -> tuple[tuple[int, int], Lay
 
 def _header_position(rows: list[list[str]], width: int) -> int | None:
     """The first row that is as wide as the body, and neither a title nor a comment."""
-    filled = [sum(map(bool, row)) for row in rows]
+    filled = [sum(map(bool, row[1:])) for row in rows]
     fullest = max(count for count, row in zip(filled, rows, strict=True) if len(row) == width)
-    wide = [
+    full = [
         at
         for at, row in enumerate(rows)
         if (len(row) in (width - 1, width) or (len(row) > width and not any(row[width:])))
-        and not (len(row) > 1 and not any(row[1:]))
+        and (2 * filled[at] >= fullest > 0 or len(row) == 1 or _names_ids(row))
+        and not row[0].startswith(DIRECTIVES)
     ]
-    full = [at for at in wide if 2 * filled[at] >= fullest - 1]
-    has_numbers = bool(full) and _numbers(rows[full[-1]][1:]) > 0
-    for at, following in pairwise([*full, None]):
-        if following is None or not (rows[at][0].startswith("#") or filled[at] < filled[following]):
-            break
-        below = rows[following]
-        words = not any(is_number(cell) or cell in MISSING for cell in below[1:TELLING_CELLS])
-        names_ids = key(below[0]) in ID_NAMES or not below[0] or below[0].startswith("#")
-        if key(rows[at][0]) in ID_NAMES - {""} or not (names_ids or (words and has_numbers)):
-            break
-    else:
+    if not full:
         return None
-    # A row of data above the supposed header means that the real header has another width.
-    skipped = [row for row in rows[:at] if not row[0].startswith("#") and len(row) > 2]
-    if skipped and _numbers(rows[at][1:]) and not _numbers(skipped[-1][1:]) and all(skipped[-1][1:]):
-        above = skipped[-1]
-        if 2 * len(above) > width and key(rows[at][0]) not in ID_NAMES:
-            return None
-    return at
+    has_numbers = _numbers(rows[full[-1]][1:]) > 0
+
+    def is_header(row: list[str]) -> bool:
+        words = not any(is_number(cell) or cell in MISSING for cell in row[1:TELLING_CELLS])
+        return _names_ids(row) or (words and (has_numbers or not row[0]))
+
+    comments = list(takewhile(lambda at: rows[at][0].startswith("#"), full))
+    others = full[len(comments) :]
+    if comments and not (others and is_header(rows[others[0]])):
+        # QIIME's header starts with '#', and so may the ids beneath it.
+        return next((at for at in reversed(comments) if not _numbers(rows[at][1:])), comments[0])
+    at = others[0]
+    for below in others[1:]:
+        if _names_ids(rows[at]) or filled[at] >= filled[below] or not is_header(rows[below]):
+            break
+        at = below
+    return None if _follows_a_header(rows, at, width) else at
+
+
+def _names_ids(row: list[str]) -> bool:
+    return key(row[0]) != "" and key(row[0]) in ID_NAMES
+
+
+def _follows_a_header(rows: list[list[str]], at: int, width: int) -> bool:
+    """Whether the supposed header is a row of data, under a real header of another width."""
+    above = [row for row in rows[:at] if not row[0].startswith("#") and 2 * len(row) > max(width, 4)]
+    return bool(above) and all(above[-1][1:]) and _numbers(rows[at][1:]) > 0 and not _names_ids(rows[at])
 
 
 def _numbers(row: list[str]) -> int:

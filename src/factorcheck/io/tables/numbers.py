@@ -10,34 +10,16 @@ import pyarrow.compute as pc
 
 from factorcheck.core.errors import InputError
 from factorcheck.core.types import Array
-from factorcheck.io.tables.cells import ALMOST_NUMBER, MISSING, NUMBER, decimal_mark
+from factorcheck.io.tables.cells import ALMOST_NUMBER, DOTTED_DATE, MISSING, NUMBER, decimal_mark
+from factorcheck.io.tables.columns import Columns, trimmed
 
-_TEXT = pa.string()
 _TRUTHS = {"true": 1.0, "false": 0.0}
 #: So many marked numbers settle the decimal mark.
 MARK_SAMPLE = 10_000
 
 
-def is_text(column: Any) -> bool:
-    """Whether a column of a grid was left as text."""
-    return bool(column.type == _TEXT)
-
-
-def texts(column: Any) -> Array:
-    """The cells of a text column, without outer spaces."""
-    return np.asarray(_trimmed(column).to_numpy(zero_copy_only=False), dtype=object)
-
-
-def _trimmed(column: Any) -> Any:
-    trimmed = pc.utf8_trim_whitespace(column)
-    # Arrow keeps the quotes of a cell that has a space before them.
-    if pc.any(pc.starts_with(trimmed, '"')).as_py():
-        return pc.replace_substring_regex(trimmed, '^"(.*)"$', r"\1")
-    return trimmed
-
-
-def parse_columns(
-    columns: list[Any],
+def measurements(
+    columns: Columns,
     names: list[str],
     measured: Collection[int],
     lenient: Collection[int],
@@ -45,12 +27,16 @@ def parse_columns(
     separator: str,
 ) -> tuple[list[int], Array]:
     """Which of the `measured` columns hold numbers, and their values. `lenient` ones may be mixed."""
-    n_rows = len(columns[0])
-    textual = [at for at in measured if is_text(columns[at])]
+    n_rows = columns.shape[0]
+    textual = [at for at in columns.text if at in measured]
     parsed: dict[int, Array] = {}
     if textual and n_rows:
         # All cells as one column, since the cost of a call would add up over a wide table.
-        cells = _trimmed(pa.chunked_array([chunk for at in textual for chunk in columns[at].chunks], _TEXT))
+        cells = trimmed(
+            pa.concat_arrays(
+                [chunk.cast(pa.large_string()) for at in textual for chunk in columns.text[at].chunks]
+            )
+        )
         numbers, unread = (flat.reshape(len(textual), n_rows) for flat in _numbers(cells, separator))
         n_unread, n_read = unread.sum(axis=1), (~np.isnan(numbers)).sum(axis=1)
         for place, at in enumerate(textual):
@@ -60,13 +46,17 @@ def parse_columns(
                 own = cells.slice(place * n_rows, n_rows)
                 _refuse_mixed(own, unread[place], n_read[place] >= n_unread[place], names[at], labels)
         if len(textual) == len(measured) and not any(np.isfinite(own).any() for own in parsed.values()):
-            parsed |= _truth_values({at: texts(columns[at]) for at in textual if at not in parsed})
-    left = set(textual) - set(parsed)
-    numeric = [at for at in measured if at not in left]
-    values = np.empty((len(numeric), n_rows))
-    for row, at in zip(values, numeric, strict=True):
-        row[:] = parsed[at] if at in parsed else columns[at].to_numpy()
-    return numeric, values.T
+            parsed |= _truth_values({at: columns.cells(at) for at in textual if at not in parsed})
+    wanted = [place for place, at in enumerate(columns.numeric) if at in measured]
+    values = columns.numbers if len(wanted) == len(columns.numeric) else columns.numbers[:, wanted]
+    numeric = [columns.numeric[place] for place in wanted]
+    if not parsed:
+        return numeric, values
+    merged = sorted([*numeric, *parsed])
+    by_column = np.empty((len(merged), n_rows))
+    by_column[np.searchsorted(merged, numeric)] = values.T
+    by_column[np.searchsorted(merged, list(parsed))] = list(parsed.values())
+    return merged, by_column.T
 
 
 def _numbers(cells: Any, separator: str) -> tuple[Array, Array]:
@@ -79,11 +69,12 @@ def _numbers(cells: Any, separator: str) -> tuple[Array, Array]:
     readable = pc.and_not(readable, pc.match_substring(cells, "," if mark == "." else "."))
     plain = pc.if_else(readable, cells if mark == "." else pc.replace_substring(cells, ",", "."), None)
     unread = pc.invert(pc.or_(readable, pc.is_in(cells, pa.array(MISSING))))
-    return plain.cast(pa.float64()).to_numpy(), unread.to_numpy()
+    return plain.cast(pa.float64()).to_numpy(zero_copy_only=False), unread.to_numpy(zero_copy_only=False)
 
 
 def _refuse_mixed(cells: Any, unread: Array, mostly_numbers: bool, name: str, labels: Array | None) -> None:
-    almost = pc.match_substring_regex(cells, ALMOST_NUMBER).to_numpy()
+    almost = pc.match_substring_regex(cells, ALMOST_NUMBER).to_numpy(zero_copy_only=False)
+    almost = almost & ~pc.match_substring_regex(cells, DOTTED_DATE).to_numpy(zero_copy_only=False)
     if mostly_numbers or 2 * (almost & unread).sum() > unread.sum():
         row = int(np.argmax(unread))
         where = f"{row + 1:,}" if labels is None else repr(labels[row])
@@ -112,7 +103,9 @@ def with_numbers(annotation: pd.DataFrame) -> pd.DataFrame:
             column = column.mask(column.isin(set(MISSING) - {"None", "none", "Filtered"}))
             given = column.dropna().astype(str)
             is_code = given.str.match(r"0\d|\d{16}").any()
-            if given.str.match(NUMBER).all() and not is_code:
+            if len(given) == len(column) and given.str.lower().isin(_TRUTHS).all():
+                column = given.str.lower().eq("true").astype(bool)
+            elif given.str.match(NUMBER).all() and not is_code:
                 numbers = column.astype(object).map(lambda cell: cell.replace(",", "."), na_action="ignore")
                 grouped = given.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}")
                 if not grouped.any() or (given.str.contains(",") & ~grouped).any():

@@ -10,9 +10,9 @@ from factorcheck.containers.data import View
 from factorcheck.core.errors import InputError, counted, listing
 from factorcheck.core.ids import has_ids
 from factorcheck.core.types import Array
-from factorcheck.io.found import Found
+from factorcheck.io.found import Expected, Found
 from factorcheck.io.tables import formats
-from factorcheck.io.tables.cells import key
+from factorcheck.io.tables.cells import keys_of
 from factorcheck.storage.matrix import InMemory
 
 
@@ -39,9 +39,9 @@ class Table:
         """The ids of the "rows" or the "columns"."""
         return self.rows if side == "rows" else self.columns
 
-    def as_view(self, samples_in: str, reason: str, model_features: list[pd.Index]) -> Found:
+    def as_view(self, samples_in: str, reason: str, expected: Expected) -> Found:
         """The view with samples in rows. Which numeric columns are annotation depends on the orientation."""
-        described = self._numeric_annotation(samples_in, model_features)
+        described = self._numeric_annotation(samples_in, expected)
         if described.all():
             raise InputError(
                 f"{self.path}: the columns {listing(self.columns)} are annotation, not measurements."
@@ -59,7 +59,7 @@ class Table:
         samples, features = (self.rows, columns) if samples_in == "rows" else (columns, self.rows)
         if has_ids(samples) and (samples == "").any():
             raise InputError(
-                f"{self.path}: sample {np.argmax(samples == '') + 1:,} has values but no id. Name it or remove it."
+                f"{self.path}: sample {np.argmax(samples == '') + 1:,} has values but no id. Give it one."
             )
         if has_ids(features) and (blank := np.flatnonzero(features == "")).size:
             features = pd.Index([name or f"unnamed_{at + 1}" for at, name in enumerate(features)])
@@ -74,15 +74,15 @@ class Table:
         view = View(matrix, samples, features, annotation.set_axis(features) if annotation.shape[1] else None)
         return Found(view, [] if self.metadata is None else [self.metadata], remarks)
 
-    def _numeric_annotation(self, samples_in: str, model_features: list[pd.Index]) -> Array:
+    def _numeric_annotation(self, samples_in: str, expected: Expected) -> Array:
         if not has_ids(self.columns) or self.format in ("GCT", "GEO", "MaxQuant"):
             return np.zeros(len(self.columns), dtype=bool)
         names = formats.ANNOTATION[samples_in]
         if samples_in == "rows" and len(self.columns) > formats.MANY_FEATURES:
             names |= formats.COVARIATES
-        keys = [key(name) for name in self.columns.tolist()]
+        keys = keys_of(self.columns.tolist())
         described = np.array([name in names for name in keys])
         described[-1] |= len(keys) > 2 and keys[-1] in formats.TOTALS
         for position in np.flatnonzero(described):
-            described[position] = not any(self.columns[position] in known for known in model_features)
+            described[position] = not expected.knows(self.columns[position])
         return described

@@ -117,7 +117,7 @@ class _Views:
             if is_gaussian:
                 scalings = ("none", "view", "group") if self.groups.any() else ("none", "view")
                 self.unsaved[view] = Unsaved(("means", "none"), scalings).record()
-            message = "The file holds neither data nor intercepts. They are recovered from the tables that you pass."
+            message = "The file holds no data or intercepts; those are recovered from the tables you pass."
             self.notes.append(Note(view, UNSAVED, message))
             return
         values = np.vstack(stored, dtype=float)

@@ -1,0 +1,259 @@
+"""Scores in `obsm` and loadings in `varm`: muon's MOFA, scanpy's PCA, or any other pair."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.containers.data import UNNAMED, Data
+from factorcheck.containers.model import Model
+from factorcheck.containers.records import Origin
+from factorcheck.containers.tables import float_frame
+from factorcheck.core.errors import InputError, counted, listing
+from factorcheck.core.ids import as_ids, as_text
+from factorcheck.core.notes import Note
+from factorcheck.core.types import Array
+from factorcheck.io.annotated import annotated_views, feature_places, is_mudata, modalities
+from factorcheck.io.found import Choice
+from factorcheck.io.metadata import with_annotation
+from factorcheck.io.recovery import Unsaved
+from factorcheck.io.stored_fit import StoredFit
+from factorcheck.io.tools.factor_tables import plain_model
+from factorcheck.io.tools.mofa import mofa_losses, pseudo_data_note
+
+
+@dataclass(frozen=True)
+class _Pair:
+    """Where a model lies: in which object, under which keys, and what the tool recorded about it."""
+
+    holder: Any
+    view: str
+    obsm: str
+    varm: str
+    record: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def tool(self) -> str:
+        if self.obsm == "X_mofa" and self.varm == "LFs":
+            return "muon"
+        return "scanpy" if "variance_ratio" in self.record else ""
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        params = self.record.get("params", {})
+        settings: Mapping[str, Any] = params.get("data", params)
+        return settings
+
+
+def read_embedding(
+    container: Any,
+    *,
+    solution: Any = None,
+    obsm: str | None = None,
+    varm: str | None = None,
+    layer: Any = None,
+    center: bool | None = None,
+    loss: Any = None,
+    link: Any = None,
+) -> Model:
+    """The model in an AnnData or MuData, over the samples and features that were fitted."""
+    pair = _choose(container, solution, obsm, varm)
+    if pair.tool and not (center is None and loss is None and link is None):
+        raise InputError(
+            f"{pair.tool} records how it fitted the model. Leave out `center`, `loss` and `link`."
+        )
+    settings = pair.settings
+    if layer is None:
+        layer = (
+            settings.get("layer") or settings.get("use_layer") or ("raw" if settings.get("use_raw") else None)
+        )
+    scores, stacked = _table(pair, "obsm", pair.obsm), _table(pair, "varm", pair.varm)
+    if pair.tool == "scanpy":  # Users often keep only the first scores.
+        stacked = stacked.iloc[:, : scores.shape[1]]
+    scores = scores[scores.notna().any(axis=1)]
+    loadings, fitted = _fitted_loadings(pair, stacked, bool((scores.to_numpy() >= 0).all()))
+    notes = [
+        Note(
+            view,
+            "reading",
+            f"Left out {counted(int((~own).sum()), 'feature')} that the model was not fitted to.",
+        )
+        for view, own in fitted.items()
+        if not own.all()
+    ]
+    if pair.tool == "muon":
+        model = _muon_model(pair, scores, loadings)
+    elif pair.tool == "scanpy":
+        model = _scanpy_model(pair, scores, loadings)
+    else:
+        model = plain_model(scores, loadings, f"obsm[{pair.obsm!r}]", center=center, loss=loss, link=link)
+    assert model.origin is not None
+    origin = replace(model.origin, details={"layer": layer, "obsm": pair.obsm, "varm": pair.varm})
+    return model.with_details(
+        data=_own_data(container, pair, model, fitted, layer), origin=origin, notes=notes
+    )
+
+
+def _known_pairs(holder: Any, view: str) -> dict[str, _Pair]:
+    """muon's keys, scanpy's keys, and the one key for everything that scanpy's `key_added` gives."""
+    keys = {"mofa": ("X_mofa", "LFs"), "pca": ("X_pca", "PCs")}
+    keys |= {key: (key, key) for key in holder.obsm if "variance_ratio" in _record(holder, key)}
+    return {
+        name: _Pair(holder, view, scores, loadings, _record(holder, name))
+        for name, (scores, loadings) in keys.items()
+        if scores in holder.obsm and loadings in holder.varm
+    }
+
+
+def _record(holder: Any, key: str) -> Mapping[str, Any]:
+    record = holder.uns.get(key)
+    return record if isinstance(record, Mapping) else {}
+
+
+def _choose(container: Any, solution: Any, obsm: str | None, varm: str | None) -> _Pair:
+    inner = dict(container.mod) if is_mudata(container) else {}
+    joint = _known_pairs(container, UNNAMED)
+    pairs = joint | {
+        f"{view}:{name}": pair
+        for view, part in inner.items()
+        for name, pair in _known_pairs(part, view).items()
+    }
+    if obsm is not None or varm is not None:
+        if obsm is None or varm is None or solution is not None:
+            raise InputError("Give both `obsm` and `varm` (--obsm, --varm), or `solution` alone.")
+        view, _, key = obsm.partition(":")
+        chosen = (
+            _Pair(inner[view], view, key, varm.removeprefix(f"{view}:"))
+            if key and view in inner
+            else _Pair(container, UNNAMED, obsm, varm)
+        )
+        same = (own for own in pairs.values() if own.holder is chosen.holder)
+        return next((own for own in same if (own.obsm, own.varm) == (chosen.obsm, chosen.varm)), chosen)
+    if solution is None and len(joint or pairs) == 1:
+        return next(iter((joint or pairs).values()))
+    if solution in pairs:
+        return pairs[solution]
+    if pairs:
+        raise InputError(
+            f"The models here are {listing(pairs, 20)}. Choose one with `solution` (--solution)."
+        )
+    raise InputError(
+        f"No MOFA or PCA was found. `obsm` holds {listing(container.obsm, 20) or 'nothing'} and `varm` "
+        f"{listing(container.varm, 20) or 'nothing'}: name the scores and loadings with `obsm` and `varm` "
+        "(--obsm, --varm)."
+    )
+
+
+def _table(pair: _Pair, slot: str, key: str) -> pd.DataFrame:
+    tables = getattr(pair.holder, slot)
+    if key not in tables:
+        raise InputError(
+            f"`{slot}` has no {key!r}; it holds {listing(tables, 20) or 'nothing'}. Check the key."
+        )
+    names = pair.holder.obs_names if slot == "obsm" else pair.holder.var_names
+    return float_frame(tables[key], f"{slot}[{key!r}]").set_axis(as_ids(names, f"The ids of {slot}"))
+
+
+def _fitted_loadings(
+    pair: _Pair, stacked: pd.DataFrame, nonnegative_scores: bool
+) -> tuple[dict[str, pd.DataFrame], dict[str, Array]]:
+    """Each view's loadings without the zero or NaN rows that pad unfitted features, and which rows stay."""
+    loadings, kept = {}, {}
+    for view, part in modalities(pair.holder, pair.view).items():
+        own = stacked
+        if is_mudata(pair.holder):
+            own = stacked.iloc[feature_places(pair.holder, view)].set_axis(
+                as_ids(part.var_names, "Feature ids")
+            )
+        values = own.to_numpy()
+        loaded = np.nan_to_num(values).any(axis=1)
+        given = ~np.isnan(values).all(axis=1)
+        # NMF may fit a feature as zero; a signed model never does so exactly.
+        fitted = given if nonnegative_scores and not (values < 0).any() and loaded.any() else loaded
+        mask = _mask(pair, part)
+        if mask is not None and not (loaded & ~mask).any() and (pair.tool or loaded[mask].mean() > 0.5):
+            fitted = mask & given
+        if fitted.any():
+            loadings[view] = own[fitted]
+        kept[view] = fitted
+    return loadings, kept
+
+
+def _mask(pair: _Pair, part: Any) -> Array | None:
+    """The features that the tool says it used."""
+    named = pair.settings.get("mask_var", pair.settings.get("features_subset", "highly_variable"))
+    if isinstance(named, str):
+        named = part.var.get(named)
+    if named is None:
+        return None
+    mask = pd.Series(np.asarray(named)).eq(True).to_numpy()
+    return mask if len(mask) == len(part.var) and mask.any() else None
+
+
+def _scanpy_model(pair: _Pair, scores: pd.DataFrame, loadings: dict[str, pd.DataFrame]) -> Model:
+    names = [f"PC{number + 1}" for number in range(scores.shape[1])]
+    model = Model(
+        scores.set_axis(names, axis=1), {view: own.set_axis(names, axis=1) for view, own in loadings.items()}
+    )
+    if pair.settings.get("zero_center") is not None and not pair.settings["zero_center"]:
+        return model.with_details(origin=Origin("scanpy"))
+    # The ratios of a randomised solver fall a little short of what its components explain.
+    fit = StoredFit([float(np.sum(pair.record["variance_ratio"][: len(names)], dtype=float))], tolerance=1e-3)
+    stored = {view: asdict(fit) for view in loadings if len(loadings) == 1}
+    unsaved = dict.fromkeys(loadings, Unsaved(("best",)).record())
+    return model.with_details(origin=Origin("scanpy", unsaved=unsaved, stored_fit=stored))
+
+
+def _muon_model(pair: _Pair, scores: pd.DataFrame, loadings: dict[str, pd.DataFrame]) -> Model:
+    settings, views = pair.settings, list(modalities(pair.holder, pair.view))
+    likelihoods = [as_text(name) for name in settings.get("likelihoods", ["gaussian"] * len(views))]
+    by_view = dict(zip(views, likelihoods, strict=True))
+    losses = mofa_losses(list(loadings), [by_view[view] for view in loadings])
+    label = settings.get("groups_label")
+    if label is not None and label not in pair.holder.obs:
+        raise InputError(f"The model's groups come from obs[{label!r}], which is gone. Put that column back.")
+    model = Model(scores, loadings, groups=None if label is None else pair.holder.obs[label], **losses)
+    groups = [] if model.groups is None else list(model.groups.cat.categories)
+    gaussian = Unsaved(("means",), ("none", "view"))
+    if "scale_views" in settings:
+        scaling = "group" if settings["scale_groups"] and groups else "none"
+        scaling = (
+            "view" if scaling == "none" and (settings["scale_views"] or settings["scale_groups"]) else scaling
+        )
+        gaussian = Unsaved(("means" if settings["center_groups"] else "none",), (scaling,))
+    unsaved, stored, notes = {}, {}, []
+    for view in loadings:
+        is_gaussian = by_view[view] == "gaussian"
+        unsaved[view] = (gaussian if is_gaussian else Unsaved(("best",))).record()
+        variance = pair.record.get("variance")
+        own = variance.get(view) if isinstance(variance, Mapping) else None
+        if isinstance(own, Mapping):
+            own = [own[group] for group in groups] if set(groups) == set(own) else None
+        r2 = np.atleast_2d([] if own is None else own).astype(float) / 100
+        if r2.shape != (max(len(groups), 1), scores.shape[1]):
+            continue
+        # muon keeps no total, so the view's strongest factor stands in for it.
+        factor = int(np.nan_to_num(r2).sum(axis=0).argmax())
+        if is_gaussian:
+            stored[view] = asdict(StoredFit(r2[:, factor].tolist(), factor))
+        else:
+            notes.append(pseudo_data_note(view, f"up to {r2.max():.2%} for one factor"))
+    return model.with_details(origin=Origin("muon", unsaved=unsaved, stored_fit=stored), notes=notes)
+
+
+def _own_data(container: Any, pair: _Pair, model: Model, fitted: dict[str, Array], layer: Any) -> Data | None:
+    """The fitted part of the container's matrices; None if they were removed to save space."""
+    parts = {view: modalities(container, pair.view)[view] for view in model.views}
+    if layer is None and any(part.X is None for part in parts.values()):
+        return None
+    views, metadata = {}, []
+    for name, part in parts.items():
+        found = annotated_views(container, name, Choice("layer", layer))[name]
+        view, columns = found.view, fitted[name]
+        if not view.features.equals(part.var_names):  # `.raw` has its own features.
+            columns = view.features.isin(model.loadings[name].index)
+        views[name] = view.select(np.flatnonzero(view.samples.isin(model.samples)), np.flatnonzero(columns))
+        metadata += found.metadata
+    return with_annotation(Data(views), metadata, None)

@@ -1,0 +1,224 @@
+"""Scores and loadings saved as tables: named one by one, or in a folder from R's NMF or RcppML."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from factorcheck.containers.data import UNNAMED
+from factorcheck.containers.model import Model
+from factorcheck.containers.records import Origin
+from factorcheck.core.errors import InputError, listing
+from factorcheck.core.ids import has_ids
+from factorcheck.core.notes import Note
+from factorcheck.io import files
+from factorcheck.io.data import load_data, named_sources
+from factorcheck.io.found import Choice, Expected
+from factorcheck.io.recovery import Unsaved
+
+#: Scores whose means are this small beside their spread cannot hold the features' means.
+CENTRED = 0.05
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".xlsx", ".parquet")
+#: The first of the names that R and pandas make up for an axis that has none.
+_INVENTED = re.compile(r"(V|X|)(0|1)")
+
+
+def read_numbers(path: Path) -> pd.DataFrame:
+    """The numbers in a table, as they stand in the file."""
+    from factorcheck.io.tables.read import read_table
+
+    path = files.existing(path)
+    with files.reading(path, "a table"):
+        table = read_table(path, UNNAMED, Expected(), Choice("layer", None), Choice("sheet", None))
+    return pd.DataFrame(table.values, table.rows, table.columns)
+
+
+def plain_model(
+    scores: pd.DataFrame,
+    loadings: Mapping[str, pd.DataFrame],
+    tool: str,
+    *,
+    intercepts: Any = None,
+    center: bool | None = None,
+    loss: Any = None,
+    link: Any = None,
+) -> Model:
+    """A model of which nothing is known but its tables."""
+    nonnegative = all((table.to_numpy() >= 0).all() for table in (scores, *loadings.values()))
+    model = Model(
+        scores,
+        loadings,
+        intercepts=intercepts,
+        loss="squared" if loss is None else loss,
+        link=link,
+        nonnegative=nonnegative,
+    )
+    if center is None:
+        center = not nonnegative and bool((scores.mean().abs() <= CENTRED * scores.std()).all())
+    unsaved = {
+        view: Unsaved(("best",)).record() for view in model.views if center and view not in (intercepts or ())
+    }
+    notes = []
+    if loss is None and nonnegative:
+        message = 'The loss is not recorded, so squared error is assumed. For KL, pass loss="kl" (--loss kl).'
+        notes.append(Note("", "loss", message))
+    return model.with_details(origin=Origin(tool, unsaved=unsaved), notes=notes)
+
+
+def read_named_tables(
+    scores: Path,
+    *,
+    loadings: Any,
+    intercepts: Any = None,
+    center: bool | None = None,
+    loss: Any = None,
+    link: Any = None,
+) -> Model:
+    """A table of scores and one of loadings for each view, each either way round."""
+    paths = {name: Path(path) for name, _, path in _named_paths(loadings, "loadings")}
+    oriented, by_view = _factors_in_columns(
+        read_numbers(scores), {name: read_numbers(path) for name, path in paths.items()}
+    )
+    means = {}
+    for name, is_named, path in [] if intercepts is None else _named_paths(intercepts, "intercepts"):
+        table = read_numbers(path)
+        means[name if is_named or len(paths) > 1 else next(iter(paths))] = _plain(
+            table.T if len(table) == 1 else table
+        )
+    return _from_tables(
+        oriented, by_view, "The tool", intercepts=means or None, center=center, loss=loss, link=link
+    )
+
+
+def tables_in(folder: Path) -> dict[str, list[Path]]:
+    """The tables in a folder, by lower-case name."""
+    found: dict[str, list[Path]] = {}
+    for path in sorted(folder.iterdir()):
+        if files.suffix(path) in _TABLE_SUFFIXES:
+            found.setdefault(files.stem(path).lower(), []).append(path)
+    return found
+
+
+def read_r_folder(folder: Path, *, data: Any = None, loss: Any = None, link: Any = None) -> Model:
+    """`basis` and `coef`, or `w`, `d` and `h`, with features in rows; and `data`, if present."""
+    found = tables_in(folder)
+
+    def path(name: str) -> Path:
+        if len(found[name]) > 1:
+            raise InputError(
+                f"The folder has {listing([own.name for own in found[name]])}. Keep one of them."
+            )
+        return found[name][0]
+
+    if {"basis", "coef"} <= set(found):
+        tool, loadings, scores = "R's NMF", read_numbers(path("basis")), read_numbers(path("coef")).T
+    elif {"w", "d", "h"} <= set(found):
+        tool, loadings, scores = "RcppML", read_numbers(path("w")), read_numbers(path("h")).T
+        diagonal = read_numbers(path("d")).to_numpy().ravel()
+        if len(diagonal) != loadings.shape[1]:
+            raise InputError(
+                f"d has {len(diagonal)} values, but w has {loadings.shape[1]} columns. Use one fit."
+            )
+        loadings = loadings * diagonal
+    elif {"w", "h"} <= set(found):
+        raise InputError(
+            "The folder has w and h but no d. Add it if they come from RcppML. Other tools differ on "
+            "which holds the samples: read the scores, and name the other with `loadings` (--loadings)."
+        )
+    else:
+        raise InputError(
+            "The folder holds no cNMF run, no basis and coef tables, and no w, d and h tables. For other "
+            "tables, read the scores and name the loadings with `loadings` (--loadings)."
+        )
+    model = _from_tables(scores, {UNNAMED: loadings}, tool, loss=loss, link=link)
+    if data is None and "data" in found:
+        return model.with_details(data=load_data(path("data"), model=model, samples_in="columns"))
+    return model
+
+
+def _named_paths(source: Any, what: str) -> list[tuple[str, bool, Any]]:
+    named = named_sources(source)
+    if not all(files.is_path(path) for _, _, path in named):
+        raise InputError(f"`{what}` takes paths. For tables in memory, call Model(scores, loadings).")
+    if len({name for name, _, _ in named}) < len(named):
+        raise InputError(f"Two tables of {what} have the same name. Name each by its view: VIEW=FILE.")
+    return named
+
+
+def _factors_in_columns(
+    scores: pd.DataFrame, loadings: dict[str, pd.DataFrame]
+) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
+    """The factors are the axis that all tables share: by name, or else the shortest of equal length."""
+    sizes = set(scores.shape).intersection(*(table.shape for table in loadings.values()))
+    if not sizes:
+        shapes = ", ".join(f"{name!r} {table.shape}" for name, table in loadings.items())
+        raise InputError(
+            f"The scores {scores.shape} and the loadings ({shapes}) do not agree on the number of factors. "
+            "Use the tables of one fit, without further numeric columns."
+        )
+    tables = [scores, *loadings.values()]
+    named = [set(axis) for axis in scores.axes if has_ids(_without_invented(axis))]
+    common = [names for names in named if all(names in map(set, table.axes) for table in tables)]
+    rank = min(map(len, common)) if common else min(sizes)
+    names = [
+        set(axis)
+        for table in tables
+        if len(set(table.shape)) == 2
+        for axis in table.axes
+        if len(axis) == rank
+    ]
+
+    def turned(table: pd.DataFrame) -> pd.DataFrame:
+        fitting = [own for own in (table, table.T) if own.shape[1] == rank]
+        if len(fitting) == 2 and rank > 1:
+            fitting = [own for own in fitting if set(own.columns) in (common or names)]
+            if len(fitting) != 1:
+                raise InputError(
+                    f"A table is square ({rank} x {rank}), so its factors could be its rows or its columns. "
+                    "Give the factors the same names in all tables."
+                )
+        return fitting[0]
+
+    return turned(scores), {name: turned(table) for name, table in loadings.items()}
+
+
+def _numbering(ids: pd.Index) -> tuple[str, int] | None:
+    """The prefix and first number of 'V1, V2, ...' or '1, 2, ...'; None for real ids."""
+    match = _INVENTED.fullmatch(ids[0]) if has_ids(ids) else None
+    if match is None or list(ids) != [f"{match[1]}{int(match[2]) + step}" for step in range(len(ids))]:
+        return None
+    return match[1], int(match[2])
+
+
+def _without_invented(ids: pd.Index) -> pd.Index:
+    return ids if _numbering(ids) is None else pd.RangeIndex(len(ids))
+
+
+def _plain(table: pd.DataFrame) -> pd.DataFrame:
+    return table.set_axis(_without_invented(table.index)).set_axis(_without_invented(table.columns), axis=1)
+
+
+def _from_tables(scores: pd.DataFrame, loadings: dict[str, pd.DataFrame], tool: str, **options: Any) -> Model:
+    tables = [scores, *loadings.values()]
+    if len({frozenset(table.columns) for table in tables}) == 1:
+        loadings = {
+            name: table[scores.columns] if table.columns.is_unique else table
+            for name, table in loadings.items()
+        }
+    model = plain_model(
+        _plain(scores), {name: _plain(table) for name, table in loadings.items()}, tool, **options
+    )
+    assert model.origin is not None
+    axes = {"samples": tables[:1], "features": tables[1:]}
+    numbering = {
+        kind: [own for table in side if (own := _numbering(table.index))] for kind, side in axes.items()
+    }
+    notes = [
+        Note("", "ids", f"The model's {kind} are only numbered, so they take the order and ids of the data.")
+        for kind, found in numbering.items()
+        if found
+    ]
+    return model.with_details(origin=replace(model.origin, details={"numbering": numbering}), notes=notes)

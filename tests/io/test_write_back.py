@@ -1,0 +1,55 @@
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.decomposition import PCA
+
+import factorcheck as fc
+
+
+def test_results_are_matched_by_id_and_can_be_saved(adata, tmp_path):
+    frame = adata.to_df().astype(float).iloc[:0:-1, :1:-1]
+    model = fc.read_model(PCA(2).fit(frame), frame)
+    residuals = frame - model.fitted()
+    for result in (model, fc.check(model)):
+        fc.write_back(result, adata)
+        np.testing.assert_allclose(
+            adata.obs["factorcheck_rmse"], np.sqrt((residuals**2).mean(axis=1)).reindex(adata.obs_names)
+        )
+        np.testing.assert_allclose(
+            adata.var["factorcheck_residual_ss"], (residuals**2).sum().reindex(adata.var_names)
+        )
+        np.testing.assert_array_equal(adata.obsm["X_factorcheck"], model.scores.reindex(adata.obs_names))
+        np.testing.assert_array_equal(
+            adata.varm["factorcheck_loadings"], model.loadings["data"].reindex(adata.var_names)
+        )
+    adata.write_h5ad(tmp_path / "cells.h5ad")
+    saved = anndata.read_h5ad(tmp_path / "cells.h5ad").uns["factorcheck"]
+    assert saved["views"]["r2"].item() == pytest.approx(fc.decompose(model).views["r2"].item())
+    again = fc.read_model(tmp_path / "cells.h5ad", obsm="X_factorcheck", varm="factorcheck_loadings")
+    pd.testing.assert_frame_equal(again.fitted().loc[frame.index, frame.columns], model.fitted(), atol=1e-6)
+
+
+def test_mudata(shared_data, mudata, tmp_path):
+    container = mudata.read_h5mu(shared_data / "models/muon_mofa/mofa.h5mu")
+    result = fc.inspect_residuals(fc.read_model(container))
+    fc.write_back(result, container, key="qc")
+    container.write_h5mu(tmp_path / "cells.h5mu")
+    saved = mudata.read_h5mu(tmp_path / "cells.h5mu")
+    np.testing.assert_array_equal(saved.obsm["X_qc"], saved.obsm["X_mofa"])
+    np.testing.assert_array_equal(np.nan_to_num(saved.varm["qc_loadings"]), saved.varm["LFs"])
+    np.testing.assert_array_equal(saved.obs["qc_adt_rmse"], result.samples.loc["adt", "rmse"])
+    assert saved["rna"].var["qc_r2"].notna().sum() == 300
+    fc.write_back(result, alone := container["adt"].copy(), key="alone")
+    np.testing.assert_array_equal(alone.obs["alone_rmse"], saved["adt"].obs["qc_rmse"])
+
+
+def test_a_refusal_leaves_the_object_as_it_was(adata):
+    frame = adata.to_df().astype(float)
+    for data, cause in (
+        (frame.add_prefix("other"), "no feature ids in common"),
+        (frame.to_numpy(), "no sample ids"),
+    ):
+        with pytest.raises(fc.InputError, match=cause):
+            fc.write_back(fc.read_model(PCA(2).fit(data), data), adata)
+    assert (list(adata.obs), list(adata.obsm), list(adata.uns)) == (["kind"], [], [])
