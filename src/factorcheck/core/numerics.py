@@ -25,16 +25,20 @@ def variation(centred_ss: ArrayLike, raw_ss: ArrayLike) -> Array:
 
 def centre_within(values: Array, groups: Array) -> Array:
     """Columns centred within each group of rows. A column that is constant in a group becomes exactly 0."""
-    centred = np.array(values, dtype=float)
-    for group in np.unique(groups):
-        rows = groups == group
-        shifted = centred[rows] - centred[np.argmax(rows)]
-        centred[rows] = shifted - shifted.mean(axis=0)
+    present = np.unique(groups)
+    if len(present) == 1:
+        centred: Array = np.subtract(values, values[0], dtype=float)
+        centred -= centred.mean(axis=0)
+        return centred
+    centred = np.empty(np.shape(values))
+    for group in present:
+        centred[groups == group] = centre_within(values[groups == group], present[:1])
     return centred
 
 
 def unit_columns(values: Array, groups: Array) -> Array:
     """Centred columns of length 1, whose inner products are correlations. NaN for a constant column."""
     centred = centre_within(values, groups)
-    spread = variation(np.square(centred).sum(axis=0), np.square(values).sum(axis=0))
-    return ratio(centred, np.sqrt(spread))
+    spread = variation(*(np.einsum("i...,i...->...", own, own, dtype=float) for own in (centred, values)))
+    centred *= ratio(1.0, np.sqrt(spread))
+    return centred

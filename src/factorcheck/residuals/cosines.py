@@ -88,14 +88,18 @@ def feature_cosine_sums(
     """`cosine_sums` between features over all common samples, a bounded number of rows at a time."""
     rows = common_rows(source.study, *views)
     step = max(SUBSAMPLE_CELLS // max(len(columns[0]) + len(columns[1]), 1), 1)
-    slices = (
-        tuple(
-            Side.of(source.entries(view, "signed", own[start : start + step], chosen))
-            for view, own, chosen in zip(views, rows, columns, strict=True)
-        )
-        for start in range(0, max(len(rows[0]), 1), step)
+    distinct, places = np.unique(np.concatenate(columns), return_inverse=True)
+
+    def sides(some: slice) -> tuple[Side, ...]:
+        if views[0] is views[1]:  # One read serves both sides.
+            both = Side.of(source.entries(views[0], "signed", rows[0][some], distinct))
+            return tuple(both.take(own) for own in np.split(places, [len(columns[0])]))
+        chosen = zip(views, rows, columns, strict=True)
+        return tuple(Side.of(source.entries(view, "signed", own[some], names)) for view, own, names in chosen)
+
+    return added_sums(
+        (sides(slice(start, start + step)) for start in range(0, max(len(rows[0]), 1), step)), matching
     )
-    return added_sums(slices, matching)
 
 
 def top_pairs(
@@ -117,7 +121,7 @@ def top_pairs(
     work = len(columns[0]) * len(columns[1]) * max(len(kept), 200) / (1 + within)
     work *= 1 + sum(side.missing is not None for side in (sides[0], sides[-1])) * 1.5
     exhaustive, all_rows = work <= EXHAUSTIVE_WORK, len(kept) == len(rows[0])
-    strongest = Strongest(2 * size + 10 if all_rows else 10 * size + 100)
+    strongest = Strongest(2 * size + 10 if all_rows else 4 * size + 20)
     tiles = (
         _all_tiles(columns, within)
         if exhaustive

@@ -178,6 +178,9 @@ def _score_correlation(study: Study) -> pd.DataFrame:
     views = study.views.values()
     if not study.model.has_common_scores:
         return pd.concat({view.name: table(view.scores, view.groups) for view in views}, names=["view"])
+    for view in views:
+        if len(view.rows) == len(study.samples):
+            return table(view.scores, view.groups)
     scores, groups = (
         np.empty((len(study.samples), len(study.factors))),
         np.empty(len(study.samples), dtype=int),
