@@ -1,0 +1,82 @@
+"""`factorcheck compare`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+import factorcheck as fc
+from factorcheck.cli.common import RunOptions
+from factorcheck.cli.inputs import DataOptions, named_paths
+
+#: Alone, such a file is never a model.
+TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".gct", ".xlsx", ".parquet", ".mtx"}
+PAGE = '<!doctype html><html lang="en"><meta charset="utf-8"><title>Models compared</title>{}{}</html>'
+STYLE = "<style>body{font-family:system-ui,sans-serif;margin:2em}td,th{padding:.2em .8em;text-align:right}</style>"
+
+
+def compare(
+    *models: str,
+    data: Annotated[tuple[str, ...], Parameter(consume_multiple=True)] = (),
+    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    match: Literal["id", "position"] = "id",
+    reading: DataOptions | None = None,
+    running: RunOptions | None = None,
+) -> int:
+    """Set several models of the same data side by side.
+
+    Args:
+        models: NAME=FILE or FILE, for two models or more. Tables among them (CSV and such) are the data.
+        data: VIEW=FILE or FILE, for each view. Leave it out if a model's file holds the data.
+        output: A folder for report.html, summary.json and tables/*.csv.
+        match: Pair samples and features by id, or by position whatever their ids.
+    """
+    from factorcheck.checking.folder import require_writable, write_folder
+    from factorcheck.io.files import suffix
+
+    reading = reading or DataOptions()
+    tables = [item for item in models if suffix(Path(item)) in TABLE_SUFFIXES and not Path(item).is_dir()]
+    paths, views = _by_name([item for item in models if item not in tables]), [*tables, *data]
+    inputs = [*paths.values(), *reading.paths(views)]
+    if output is not None:
+        require_writable(output, ["report.html"], inputs)
+    with (running or RunOptions()).applied():
+        fitted = {name: fc.read_model(path, lazy=reading.lazy) for name, path in paths.items()}
+        guide = next(
+            (model for model in fitted.values() if model.data is not None), next(iter(fitted.values()))
+        )
+        result = fc.compare(fitted, reading.read(views, guide), match=match)
+    print(result)
+    if output is not None:
+        found = {
+            "views": result.views,
+            "factors": result.factors,
+            "matches": result.matches,
+            "notes": result.notes,
+        }
+        summary = {
+            name: table.reset_index(drop=table.index.nlevels == 1).to_dict("records")
+            for name, table in found.items()
+            if name != "factors"
+        }
+        page = PAGE.format(STYLE, result._repr_html_())
+        write_folder(
+            output, summary, found, {"report.html": lambda path: path.write_text(page, "utf-8")}, inputs
+        )
+        print(f"\nWrote {output / 'report.html'}, with summary.json and tables/ beside it.")
+    return 0
+
+
+def _by_name(arguments: Sequence[str]) -> dict[str, Path]:
+    """Unnamed models take their files' names, or their folders' if that tells them apart, or their paths."""
+    pairs = named_paths(arguments)
+    if len(pairs) < 2:
+        raise fc.InputError("Give two models or more, each as NAME=FILE or FILE.")
+    for options in zip(
+        *((name or path.stem, name or path.parent.name, name or str(path)) for name, path in pairs),
+        strict=True,
+    ):
+        if all(options) and len(set(options)) == len(pairs):
+            return dict(zip(options, (path for _, path in pairs), strict=True))
+    raise fc.InputError("Two models have the same name. Give each its own, as NAME=FILE.")

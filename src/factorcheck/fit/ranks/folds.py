@@ -1,0 +1,125 @@
+"""Entries hidden at random, and how well a fit to the others predicts them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from factorcheck.align.study import AlignedView
+from factorcheck.containers.data import Data
+from factorcheck.containers.model import Model
+from factorcheck.core.errors import InputError
+from factorcheck.core.types import Array, Block
+from factorcheck.fit.holdout import Entries, hide, masked_entries, random_mask
+from factorcheck.fit.inputs import FitView
+from factorcheck.fit.ranks.fitters import Fitter, prepare_fitter
+from factorcheck.fit.starts import generator
+from factorcheck.passes.tables import group_energies
+
+#: A fold hides this fraction of each view, up to this many entries.
+HIDDEN_FRACTION, MOST_HIDDEN = 0.1, 2_000_000
+#: Small data get further folds, up to `MOST_FOLDS`, until this many entries have been hidden.
+ENOUGH_HIDDEN, MOST_FOLDS = 10_000, 5
+#: Where a fit of 0 would cost infinitely much, predictions are at least this fraction of the feature's mean.
+LEAST_PREDICTION = 0.01
+#: Keeps the masks' random numbers apart from those of the fitters' starts.
+_STREAM = 1_000_003
+
+
+class Losses(NamedTuple):
+    """Of one view: the loss at each hidden entry, and the total over the others."""
+
+    hidden: Array
+    training: float
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A fitter that has not seen some entries, and those of them that can be predicted."""
+
+    fitter: Fitter
+    hidden: dict[str, Entries]
+
+    def losses(self, model: Model, name: str) -> Losses:
+        """What a fit to this fold loses in one view."""
+        view, loss = self.fitter.inputs.views[name], self.fitter.losses[name]
+        rows, columns, values = self.hidden[name]
+        aligned = self._aligned(model, view)
+        fit = aligned.intercepts[aligned.groups[rows], columns]
+        for scores, loadings in zip(aligned.scores.T.copy(), aligned.loadings.T.copy(), strict=True):
+            fit += scores[rows] * loadings[columns]
+        if not loss.is_squared:
+            fit = np.maximum(fit, LEAST_PREDICTION * self._means(name))
+        return Losses(loss.divergence(values, fit), sum(own.deviance for own in group_energies(aligned)))
+
+    def null_losses(self, model: Model, name: str) -> Losses:
+        """The same for the feature means. `model` is any fit to this fold."""
+        energies = group_energies(self._aligned(model, self.fitter.inputs.views[name]))
+        hidden = self.fitter.losses[name].divergence(self.hidden[name].values, self._means(name))
+        return Losses(hidden, sum(own.null_deviance for own in energies))
+
+    def _means(self, name: str) -> Array:
+        view, (rows, columns, _) = self.fitter.inputs.views[name], self.hidden[name]
+        means = np.array([group.mean for group in view.summary.groups])
+        return np.asarray(means[self.fitter.groups[view.rows[rows]], columns])
+
+    def _aligned(self, model: Model, view: FitView) -> AlignedView:
+        columns = np.arange(len(view.features))
+        aligned = AlignedView(
+            view.name,
+            view.matrix,
+            view.rows,
+            view.features,
+            model_columns=columns,
+            data_columns=columns,
+            scores=model.view_scores(view.name).to_numpy()[view.rows],
+            loadings=np.ascontiguousarray(model.loadings[view.name]),
+            intercepts=np.array(model.intercepts[view.name], ndmin=2, order="C"),
+            groups=self.fitter.groups[view.rows],
+            loss=self.fitter.losses[view.name],
+        )
+        aligned.memo["summary"] = view.summary
+        return aligned
+
+
+def make_folds(
+    method: str, data: Data, given: Mapping[str, Block], keywords: Mapping[str, Any], seed: int
+) -> list[Fold]:
+    """Folds that hide different entries. Those of the `given` masks are hidden from all, and never scored."""
+    sizes = {name: data[name].matrix.shape[0] * data[name].matrix.shape[1] for name in data.views}
+    n_folds = int(np.clip(np.ceil(ENOUGH_HIDDEN / (HIDDEN_FRACTION * sum(sizes.values()))), 1, MOST_FOLDS))
+    masks: list[dict[str, Block]] = [{} for _ in range(n_folds)]
+    entries: list[dict[str, Entries]] = [{} for _ in range(n_folds)]
+    for number, name in enumerate(data.views):
+        random, matrix = generator(seed, _STREAM, number), data[name].matrix
+        drawn = random_mask(
+            matrix.shape, int(n_folds * min(HIDDEN_FRACTION * sizes[name], MOST_HIDDEN)), random
+        )
+        found = masked_entries(hide(matrix, given[name]) if name in given else matrix, drawn)
+        owners = random.permutation(len(found.rows)) % n_folds
+        for fold in range(n_folds):
+            own = entries[fold][name] = Entries(*(part[owners == fold] for part in found))
+            mask = sparse.csr_array((np.ones(len(own.rows), bool), (own.rows, own.columns)), matrix.shape)
+            masks[fold][name] = mask + given[name] if name in given else mask
+    folds = []
+    for own_masks, own_entries in zip(masks, entries, strict=True):
+        fitter = prepare_fitter(method, data, own_masks, keywords)
+        folds.append(
+            Fold(fitter, {name: _predictable(fitter, name, own) for name, own in own_entries.items()})
+        )
+    if sum(len(own.rows) for fold in folds for own in fold.hidden.values()) < 10:
+        raise InputError(
+            "The data have too few varying entries to choose a rank by hiding some. Give a rank."
+        )
+    return folds
+
+
+def _predictable(fitter: Fitter, name: str, entries: Entries) -> Entries:
+    """Without the entries whose sample the fit never saw, or whose feature it never saw vary."""
+    view = fitter.inputs.views[name]
+    samples, counts = view.rows[entries.rows], np.array([group.count for group in view.summary.groups])
+    kept = fitter.inputs.is_observed[samples] & (view.summary.total_ss[entries.columns] > 0)
+    kept &= counts[fitter.groups[samples], entries.columns] > 0
+    return Entries(*(part[kept] for part in entries))

@@ -1,0 +1,244 @@
+"""The curve of held-out error against rank, and the rank that it points to."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from factorcheck.containers.data import Data
+from factorcheck.containers.model import Model
+from factorcheck.core.errors import InputError, counted, listing
+from factorcheck.core.notes import Note, notes_from
+from factorcheck.core.numerics import ratio
+from factorcheck.core.progress import progress
+from factorcheck.core.types import Array
+from factorcheck.fit.arguments import whole_number
+from factorcheck.fit.holdout import read_masks
+from factorcheck.fit.ranks.fitters import live_factors, require_keywords
+from factorcheck.fit.ranks.folds import Fold, Losses, make_folds
+from factorcheck.io.data import load_data
+
+#: The ranks that a search climbs, until `PATIENCE` of them in a row bring nothing.
+LADDER, PATIENCE = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 19, 24, 30, 39, 50), 2
+#: Differences in error below this come from where the fits stopped.
+RESOLUTION = 1e-4
+COLUMNS = ("rank", "view", "heldout_error", "standard_error", "training_error", "n_factors")
+
+
+class Point(NamedTuple):
+    """The errors at one rank: of each view, and then pooled."""
+
+    heldout: Array
+    standard_error: Array
+    training: Array
+    n_factors: int
+
+
+@dataclass
+class Curve:
+    """Fits each rank on request, from the last fit if that had a lower rank."""
+
+    folds: list[Fold]
+    seed: int
+    points: dict[int, Point] = field(default_factory=dict)
+    notes: list[Note] = field(default_factory=list)
+    unconverged: list[int] = field(default_factory=list)
+    _latest: list[Model] = field(default_factory=list)
+    _null: list[Losses] = field(default_factory=list)
+
+    @property
+    def views(self) -> list[str]:
+        """The names of the views."""
+        return list(self.folds[0].hidden)
+
+    @property
+    def max_rank(self) -> int:
+        """The highest rank that every fold can fit."""
+        return min(fold.fitter.max_rank for fold in self.folds)
+
+    def add(self, rank: int) -> None:
+        """Fit one more rank."""
+        starts = self._latest if self.points and rank > max(self.points) else [None] * len(self.folds)
+        models = [
+            fold.fitter.fit(rank, self.seed, warm) for fold, warm in zip(self.folds, starts, strict=True)
+        ]
+        fits = list(zip(self.folds, models, strict=True))
+        if not self.points:
+            self._null = [
+                _joined(fold.null_losses(model, view) for fold, model in fits) for view in self.views
+            ]
+            self.points[0] = _point(self._null, self._null, 0)
+            self.notes += [note for note in notes_from(models[0].notes) if note.topic == "counts"]
+        losses = [_joined(fold.losses(model, view) for fold, model in fits) for view in self.views]
+        self.points[rank] = _point(losses, self._null, max(int(live_factors(own).sum()) for own in models))
+        self._latest = models
+        if not all(model.fit and model.fit.converged for model in models):
+            self.unconverged.append(rank)
+
+    @property
+    def lowest(self) -> int:
+        """The rank with the least pooled error."""
+        return min(sorted(self.points), key=lambda rank: self.points[rank].heldout[-1])
+
+    @property
+    def best(self) -> int:
+        """The smallest rank within one standard error of the least."""
+        least = self.points[self.lowest]
+        limit = least.heldout[-1] + max(least.standard_error[-1], RESOLUTION)
+        return min((rank for rank, point in self.points.items() if point.heldout[-1] <= limit), default=0)
+
+    @property
+    def still_falling(self) -> bool:
+        """Whether a rank above those tried may well do better."""
+        last = max(self.points)
+        has_room = self.points[last].n_factors >= last < self.max_rank
+        return bool(
+            has_room and self.best and self.lowest > 0.9 * last and self.points[last].heldout[-1] > RESOLUTION
+        )
+
+    def climb(self) -> None:
+        """Go up the ladder while it pays, and then close the gap below the best rank."""
+        ladder = sorted({min(rank, self.max_rank) for rank in LADDER})
+        with progress("Trying ranks", len(ladder)) as advance:
+            for rank in ladder:
+                self.add(rank)
+                advance()
+                if (
+                    sum(tried > max(self.best, 2) for tried in self.points) >= PATIENCE
+                    and not self.still_falling
+                ):
+                    break
+            while (gap := self._gap()) is not None:
+                self.add(gap)
+
+    def _gap(self) -> int | None:
+        best = self.best
+        below = max((rank for rank in self.points if rank < best), default=best)
+        return (below + best + 1) // 2 if best - below > max(1, best // 15) else None
+
+
+def _joined(folds: Iterable[Losses]) -> Losses:
+    hidden, training = zip(*folds, strict=True)
+    return Losses(np.concatenate(hidden), sum(training))
+
+
+def _point(losses: list[Losses], null: list[Losses], n_factors: int) -> Point:
+    rows = []
+    for own, means in zip(losses, null, strict=True):
+        error = ratio(own.hidden.sum(), means.hidden.sum()), ratio(own.training, means.training)
+        rows.append([error[0], _standard_error(own.hidden, means.hidden), error[1]])
+    errors, spreads, training = np.array(rows).T
+    scored = ~np.isnan(errors)
+    count = scored.sum()
+    return Point(
+        np.append(errors, ratio(errors[scored].sum(), count)),
+        np.append(spreads, ratio(np.linalg.norm(spreads[scored]), count)),
+        np.append(training, ratio(training[scored].sum(), count)),
+        n_factors,
+    )
+
+
+def _standard_error(losses: Array, null: Array) -> float:
+    """Of the sum of `losses` over that of `null`, given the latter: its luck is the same for every rank."""
+    if not (total := null.sum()):
+        return np.nan
+    own, common = (losses - losses.mean()) / total, (null - null.mean()) / total
+    slope = np.nan_to_num(ratio(own @ common, common @ common))
+    return float(np.linalg.norm(own - slope * common))
+
+
+def search_ranks(
+    data: Data, ranks: Any, method: str, holdout: Any, seed: int, keywords: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The curve over `ranks`, or over those that a search finds worth trying, as values that JSON can hold."""
+    require_keywords(method, keywords)
+    wanted = None if ranks is None else _read_ranks(ranks)
+    curve = Curve(make_folds(method, data, read_masks(holdout, data), keywords, seed), seed)
+    if wanted is None:
+        curve.climb()
+    else:
+        _try_each(curve, wanted)
+    pooled = "pooled" if "pooled" not in curve.views else "(pooled)"
+    rows = [
+        [rank, view, *(None if np.isnan(value) else float(value) for value in values), point.n_factors]
+        for rank, point in sorted(curve.points.items())
+        for view, *values in zip([*curve.views, pooled], *point[:3], strict=True)
+    ]
+    return {
+        "method": method,
+        "best": curve.best,
+        "still_falling": curve.still_falling,
+        "n_folds": len(curve.folds),
+        "n_hidden": sum(len(own.rows) for fold in curve.folds for own in fold.hidden.values()),
+        "rows": rows,
+        "notes": [list(note) for note in (*_remarks(curve), *curve.notes)],
+    }
+
+
+def _read_ranks(ranks: Any) -> list[int]:
+    if isinstance(ranks, str) or not isinstance(ranks, Iterable):
+        raise InputError(f"`ranks` lists the ranks to try, such as range(1, 11), not {ranks!r}.")
+    wanted = sorted({whole_number("Each rank", rank, 0) for rank in ranks} - {0})
+    if not wanted:
+        raise InputError("`ranks` holds no rank of 1 or more. Pass some, such as range(1, 11).")
+    return wanted
+
+
+def _try_each(curve: Curve, ranks: list[int]) -> None:
+    possible = [rank for rank in ranks if rank <= curve.max_rank]
+    limit = f"The data can determine a rank of at most {curve.max_rank:,}"
+    if not possible:
+        raise InputError(f"{limit}, but the ranks to try begin at {ranks[0]:,}.")
+    if len(possible) < len(ranks):
+        curve.notes.append(Note("", "rank", f"{limit}, so higher ranks were left out."))
+    with progress("Trying ranks", len(possible)) as advance:
+        for rank in possible:
+            curve.add(rank)
+            advance()
+
+
+def _remarks(curve: Curve) -> Iterable[Note]:
+    if not curve.best:
+        message = (
+            "No structure was found: no rank tried predicts hidden entries better than the feature means."
+        )
+        yield Note("", "rank_choice", message, "warning")
+    if curve.still_falling:
+        message = (
+            f"The held-out error is still falling at rank {max(curve.points)}, the largest tried. The data "
+            "may hold more factors: try higher ranks, or choose by what you can interpret."
+        )
+        yield Note("", "rank_choice", message)
+    if curve.unconverged:
+        message = (
+            f"The fits of rank {listing(sorted(curve.unconverged))} had not converged. Raise max_iterations."
+        )
+        yield Note("", "rank_choice", message)
+    for view, error in zip(curve.views, curve.points[0].heldout, strict=False):
+        if np.isnan(error):
+            yield Note(view, "rank_choice", "Nothing hidden in this view varied, so its errors are NaN.")
+
+
+def fit_best_rank(data: Any, method: str, *, holdout: Any = None, seed: int = 0, **keywords: Any) -> Model:
+    """A fit to all the data at the rank that a search chose. `fit.settings["rank_choice"]` holds the curve."""
+    from factorcheck.fit.factors import fit_factors
+    from factorcheck.fit.nmf import fit_nmf
+
+    loaded = load_data(data)
+    choice = search_ranks(loaded, None, method, holdout, seed, keywords)
+    rank = max(choice["best"], 1)
+    model = (fit_nmf if method == "nmf" else fit_factors)(
+        loaded, rank, holdout=holdout, seed=seed, **keywords
+    )
+    assert model.fit is not None
+    chosen = f"Rank {rank} was chosen by the error on {counted(choice['n_hidden'], 'hidden entry', 'hidden entries')}."
+    notes = [
+        Note("", "rank_choice", chosen if choice["best"] else "Rank 1 was fitted, as the least possible.")
+    ]
+    notes += [Note(*note) for note in choice["notes"]]
+    # The fitter's hint that a higher rank may find more is one that the search has followed up.
+    own = [note for note in notes_from(model.notes) if (note.topic, note.level) != ("rank", "note")]
+    record = replace(model.fit, settings={**model.fit.settings, "rank_choice": choice})
+    model.notes = model.notes.iloc[:0]
+    return model.with_details(fit=record, notes=[*own, *notes])
