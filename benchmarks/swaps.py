@@ -98,8 +98,8 @@ if __name__ == "__main__":
     full = "--full" in sys.argv
     parts = {"simulated", "real", "speed"} & set(sys.argv) or {"simulated", "real", "speed"}
     if "simulated" in parts:
-        simulated(100 if full else 15)
+        simulated(100 if full else 30)
     if "real" in parts and REAL.is_dir():
-        real(200 if full else 40)
+        real(200 if full else 60)
     if "speed" in parts:
         speed()

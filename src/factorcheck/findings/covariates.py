@@ -79,8 +79,8 @@ def associate(variance: Variance, residuals: Residuals) -> pd.DataFrame:
                 for number, effect, p in zip(numbers, effects, ps, strict=True)
                 if not np.isnan(effect + p)
             ]
-    records.sort(key=lambda record: (record[-2], -abs(record[-4])))
     table = pd.DataFrame(records, columns=COLUMNS).astype({"effect": float, "n": int, "p": float})
+    table = table.iloc[np.lexsort((-table["effect"].abs(), table["p"]))].reset_index(drop=True)
     table["q"] = benjamini_hochberg(table["p"].to_numpy())
     table.attrs.update(skipped=skipped, is_subsample=len(kept) < len(study.samples))
     return table

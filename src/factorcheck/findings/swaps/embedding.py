@@ -17,7 +17,7 @@ from factorcheck.storage.matrix import dense, slice_rows
 
 MOST_COMPONENTS = 30
 #: The directions are learned from at most this many features, rows and entries; then all rows are placed.
-MOST_FEATURES, MOST_ROWS, LEARNING_CELLS = 10_000, 2000, 2**22
+MOST_FEATURES, MOST_ROWS, LEARNING_CELLS = 10_000, 2000, 2**23
 #: Up to this many entries, fitted values are placed too.
 FITTED_CELLS = 2**24
 #: Non-negative data whose typical feature is more skewed than this are put on a log scale.
@@ -108,6 +108,7 @@ class Embedding:
     model_terms: list[Array]
     #: What subsample the directions came from; empty if none.
     subsample: str
+    is_skewed: bool
 
 
 def embed(view: AlignedView, priority: Array, rng: np.random.Generator) -> Embedding | None:
@@ -121,13 +122,14 @@ def embed(view: AlignedView, priority: Array, rng: np.random.Generator) -> Embed
     columns = np.sort(varying[np.lexsort((-dispersion, -stored))[:MOST_FEATURES]])
     counts = summary.row_count
     usable = np.flatnonzero(counts > np.median(counts[counts > 0]) / 4)
-    cells = min(max(LEARNING_CELLS, 300 * len(columns)), MOST_ROWS * len(columns))
+    cells = min(LEARNING_CELLS, MOST_ROWS * len(columns))
     learning = subsample(priority[view.rows], usable, len(columns), cells)
     chosen = None if len(columns) == len(view.features) else columns
 
     values = gather(view.matrix, learning, chosen)
-    scaling = Scaling.of(values, summary.lowest >= 0)
-    scaled = scaling(values)
+    for_scale = subsample(priority[view.rows[learning]], np.arange(len(learning)), len(columns), 2**20)
+    scaling = Scaling.of(values[for_scale], summary.lowest >= 0)
+    scaled = np.concatenate([scaling(values[start:stop]) for start, stop in tile_spans(values.shape)])
     directions = learn_directions(scaled, len(learning) < len(usable), rng)
     if directions is None:
         return None
@@ -150,7 +152,11 @@ def embed(view: AlignedView, priority: Array, rng: np.random.Generator) -> Embed
         )
     order = np.argsort(view.rows[usable])
     return Embedding(
-        view.rows[usable][order], coordinates[order].astype(float), [term[order] for term in terms], remark
+        view.rows[usable][order],
+        coordinates[order].astype(float),
+        [term[order] for term in terms],
+        remark,
+        scaling.knee is not None,
     )
 
 

@@ -14,7 +14,7 @@ from scipy.special import gammaln
 from factorcheck.core.types import Array
 
 #: Pairs are sought among this many of the worst-predicted rows; the best few are then judged exactly.
-MOST_SUSPECTS, MOST_CANDIDATES = 600, 200
+MOST_SUSPECTS, MOST_CANDIDATES = 400, 200
 PENALTIES = np.logspace(-4, 2, 13)
 FREEDOMS = np.array([2.0, 3, 4, 6, 9, 14, 25, 50])
 #: Errors are never taken to be below this fraction of a target's variance, however exact the fit.

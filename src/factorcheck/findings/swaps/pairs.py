@@ -16,6 +16,8 @@ LEAST_COUNTED = 150
 #: It must do so by up to this much where few planted swaps reach that: among many samples that the views
 #: can hardly tell apart, an odd pair is more often chance than a swap.
 LOW_POWER_MARGIN = 6.0
+#: And by this range more for skewed data, such as counts, whose errors differ from place to place.
+SKEWED_MARGINS = 1.0, 9.0
 #: The less clear sample of a pair must bring this fraction of the evidence that is counted.
 LEAST_PART = 0.25
 
@@ -49,7 +51,7 @@ class BothWays(NamedTuple):
 
 
 def screen_pairs(
-    left: Array, right: Array, priority: Array, rng: np.random.Generator
+    left: Array, right: Array, priority: Array, rng: np.random.Generator, margin: float, skewed: bool
 ) -> tuple[Array, Array, float]:
     """The pairs of rows (2 x pairs) that one side has swapped, their evidence, and the power."""
     base = 2 * log(max(len(left), LEAST_COUNTED))
@@ -71,7 +73,10 @@ def screen_pairs(
             fit = BothWays.of(left, right, training)
             pairs, evidence = fit.ranked(base / 5)
     planted = fit.evidence(tried, planted=True) * fit.forward.would_be_suspects(*tried)
-    threshold = base + LOW_POWER_MARGIN * float(np.mean(planted <= base)) ** 2
+    missed = float(np.mean(planted <= base))
+    threshold = (
+        base + margin + LOW_POWER_MARGIN * missed**2 + skewed * np.interp(missed, (0, 1), SKEWED_MARGINS)
+    )
     found = evidence > threshold
     return rows[pairs[:, found]], evidence[found], float(np.mean(planted > threshold))
 

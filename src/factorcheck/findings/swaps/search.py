@@ -19,6 +19,8 @@ from factorcheck.storage.threads import single_blas_thread
 KIND = "sample_swap"
 LEAST_SAMPLES = 12
 LOW_POWER = 0.5
+#: Scores were fitted to the very rows that they are compared with, so more evidence is asked of them.
+MODEL_MARGIN = 4.0
 #: A view whose evidence for a pair is this near the best view's may as well be the one out of line.
 RIVAL = 0.8
 
@@ -74,13 +76,14 @@ def _screen(study: Study, name: str, embeddings: dict[str, Embedding], priority:
     own, view = embeddings[name], study.views[name]
     groups = view.groups[study.row_of_sample(view)[own.places]]
     indicators = (groups[:, None] == np.unique(groups)[1:]).astype(float)
+    skewed = any(embedding.is_skewed for embedding in embeddings.values())
     rng, n = np.random.default_rng(seed), len(own.places)
 
-    def compare(rows: Array, terms: list[Array], found: dict[Pair, float]) -> float:
+    def compare(rows: Array, terms: list[Array], found: dict[Pair, float], margin: float = 0.0) -> float:
         """Adds to `found`, and gives the fraction of swaps among `rows` that would have been found."""
         predictors = np.hstack([_balanced(block) for block in (*terms, indicators[rows])])
         pairs, evidence, power = screen_pairs(
-            own.coordinates[rows], predictors, priority[own.places[rows]], rng
+            own.coordinates[rows], predictors, priority[own.places[rows]], rng, margin, skewed
         )
         for (one, other), strength in zip(own.places[rows[pairs.T]].tolist(), evidence.tolist(), strict=True):
             found[one, other] = max(found.get((one, other), 0.0), strength)
@@ -90,7 +93,7 @@ def _screen(study: Study, name: str, embeddings: dict[str, Embedding], priority:
     against_model: dict[Pair, float] = {}
     others = [embedding for other, embedding in embeddings.items() if other != name]
     before = [(rows, compare(rows, terms, against_views)) for rows, terms in _references(own, others)]
-    after = compare(np.arange(n), own.model_terms, against_model)
+    after = compare(np.arange(n), own.model_terms, against_model, MODEL_MARGIN)
     # Any pair of the view's samples may be swapped; its chance is that of the best comparison that has both.
     pairs = random_pairs(n, 10 * PLANTED, rng)
     chances = [power * np.isin(pairs, rows).all(axis=0) for rows, power in before]
