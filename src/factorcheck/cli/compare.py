@@ -13,7 +13,7 @@ from factorcheck.cli.inputs import DataOptions, named_paths
 #: Alone, such a file is never a model.
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".gct", ".xlsx", ".parquet", ".mtx"}
 PAGE = '<!doctype html><html lang="en"><meta charset="utf-8"><title>Models compared</title>{}{}</html>'
-STYLE = "<style>body{font-family:system-ui,sans-serif;margin:2em}td,th{padding:.2em .8em;text-align:right}</style>"
+STYLE = "<style>body{font-family:sans-serif;margin:2em}td,th{padding:.2em .8em;text-align:right}</style>"
 
 
 def compare(

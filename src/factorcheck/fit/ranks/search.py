@@ -8,7 +8,7 @@ import numpy as np
 
 from factorcheck.containers.data import Data
 from factorcheck.containers.model import Model
-from factorcheck.core.errors import InputError, counted, listing
+from factorcheck.core.errors import InputError, listing
 from factorcheck.core.notes import Note, notes_from
 from factorcheck.core.numerics import ratio
 from factorcheck.core.progress import progress
@@ -151,7 +151,7 @@ def _standard_error(losses: Array, null: Array) -> float:
 def search_ranks(
     data: Data, ranks: Any, method: str, holdout: Any, seed: int, keywords: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """The curve over `ranks`, or over those that a search finds worth trying, as values that JSON can hold."""
+    """The curve over `ranks`, or over those worth trying if None, as values that JSON can hold."""
     require_keywords(method, keywords)
     wanted = None if ranks is None else _read_ranks(ranks)
     curve = Curve(make_folds(method, data, read_masks(holdout, data), keywords, seed), seed)
@@ -221,7 +221,7 @@ def _remarks(curve: Curve) -> Iterable[Note]:
 
 
 def fit_best_rank(data: Any, method: str, *, holdout: Any = None, seed: int = 0, **keywords: Any) -> Model:
-    """A fit to all the data at the rank that a search chose. `fit.settings["rank_choice"]` holds the curve."""
+    """A fit to all the data at the best rank. `fit.settings["rank_choice"]` holds the curve."""
     from factorcheck.fit.factors import fit_factors
     from factorcheck.fit.nmf import fit_nmf
 
@@ -232,7 +232,7 @@ def fit_best_rank(data: Any, method: str, *, holdout: Any = None, seed: int = 0,
         loaded, rank, holdout=holdout, seed=seed, **keywords
     )
     assert model.fit is not None
-    chosen = f"Rank {rank} was chosen by the error on {counted(choice['n_hidden'], 'hidden entry', 'hidden entries')}."
+    chosen = f"Rank {rank} was chosen by the error on {choice['n_hidden']:,} hidden entries."
     notes = [
         Note("", "rank_choice", chosen if choice["best"] else "Rank 1 was fitted, as the least possible.")
     ]

@@ -1,0 +1,143 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import factorcheck as fc
+from factorcheck.cli import main
+
+
+@pytest.fixture(scope="module")
+def truth():
+    """Data, and a function that makes the least-squares model on some of four orthogonal scores."""
+    rng = np.random.default_rng(0)
+    draws = rng.normal(size=(40, 4))
+    scores = pd.DataFrame(
+        np.linalg.qr(draws - draws.mean(axis=0))[0], [f"s{i}" for i in range(40)], [*"abcd"]
+    )
+    data = {
+        name: (scores @ rng.normal(0, 9, (4, p)) + rng.normal(5, 1, (40, p))).add_prefix("f")
+        for name, p in (("rna", 30), ("protein", 12))
+    }
+
+    def model(factors, sign=1):
+        own = scores[[*factors]] * sign
+        loadings = {name: x.T @ own for name, x in data.items()}
+        return fc.Model(own, loadings, intercepts={name: x.mean() for name, x in data.items()})
+
+    return data, model
+
+
+def r2(model, data):
+    return fc.decompose(model, data).views["r2"]
+
+
+def test_matches_and_what_only_one_model_captures(truth):
+    data, model = truth
+    result = fc.compare({"one": model("abc"), "two": model("dba", -1)}, data)
+    pairs = result.matches.query("matched")
+    assert sorted(zip(pairs["factor"], pairs["other_factor"], strict=True)) == [("a", "a"), ("b", "b")]
+    assert list(pairs["correlation"]) == pytest.approx([-1, -1])
+    one = result.views.xs("one", level="model")
+    assert list(one["r2"]) == pytest.approx(list(r2(model("abc"), data)))
+    assert list(one["unique_share"]) == pytest.approx(list(r2(model("abcd"), data) - r2(model("abd"), data)))
+    by_factor = result.factors.loc["one"].loc["rna", "unique_share"]
+    assert list(by_factor) == pytest.approx([0, 0, one.loc["rna", "unique_share"]], abs=1e-12)
+    assert "only here" in repr(result)
+
+
+def test_a_rotation_captures_nothing_new(truth):
+    data, model = truth
+    plain, turn = model("abc"), np.random.default_rng(0).normal(size=(3, 3))
+    loadings = {name: own @ np.linalg.inv(turn).T for name, own in plain.loadings.items()}
+    result = fc.compare([plain, fc.Model(plain.scores @ turn, loadings, intercepts=plain.intercepts)], data)
+    assert result.views["unique_share"].abs().max() < 1e-12
+
+
+def test_only_common_entries_count_whatever_their_order_and_spelling(truth):
+    data, model = truth
+    full = model("abc")
+    part = fc.Model(
+        full.scores.iloc[:9:-1].rename(index=str.upper),
+        {"RNA": full.loadings["rna"].iloc[:4:-1]},
+        intercepts={"RNA": full.intercepts["rna"].iloc[:4:-1]},
+    )
+    gappy = data | {"rna": data["rna"].mask(data["rna"] > 9)}
+    result = fc.compare({"full": full, "part": part}, gappy)
+    expected = r2(full, {"rna": gappy["rna"].iloc[10:, 5:]})["rna"]
+    assert result.views["r2"].to_dict() == pytest.approx(
+        {("rna", "full"): expected, ("rna", "part"): expected}
+    )
+    assert list(result.matches["correlation"]) == pytest.approx([1, 1, 1])
+    assert result.notes["message"].str.contains("30 samples and 25 features").any()
+
+
+def test_models_of_other_shapes(truth):
+    data, model = truth
+    plain = model("ab")
+    fitted = fc.Model.from_fitted(
+        shared={name: model("a").fitted(name) for name in data},
+        specific={name: model("c").fitted(name) - x.mean() for name, x in data.items()},
+    )
+    separate = fc.Model(dict.fromkeys(data, plain.scores), plain.loadings, intercepts=plain.intercepts)
+    result = fc.compare({"plain": plain, "fitted": fitted, "separate": separate}, data)
+    assert list(result.factors.loc["fitted"].loc["rna", "unique_share"]) == pytest.approx(
+        [0, r2(model("c"), data)["rna"]], abs=1e-9
+    )
+    assert set(result.matches["other"]) == {"separate"}
+    assert result.matches["matched"].all()
+
+
+def test_models_with_groups_get_the_same_denominator(truth):
+    data, model = truth
+    grouped = fc.fit_factors(data, 2, groups=pd.Series(np.arange(40) % 2, index=data["rna"].index))
+    result = fc.compare({"plain": model("ab"), "grouped": grouped}, data)
+    x = data["rna"]
+    expected = 1 - ((x - grouped.fitted("rna")) ** 2).sum().sum() / ((x - x.mean()) ** 2).sum().sum()
+    assert result.views.loc[("rna", "grouped"), "r2"] == pytest.approx(expected)
+
+
+def test_arrays_links_and_markup():
+    rng = np.random.default_rng(0)
+    z, w = rng.normal(size=(30, 1)), rng.normal(size=(8, 1))
+    x = (z @ w.T > 0) * 1.0
+    result = fc.compare({"<b>": fc.Model(z, w, loss="bernoulli"), "far": fc.Model(z, w * 50)}, x)
+    assert list(result.views["unique_share"].isna()) == [True, False]
+    assert "worse than the feature means" in repr(result)
+    assert "<b>" not in result._repr_html_()
+
+
+def test_bad_input(truth):
+    data, model = truth
+    one = model("a")
+    strangers = fc.Model(one.scores.rename(index="x{}".format), one.loadings)
+    apart = [fc.Model(one.scores, {name: one.loadings[name]}) for name in data]
+    for models, words in [
+        (one, "two models"),
+        ([one], "two models"),
+        ([one, "model.h5"], "read_model"),
+        ({"a": one, "b": strangers}, "Model 'b'"),
+        (apart, "no data in common"),
+    ]:
+        with pytest.raises(fc.InputError, match=words):
+            fc.compare(models, data)
+
+
+def test_the_command(truth, tmp_path, capsys, monkeypatch):
+    data, model = truth
+    monkeypatch.chdir(tmp_path)
+    for name in ("ab", "bc"):
+        (tmp_path / name).mkdir()
+        model(name).save(tmp_path / name / "model.h5")
+    for name, x in data.items():
+        x.to_csv(f"{name}.csv")
+    assert main(["compare", "ab/model.h5", "bc/model.h5", "rna=rna.csv", "protein.csv", "-o", "out"]) == 0
+    printed = capsys.readouterr().out
+    assert main(["compare", "ab=ab/model.h5", "bc=bc/model.h5", "--data", "rna.csv", "protein.csv"]) == 0
+    assert printed.startswith(capsys.readouterr().out.split("Note")[0])
+    first = json.loads((tmp_path / "out" / "summary.json").read_text())["views"][0]
+    assert (first["model"], first["r2"]) == ("ab", pytest.approx(r2(model("ab"), data)["rna"]))
+    assert len(pd.read_csv("out/tables/matches.csv")) == 2
+    assert "Paired factors" in (tmp_path / "out" / "report.html").read_text()
+    assert main(["compare", "ab/model.h5"]) == main(["compare", "ab/model.h5", "bc/model.h5"]) == 2
