@@ -5,7 +5,10 @@ from scipy import optimize, sparse
 
 import factorcheck as fc
 from factorcheck.containers.records import FitRecord
+from factorcheck.core.losses import BetaLoss
 from factorcheck.fit.projection import solver
+from factorcheck.fit.projection.terms import Features, Term
+from factorcheck.storage.matrix import InMemory
 
 nan = np.nan
 W = np.array([[1.0, 0], [1, 1], [0, 2]])
@@ -73,7 +76,7 @@ def drawn(loss, link, rng):
         x = rng.poisson(np.exp(eta)) if link else rng.random(eta.shape) < 1 / (1 + np.exp(-eta))
     else:
         loadings, b = rng.gamma(0.5, size=(80, 4)) + 0.01, np.zeros(80)
-        mean = (rng.gamma(0.5, size=(12, 4)) + [0.3, 0, 0, 0]) @ loadings.T
+        mean = (rng.gamma(0.5, size=(12, 4)) + np.array([0.3, 0, 0, 0])) @ loadings.T
         x = rng.poisson(mean) if loss in ("kl", 1.5, 3) else rng.gamma(4, mean / 4)
     return loadings, b, np.where(rng.random(x.shape) < 0.2, nan, x)
 
@@ -103,7 +106,9 @@ def test_every_loss_reaches_its_optimum(loss, link, storage):
         best = optimize.minimize(cost, np.full(4, 0.5), bounds=bounds, tol=1e-14)
         assert cost(found) <= best.fun + 1e-8
         # Some of these losses have several minima, so the place is checked by a search from the answer.
-        np.testing.assert_allclose(found, optimize.minimize(cost, found, bounds=bounds, tol=1e-14).x, atol=1e-5)
+        np.testing.assert_allclose(
+            found, optimize.minimize(cost, found, bounds=bounds, tol=1e-14).x, atol=1e-5
+        )
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
@@ -162,3 +167,15 @@ def test_views_with_different_losses_are_solved_together():
     model = fc.Model([1.0, 2], {"a": [2.0], "b": [1.0]}, loss={"b": "bernoulli"})
     found = fc.project(model, {"a": [[1.0]], "b": [[1]]}).iloc[0, 0]
     assert 2 * (1 - 2 * found) + 1 - 1 / (1 + np.exp(-found)) == pytest.approx(0, abs=1e-10)
+
+
+def test_kl_with_outliers_agrees_with_visiting_the_zeros():
+    rng = np.random.default_rng(6)
+    loadings = rng.gamma(1, size=(60, 3))
+    x = rng.poisson(rng.uniform(0.3, 0.6, (10, 3)) @ loadings.T) + 40.0 * (rng.random((10, 60)) < 0.05)
+    features = Features(loadings, np.zeros((1, 60)), BetaLoss(1.0), rng.uniform(1, 2, 60), np.full(60, 2.0))
+    term = Term(InMemory(x), np.arange(10), np.zeros(10, int), features)
+    scores = rng.uniform(0.3, 0.6, (10, 3))
+    fast, slow = term.slopes(scores, True), term.slopes(scores, False)
+    for name in slow:
+        np.testing.assert_allclose(fast[name], slow[name], rtol=1e-5)

@@ -119,7 +119,7 @@ def _begin(
     prepared: FactorInput, known: Array, rank: int, number: int, random: np.random.Generator
 ) -> FactorSolver:
     kept = known[:, :0] if number else known
-    return FactorSolver(prepared, *first_scores(prepared.views, kept, rank, random, is_rough=number > 0))
+    return FactorSolver(prepared, *first_scores(prepared, kept, rank, random, is_rough=number > 0))
 
 
 def _standardised(scores: Array) -> Array:

@@ -1,6 +1,7 @@
 """A finished fit as a `Model` in the data's units."""
 
 from collections.abc import Iterator
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -82,6 +83,13 @@ def _remarks(prepared: FactorInput, found: int, most: int) -> Iterator[Note]:
         yield Note(
             "", "rank", f"No factor was dropped from the {most} tried, so a higher rank may find more."
         )
+    for one, other in combinations(prepared.views, 2):
+        if not np.isin(one.rows, other.rows).any():
+            message = (
+                f"No sample has data in both this view and {other.name!r}, so the fit cannot tell whether "
+                "factors found in these two alone are one or two."
+            )
+            yield Note(one.name, "overlap", message)
     for name, view in prepared.inputs.views.items():
         summary = view.summary
         if summary.is_counts and summary.highest > LARGEST_CODE:

@@ -7,10 +7,8 @@ import numpy as np
 from factorcheck.core.types import Array
 from factorcheck.fit.factors import kernels
 from factorcheck.fit.factors.packed import triangle
-from factorcheck.fit.factors.views import ScaledView, ScoreSums
+from factorcheck.fit.factors.views import NOISE_FLOOR, ScaledView, ScoreSums
 
-#: The noise of a feature is at least this part of its variance, or an exact fit would weigh infinitely.
-NOISE_FLOOR = 1e-4
 #: The variance of a slab, in standard units times samples, from which a factor can still return to a view.
 NARROWEST_SLAB = 1e-4
 #: Sweeps over the loadings and their priors for each pass over the data.
@@ -41,13 +39,23 @@ class Loadings:
         self.variances = np.zeros_like(self.means)
         unexplained = 1 - np.square(cross).sum(axis=0) / (len(view.rows) * self.freedom)
         self.noise_precision = 1 / np.maximum(unexplained, 0.1)
-        self.inclusion = np.full(len(cross), FIRST_INCLUSION)
-        self.slab_precision = self._bounded(self.inclusion, np.square(self.means).mean(axis=1))
+        self.reset_priors()
         #: Groups x features: the intercepts, less the observed means.
         self.offsets = np.zeros(view.counts.shape)
 
+    def reset_priors(self) -> None:
+        """Guess the priors from the loadings."""
+        self.inclusion = np.full(len(self.means), FIRST_INCLUSION)
+        self.slab_precision = self._bounded(self.inclusion, np.square(self.means).mean(axis=1))
+
+    def forget(self) -> None:
+        """Go back to zero loadings, under a broad prior that is the same for all factors."""
+        rank = len(self.means)
+        self.means[:] = 0
+        self.inclusion, self.slab_precision = np.ones(rank), np.full(rank, float(rank))
+
     def update(self, sums: ScoreSums) -> Evidence:
-        """Update the loadings, then the noise, the intercepts and the priors."""
+        """Update the loadings, priors, noise and intercepts."""
         rank, width = self.means.shape
         places = triangle(rank).places
         planes = np.empty((kernels.N_PLANES, rank, width))
@@ -69,13 +77,15 @@ class Loadings:
         divergence -= np.log(planes[kernels.EVIDENCE]).sum(axis=1)
         slope, curvature = self._mixing(sums.grams, planes)
         explained = kernels.explained_squares(sums.cross, sums.grams, places, self.means, planes)
-        squares = np.maximum(self.freedom - explained, 0) + NOISE_FLOOR * self.freedom
+        squares = np.maximum(self.freedom - explained, 0) + self.view.least_noise * self.freedom
         self.noise_precision = self.freedom / squares
         if self.view.has_gaps:
             self.offsets = -np.einsum("gkd,kd->gd", sums.means, self.means)
         else:
             self.offsets = -sums.means[:, :, 0] @ self.means
-        cost = divergence.sum() - self.freedom @ np.log(self.noise_precision) / 2
+        cost = (
+            divergence.sum() - self.freedom @ np.log(self.noise_precision * (1 + self.view.least_noise)) / 2
+        )
         growth = np.maximum(1 + planes[kernels.SAVING] / squares, NOISE_FLOOR)
         return Evidence(cost, np.log(growth) @ self.freedom / 2 - divergence, slope, curvature)
 
@@ -105,11 +115,8 @@ class Loadings:
     def shares(self, sums: ScoreSums) -> Array:
         """Each factor's share of the view, in the data's units."""
         weights = np.square(self.view.spread)
-        return (
-            kernels.shares(sums.cross, sums.grams, triangle(len(self.means)).places, self.means)
-            @ weights
-            / (self.freedom @ weights)
-        )
+        parts = kernels.shares(sums.cross, sums.grams, triangle(len(self.means)).places, self.means)
+        return np.asarray(parts @ weights / (self.freedom @ weights))
 
     def mix(self, mixing: Array, scales: Array, kept: Array) -> None:
         """Mix the factors, rescale them and keep some. The priors follow the scale."""

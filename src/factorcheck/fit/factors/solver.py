@@ -12,7 +12,8 @@ from factorcheck.core.types import Array
 from factorcheck.fit.factors import kernels
 from factorcheck.fit.factors.loadings import Loadings
 from factorcheck.fit.factors.packed import triangle
-from factorcheck.fit.factors.views import FactorInput, group_totals
+from factorcheck.fit.factors.start import sparsest_turn
+from factorcheck.fit.factors.views import FactorInput, ScoreSums, group_totals
 
 #: Iterations in which a weak factor may find its features before it has to pay for itself.
 GRACE = 3
@@ -44,19 +45,23 @@ class FactorSolver:
         present = np.zeros((len(scores), len(self.loadings)), dtype=bool)
         for number, view in enumerate(prepared.views):
             present[view.rows, number] = True
-        self.is_present = present.any(axis=1)
+        self.is_present = np.asarray(present.any(axis=1))
         if any(view.has_gaps for view in prepared.views):
             self.views_of_kind, self.kinds = present, np.arange(len(present))
         else:
             self.views_of_kind, self.kinds = np.unique(present, axis=0, return_inverse=True)
         self.kind_sizes = np.bincount(self.kinds, self.is_present)
-        self.n_entries = float(sum(view.counts.sum() for view in prepared.views))
+        self.n_entries = prepared.n_entries
         self.iteration, self.cost, self.stride = 0, np.inf, STRIDE
         self.change: tuple[Array, Array, Array] | None = None
         self.velocity, self.worth = np.zeros((self.rank, self.rank)), np.zeros(self.rank)
         certain = np.zeros((len(self.kind_sizes), len(triangle(self.rank).rows)))
-        for own in self.loadings:
-            own.update(own.view.score_sums(scores, certain, self.kinds))
+        sums = [view.score_sums(scores, certain, self.kinds) for view in prepared.views]
+        if prepared.is_complete:
+            for own, own_sums in zip(self.loadings, sums, strict=True):
+                own.update(own_sums)
+        else:
+            self._begin_with_gaps(sums)
 
     def yardstick(self) -> float:
         """The observed entries; and more where a near-exact fit magnifies rounding."""
@@ -70,15 +75,8 @@ class FactorSolver:
         if not self.rank:
             return 0.0
         self.iteration += 1
-        scores, covariances, log_precisions = self.scores()
-        # The intercepts take up any mean, and the prior prefers none.
-        sizes = np.bincount(self.codes, self.is_present)
-        means = group_totals(scores, self.codes, len(sizes)) / np.maximum(sizes, 1)[:, None]
-        scores -= means[self.codes] * self.is_present[:, None]
-        # As the products will see them, so that the sums agree with each other.
-        scores = scores.astype(np.float32).astype(float)
-        layout, n_samples = triangle(self.rank), sizes.sum()
-        gram = scores.T @ scores + (self.kind_sizes @ covariances)[layout.places]
+        (scores, covariances, log_precisions), gram = self._centred_scores()
+        layout, n_samples = triangle(self.rank), self.kind_sizes.sum()
         views = [own.update(own.view.score_sums(scores, covariances, self.kinds)) for own in self.loadings]
         excess = gram.diagonal() - n_samples
         cost = (excess.sum() + self.kind_sizes @ log_precisions) / 2 + sum(view.cost for view in views)
@@ -129,6 +127,31 @@ class FactorSolver:
         self._change(np.eye(self.rank), signs, order)
         return np.asarray((scores * signs)[:, order])
 
+    def _begin_with_gaps(self, sums: list[ScoreSums]) -> None:
+        """Begin from unturned principal components, which took the gaps for zeros.
+
+        Where whole stretches are missing, they hold a copy of a factor for each set of samples. Sparse priors
+        would keep the copies apart for good, and so call a shared factor specific. Fitted in order from zero,
+        the first copy takes all of each feature and the others fade.
+        """
+        for own, own_sums in zip(self.loadings, sums, strict=True):
+            own.forget()
+            own.update(own_sums)
+        turn = sparsest_turn(np.hstack([own.means for own in self.loadings]))
+        self._change(turn, np.ones(self.rank), np.arange(self.rank))
+        for own in self.loadings:
+            own.reset_priors()
+
+    def _centred_scores(self) -> tuple[Scores, Array]:
+        """The scores without group means, which the intercepts take up; and their summed second moments."""
+        posterior, sizes = self.scores(), np.bincount(self.codes, self.is_present)
+        means = group_totals(posterior.means, self.codes, len(sizes)) / np.maximum(sizes, 1)[:, None]
+        centred = posterior.means - means[self.codes] * self.is_present[:, None]
+        # Rounded as the products will see them, so that all sums agree with each other.
+        centred = centred.astype(np.float32).astype(float)
+        uncertainty = (self.kind_sizes @ posterior.covariances)[triangle(self.rank).places]
+        return posterior._replace(means=centred), centred.T @ centred + uncertainty
+
     def _change(self, mixing: Array, scales: Array, kept: Array) -> None:
         for own in self.loadings:
             own.mix(mixing, scales, kept)
@@ -140,5 +163,5 @@ class FactorSolver:
         self.stride = self.stride / 2 if overshot else min(self.stride * 1.2, STRIDE)
         self.velocity = self.stride * newton + (0 if overshot else MOMENTUM) * self.velocity
         np.fill_diagonal(self.velocity, 0)
-        self.velocity *= LARGEST_STEP / max(np.linalg.norm(self.velocity, 2), LARGEST_STEP)
+        self.velocity *= LARGEST_STEP / max(float(np.linalg.norm(self.velocity, 2)), LARGEST_STEP)
         return np.linalg.inv(np.eye(self.rank) + self.velocity)

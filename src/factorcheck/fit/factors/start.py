@@ -3,7 +3,7 @@
 import numpy as np
 
 from factorcheck.core.types import Array
-from factorcheck.fit.factors.views import ScaledView
+from factorcheck.fit.factors.views import FactorInput, ScaledView
 
 POWER_STEPS = 3
 EXTRA_COLUMNS = 5
@@ -11,13 +11,13 @@ MOST_TURNS = 30
 
 
 def first_scores(
-    views: list[ScaledView], known: Array, rank: int, random: np.random.Generator, *, is_rough: bool
+    prepared: FactorInput, known: Array, rank: int, random: np.random.Generator, *, is_rough: bool
 ) -> tuple[Array, list[Array]]:
     """`rank` scores of variance 1 that begin with the `known` ones, and their products with each view.
 
     A rough start lies further from the principal components, so that several of them differ.
     """
-    n_samples, n_new = len(known), rank - known.shape[1]
+    views, n_samples, n_new = prepared.views, len(known), rank - known.shape[1]
     scores = known
     if n_new > 0:
         fixed = np.linalg.qr(known)[0]
@@ -32,28 +32,30 @@ def first_scores(
         return scores, crosses
     new = slice(known.shape[1], None)
     energy = sum(
-        _weight(view) * cross[new] @ cross[new].T for view, cross in zip(views, crosses, strict=True)
+        _weights(view) * cross[new] @ cross[new].T for view, cross in zip(views, crosses, strict=True)
     )
     leading = np.linalg.eigh(energy)[1][:, ::-1][:, :n_new].T
     turn = np.zeros((rank, scores.shape[1]))
     turn[:, :rank] = np.eye(rank)
-    turn[new, new] = _sparsest_turn(leading @ np.hstack(crosses)[new]) @ leading
+    if prepared.is_complete:  # Otherwise the solver turns them, once it has dealt with the gaps.
+        leading = sparsest_turn(leading @ np.hstack(crosses)[new]) @ leading
+    turn[new, new] = leading
     return scores @ turn.T, [turn @ cross for cross in crosses]
 
 
-def _weight(view: ScaledView) -> float:
-    """Makes the views' noise eigenvalues scatter alike, so that a narrow view's own factors are found."""
-    return float(len(view.columns) ** -0.5)
+def _weights(view: ScaledView) -> Array:
+    """By feature. The views' noise eigenvalues then scatter alike, so a narrow view is not drowned."""
+    return np.asarray(1 / (np.sqrt(len(view.columns)) * (1 + view.least_noise)))
 
 
 def _power_step(views: list[ScaledView], basis: Array) -> Array:
     product = np.zeros_like(basis)
     for view in views:
-        product[view.rows] += _weight(view) * view.times(view.cross(basis))
+        product[view.rows] += view.times(_weights(view) * view.cross(basis))
     return product
 
 
-def _sparsest_turn(loadings: Array) -> Array:
+def sparsest_turn(loadings: Array) -> Array:
     """The orthogonal matrix that maximises the fourth powers of `loadings` (quartimax)."""
     turn = np.eye(len(loadings))
     loadings = (loadings / (np.abs(loadings).max() or 1)).astype(np.float32)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +14,11 @@ from factorcheck.fit.factors import kernels, scaled
 from factorcheck.fit.factors.packed import triangle
 from factorcheck.fit.inputs import FitInput, FitView
 from factorcheck.fit.sample_groups import read_groups
+from factorcheck.passes.moments import Summary
 from factorcheck.storage.blocks import Blocks
 
+#: The least noise of any feature, as a part of its variance: an exact fit would weigh infinitely.
+NOISE_FLOOR = 1e-4
 #: Each block returns sums for every feature, so few large blocks beat many small ones.
 BLOCK_ENTRIES = 2**21
 
@@ -46,6 +49,8 @@ class ScaledView:
     counts: Array
     shifts: Array
     has_gaps: bool
+    #: For each feature, the part of its variance that counts as noise however well it is fitted.
+    least_noise: Array
 
     @classmethod
     def of(cls, view: FitView, groups: Array) -> "ScaledView":
@@ -63,7 +68,18 @@ class ScaledView:
         scale = partial(scaled.scale_block, np.where(unstored > 0, 0.0, means), 1 / spread, shifts, has_gaps)
         rows = view.rows[kept]
         blocks = Blocks.of(view.matrix.select(kept, columns), BLOCK_ENTRIES).map(scale, groups[rows])
-        return cls(view.name, blocks, rows, groups[rows], columns, spread, counts, shifts, has_gaps)
+        return cls(
+            view.name,
+            blocks,
+            rows,
+            groups[rows],
+            columns,
+            spread,
+            counts,
+            shifts,
+            has_gaps,
+            _least_noise(summary, columns),
+        )
 
     @property
     def freedom(self) -> Array:
@@ -130,6 +146,17 @@ class FactorInput:
         views = [ScaledView.of(view, codes) for view in inputs.views.values() if view.summary.total_ss.any()]
         return cls(inputs, labels, codes, views)
 
+    @cached_property
+    def n_entries(self) -> float:
+        """The observed entries of the features that vary."""
+        return float(sum(view.counts.sum() for view in self.views))
+
+    @cached_property
+    def is_complete(self) -> bool:
+        """Whether every sample with any data has all of them."""
+        width = sum(len(view.columns) for view in self.views)
+        return bool(self.n_entries == self.inputs.is_observed.sum() * width)
+
     @property
     def max_rank(self) -> int:
         """The most factors that are left to find once the means are fitted."""
@@ -144,6 +171,20 @@ def group_totals(values: Array, groups: Array, n_groups: int) -> Array:
     totals = np.zeros((n_groups, values.shape[1]))
     np.add.at(totals, groups, values)
     return totals
+
+
+def _least_noise(summary: Summary, columns: Array) -> Array:
+    """More noise is assumed where one entry holds more of a feature's variance than Gaussian values would.
+
+    Otherwise a feature found in a single sample would repay a whole factor for that sample.
+    """
+    reach = np.max(
+        [np.maximum(own.highest - own.mean, own.mean - own.lowest) for own in summary.groups], axis=0
+    )
+    count = summary.overall.count[columns]
+    usual = 4 * np.log(count) / count
+    excess = np.maximum(np.square(reach[columns]) / summary.total_ss[columns] - usual, 0)
+    return np.asarray(NOISE_FLOOR + 2 * np.square(excess / np.maximum(1 - usual, 0.1)))
 
 
 def _freedom(counts: Array) -> Array:

@@ -69,7 +69,8 @@ class Projection:
     def of(cls, model: Model, data: Any, groups: Any, match: str, metadata: Any = None) -> "Projection":
         """From the arguments of `project`."""
         problem = Problem.of(model, data, groups, match, metadata)
-        present, solutions, notes = list(problem.terms), {}, []
+        present, notes = list(problem.terms), []
+        solutions: dict[str, Solution] = {}
         for views in [present] if model.has_common_scores else [[name] for name in present]:
             solution, assumed = problem.solve(views)
             solutions |= dict.fromkeys(model.views if model.has_common_scores else views, solution)

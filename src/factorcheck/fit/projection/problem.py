@@ -79,7 +79,7 @@ class Problem:
         if bounded and not nonnegative:
             nonnegative = bool(min(own_scores.min(), loadings.min()) >= 0)
             if nonnegative:
-                message = "The scores were kept non-negative, as the model's are, since its loss needs a positive fit."
+                message = "The loss needs a positive fit, so the scores were kept non-negative."
                 notes.append(Note(bounded[0], "projection", message))
             else:
                 start = np.tile(own_scores.mean(axis=0), (len(self.samples), 1))
@@ -140,8 +140,8 @@ def _groups_of(model: Model, data: Data, given: Any, ledger: Ledger) -> pd.Serie
             )
     if labels is None:
         raise InputError(
-            f"The model has intercepts for the groups {listing(known)}, so each new sample needs one of them. "
-            "Pass `groups` (--groups): a metadata column, or one label per sample."
+            f"The model has intercepts for the groups {listing(known)}, so each new sample needs one "
+            "of them. Pass `groups` (--groups): a metadata column, or one label per sample."
         )
     unknown = labels[~labels.isin(known)].unique()
     if len(unknown):

@@ -15,13 +15,13 @@ from factorcheck.storage.threads import single_blas_thread
 #: Samples are solved in batches whose factor x factor matrices hold this many numbers together.
 BATCH_ENTRIES = 2**22
 MOST_STEPS = 200
-TOLERANCE = 1e-8
+TOLERANCE = 1e-7
 #: Under a link, a direction left with this part of its first curvature is running off to infinity.
 VANISHED = 1e-7
 
 
 class Constraints(NamedTuple):
-    """What is asked of the scores. The penalty is the sum of `l1 * z + l2 * z**2 / 2`; `l1` needs `z >= 0`."""
+    """What is asked of the scores. The penalty sums `l1 * z + l2 * z**2 / 2`; `l1` needs `z >= 0`."""
 
     nonnegative: bool
     l1: Array
@@ -41,20 +41,27 @@ class Solution(NamedTuple):
 
 
 def solve_scores(
-    terms: Sequence[Term], n_samples: int, constraints: Constraints, start: Array | None = None
+    terms: Sequence[Term],
+    n_samples: int,
+    constraints: Constraints,
+    start: Array | None = None,
+    tolerance: float = TOLERANCE,
 ) -> Solution:
-    """Minimise, for each sample, the sum of the terms and the penalty. `start` is a guess at the scores."""
+    """Minimise, for each sample, the sum of the terms and the penalty. `start` is a guess at the scores.
+
+    The last step is one of less than `tolerance`, relative to the scores, and leaves about its square.
+    """
     terms = [term for term in map(Term.informative, terms) if term.matrix.shape[1]]
     if start is None and any(term.features.thresholds is not None for term in terms):
         plain = [term._replace(features=replace(term.features, thresholds=None)) for term in terms]
-        start = solve_scores(plain, n_samples, constraints).scores
+        start = solve_scores(plain, n_samples, constraints, None, tolerance).scores
     size = max(BATCH_ENTRIES // len(constraints.l2) ** 2, 1)
     parts = []
     with single_blas_thread(), progress("Projecting", -(-n_samples // size)) as advance:
         for first in range(0, n_samples, size):
             samples = np.arange(first, min(first + size, n_samples))
             batch = _Batch.of(_among(terms, samples), len(samples), constraints)
-            parts.append(batch.solve(None if start is None else start[samples]))
+            parts.append(batch.solve(None if start is None else start[samples], tolerance))
             advance()
     return Solution(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -121,7 +128,7 @@ class _Batch:
             constraints.nonnegative, gram, pull, curved, structure, count, level / np.maximum(votes, 1)
         )
 
-    def solve(self, start: Array | None) -> Solution:
+    def solve(self, start: Array | None, tolerance: float) -> Solution:
         from factorcheck.fit.projection.kernels import DEPENDENT, flat_factors, minimise_each
 
         undetermined = flat_factors(self.structure, _diagonals(self.structure).copy(), DEPENDENT)
@@ -137,7 +144,7 @@ class _Batch:
             for whole, part in zip(point, self._at(scores[lost], lost), strict=True):
                 whole[lost] = part
         first_curvature = _diagonals(point.gram).copy()
-        unsettled = self._descend(scores, point)
+        unsettled = self._descend(scores, point, tolerance)
         if not all(term.features.loss.is_linear for term in self.curved):
             _diagonals(point.gram)[:] += first_curvature * (self.nonnegative & (scores == 0))
             unbounded = flat_factors(point.gram, first_curvature, VANISHED) & ~undetermined
@@ -155,7 +162,7 @@ class _Batch:
                 gram[term.rows] += own["gram"]
         return _Point(cost, descent, gram)
 
-    def _descend(self, scores: Array, point: _Point) -> Array:
+    def _descend(self, scores: Array, point: _Point, tolerance: float) -> Array:
         """Move `scores` and `point` to the optimum. Gives the samples that did not get there."""
         linked = [term.features.loadings for term in self.curved if not term.features.loss.is_linear]
         # Under a link, a score counts as small beside one that moves the predictor by 1.
@@ -165,8 +172,8 @@ class _Batch:
         for _ in range(MOST_STEPS):
             now, descent, gram = scores[active], point.descent[active], point.gram[active]
             step = self._newton_step(now, descent, gram, np.abs(now) + self.level[active] + unit)
-            limit = TOLERANCE * _times(np.abs(gram), np.abs(now) + unit)
-            is_done = (np.abs(_times(gram, step)) <= limit).all(axis=1)
+            size = _times(np.abs(gram), np.abs(now) + unit)
+            is_done = (np.abs(_times(gram, step)) <= tolerance * size).all(axis=1)
             scores[active[is_done]] += step[is_done]
             unsettled[active[is_done]] = False
             goes_on = ~is_done & (stride[active] > 1e-12)
@@ -175,7 +182,7 @@ class _Batch:
                 break
             trial, cost = self._at(scores[active] + step, active), point.cost[active]
             promised = (descent[goes_on] * step).sum(axis=1)
-            rounding = 1e-12 * (np.abs(cost) + (limit * (np.abs(now) + unit))[goes_on].sum(axis=1))
+            rounding = 1e-13 * (np.abs(cost) + (size * (np.abs(now) + unit))[goes_on].sum(axis=1))
             is_better = trial.cost <= cost - 1e-4 * promised + rounding
             scores[active[is_better]] += step[is_better]
             for whole, part in zip(point, trial, strict=True):

@@ -86,11 +86,10 @@ class Term(NamedTuple):
 
     def slopes(self, scores: Array, nonnegative: bool) -> dict[str, Array]:
         """By row: the `cost` at its sample's `scores`, its `descent`, and a curvature `gram`."""
+        features = self.features
         # Unless signs keep the fit positive, the zeros have to be visited to see that it is.
-        skips_zeros = (
-            self.features.loss.is_linear_at_zero and nonnegative and self.features.loadings.min() >= 0
-        )
-        kernel = partial(_in_tiles, partial(_slopes, skips_zeros), self.features, skips_zeros)
+        skips_zeros = features.loss.is_linear_at_zero and nonnegative and features.loadings.min() >= 0
+        kernel = partial(_in_tiles, _kl_slopes if skips_zeros else _slopes, features, skips_zeros)
         return self._by_row(kernel, scores[self.rows])
 
     def _by_row(self, kernel: Callable[..., Partial], *by_row: Array) -> dict[str, Array]:
@@ -113,7 +112,9 @@ def _entries(tile: Block, test: Callable[[Array], Array]) -> Block:
     """The stored entries that pass `test`, as CSR in the types that the kernels take."""
     if sparse.issparse(tile):
         values, columns, pointers = stored_entries(tile)
-        places = np.flatnonzero(test(values))
+        if (passes := test(values)).all():
+            return sparse.csr_array((values, columns, tile.indptr), tile.shape)
+        places = np.flatnonzero(passes)
         values, columns = values[places], columns[places]
     else:
         places, pointers = np.flatnonzero(test(tile)), np.arange(len(tile) + 1) * tile.shape[1]
@@ -135,14 +136,18 @@ def _is_observed(values: Array) -> Array:
     return np.asarray(~np.isnan(values))
 
 
-def _is_nonzero(values: Array) -> Array:
-    return np.asarray(np.abs(values) > 0)
+def _is_positive(values: Array) -> Array:
+    return np.asarray(values > 0)
+
+
+def _zero_filled(values: Array, gaps: Block) -> Array:
+    return np.where(np.isnan(values), 0.0, values) if gaps.nnz else values
 
 
 def _normal_equations(features: Features, tile: Block, groups: Array) -> Partial:
     gaps = _entries(tile, np.isnan)
     if sparse.issparse(tile):
-        values = _holding(tile, np.nan_to_num(tile.data.astype(float)))
+        values = _holding(tile, _zero_filled(np.asarray(tile.data, float), gaps))
         at_gaps = features.intercepts[np.repeat(groups, np.diff(gaps.indptr)), gaps.indices]
         pull = values @ features.weighted + _holding(gaps, at_gaps) @ features.weighted
         pull -= (features.intercepts @ features.weighted)[groups]
@@ -150,11 +155,11 @@ def _normal_equations(features: Features, tile: Block, groups: Array) -> Partial
         centred = tile - (
             features.intercepts if len(features.intercepts) == 1 else features.intercepts[groups]
         )
-        values = np.nan_to_num(tile) if gaps.nnz else tile
-        pull = (np.nan_to_num(centred, copy=False) if gaps.nnz else centred) @ features.weighted
+        values = _zero_filled(tile, gaps)
+        pull = _zero_filled(centred, gaps) @ features.weighted
     gram = features.gram - _grams(gaps, features.weights[gaps.indices], features.loadings)
     is_thin = gram.diagonal(axis1=1, axis2=2) < MOSTLY_MISSING * features.gram.diagonal()
-    for row in np.flatnonzero(is_thin.any(axis=1)):
+    for row in np.flatnonzero(is_thin.any(axis=1)).tolist():
         residual = dense(slice_rows(tile, row, row + 1))[0] - features.intercepts[groups[row]]
         seen = _is_observed(residual)
         gram[row], pull[row] = (
@@ -165,28 +170,47 @@ def _normal_equations(features: Features, tile: Block, groups: Array) -> Partial
     return Partial(rows={"count": count, "total": values.sum(axis=1), "gram": gram, "pull": pull})
 
 
-def _slopes(skips_zeros: bool, features: Features, tile: Block, groups: Array, scores: Array) -> Partial:
+def _kl_slopes(features: Features, tile: Block, groups: Array, scores: Array) -> Partial:
+    """Every observed entry is costed as a zero, which is linear in the scores, and the others corrected."""
+    entries = _entries(tile, _is_positive)
+    x, eta = entries.data, _predictors(features, entries, groups, scores)
+    gaps = _entries(tile, np.isnan)
+    totals = features.weighted.sum(axis=0) - _holding(gaps, np.ones(gaps.nnz)) @ features.weighted
+    with np.errstate(all="ignore"):
+        excess = x / eta
+        curvature = excess / eta
+        if features.thresholds is not None:
+            fit = tolerated(features.loss, x, eta, features.thresholds[entries.indices])
+            excess, curvature = x / fit, np.where(fit == eta, curvature, 0.0)
+        costs = x * np.log(excess) - excess * eta
+        cost = _holding(entries, costs) @ features.weights + (totals * scores).sum(axis=1)
+        descent = _holding(entries, excess) @ features.weighted - totals
+        gram = _grams(entries, curvature * features.weights[entries.indices], features.loadings)
+    return Partial(rows={"cost": cost, "descent": descent, "gram": gram})
+
+
+def _slopes(features: Features, tile: Block, groups: Array, scores: Array) -> Partial:
+    entries = _entries(tile, _is_observed)
+    eta = _predictors(features, entries, groups, scores)
+    thresholds = None if features.thresholds is None else features.thresholds[entries.indices]
+    with np.errstate(all="ignore"):
+        cost, descent, curvature = _entry_slopes(features.loss, entries.data, eta, thresholds)
+        cost, descent = (
+            _holding(entries, cost) @ features.weights,
+            _holding(entries, descent) @ features.weighted,
+        )
+        gram = _grams(entries, curvature * features.weights[entries.indices], features.loadings)
+    return Partial(rows={"cost": cost, "descent": descent, "gram": gram})
+
+
+def _predictors(features: Features, entries: Block, groups: Array, scores: Array) -> Array:
     from factorcheck.fit.projection.kernels import entry_fits
 
-    # With a loss that is linear at zero, every entry is first costed as a zero, and the others corrected.
-    entries = _entries(tile, _is_nonzero if skips_zeros else _is_observed)
-    x, columns, pointers = stored_entries(entries)
-    weights = features.weights[columns]
+    _, columns, pointers = stored_entries(entries)
     eta = entry_fits(columns, pointers, np.array(scores), features.loadings)
-    eta += features.intercepts[np.repeat(groups, np.diff(pointers)), columns]
-    thresholds = None if features.thresholds is None else features.thresholds[columns]
-    with np.errstate(all="ignore"):
-        cost, descent, curvature = _entry_slopes(features.loss, x, eta, thresholds)
-        if skips_zeros:
-            cost, descent = cost - eta, descent + 1
-        costs = _holding(entries, cost) @ features.weights
-        descents = _holding(entries, descent) @ features.weighted
-        gram = _grams(entries, curvature * weights, features.loadings)
-    if skips_zeros:
-        gaps = _entries(tile, np.isnan)
-        totals = features.weighted.sum(axis=0) - _holding(gaps, np.ones(gaps.nnz)) @ features.weighted
-        costs, descents = costs + (totals * scores).sum(axis=1), descents - totals
-    return Partial(rows={"cost": costs, "descent": descents, "gram": gram})
+    if features.intercepts.any():
+        eta += features.intercepts[np.repeat(groups, np.diff(pointers)), columns]
+    return eta
 
 
 def _entry_slopes(loss: Loss, x: Array, eta: Array, thresholds: Array | None) -> tuple[Array, Array, Array]:
