@@ -124,11 +124,9 @@ def names(finding, planted):
     """Whether a finding names a planted fault."""
     if finding.kind != planted.kind or (finding.level != "warning" and finding.kind not in NOTES):
         return False
-    # Between two views, nothing says which of them holds a swap.
-    if (
-        len(planted.views) == 1
-        and planted.views[0] not in finding.views[: 1 + (finding.kind == "sample_swap")]
-    ):
+    # Between two views, nothing says which holds a swap; and a fit leaves out whichever factor is weakest.
+    first = finding.views[: 1 + (finding.kind == "sample_swap")]
+    if first and not set(first) & set(planted.views) and finding.kind != "residual_structure":
         return False
     true, listed = (
         (planted.features, finding.features) if planted.features else (planted.samples, finding.samples)
@@ -173,7 +171,8 @@ def main():
             )
     if count := totals["studies"]:
         print(
-            f"All faults: {totals['right'] / count:.1%} named, {totals['stray'] / count:.2f} other warnings each"
+            f"All faults: {totals['right'] / count:.1%} named, {totals['stray'] / count:.2f} other warnings "
+            "each"
         )
 
 

@@ -149,8 +149,10 @@ class Evidence:
         The tiny scores of a dead factor, and the small difference between two that are alike, point wherever
         the fit would have gone next. They are left out.
         """
-        is_live = self.variance.factors.loc[self.name, "role"].to_numpy() != "inactive"
-        unit = unit_columns(self.view.scores[rows][:, is_live], self.view.groups[rows])
+        scores = self.view.scores[rows]
+        if not self.view.parts:
+            scores = scores[:, self.variance.factors.loc[self.name, "role"].to_numpy() != "inactive"]
+        unit = unit_columns(scores, self.view.groups[rows])
         return orthonormal(np.nan_to_num(unit), least=0.05)
 
     @cached_property

@@ -12,19 +12,32 @@ from factorcheck.core.numerics import centre_within, ratio, unit_columns
 from factorcheck.core.text import percent
 from factorcheck.core.types import Array
 from factorcheck.findings.evidence import Evidence, Verdict, as_names, orthonormal, too_few
-from factorcheck.findings.finding import Finding, Level
+from factorcheck.findings.finding import Finding, level_of
 from factorcheck.passes.entries import subsample
 from factorcheck.storage.blocks import gather
 from factorcheck.variance.result import Variance
 
 LEAST_SAMPLES, LEAST_FEATURES = 20, 5
-#: The correlations of scores, and of loadings, from which two factors are one.
+#: The correlation of scores, and the cosine of loadings, from which two factors are one.
 SAME_SCORES, SAME_LOADINGS = 0.88, 0.97
 #: The rank correlation from which a factor tracks depth or missingness.
 TRACKS = 0.8
 MOST_RANKED = 5000
 #: A factor's own samples are outliers if it moves their typical feature by this many residual SDs.
 OUTLIER_REACH = 1.5
+LEVERAGE = 0.75
+_TRACKED = {
+    "depth": (
+        "totals",
+        "That may reflect library size or loading. If the totals are technical, normalise them and refit, or "
+        "leave such a factor out of the interpretation.",
+    ),
+    "missingness": (
+        "numbers of missing entries",
+        "That may reflect sample quality or a detection limit. Find out why entries are missing before you "
+        "interpret such a factor.",
+    ),
+}
 
 
 class Scores:
@@ -60,8 +73,8 @@ def inactive_factor(variance: Variance) -> Verdict:
     factors = as_names(table.index.unique("factor"))
     message = (
         f"{counted(len(factors), 'factor')} of {len(variance.study.factors)} held no more than "
-        f"{percent(variance.active_share)} of any view: {listing(factors)}. The rank may be higher than the data "
-        "need. Look at the scores before you interpret such a factor."
+        f"{percent(variance.active_share)} of any view: {listing(factors)}. The rank may be higher than the "
+        "data need. Look at the scores before you interpret such a factor."
     )
     effect = float(table["deviance_share"].abs().max())
     return Finding("inactive_factor", "note", factors=factors, effect=effect, message=message)
@@ -74,6 +87,8 @@ class Narrow(NamedTuple):
     samples: tuple[str, ...]
     held: float
     is_outlier: bool
+    #: Whether that goes for a combination of factors, of which this one is the largest part.
+    is_blend: bool = False
 
 
 def outlier_factor(scores: Scores) -> Verdict:
@@ -86,57 +101,82 @@ def outlier_factor(scores: Scores) -> Verdict:
 
 
 def _narrow_factors(scores: Scores) -> Iterator[Narrow]:
-    n = len(scores.places)
+    n, live = len(scores.places), np.flatnonzero(scores.size.max(axis=0) > 1e-3)
     most = int(np.clip(n // 30, 1, 5))
-    needed = np.append(0.5 if n >= 60 else 0.7, np.full(most - 1, 0.8))
-    for k in np.flatnonzero(scores.size.max(axis=0) > 1e-3):
+    needed = np.append(
+        np.interp(n, [40, 100], [0.85, 0.5]), np.full(most - 1, np.interp(n, [60, 100], [0.9, 0.8]))
+    )
+    axes, named = np.eye(len(scores.study.factors)), np.zeros(n, dtype=bool)
+    for k in live:
         squares = np.square(scores.centred[:, k])
         top = np.argpartition(-squares, most)[:most]
         top = top[np.argsort(-squares[top])]
         held = ratio(np.cumsum(squares[top]), squares.sum())
-        if not (held > needed).any():
-            continue
-        top = top[squares[top] > squares[top[0]] / 10]
-        samples, share = as_names(scores.study.samples[scores.places[top]]), float(held[len(top) - 1])
-        # A spare factor settles on the largest entry or the noisiest sample. A real outlier is far off in
-        # many features, by more than noise: the typical effect per feature, in residual SDs, shows that.
-        reach = max(_typical_effect(own, k, scores.places[top[0]]) for own in scores.views) * np.sqrt(
-            squares[top[0]]
-        )
-        yield Narrow(int(k), samples, share, reach > OUTLIER_REACH)
+        if (held > needed).any():
+            top = top[squares[top] > squares[top[0]] / 10]
+            named[top] = True
+            own = axes[k] * scores.centred[top[0], k]
+            yield _narrow(scores, int(k), top, held[len(top) - 1], own, np.delete(axes, k, axis=1))
+    # A rotation can spread such a factor over several, but leaves the sample's leverage as it was.
+    if n >= max(100, 10 * len(live)) and len(live) > 1:
+        basis = orthonormal(scores.centred[:, live])
+        leverage = np.einsum("ik,ik->i", basis, basis)
+        for row in np.flatnonzero((leverage > LEVERAGE) & ~named):
+            mixing, direction = scores.centred.T @ basis, basis[row] / np.sqrt(leverage[row])
+            others = mixing - np.outer(mixing @ direction, direction)
+            k = live[
+                np.nan_to_num(ratio(np.abs(scores.centred[row]), scores.centred.std(axis=0)))[live].argmax()
+            ]
+            narrow = _narrow(scores, int(k), np.array([row]), leverage[row], mixing @ basis[row], others)
+            if narrow.is_outlier:
+                yield narrow._replace(is_blend=True)
+
+
+def _narrow(scores: Scores, factor: int, rows: Array, held: float, own: Array, others: Array) -> Narrow:
+    """`own` is the first sample's step along the factor; the columns of `others` span the other factors."""
+    # A spare factor settles on the largest entry or the noisiest sample. A real outlier is far off in many
+    # features, by more than noise.
+    reach = max(_typical_effect(view, scores.places[rows[0]], own, others) for view in scores.views)
+    return Narrow(
+        factor, as_names(scores.study.samples[scores.places[rows]]), float(held), reach > OUTLIER_REACH
+    )
 
 
 def _describe_narrow(scores: Scores, narrow: list[Narrow]) -> Finding:
     first, numbers = narrow[0], [own.factor for own in narrow]
-    factors = as_names(scores.study.factors[numbers])
+    factors = as_names(scores.study.factors[numbers].unique())
     samples = tuple(dict.fromkeys(name for own in narrow for name in own.samples))
-    message = f"{percent(first.held)} of the variance of {factors[0]!r} lies in {listing(first.samples)}. "
-    if len(narrow) > 1:
+    subject = "a combination of factors led by " * first.is_blend + repr(factors[0])
+    message = f"{percent(first.held)} of the variance of {subject} lies in {listing(first.samples)}. "
+    if len(factors) > 1:
         message += (
             f"The like holds for {listing(factors[1:])}, with {counted(len(samples), 'sample')} in all. "
         )
     message += (
-        "Such a factor describes outliers, not a pattern of the study. Look at their raw data, and refit without them."
+        "Such a factor describes outliers, not a pattern of the study. Look at their raw data, and refit "
+        "without them."
         if first.is_outlier
         else "Such a factor fits little more than noise or a few extreme values. Try a lower rank."
     )
-    level: Level = "warning" if first.is_outlier else "note"
+    level = level_of(first.is_outlier)
     return Finding(
         "outlier_factor", level, scores.views_of(numbers), samples, (), factors, first.held, message
     )
 
 
-def _typical_effect(evidence: Evidence, k: int, place: int) -> float:
-    """What a unit of one factor does to a sample's observed features, that the other factors could not do."""
-    view, used = evidence.view, evidence.summary.total_ss > 0
-    row = np.flatnonzero(view.rows == place)
-    if len(row) and evidence.summary.row_count[row[0]] < len(used):
+def _typical_effect(evidence: Evidence, place: int, own: Array, others: Array) -> float:
+    """What a step does to a sample's observed features that the other factors could not, in residual SDs."""
+    view, summary = evidence.view, evidence.summary
+    row, used = np.flatnonzero(view.rows == place), summary.total_ss > 0
+    if len(row) and summary.row_count[row[0]] < len(used):
         used &= ~np.isnan(gather(view.matrix, row)[0])
     if not len(row) or used.sum() < evidence.rank + LEAST_FEATURES:
         return 0.0
     loadings = evidence.scaled_loadings[used]
-    others = orthonormal(np.delete(loadings, k, axis=1))
-    sizes = np.abs(loadings[:, k] - others @ (others.T @ loadings[:, k]))
+    effect, basis = loadings @ own, orthonormal(loadings @ others)
+    sizes = np.abs(effect - basis @ (basis.T @ effect))
+    if evidence.noise_follows_size:
+        sizes /= max(float(ratio(summary.row_total[row[0]], summary.overall.mean[used].sum())), 1) ** 0.75
     return float(np.minimum(sizes, np.quantile(sizes, 0.85)).mean() / 0.73)  # 1 for standard normal sizes.
 
 
@@ -150,8 +190,8 @@ def redundant_factors(scores: Scores) -> Verdict:
     live = np.flatnonzero((scores.size.max(axis=0) > 1e-3) & ~scores.study.factors.isin(outlying))
     if len(live) < 2:
         return None
-    by_scores = np.abs(_robust_correlation(scores.centred[:: len(scores.places) // MOST_RANKED + 1, live]))
-    by_loadings = _loading_correlation(scores, live)
+    by_scores = np.abs(_robust_cosine(scores.centred[:: len(scores.places) // MOST_RANKED + 1, live]))
+    by_loadings = _loading_cosine(scores, live)
     _, labels = connected_components((by_scores > SAME_SCORES) | (by_loadings > SAME_LOADINGS))
     found = []
     for label in np.flatnonzero(np.bincount(labels) > 1):
@@ -159,19 +199,22 @@ def redundant_factors(scores: Scores) -> Verdict:
         on_scores, on_loadings = (
             np.triu(own[np.ix_(members, members)], 1).max() for own in (by_scores, by_loadings)
         )
-        what, effect = ("scores", on_scores) if on_scores > SAME_SCORES else ("loadings", on_loadings)
+        is_by_scores = on_scores > SAME_SCORES
+        what, effect = (
+            ("scores (correlation", on_scores) if is_by_scores else ("loadings (cosine", on_loadings)
+        )
         factors = as_names(scores.study.factors[live[members]])
         message = (
-            f"{listing(factors)} have nearly the same {what} (correlation {effect:.2f} in size). They act as one "
-            "factor, and how its share divides among them means little. Read them together, or lower the rank."
+            f"{listing(factors)} have nearly the same {what} {effect:.2f} in size). They act as one factor, "
+            "and how its share divides among them means little. Read them together, or lower the rank."
         )
         views = scores.views_of(live[members])
         found.append(Finding("redundant_factors", "warning", views, (), (), factors, float(effect), message))
     return found
 
 
-def _loading_correlation(scores: Scores, live: Array) -> Array:
-    """In units of each feature's SD. Non-negative loadings all follow the features' levels, which is no repeat."""
+def _loading_cosine(scores: Scores, live: Array) -> Array:
+    """In feature SDs. Non-negative loadings all follow the features' levels, which is no repeat."""
     loadings, beyond_level = [], []
     for own in scores.views:
         spread = np.sqrt(ratio(own.summary.total_ss, own.summary.overall.count))
@@ -182,16 +225,15 @@ def _loading_correlation(scores: Scores, live: Array) -> Array:
         beyond_level.append(scaled - level @ (level.T @ scaled))
     if sum(map(len, loadings)) < LEAST_SAMPLES:
         return np.zeros((len(live), len(live)))
-    plain, beyond = (_robust_correlation(np.concatenate(own)) for own in (loadings, beyond_level))
+    plain, beyond = (_robust_cosine(np.concatenate(own)) for own in (loadings, beyond_level))
     return np.asarray(np.abs(plain) * (beyond * np.sign(plain) > 0.9))
 
 
-def _robust_correlation(values: Array) -> Array:
-    """Pearson's correlation; 0 where it rests on the largest tenth of the values alone."""
+def _robust_cosine(values: Array) -> Array:
+    """Between columns; 0 where it rests on the largest tenth of the values alone."""
     limit = np.quantile(np.abs(values), 0.9, axis=0)
-    one_group = np.zeros(len(values), dtype=int)
     plain, clipped = (
-        np.nan_to_num(unit_columns(own, one_group)) for own in (values, values.clip(-limit, limit))
+        np.nan_to_num(ratio(own, np.linalg.norm(own, axis=0))) for own in (values, values.clip(-limit, limit))
     )
     return np.asarray(plain.T @ plain * (np.abs(clipped.T @ clipped) > 0.7))
 
@@ -217,7 +259,7 @@ def depth_factor(scores: Scores) -> Verdict:
         loadings = own.scaled_loadings
         depth *= np.abs(loadings.sum(axis=0)) > 0.8 * np.abs(loadings).sum(axis=0)
         for what, sizes in (("depth", depth), ("missingness", gaps)):
-            for k in np.flatnonzero((sizes > TRACKS) & (scores.size.max(axis=0) > 1e-3)):
+            for k in np.flatnonzero((sizes > TRACKS) & (scores.size.max(axis=0) > 1e-3)).tolist():
                 strongest[k] = max(strongest.get(k, (0.0, "", "")), (float(sizes[k]), what, own.name))
     return [_tracking(scores, what, strongest) for what in {what: 0 for _, what, _ in strongest.values()}]
 
@@ -229,12 +271,10 @@ def _tracking(scores: Scores, what: str, strongest: dict[int, tuple[float, str, 
         tuple(dict.fromkeys(strongest[k][2] for k in ordered)),
     )
     effect = strongest[ordered[0]][0]
-    advice = {
-        "depth": "the samples' totals (depth) in {}. That may reflect library size or loading. If the totals are "
-        "technical, normalise them and refit, or leave such a factor out of the interpretation.",
-        "missingness": "the samples' numbers of missing entries (missingness) in {}. That may reflect sample quality "
-        "or a detection limit. Find out why entries are missing before you interpret such a factor.",
-    }[what].format(listing(views))
-    message = f"The scores of {listing(factors)} have a rank correlation of up to {effect:.2f} in size with {advice}"
-    level: Level = "note" if what == "depth" else "warning"
+    measure, advice = _TRACKED[what]
+    message = (
+        f"The scores of {listing(factors)} have a rank correlation of up to {effect:.2f} in size with the "
+        f"samples' {measure} ({what}) in {listing(views)}. {advice}"
+    )
+    level = level_of(what == "missingness")
     return Finding("depth_factor", level, views, (), (), factors, effect, message)

@@ -7,7 +7,7 @@ from factorcheck.core.numerics import ratio
 from factorcheck.core.text import number, percent
 from factorcheck.core.types import Array
 from factorcheck.findings.evidence import EXACT, Evidence, Unable, Verdict, too_few
-from factorcheck.findings.excerpt import column_products
+from factorcheck.findings.finding import level_of
 from factorcheck.findings.robust import NOTE_RATE, WARNING_RATE, above_trend, bar, spread_of, worst_first
 
 LEAST_SAMPLES, LEAST_FEATURES = 15, 15
@@ -41,20 +41,38 @@ def feature_bias(evidence: Evidence) -> Verdict:
         spread = np.where(one_sided, np.minimum(spread, steady), spread)
     effect = np.nan_to_num(ratio(np.abs(bias), np.maximum(spread, floor)))
     effect[(count < LEAST_SAMPLES) | evidence.columns_named("ordered_region", "feature_misfit")] = 0
-    score, freedom = effect * np.sqrt(count), float(np.median(count[count >= LEAST_SAMPLES]))
+    score, freedom = (
+        effect * np.sqrt(count / (1 + _gap_variance(evidence))),
+        float(np.median(count[count >= LEAST_SAMPLES])),
+    )
     chosen = (effect > NOTABLE_BIAS) & (score > bar(2 * len(count), NOTE_RATE, freedom))
     if not chosen.any():
         return None
     is_serious = (effect > SERIOUS_BIAS) & (score > bar(2 * len(count), WARNING_RATE, freedom))
     features = evidence.view.features[worst_first(effect, chosen)]
     message = (
-        f"In view {evidence.name!r}, the fit of {counted(len(features), 'feature')} is too high or too low in most "
-        f"samples, by up to {number(effect[chosen].max())} residual SDs: {listing(features)}. The intercepts may be "
-        "wrong or absent, or these features may have been shifted since the fit. Compare their means with the "
-        "fitted ones."
+        f"In view {evidence.name!r}, the fit of {counted(len(features), 'feature')} is too high or too low "
+        f"in most samples, by up to {number(effect[chosen].max())} residual SDs: {listing(features)}. The "
+        "intercepts may be wrong or absent, or these features may have been shifted since the fit. Compare "
+        "their means with the fitted ones."
     )
-    level = "warning" if is_serious.any() else "note"
-    return evidence.finding("feature_bias", level, effect[chosen].max(), message, features=features)
+    return evidence.finding(
+        "feature_bias", level_of(is_serious.any()), effect[chosen].max(), message, features=features
+    )
+
+
+def _gap_variance(evidence: Evidence) -> Array:
+    """What gaps add to the variance of a bias, as a multiple of what noise gives.
+
+    Tools take a feature's observed mean for its intercept. The scores average zero over all samples, not
+    over those that observe it, so the two differ by chance.
+    """
+    summary, view = evidence.summary, evidence.view
+    count = summary.overall.count
+    variance = ratio(summary.total_ss, count)
+    is_observed_mean = np.square(summary.groups[0].mean - view.intercepts[0]) < 1e-3 * variance
+    unseen = 1 - count / len(evidence.residuals.study.samples)
+    return np.nan_to_num(is_observed_mean * unseen * ratio(variance, np.square(evidence.residual_sd)))
 
 
 def feature_misfit(evidence: Evidence) -> Verdict:
@@ -74,38 +92,49 @@ def _wrong_loadings(evidence: Evidence, columns: Array) -> Verdict:
     n, rank = basis.shape
     if not 0 < rank < n / 3:
         return None
-    along = (basis.T.astype(np.float32) @ panel.values)[:, columns].astype(float)
-    count = np.maximum(n - (0 if panel.missing is None else panel.missing.sum(axis=0)[columns]), 1)
+    energy = np.square(basis.T.astype(np.float32) @ panel.values, dtype=float).sum(axis=0)[columns]
+    seen = np.ones(len(columns)) if panel.missing is None else 1 - panel.missing.mean(axis=0)[columns]
+    removable = np.minimum(np.nan_to_num(ratio(energy, n * seen**2)), 1)
+    suspects = np.flatnonzero(removable * seen > REMOVABLE * seen + rank / n)
+    suspects = suspects[_could_be_refitted(evidence, columns[suspects])]
     # The null allows for rows of high leverage that happen to have large residuals.
-    leverage = np.square(basis).sum(axis=1).astype(np.float32)
-    suspects = np.flatnonzero(column_products(along, along) * n / count**2 > REMOVABLE + rank / count)
-    null = np.maximum(
-        leverage @ np.square(panel.values[:, columns[suspects]]),
-        rank * (count / n * np.ones(len(columns)))[suspects],
-    )
-    energy = column_products(along, along)
-    score = np.zeros(len(columns))
+    by_leverage = np.square(basis).sum(axis=1) @ np.square(panel.values[:, columns[suspects]])
+    null, score = np.maximum(by_leverage, rank * seen[suspects]), np.zeros(len(columns))
     score[suspects] = (np.cbrt(energy[suspects] / null) - 1 + 2 / (9 * rank)) / np.sqrt(2 / (9 * rank))
     chosen = score > bar(len(columns), NOTE_RATE)
     # When a large part of the view is affected, a factor is missing from it: that is leftover structure.
     if not (score > bar(len(columns))).any() or chosen.sum() > max(len(columns) / 10, 8):
         return None
-    removable = np.minimum(energy * n / count**2, 1)
     features = evidence.view.features[columns[worst_first(removable, chosen)]]
     message = (
-        f"In view {evidence.name!r}, the residuals of {counted(len(features), 'feature')} follow the scores, so that "
-        f"other loadings would remove up to {percent(removable[chosen].max())} of the error: {listing(features)}. The "
-        "features may be mislabelled or rescaled, or a constraint or prior may hold their loadings back. Check "
-        "their names and units."
+        f"In view {evidence.name!r}, the residuals of {counted(len(features), 'feature')} follow the "
+        f"scores, so that other loadings would remove up to {percent(removable[chosen].max())} of the "
+        f"error: {listing(features)}. The features may be mislabelled or rescaled, or a constraint or prior "
+        "may hold their loadings back. Check their names and units."
     )
     return evidence.finding("feature_misfit", "warning", removable[chosen].max(), message, features=features)
+
+
+def _could_be_refitted(evidence: Evidence, columns: Array) -> Array:
+    """Whether a loading could move to lower the error. In a non-negative model, one of 0 can only rise."""
+    view, panel = evidence.view, evidence.panel
+    if view.loadings.min() < 0 or view.scores.min() < 0:
+        return np.ones(len(columns), dtype=bool)
+    scores, values = view.scores[panel.rows], panel.values[:, columns].astype(float)
+    lengths = np.outer(np.linalg.norm(values, axis=0), np.linalg.norm(scores, axis=0))
+    pull = np.nan_to_num(ratio(values.T @ scores, lengths))
+    size = view.loadings[columns] * scores.mean(axis=0)
+    is_free = size > 0.01 * size.sum(axis=1, keepdims=True)
+    return np.asarray(np.where(is_free, np.abs(pull), pull).max(axis=1) > 0.2)
 
 
 def _large_errors(evidence: Evidence, columns: Array) -> Verdict:
     table, summary = evidence.features.iloc[columns], evidence.summary
     size = np.log(summary.overall.mean[columns]) if evidence.noise_follows_size else None
-    # The mean absolute residual, so that one extreme entry does not condemn a feature.
+    # The mean absolute residual, less what a few extreme entries add: those do not condemn a feature.
     error = np.minimum(table["mae"].to_numpy(), evidence.residual_sd[columns])
+    evenness = error / evidence.residual_sd[columns]
+    error = error * np.minimum(evenness / np.median(evenness), 1)
     excess = above_trend(np.log(error), size)
     score = excess / max(spread_of(excess), np.sqrt(0.57 / evidence.n_samples))
     r2 = (
@@ -122,15 +151,22 @@ def _large_errors(evidence: Evidence, columns: Array) -> Verdict:
     if not chosen.any():
         return None
     is_serious = score[chosen].max() > bar(len(columns), freedom=len(columns) / 2) + 0.5
+    # Several features far above all the others are surer than the highest of them alone.
+    falling = np.sort(score)[::-1][: len(score) // 4 + 2]
+    gaps = np.flatnonzero((-np.diff(falling) > 1) & (falling[:-1] > 2.7))
+    if len(gaps):
+        chosen |= is_poor & (score >= falling[gaps[-1]])
+        is_serious |= gaps[-1] >= 2 and chosen.sum() >= 3
     chosen |= is_poor & (score > 3) & (excess > 0.7 * np.median(excess[chosen]))
     features, times = (
         evidence.view.features[columns[worst_first(excess, chosen)]],
         np.exp(excess[chosen].max()),
     )
     message = (
-        f"In view {evidence.name!r}, the residuals of {counted(len(features), 'feature')} are up to {number(times)} "
-        f"times those of comparable features, and the factors explain little of them: {listing(features)}. They may "
-        "be noisy, or vary in a way of their own. Look at their values before you rely on their loadings."
+        f"In view {evidence.name!r}, the residuals of {counted(len(features), 'feature')} are up to "
+        f"{number(times)} times those of comparable features, and the factors explain little of them: "
+        f"{listing(features)}. They may be noisy, or vary in a way of their own. Look at their values "
+        "before you rely on their loadings."
     )
     return evidence.finding(
         "feature_misfit", "warning" if is_serious else "note", times, message, features=features

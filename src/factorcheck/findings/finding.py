@@ -36,6 +36,11 @@ KINDS = (
 )
 
 
+def level_of(is_serious: object) -> Level:
+    """A warning or a note."""
+    return "warning" if is_serious else "note"
+
+
 @dataclass(frozen=True)
 class Finding:
     """One thing to act on or to know about a fit.

@@ -21,8 +21,8 @@ def unmatched_ids(study: Study) -> Verdict:
         where = "" if kind == "view" else f" of {listing(own['view'].unique(), 3)}"
         parts.append(f"{counted(len(ids), kind)}{where} {_PLACES[only_in]} ({listing(ids, 3)})")
     advice = (
-        "The figures may then differ from the fitter's. Check the spelling of the ids, and that these are the "
-        "tables that the model was fitted to."
+        "The figures may then differ from the fitter's. Check the spelling of the ids, and that these are "
+        "the tables that the model was fitted to."
         if serious.any()
         else "That is as expected if the model was fitted to a selection."
     )

@@ -11,7 +11,7 @@ from factorcheck.core.numerics import ratio
 from factorcheck.core.text import number, percent
 from factorcheck.core.types import Array
 from factorcheck.findings.evidence import Evidence, Unable, Verdict, as_names, orthonormal, too_few
-from factorcheck.findings.finding import Finding
+from factorcheck.findings.finding import Finding, level_of
 from factorcheck.findings.robust import worst_first
 from factorcheck.residuals.spectrum import leading_components, surely_above
 
@@ -23,7 +23,7 @@ SMOOTH = 0.3
 #: Fewer adjacent features than this, shifted in all samples alike, are biased features and no region.
 LEAST_SHIFTED = 10
 #: A component gets a warning from this multiple of chance, if it holds this much of the scaled residuals
-ABOVE_CHANCE, SERIOUS_FRACTION = 1.15, 0.015
+ABOVE_CHANCE, SERIOUS_FRACTION = 1.12, 0.015
 #: or this much of the residual of each of so many features.
 CARRIED, LEAST_CARRIERS = 0.25, 10
 MOST_NAMED = 100
@@ -37,7 +37,9 @@ def ordered_region(evidence: Evidence, positions: Any) -> Verdict:
     regions = along.regions
     shifted = regions["n_features"] * regions["bias"] ** 2 > 0.7 * (regions["strength"] - 1)
     regions = regions[~shifted | (regions["n_features"] >= LEAST_SHIFTED)]
-    regions = regions[~_are_part_of_a_pattern(evidence, regions)]
+    swapped = evidence.sample_names(evidence.rows_named("sample_swap"))
+    is_swapped = np.array([str(samples[0]) in swapped for samples in regions["samples"]], dtype=bool)
+    regions = regions[~_are_part_of_a_pattern(evidence, regions) & ~is_swapped]
     strong = regions[regions["strength"] > STRONG_REGION]
     if len(regions):
         shown = strong if len(strong) else regions
@@ -45,30 +47,30 @@ def ordered_region(evidence: Evidence, positions: Any) -> Verdict:
         chromosome = f"chromosome {top['chromosome']}, " * bool(top["chromosome"])
         message = (
             f"In view {evidence.name!r}, the residuals of neighbouring features move together in "
-            f"{counted(len(shown), 'stretch', 'stretches')}. The clearest has {top['n_features']} features, from "
-            f"{str(top['first_feature'])!r} to {str(top['last_feature'])!r} ({chromosome}{top['start']:,.12g} to "
-            f"{top['end']:,.12g}), has {number(top['strength'])} times the usual energy, and is strongest in the "
-            f"samples {listing(top['samples'], 3)}. The factors miss something local, real or technical. "
-            "See `residuals.along`, and try more factors."
+            f"{counted(len(shown), 'stretch', 'stretches')}. The clearest has {top['n_features']} features, "
+            f"from {str(top['first_feature'])!r} to {str(top['last_feature'])!r} "
+            f"({chromosome}{top['start']:,.12g} to {top['end']:,.12g}), has {number(top['strength'])} times "
+            f"the usual energy, and is strongest in the samples {listing(top['samples'], 3)}. The factors "
+            "miss something local, real or technical. See `residuals.along`, and try more factors."
         )
         features = [name for own in shown["features"] for name in own]
-        level = "warning" if len(strong) else "note"
+        level = level_of(len(strong))
         return evidence.finding(
             "ordered_region", level, top["strength"], message, samples=top["samples"], features=features
         )
     if len(along.repeats):
         lag, excess = along.repeats["excess"].idxmax(), along.repeats["excess"].max()
         message = (
-            f"In view {evidence.name!r}, residuals repeat every {lag} features: their autocorrelation there is "
-            f"{excess:.2f} above that of the lags around it. A plate or array layout, or a periodic signal, can "
-            "do that. See `residuals.along`."
+            f"In view {evidence.name!r}, residuals repeat every {lag} features: their autocorrelation there "
+            f"is {excess:.2f} above that of the lags around it. A plate or array layout, or a periodic "
+            "signal, can do that. See `residuals.along`."
         )
         return evidence.finding("ordered_region", "warning" if excess > 0.2 else "note", excess, message)
     if (level := along.autocorrelation["autocorrelation"].get(1, 0.0)) > SMOOTH:
         message = (
             f"In view {evidence.name!r}, the residuals of neighbouring features agree all along the order "
-            f"(autocorrelation {level:.2f}), and no stretch stands out from that. The view holds less independent "
-            "information than its number of features suggests. See `residuals.along`."
+            f"(autocorrelation {level:.2f}), and no stretch stands out from that. The view holds less "
+            "independent information than its number of features suggests. See `residuals.along`."
         )
         return evidence.finding("ordered_region", "note", level, message)
     return None
@@ -131,12 +133,13 @@ def residual_structure(views: Sequence[Evidence], covariates: pd.DataFrame) -> V
     where = f"view {top.views[0]!r}" if len(top.views) == 1 else f"the views {listing(top.views)}"
     message = (
         f"Residuals move together in {where}: one pattern holds {percent(top.fraction)} of the noise-scaled "
-        f"residuals and about {percent(top.of_variance)} of the variance, at {number(top.above_chance)} times the "
-        f"chance level. It is strongest in {listing(top.features[:4])}{_followed(top, covariates)}. "
+        f"residuals and about {percent(top.of_variance)} of the variance, at {number(top.above_chance)} "
+        "times the chance level. It is strongest in "
+        f"{listing(top.features[:4])}{_followed(top, covariates)}. "
         + f"There is leftover structure in {others} too. " * bool(others)
         + "A factor may be missing, or a batch uncorrected. Try a higher rank, and see `residuals.structure`."
     )
-    level = "warning" if top.is_serious else "note"
+    level = level_of(top.is_serious)
     return Finding("residual_structure", level, names, top.samples, top.features, (), top.fraction, message)
 
 
@@ -172,9 +175,7 @@ def _leftover(label: str, views: Sequence[Evidence]) -> Leftover | None:
     by_sample = np.square(left.to_numpy() @ rotation[:, 0])
     samples = left.index[worst_first(by_sample, by_sample > by_sample.max() / 4)[:MOST_NAMED]]
     by_view = np.array([share.sum() for share in shares])
-    is_large = (
-        fraction * (1 - above_chance**-2) > SERIOUS_FRACTION or (by_feature > CARRIED).sum() >= LEAST_CARRIERS
-    )
+    is_large = fraction > SERIOUS_FRACTION or (by_feature > CARRIED).sum() >= LEAST_CARRIERS
     is_explained = any(own.found("mean_variance", "weak_sharing") for own in views)
     return Leftover(
         label,

@@ -79,7 +79,10 @@ class Regression:
     @property
     def is_related(self) -> bool:
         """Whether the data follow the fit at all."""
-        return self.pooled[0] > (ERRORS - 1) * self.pooled[1]
+        lengths = np.sqrt(self.sums[0] * self.sums[2])
+        by_row = (self.excerpt.data * self.excerpt.fit) @ np.nan_to_num(ratio(1.0, lengths))
+        is_correlated = by_row.sum() > (ERRORS - 1) * by_row.std() * len(by_row) ** 0.5
+        return bool(is_correlated or self.pooled[0] > (ERRORS - 1) * self.pooled[1])
 
     @property
     def beats_chance(self) -> bool:
@@ -122,7 +125,7 @@ def row_order(own: Regression) -> Verdict:
         return too_few(LEAST_SAMPLES, "samples")
     if not own.weights.mean() > 0.005:
         return Unable("The model fits too little of this view to tell.", "low power")
-    if not (own.is_off and own.slope < 0.93) or own.overshoots:
+    if not own.slope < min(0.95, 1 - 2 * own.pooled[1]) or own.overshoots:
         return None
     data, fit = excerpt.data, excerpt.fit
     sketch = fit @ evidence.rng().standard_normal((fit.shape[1], evidence.rank))
@@ -134,7 +137,7 @@ def row_order(own: Regression) -> Verdict:
     distance = np.square(seen - fitted).sum(axis=1)
     misplaced = distance > 0.3 * np.square(fitted).sum(axis=1).mean()
     if own.slope < 0.3:
-        is_shuffled = size > 0.35 and own.slope < 0.4 * size
+        is_shuffled = own.is_off and size > 0.35 and own.slope < 0.4 * size
         extent = "Its rows do"
     else:
         misplaced &= distance > 6 * np.quantile(distance, own.slope / 2)
@@ -144,9 +147,10 @@ def row_order(own: Regression) -> Verdict:
         return None
     samples = evidence.sample_names(excerpt.rows[worst_first(distance, misplaced)])
     message = (
-        f"View {evidence.name!r} holds the model's patterns, but in other samples. {extent} not line up with "
-        f"the scores (R² {percent(evidence.totals['r2'])}; farthest off: {listing(samples, 3)}). The table may "
-        "have been sorted without its ids, or paired by position. Restore the order that the model was fitted to."
+        f"View {evidence.name!r} holds the model's patterns, but in other samples. {extent} not line up "
+        f"with the scores (R² {percent(evidence.totals['r2'])}; farthest off: {listing(samples, 3)}). The "
+        "table may have been sorted without its ids, or paired by position. Restore the order that the "
+        "model was fitted to."
     )
     return evidence.finding("row_order", "warning", min(1 - own.slope, 1), message, samples=samples)
 
@@ -155,7 +159,8 @@ def scale_mismatch(own: Regression, others: Sequence[Regression]) -> Verdict:
     """The data follow the fit, but on another scale."""
     evidence = own.evidence
     if own.overshoots:
-        seen = f"The fit varies {number(np.sqrt(evidence.totals['reconstruction_fraction']))} times as much as the data"
+        times = np.sqrt(evidence.totals["reconstruction_fraction"])
+        seen = f"The fit varies {number(times)} times as much as the data"
     elif len(own.excerpt.rows) < LEAST_SAMPLES:
         return Unable(f"Below {LEAST_SAMPLES} samples only a gross mismatch shows.", "low power")
     elif np.isnan(own.slope):
@@ -173,9 +178,9 @@ def scale_mismatch(own: Regression, others: Sequence[Regression]) -> Verdict:
     else:
         return None
     message = (
-        f"View {evidence.name!r} may not be on the scale that the model was fitted to. {seen} "
-        f"(R² {percent(evidence.totals['r2'])}). Likely causes are counts in place of logs or the reverse, other "
-        "units, and scaling of views or features. Pass the data as the fitter saw them."
+        f"View {evidence.name!r} may not be on the scale that the model was fitted to. {seen} (R² "
+        f"{percent(evidence.totals['r2'])}). Likely causes are counts in place of logs or the reverse, "
+        "other units, and scaling of views or features. Pass the data as the fitter saw them."
     )
     return evidence.finding("scale_mismatch", "warning", own.slope, message)
 
@@ -256,7 +261,8 @@ def missing_intercept(own: Regression) -> Verdict:
     remedy = (
         "The data may have been centred or shifted otherwise for the fit. Pass them as the fitter saw them."
         if evidence.view.intercepts.any()
-        else "The model has no intercepts. If its tool centred the data, pass the feature means as `intercepts`."
+        else "The model has no intercepts. If its tool centred the data, pass the feature means as "
+        "`intercepts`."
     )
     without = evidence.totals["r2"] - evidence.totals["offset"]
     message = (

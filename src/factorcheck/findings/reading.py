@@ -37,9 +37,9 @@ def nonadditive_energies(views: Sequence[Evidence]) -> Verdict:
         return None
     cross, whole = totals.loc[names[0], ["factor_cross", "reconstruction_fraction"]]
     message = (
-        f"The factors overlap: in view {names[0]!r} their energies sum to {percent(whole - cross)} of the variance, "
-        f"while the whole fit has {percent(whole)}.{_likewise(names)} Quote the shares, which add up, and not the "
-        "energies or each factor's R² alone."
+        f"The factors overlap: in view {names[0]!r} their energies sum to {percent(whole - cross)} of the "
+        f"variance, while the whole fit has {percent(whole)}.{_likewise(names)} Quote the shares, which add "
+        "up, and not the energies or each factor's R² alone."
     )
     return Finding("nonadditive_energies", "note", names, effect=float(cross), message=message)
 
@@ -52,9 +52,9 @@ def not_projection(views: Sequence[Evidence]) -> Verdict:
         return None
     r2, energy = totals.loc[names[0], ["r2", "reconstruction_fraction"]]
     message = (
-        f"Fitted and residual energy do not add up to the total: in view {names[0]!r} R² is {percent(r2)}, but the "
-        f"reconstruction fraction {percent(energy)}.{_likewise(names)} Priors, constraints, other losses and absent "
-        "intercepts all do that. Quote the explained fraction, not the energy."
+        f"Fitted and residual energy do not add up to the total: in view {names[0]!r} R² is {percent(r2)}, "
+        f"but the reconstruction fraction {percent(energy)}.{_likewise(names)} Priors, constraints, other "
+        "losses and absent intercepts all do that. Quote the explained fraction, not the energy."
     )
     return Finding("not_projection", "note", names, effect=float(gap[names[0]]), message=message)
 
@@ -70,8 +70,8 @@ def dominant_view(views: Sequence[Evidence]) -> Verdict:
         return None
     by_energy, equally = np.asarray(variance.pooled["r2"])
     message = (
-        f"View {name!r} holds {percent(held[name])} of the pooled variance, through its size or units, so figures "
-        f"pooled by energy describe little else (R² {percent(by_energy)}; with equal weights, {percent(equally)}). "
-        "Quote each view, or the equal weighting."
+        f"View {name!r} holds {percent(held[name])} of the pooled variance, through its size or units, so "
+        f"figures pooled by energy describe little else (R² {percent(by_energy)}; with equal weights, "
+        f"{percent(equally)}). Quote each view, or the equal weighting."
     )
     return Finding("dominant_view", "note", (name,), effect=float(held[name]), message=message)

@@ -194,7 +194,7 @@ def _unless_exact(check: Callable[[Evidence], Verdict]) -> Callable[[Evidence], 
 
 
 def ranked(findings: Sequence[Finding]) -> list[Finding]:
-    """Warnings first, by kind. Past `MOST_WARNINGS`, the repeats of a kind become notes before its first does."""
+    """Warnings first, by kind. Past `MOST_WARNINGS` they become notes, the repeats of a kind first."""
     ordered = sorted(findings, key=lambda found: (KINDS.index(found.kind), -abs(found.effect)))
     seen: Counter[str] = Counter()
     repeats = {}

@@ -7,13 +7,13 @@ from factorcheck.core.numerics import ratio
 from factorcheck.core.text import number
 from factorcheck.core.types import Array
 from factorcheck.findings.evidence import CLIP, Evidence, Verdict, too_few
-from factorcheck.findings.robust import NOTE_RATE, above_trend, bar, spread_of, worst_first
+from factorcheck.findings.robust import above_trend, bar, spread_of, worst_first
 
 LEAST_SAMPLES, LEAST_FEATURES = 15, 8
 #: The multiples of the typical sample's residual size that get a warning, and a note.
-SERIOUS, NOTABLE = 1.7, 1.5
+SERIOUS, NOTABLE = 1.55, 1.4
 #: The log of a mean has a short upper tail, so far fewer clean views than this get a warning.
-RATE = 0.01
+RATE = 0.03
 
 
 def sample_concentration(evidence: Evidence) -> Verdict:
@@ -37,15 +37,15 @@ def sample_concentration(evidence: Evidence) -> Verdict:
     # A few rare events are enough to make a 0/1 profile stand out.
     is_serious = chosen.any() and not evidence.is_binary
     if not is_serious:
-        chosen = eligible & (excess > np.log(NOTABLE)) & (score > bar(len(rows), NOTE_RATE))
+        chosen = eligible & (excess > np.log(NOTABLE)) & (score > bar(len(rows), 3 * RATE))
     if not chosen.any():
         return None
     samples, times = evidence.sample_names(rows[worst_first(excess, chosen)]), np.exp(excess[chosen].max())
     message = (
-        f"In view {evidence.name!r}, {counted(len(samples), 'sample')} of {len(rows):,} had large residuals across many "
-        f"features, up to {number(times)} times the typical size: {listing(samples)}. Poor quality, a wrong "
-        "label or a state that the factors lack can each do that. Look at the raw data, and see whether a fit "
-        f"without {'it' if len(samples) == 1 else 'them'} differs."
+        f"In view {evidence.name!r}, {counted(len(samples), 'sample')} of {len(rows):,} had large residuals "
+        f"across many features, up to {number(times)} times the typical size: {listing(samples)}. Poor "
+        "quality, a wrong label or a state that the factors lack can each do that. Look at the raw data, "
+        f"and see whether a fit without {'it' if len(samples) == 1 else 'them'} differs."
     )
     return evidence.finding(
         "sample_concentration", "warning" if is_serious else "note", times, message, samples=samples
@@ -65,10 +65,10 @@ def _follow_a_pattern(evidence: Evidence, rows: Array, excess: Array) -> Array:
 
 
 def _residual_sizes(evidence: Evidence) -> tuple[Array, Array, float]:
-    """By row, the size of its residuals and whether many features make it; and one entry's relative variance."""
+    """By row, the size of the residuals and whether many features make it; and an entry's variance."""
     panel, view, count = evidence.panel, evidence.view, evidence.summary.row_count
+    table = evidence.residuals.samples.loc[view.name]
     if panel.is_subsample:  # Only the table has every sample.
-        table = evidence.residuals.samples.loc[view.name]
         size, rmse = (np.nan_to_num(table[column].to_numpy()[view.rows]) for column in ("mae", "rmse"))
     else:
         size, squares = np.zeros((2, len(view.rows)))
@@ -77,6 +77,12 @@ def _residual_sizes(evidence: Evidence) -> tuple[Array, Array, float]:
             sizes, rows = np.abs(panel.values[start : start + step]), panel.rows[start : start + step]
             size[rows] = np.minimum(sizes, CLIP, out=sizes).sum(axis=1)
             squares[rows] = np.einsum("ij,ij->i", sizes, sizes)
+        if panel.missing is not None:  # Where a positive value is fitted as 0, the residual has no bound.
+            undefined = panel.missing.sum(axis=1) - (len(view.features) - count[panel.rows])
+            undefined *= np.isnan(table["divergence"].to_numpy()[view.rows[panel.rows]])
+            undefined *= undefined > count[panel.rows] / 2
+            size[panel.rows] += CLIP * undefined
+            squares[panel.rows] += CLIP**2 * undefined
         size, rmse = size / np.maximum(count, 1), np.sqrt(squares / np.maximum(count, 1))
     evenness = np.nan_to_num(ratio(size, rmse))
     typical = float(np.median(evenness[size > 0])) if size.any() else 1.0

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from factorcheck.core.errors import listing
-from factorcheck.core.numerics import centre_within
+from factorcheck.core.numerics import centre_within, ratio
 from factorcheck.core.types import Array
 from factorcheck.findings.evidence import Evidence, Unable, Verdict, as_names, orthonormal
-from factorcheck.findings.finding import Finding
+from factorcheck.findings.finding import Finding, level_of
 from factorcheck.findings.signal import is_large_enough
 from factorcheck.variance.result import Variance
 
@@ -19,6 +19,8 @@ LEAST_COMMON = 50
 PERMUTATIONS, BATCH = 400, 50
 #: Views disagree about a factor below this correlation, if noise alone would allow twice as much.
 DISAGREEMENT = 0.5
+#: A joint fit to unrelated views makes them agree somewhat, but not this much.
+AGREEMENT = 0.7
 
 
 def links(views: Sequence[Evidence]) -> dict[tuple[str, str], bool]:
@@ -36,9 +38,16 @@ def links(views: Sequence[Evidence]) -> dict[tuple[str, str], bool]:
                 left = centre_within(first.own_components[rows, :width], groups)
                 right = centre_within(second.own_components[other_rows, :width], groups)
                 is_related = _are_related(left, right, first.rng())
-                if is_related or len(rows) >= LEAST_COMMON:
+                if is_related or (len(rows) >= LEAST_COMMON and _is_clear(first) and _is_clear(second)):
                     found[first.name, second.name] = is_related
     return found
+
+
+def _is_clear(evidence: Evidence) -> bool:
+    """Whether the view's first component is estimated well enough for a link to show."""
+    observed = evidence.excerpt.observed if evidence.excerpt else np.ones((1, 1))
+    noise = np.sqrt(observed.mean()) * np.sqrt(observed.shape).sum()
+    return bool(np.linalg.norm(evidence.own_components[:, 0]) > 1.25 * noise)
 
 
 def _are_related(left: Array, right: Array, rng: np.random.Generator) -> bool:
@@ -63,7 +72,7 @@ def _are_related(left: Array, right: Array, rng: np.random.Generator) -> bool:
 
 
 def stray_view(evidence: Evidence, linked: dict[tuple[str, str], bool]) -> Verdict:
-    """One view is unrelated to several that are related to each other: its rows were mixed up before the fit."""
+    """One view is unrelated to several that are related to each other, as if shuffled before the fit."""
     own = [is_related for pair, is_related in linked.items() if evidence.name in pair]
     if len(own) < 2 or any(own) or not any(linked.values()):
         return None
@@ -91,7 +100,7 @@ def weak_sharing(views: Sequence[Evidence], linked: dict[tuple[str, str], bool])
     poor = best[best["correlation"] < np.minimum(DISAGREEMENT, best["attainable"] / 2)]
     poor = poor[poor["attainable"] - poor["correlation"] > 3 / np.sqrt(poor["n_samples"])]
     factors = as_names(poor["factor"])
-    if linked and not any(linked.values()):
+    if linked and not any(linked.values()) and not best["correlation"].max() > AGREEMENT:
         names = as_names(dict.fromkeys(name for pair in linked for name in pair))
         shared = (
             f"{listing(factors)} only look shared"
@@ -99,9 +108,9 @@ def weak_sharing(views: Sequence[Evidence], linked: dict[tuple[str, str], bool])
             else "a joint model adds nothing to separate ones"
         )
         message = (
-            f"The views {listing(names)} each have clear patterns, but these are related no more than in shuffled "
-            f"samples, so {shared}. Check that the rows of each table belong to its ids; if they do, analyse the "
-            "views separately."
+            f"The views {listing(names)} each have clear patterns, but these are related no more than in "
+            f"shuffled samples, so {shared}. Check that the rows of each table belong to its ids; if they "
+            "do, analyse the views separately."
         )
         return Finding(
             "weak_sharing", "warning", names, (), (), factors, float(best["correlation"].max()), message
@@ -113,12 +122,12 @@ def weak_sharing(views: Sequence[Evidence], linked: dict[tuple[str, str], bool])
     )
     message = (
         f"The views disagree about {listing(factors)}, called shared: scores estimated from each view alone "
-        f"correlate by {poor['correlation'].max():z.2f} at most. Such a factor blends patterns that belong to "
-        "different views. Do not read it as a link between them; see `variance.agreement`, and try "
+        f"correlate by {poor['correlation'].max():z.2f} at most. Such a factor blends patterns that belong "
+        "to different views. Do not read it as a link between them; see `variance.agreement`, and try "
         "view-specific factors."
     )
     names = as_names(pd.unique(poor[["view", "other"]].to_numpy().ravel()))
-    level = "warning" if is_serious else "note"
+    level = level_of(is_serious)
     return Finding("weak_sharing", level, names, (), (), factors, float(poor["correlation"].min()), message)
 
 
@@ -152,5 +161,5 @@ def _reliability(evidence: Evidence) -> Array:
         loadings, sd = evidence.scaled_loadings * evidence.view.scores.std(axis=0), np.ones_like(sd)
     errors = np.square(np.linalg.pinv(loadings, rcond=1e-6) * sd.T).sum(axis=1)
     # Loadings fitted to noise promise a signal that is not there.
-    errors += np.square(sd).sum() / evidence.n_samples / np.maximum(np.square(loadings).sum(axis=0), 1e-300)
+    errors += ratio(np.square(sd).sum() / evidence.n_samples, np.square(loadings).sum(axis=0))
     return np.asarray(1 / (1 + errors))

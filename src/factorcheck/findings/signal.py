@@ -18,7 +18,7 @@ POOR, WEAK = 0.15, 0.4
 
 def is_large_enough(evidence: Evidence) -> bool:
     """Whether structure in the view could be told from noise."""
-    return (
+    return bool(
         evidence.n_samples >= LEAST_SAMPLES and np.count_nonzero(evidence.summary.total_ss) >= LEAST_FEATURES
     )
 
@@ -47,10 +47,11 @@ def noise_fit(views: Sequence[Evidence]) -> Verdict:
     noise = float(np.mean([noise_level(evidence) for evidence in views]))
     factors = views[0].variance.study.factors
     message = (
-        f"The features vary together no more than independent noise does. The model explains {percent(explained)} "
-        f"of a view on average, and {counted(max(own.rank for own in views), 'factor')} could explain up to about "
-        f"{percent(noise)} of noise. Do not interpret the factors. Check the preprocessing, and whether "
-        "choose_rank finds any rank that predicts held-out entries."
+        "The features vary together no more than independent noise does. The model explains "
+        f"{percent(explained)} of a view on average, and "
+        f"{counted(max(own.rank for own in views), 'factor')} could explain up to about {percent(noise)} of "
+        "noise. Do not interpret the factors. Check the preprocessing, and whether choose_rank finds any "
+        "rank that predicts held-out entries."
     )
     names = as_names(evidence.name for evidence in views)
     return Finding(
@@ -94,11 +95,11 @@ def view_error(evidence: Evidence, views: Sequence[Evidence]) -> Verdict:
     typical = evidence.features["r2"].median() - evidence.rank / evidence.n_samples
     is_serious &= not typical > max(POOR * reference, 0.05) and not evidence.found("weak_sharing")
     cause = (
-        "The view has patterns of its own that the factors miss. Give it more weight or more factors, and check "
-        "that its loadings and features are the right ones."
+        "The view has patterns of its own that the factors miss. Give it more weight or more factors, and "
+        "check that its loadings and features are the right ones."
         if evidence.own_components.size
-        else "Its features hardly vary together, so it may be mostly noise. Check its preprocessing, and do not "
-        "interpret its loadings."
+        else "Its features hardly vary together, so it may be mostly noise. Check its preprocessing, and "
+        "do not interpret its loadings."
     )
     message = (
         f"The model explains {percent(evidence.explained)} of view {evidence.name!r}{comparison}. {cause}"

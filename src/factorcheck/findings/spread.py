@@ -27,8 +27,9 @@ def mean_variance(evidence: Evidence) -> Verdict:
         if not loss.is_squared:
             return Unable("The spread of 0/1 data is fixed by their mean.")
         message = (
-            f"View {evidence.name!r} holds only 0 and 1 but was fitted with squared error, which expects the same "
-            "spread everywhere. Rare features then count for little. A Bernoulli loss suits such data."
+            f"View {evidence.name!r} holds only 0 and 1 but was fitted with squared error, which expects "
+            "the same spread everywhere. Rare features then count for little. A Bernoulli loss suits such "
+            "data."
         )
         return evidence.finding("mean_variance", "note", np.nan, message)
     groups = np.unique(evidence.view.groups[excerpt.rows], return_inverse=True)[1]
@@ -74,23 +75,26 @@ def mean_variance(evidence: Evidence) -> Verdict:
         is_steep = power > 1.2 or times > 2.5 or evidence.summary.lowest < 0
         is_serious = is_counts or (times > SERIOUS and is_steep and not is_sparse)
         advice = (
-            'These look like counts, which squared error does not suit: refit with loss="kl", or normalise and take logs. '
+            "These look like counts, which squared error does not suit: refit with "
+            'loss="kl", or normalise and take logs. '
             "If the model was fitted with another loss, give that as its `loss`."
             if is_counts
-            else "Squared error expects one spread, so the noisiest entries steer the fit. Try a transform that "
-            "steadies the variance, or another loss. Data with many zeros keep some of this even as logs."
+            else "Squared error expects one spread, so the noisiest entries steer the fit. Try a transform "
+            "that steadies the variance, or another loss. Data with many zeros keep some of this even as "
+            "logs."
         )
     else:
         is_serious = times > SERIOUS and not rises
         advice = (
-            "The data are more dispersed than the loss expects, so large values steer the fit more than they should. "
-            "That is common in counts; a beta below 1, or logs, gives them less weight."
+            "The data are more dispersed than the loss expects, so large values steer the fit more than "
+            "they should. That is common in counts; a beta below 1, or logs, gives them less weight."
             if rises
             else "The noise grows less with the level than the loss expects. Try squared error."
         )
     places = "low", "middling", "high"
     message = (
-        f"Within the features of view {evidence.name!r}, residuals spread {number(times)} times as widely at "
-        f"{places[wide]} fitted values as at {places[narrow]} ones, beyond what the {loss.label} loss expects. {advice}"
+        f"Within the features of view {evidence.name!r}, residuals spread {number(times)} times as widely "
+        f"at {places[wide]} fitted values as at {places[narrow]} ones, beyond what the {loss.label} loss "
+        f"expects. {advice}"
     )
     return evidence.finding("mean_variance", "warning" if is_serious else "note", times, message)

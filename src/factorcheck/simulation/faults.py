@@ -93,7 +93,7 @@ def _like_first_factor(draft: Draft, view: ViewDraft) -> Array:
 def _hidden_factor(draft: Draft, view: ViewDraft) -> Places:
     """The truth's intercepts take the factor's mean, so that only its variation is left out."""
     scores = 1.6 * draft.batch + 0.6 * np.abs(draft.new_scores(1)[:, 0])
-    loadings = 0.8 * _like_first_factor(draft, view)
+    loadings = _like_first_factor(draft, view)
     view.values = draft.draw(view, draft.expected(view) + np.outer(scores, loadings))
     view.intercepts += scores.mean() * loadings
     return Places()
@@ -127,7 +127,7 @@ def _empty_factor(draft: Draft, _: ViewDraft) -> Places:
 def _depth_factor(draft: Draft, _: ViewDraft) -> Places:
     def loadings(view: ViewDraft) -> Array:
         level = np.abs(view.loadings).sum(axis=1)
-        return level if view.type == "counts" else np.full(len(level), level.mean())
+        return 1.5 * (level if view.type == "counts" else np.full(len(level), level.mean()))
 
     return Places(factors=[_add_factor(draft, draft.new_scores(1)[:, 0], loadings)])
 

@@ -96,7 +96,7 @@ def draw_truth(
     noise: Noise,
     rng: np.random.Generator,
 ) -> Draft:
-    """`views` holds each view's type and number of features. A third of the factors belong to one view each."""
+    """`views` holds each view's type and size. A third of the factors belong to one view each."""
     drafts = {}
     for number, (name, (kind, n_features)) in enumerate(views.items()):
         active = np.ones(rank, dtype=bool)

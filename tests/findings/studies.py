@@ -1,0 +1,45 @@
+"""Small studies and shorthand for the tests of findings."""
+
+import numpy as np
+import pandas as pd
+
+import factorcheck as fc
+
+
+def warnings_of(result):
+    return [finding for finding in result.findings if finding.level == "warning"]
+
+
+def warned(result):
+    return [(finding.kind, *finding.views) for finding in warnings_of(result)]
+
+
+def the(result, kind):
+    (finding,) = (finding for finding in result.findings if finding.kind == kind)
+    return finding
+
+
+def outcome(result, kind, view=""):
+    return result.checks.set_index(["kind", "view"]).loc[kind, view]
+
+
+def centred(n=120, widths=(80, 50), rank=3, seed=0):
+    """Scores, loadings and data by view, without intercepts or ids."""
+    rng = np.random.default_rng(seed)
+    scores = rng.standard_normal((n, rank))
+    loadings = {name: rng.normal(0, 0.7, (width, rank)) for name, width in zip("abc", widths, strict=False)}
+    data = {name: scores @ own.T + rng.standard_normal((n, len(own))) for name, own in loadings.items()}
+    return scores, loadings, data
+
+
+def svd(data, rank, losses=None):
+    """A fitter for `simulate`: the SVD of the centred views side by side."""
+    frames = {view: data.to_frame(view) for view in data.views}
+    joined = pd.concat(frames, axis=1)
+    left, singular, right = np.linalg.svd(joined - joined.mean(), full_matrices=False)
+    loadings = pd.DataFrame(right[:rank].T, index=joined.columns)
+    return fc.Model(
+        pd.DataFrame(left[:, :rank] * singular[:rank], index=joined.index),
+        {view: loadings.loc[view] for view in frames},
+        intercepts={view: frame.mean() for view, frame in frames.items()},
+    )
