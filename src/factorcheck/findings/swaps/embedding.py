@@ -16,8 +16,8 @@ from factorcheck.storage.blocks import Blocks, Partial, gather
 from factorcheck.storage.matrix import dense, slice_rows
 
 MOST_COMPONENTS = 30
-#: The directions are learned from at most this many features, rows and entries; then all rows are placed.
-MOST_FEATURES, MOST_ROWS, LEARNING_CELLS = 10_000, 2000, 2**23
+#: The directions are learned from at most this many features and rows; then all rows are placed.
+MOST_FEATURES, MOST_ROWS = 3000, 2000
 #: Up to this many entries, fitted values are placed too.
 FITTED_CELLS = 2**24
 #: Non-negative data whose typical feature is more skewed than this are put on a log scale.
@@ -57,9 +57,12 @@ class Scaling:
 
     def __call__(self, values: Array, columns: Array | slice = slice(None)) -> Array:
         """Scaled values in float32. `columns` says which feature each belongs to, if not its column's."""
-        bent = values if self.knee is None else np.log1p(values / self.knee[columns])
-        scaled = bent - self.centre[columns]
-        scaled *= self.gain[columns]
+        if self.knee is None:
+            scaled = (values - self.centre[columns]) * self.gain[columns]
+        else:
+            scaled = np.log1p((values / self.knee[columns]).astype(np.float32))
+            scaled -= self.centre[columns].astype(np.float32)
+            scaled *= self.gain[columns].astype(np.float32)
         return np.asarray(np.clip(scaled, -CLIP, CLIP, out=scaled), np.float32)
 
 
@@ -122,12 +125,11 @@ def embed(view: AlignedView, priority: Array, rng: np.random.Generator) -> Embed
     columns = np.sort(varying[np.lexsort((-dispersion, -stored))[:MOST_FEATURES]])
     counts = summary.row_count
     usable = np.flatnonzero(counts > np.median(counts[counts > 0]) / 4)
-    cells = min(LEARNING_CELLS, MOST_ROWS * len(columns))
-    learning = subsample(priority[view.rows], usable, len(columns), cells)
+    learning = subsample(priority[view.rows], usable, 1, MOST_ROWS)
     chosen = None if len(columns) == len(view.features) else columns
 
     values = gather(view.matrix, learning, chosen)
-    for_scale = subsample(priority[view.rows[learning]], np.arange(len(learning)), len(columns), 2**20)
+    for_scale = subsample(priority[view.rows[learning]], np.arange(len(learning)), len(columns), 2**19)
     scaling = Scaling.of(values[for_scale], summary.lowest >= 0)
     scaled = np.concatenate([scaling(values[start:stop]) for start, stop in tile_spans(values.shape)])
     directions = learn_directions(scaled, len(learning) < len(usable), rng)
