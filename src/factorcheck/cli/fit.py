@@ -70,6 +70,7 @@ def fit(
     method: Literal["factors", "nmf"] = "factors",
     rank: str | None = None,
     groups: str | None = None,
+    stability: bool = False,
     search: SearchOptions | None = None,
     nmf: NmfOptions | None = None,
     checking: CheckOptions | None = None,
@@ -84,6 +85,7 @@ def fit(
         rank: The number of factors, or auto to choose it by held-out error. For nmf it defaults to auto.
             For factors it is an upper bound, and may be left out.
         groups: For --method factors, the metadata column of the sample groups that get their own intercepts.
+        stability: Also refit on resampled samples, and say how well each factor reproduces.
     """
     from factorcheck.variance.build import require_threshold
 
@@ -103,9 +105,10 @@ def fit(
             model = fc.fit_nmf(views, "auto" if chosen is None else chosen, seed=checking.seed, **keywords)
         else:
             model = fc.fit_factors(views, chosen, seed=checking.seed, **keywords)
-        status = checking.finish(
-            fc.check(model, views, **check_keywords), inputs, files={MODEL_FILE: model.save}
-        )
+        result, refits = fc.check(model, views, **check_keywords), None
+        if stability:
+            refits = fc.stability(model, views, seed=checking.seed, active_share=checking.active_share)
+        status = checking.finish(result, inputs, files={MODEL_FILE: model.save}, stability=refits)
     if checking.output is None:
         print("\nThe model was not saved. Add -o FOLDER to keep it, with the report.")
     else:

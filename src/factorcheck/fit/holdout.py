@@ -1,7 +1,6 @@
 """Hiding entries from a fit. A mask is a boolean CSR array, and a hidden entry is a missing one."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +13,9 @@ from factorcheck.containers.tables import labelled
 from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import has_ids
 from factorcheck.core.types import Array, Block
+from factorcheck.fit.transformed import Transformed
 from factorcheck.storage.blocks import Blocks, Partial
-from factorcheck.storage.matrix import InMemory, Matrix, slice_rows
+from factorcheck.storage.matrix import InMemory, Matrix
 
 
 class Entries(NamedTuple):
@@ -72,9 +72,8 @@ def random_mask(shape: tuple[int, int], count: int, random: np.random.Generator)
 
 def hide(matrix: Matrix, mask: Block) -> Matrix:
     """`matrix` with NaN at the masked entries. Sparse stays sparse, and what is on disk stays there."""
-    if matrix.in_memory:
-        return InMemory(_blanked(matrix.reader(0, matrix.shape[0]), mask))
-    return _Masked(matrix, mask)
+    hidden = Transformed(matrix, _blanked, mask)
+    return InMemory(hidden.read(0, matrix.shape[0])) if matrix.in_memory else hidden
 
 
 def masked_entries(matrix: Matrix, mask: Block) -> Entries:
@@ -85,28 +84,11 @@ def masked_entries(matrix: Matrix, mask: Block) -> Entries:
     return Entries(rows[seen], columns[seen], values[seen])
 
 
-class _Masked(Matrix):
-    def __init__(self, source: Matrix, mask: Block) -> None:
-        self.source, self.mask = source, mask
-        self.shape, self.is_sparse, self.in_memory = source.shape, source.is_sparse, False
-        self.stored = source.stored + source.is_sparse * mask.nnz
-
-    def read(self, start: int, stop: int) -> Block:
-        return self.reader(start, stop)()
-
-    def reader(self, start: int, stop: int) -> Callable[[], Block]:
-        return partial(_blanked, self.source.reader(start, stop), slice_rows(self.mask, start, stop))
-
-    def natural_edges(self) -> Array:
-        return np.array([0, *(stop for _, stop in Blocks.of(self.source).spans)])
-
-
 def _places(mask: Block) -> tuple[Array, Array]:
     return np.repeat(np.arange(mask.shape[0]), np.diff(mask.indptr)), mask.indices
 
 
-def _blanked(read: Callable[[], Block], mask: Block) -> Block:
-    block = read()
+def _blanked(block: Block, mask: Block) -> Block:
     dtype = np.result_type(block.dtype, np.float32)
     if sparse.issparse(block):
         return block + sparse.csr_array(

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from factorcheck.core.types import Array
-from factorcheck.core.vectors import shape_tag
+from factorcheck.core.vectors import padded_width, shape_tag
 from factorcheck.fit import stored_kernels as kernels
 
 _CACHE_LINE = 64
@@ -17,6 +17,13 @@ def aligned_zeros(rows: int, width: int, dtype: Any) -> Array:
     memory = np.zeros(size + _CACHE_LINE, np.uint8)
     start = -memory.__array_interface__["data"][0] % _CACHE_LINE
     return memory[start : start + size].view(dtype).reshape(rows, width)
+
+
+def padded(factors: Array, dtype: Any) -> Array:
+    """An aligned copy, with columns of zeros up to the padded width."""
+    wide = aligned_zeros(len(factors), padded_width(factors.shape[1]), dtype)
+    wide[:, : factors.shape[1]] = factors
+    return wide
 
 
 class Places(NamedTuple):

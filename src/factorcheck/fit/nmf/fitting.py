@@ -6,7 +6,7 @@ from typing import Any
 from factorcheck.containers.model import Model
 from factorcheck.fit.arguments import whole_number
 from factorcheck.fit.inputs import FitInput
-from factorcheck.fit.nmf.settings import MAX_ITERATIONS, TOLERANCE, NmfSettings
+from factorcheck.fit.nmf.settings import MAX_ITERATIONS, NmfSettings
 from factorcheck.fit.starts import best_run
 from factorcheck.storage.threads import single_blas_thread
 
@@ -24,7 +24,7 @@ def fit_nmf(
     l1: float = 0.0,
     l2: float = 0.0,
     n_starts: int = 1,
-    tolerance: float = TOLERANCE,
+    tolerance: float | None = None,
     max_iterations: int = MAX_ITERATIONS,
 ) -> Model:
     """Fit non-negative scores, common to all views, and non-negative loadings for each view.
@@ -47,6 +47,7 @@ def fit_nmf(
         l2: An L2 penalty, likewise.
         n_starts: The number of starts, of which the best is kept.
         tolerance: The fit has converged once an iteration lowers the objective by less than this fraction.
+            By default 1e-5, or 5e-5 for large data under squared error.
         max_iterations: The fit stops here, with a warning in its notes, if it has not converged.
 
     Returns:
@@ -83,13 +84,17 @@ def fit_prepared(
     settings.require_suitable(inputs)
     shared_rank, seed = settings.require_rank(inputs, rank), whole_number("seed", seed, 0)
 
+    from factorcheck.fit.nmf.finish import exact_scores
     from factorcheck.fit.nmf.problem import Problem
     from factorcheck.fit.nmf.result import build_model
     from factorcheck.fit.nmf.starter import Starter
 
     with single_blas_thread():
-        starter = Starter(Problem.of(inputs, settings), shared_rank, warm)
-        run = best_run(starter, settings.n_starts, seed, settings.stopping, "Fitting NMF")
+        problem = Problem.of(inputs, settings)
+        run = best_run(
+            Starter(problem, shared_rank, warm), settings.n_starts, seed, problem.stopping, "Fitting NMF"
+        )
+        factors = run.solver.factors._replace(scores=exact_scores(run.solver.sweep, run.solver.factors))
         hidden = {name: view.mask.nnz for name, view in inputs.views.items() if view.mask is not None}
-        record = {"rank": shared_rank, "seed": seed, "hidden_entries": hidden} | settings.as_record()
-        return build_model(inputs, run, run.solver.factors, record, ordered)
+        record = {"rank": shared_rank, "seed": seed, "hidden_entries": hidden, **settings.as_record()}
+        return build_model(inputs, run, factors, record | {"tolerance": problem.stopping.tolerance}, ordered)

@@ -46,6 +46,16 @@ def descend(start: Array, targets: Array, gram: Array, rows: Array, sweeps: int,
 
 
 @kernel
+def rescale(start: Array, ratios: Array, floors: Array, used: Array) -> None:
+    """Turn `ratios` into `start * ratios`, but no less than the row's floor for a factor that is `used`."""
+    for row in range(len(start)):
+        for factor in range(len(used)):
+            scaled = start[row, factor] * ratios[row, factor]
+            least = floors[row] * used[factor]
+            ratios[row, factor] = scaled if scaled > least else least  # 0/0 gives the floor too.
+
+
+@kernel
 def push_linearly(new: Array, old: Array, momentum: float, ahead: Array) -> None:
     """Carry the step from `old` to `new` further, stopping at 0. The arrays are flat."""
     zero, pace = new.dtype.type(0), new.dtype.type(momentum)
@@ -69,3 +79,13 @@ def inner(one: Array, other: Array) -> float:
     for entry in range(len(one)):
         total += np.float64(one[entry]) * np.float64(other[entry])
     return total
+
+
+@kernel
+def column_totals(factors: Array) -> Array:
+    """In float64, without a widened copy."""
+    totals = np.zeros(factors.shape[1])
+    for row in range(len(factors)):
+        for factor in range(len(totals)):
+            totals[factor] += factors[row, factor]
+    return totals

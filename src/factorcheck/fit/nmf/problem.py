@@ -8,10 +8,13 @@ import numpy as np
 
 from factorcheck.core.types import Array
 from factorcheck.fit.inputs import FitInput
+from factorcheck.fit.nmf.robust import robust_view
 from factorcheck.fit.nmf.settings import NmfSettings
 from factorcheck.fit.nmf.views import ScaledView
+from factorcheck.fit.starts import Stopping
 
-#: Up to this many entries, float64 costs next to nothing.
+#: Coordinate descent takes longer steps than the multiplicative update, so it is as near the end at a larger fall.
+TOLERANCE, LONG_STEP_TOLERANCE = 1e-5, 5e-5
 SMALL_ENTRIES = 2**17
 #: A weight or a mean this far below the largest would underflow in float32.
 _FAINTEST = 1e-10
@@ -57,9 +60,10 @@ class Problem:
         """Scaled views are kept on `inputs` for the next fit."""
         views = []
         for name, view in inputs.views.items():
-            key = ScaledView, name, settings.losses[name]
+            measure = robust_view if name in settings.outlier_cutoffs else ScaledView.of
+            key = measure, name, settings.losses[name]
             if key not in inputs.memo:
-                inputs.memo[key] = ScaledView.of(view, settings.losses[name])
+                inputs.memo[key] = measure(view, settings.losses[name])
             views.append(inputs.memo[key])
         lead = int(np.argmax([view.matrix.stored for view in views]))
         others = inputs.is_observed
@@ -80,6 +84,12 @@ class Problem:
         return all(view.loss.is_squared for view in self.views)
 
     @cached_property
+    def exponent(self) -> float:
+        """The power of the multiplicative update under which it is known to descend for each loss alone."""
+        betas = [view.loss.beta for view in self.views]
+        return 1 / max(1, max(betas) - 1, 2 - min(betas) if min(betas) < 0 else 1)
+
+    @cached_property
     def null_loss(self) -> float:
         """The objective of the feature means."""
         return float(self.weights @ [view.null_loss for view in self.views])
@@ -94,8 +104,19 @@ class Problem:
         """The precision to begin in."""
         levels = [self.weights, self.sample_levels, *(view.feature_means for view in self.views)]
         is_wide = any(np.any((level > 0) & (level < _FAINTEST)) for level in levels)
-        is_small = sum(view.matrix.shape[0] * view.matrix.shape[1] for view in self.views) <= SMALL_ENTRIES
-        return np.float64 if is_wide or is_small else np.float32
+        return np.float64 if is_wide or self.is_small else np.float32
+
+    @cached_property
+    def is_small(self) -> bool:
+        """Whether an iteration costs next to nothing, in any precision."""
+        return sum(view.matrix.shape[0] * view.matrix.shape[1] for view in self.views) <= SMALL_ENTRIES
+
+    @cached_property
+    def stopping(self) -> Stopping:
+        """When a start has converged."""
+        default = LONG_STEP_TOLERANCE if self.is_squared and not self.is_small else TOLERANCE
+        given = self.settings.tolerance
+        return Stopping(default if given is None else given, self.settings.max_iterations)
 
     @cached_property
     def sample_levels(self) -> Array:
@@ -104,6 +125,13 @@ class Problem:
         for view, places in zip(self.views, self.places, strict=True):
             levels[places] = np.maximum(levels[places], view.row_means)
         return levels
+
+    @cached_property
+    def absent(self) -> dict[int, Array]:
+        """By number, the views that lack samples, with those samples' places."""
+        everyone = np.arange(len(self.samples))
+        lacking = {number: np.delete(everyone, places) for number, places in enumerate(self.places)}
+        return {number: places for number, places in lacking.items() if len(places)}
 
     @cached_property
     def patterns(self) -> tuple[Array, Array]:

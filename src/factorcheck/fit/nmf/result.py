@@ -11,7 +11,8 @@ from factorcheck.core.errors import counted
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Array, Block
 from factorcheck.fit.inputs import FitInput
-from factorcheck.fit.nmf.problem import Factors
+from factorcheck.fit.nmf.finish import stand_in_records
+from factorcheck.fit.nmf.problem import Factors, Problem
 from factorcheck.fit.nmf.robust import outlier_term
 from factorcheck.fit.nmf.solver import NmfSolver
 from factorcheck.fit.nmf.views import ScaledView
@@ -31,7 +32,7 @@ def build_model(
     scores = np.zeros((len(inputs.samples), sweep.allowed.shape[1]))
     scores[problem.samples] = factors.scores
     sizes = np.sqrt(np.einsum("ik,ik->k", scores, scores) / len(problem.samples))
-    alive = sizes * np.max([own.max(axis=0) for own in factors.loadings], axis=0) > EMPTY
+    alive = _is_alive(problem, factors)
     scores *= alive / np.where(alive, sizes, 1.0)
     loadings = {
         view.name: own * (alive * sizes * view.scale)
@@ -69,9 +70,17 @@ def build_model(
         outliers=outliers,
     )
     penalty = problem.score_penalty
+    pulls = stand_in_records(
+        sweep, [loadings[view.name][:, order] / view.scale for view in problem.views], problem.unit
+    )
     record = record | {
         "score_l1": (penalty.l1 * problem.unit * sizes[order]).tolist(),
         "score_l2": (penalty.l2 * problem.unit * sizes[order] ** 2).tolist(),
+        "absent_views": {problem.views[number].name: pull for number, pull in pulls.items()},
+        "unobserved_features": {
+            name: np.flatnonzero(view.summary.overall.count == 0).tolist()
+            for name, view in inputs.views.items()
+        },
         "outlier_thresholds": {name: own.tolist() for name, own in thresholds.items()},
     }
     weights = {
@@ -82,6 +91,18 @@ def build_model(
     }
     notes = [*run.notes(), *inputs.notes(), *_empty_notes(alive)]
     return model.with_details(fit=run.record("nmf", record), weights=weights, notes=notes)
+
+
+def _is_alive(problem: Problem, factors: Factors) -> Array:
+    """Whether each factor counts anywhere, beside the means of that row and feature."""
+
+    def largest(values: Array, levels: Array) -> Array:
+        return np.asarray(np.max(values / np.where(levels > 0, levels, 1.0)[:, None], axis=0))
+
+    by_view = [
+        largest(own, view.feature_means) for own, view in zip(factors.loadings, problem.views, strict=True)
+    ]
+    return np.asarray(largest(factors.scores, problem.sample_levels) * np.max(by_view, axis=0) > EMPTY)
 
 
 def _along_samples(term: Block, view: ScaledView, inputs: FitInput) -> Block:

@@ -1,6 +1,6 @@
 """The thresholds of the outlier term, learned from the residuals, and the term itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -8,11 +8,14 @@ from scipy import sparse
 
 from factorcheck.core.losses import BetaLoss
 from factorcheck.core.types import Array, Block
+from factorcheck.fit.inputs import FitView
 from factorcheck.fit.nmf.views import ScaledView
 from factorcheck.fit.outliers import stabilised, tolerated
+from factorcheck.fit.transformed import Transformed
+from factorcheck.passes.moments import summarise
 from factorcheck.passes.tiles import tile_spans
 from factorcheck.storage.blocks import Blocks, Partial, gather
-from factorcheck.storage.matrix import dense, slice_rows
+from factorcheck.storage.matrix import Matrix, dense, slice_rows
 
 #: The entries, and the rows, from which a view's noise is measured.
 SAMPLE_ENTRIES, SAMPLE_ROWS = 2**22, 1000
@@ -20,11 +23,36 @@ SAMPLE_ENTRIES, SAMPLE_ROWS = 2**22, 1000
 NORMAL_SPREAD = 1.4826
 #: Noise is taken to be at least this much of the typical value, so that exact data have no outliers.
 LEAST_NOISE = 1e-3
+#: A value this many interquartile ranges above its feature's upper quartile is capped at that quartile.
+FENCE = 3
+
+
+def robust_view(view: FitView, loss: BetaLoss) -> ScaledView:
+    """A view whose scale, weight and means come from capped values, so that outliers cannot sway them."""
+    values = _sample(view.matrix, view.summary.row_total)[1]
+    lower, upper = (
+        np.nan_to_num(_quantiles(values, part), nan=np.nanmedian(values)) for part in (0.25, 0.75)
+    )
+    fences = upper + FENCE * np.where(upper > lower, upper - lower, upper)
+    matrix = Transformed(view.matrix, partial(_cap, fences, upper))
+    capped = ScaledView.of(
+        replace(view, matrix=matrix, summary=summarise(matrix, view.name, view.features)), loss
+    )
+    whole = ScaledView.of(view, loss, capped.scale)
+    if loss.is_squared:  # Its loss is summed over the data less their outliers.
+        whole = replace(whole, magnitude=capped.magnitude)
+    return replace(
+        whole,
+        feature_means=capped.feature_means,
+        row_means=capped.row_means,
+        null_loss=capped.null_loss,
+        capped=capped,
+    )
 
 
 @dataclass(frozen=True)
 class NoiseGauge:
-    """Evenly spaced rows of a view. Zeros are set to NaN: in sparse data they would hide the noise."""
+    """Measures a view's noise on some of its rows."""
 
     view: ScaledView
     places: Array
@@ -33,17 +61,8 @@ class NoiseGauge:
     @classmethod
     def of(cls, view: ScaledView, places: Array) -> "NoiseGauge":
         """`places` are the positions of the view's rows among the scores."""
-        rows = np.flatnonzero(view.row_means > 0)
-        count = max(min(len(rows), SAMPLE_ROWS, SAMPLE_ENTRIES // view.matrix.shape[1]), 1)
-        rows = rows[np.arange(count) * len(rows) // count]
-        values = gather(view.matrix, rows) / view.scale
-        return cls(view, places[rows], np.where(values > 0, values, np.nan))
-
-    def typical_means(self) -> Array:
-        """Feature means in which no entry counts for more than a few times the median."""
-        caps = 3 * np.nan_to_num(_column_medians(self.values), nan=np.nanmedian(self.values))
-        capped = np.nansum(np.minimum(self.values, caps), axis=0) / len(self.values)
-        return np.where(capped > 0, capped, np.minimum(self.view.feature_means, caps / len(self.values)))
+        rows, values = _sample(view.matrix, view.row_means)
+        return cls(view, places[rows], values / view.scale)
 
     def noise(self, scores: Array, loadings: Array) -> Array:
         """Each feature's robust standard deviation of residuals, or the view's if that is larger."""
@@ -51,7 +70,7 @@ class NoiseGauge:
         fit = np.maximum(scores[self.places].astype(float) @ loadings.T, np.finfo(np.float32).tiny)
         sizes = np.abs(stabilised(self.values, beta) - stabilised(fit, beta))
         least = LEAST_NOISE * np.nanmedian(self.values) ** (beta / 2)
-        return np.asarray(NORMAL_SPREAD * np.fmax(_column_medians(sizes), max(np.nanmedian(sizes), least)))
+        return np.asarray(NORMAL_SPREAD * np.fmax(_quantiles(sizes, 0.5), max(np.nanmedian(sizes), least)))
 
 
 def outlier_term(view: ScaledView, scores: Array, loadings: Array, thresholds: Array) -> Block:
@@ -70,7 +89,23 @@ def _block_term(loss: BetaLoss, loadings: Array, thresholds: Array, block: Block
     return Partial(rows={"term": sparse.vstack(pieces, format="csr")})
 
 
-def _column_medians(values: Array) -> Array:
-    """The lower medians without NaN; NaN for a column of nothing else. Quicker than `nanmedian`, and silent."""
-    middle = np.maximum(np.count_nonzero(~np.isnan(values), axis=0) - 1, 0) // 2
-    return np.asarray(np.sort(values, axis=0)[middle, np.arange(values.shape[1])])
+def _sample(matrix: Matrix, row_sizes: Array) -> tuple[Array, Array]:
+    """Evenly spaced rows that are not empty, and their values. Zeros become NaN: they would hide the noise."""
+    rows = np.flatnonzero(row_sizes > 0)
+    count = max(min(len(rows), SAMPLE_ROWS, SAMPLE_ENTRIES // matrix.shape[1]), 1)
+    rows = rows[np.arange(count) * len(rows) // count]
+    values = gather(matrix, rows)
+    return rows, np.where(values > 0, values, np.nan)
+
+
+def _cap(fences: Array, stand_ins: Array, block: Block) -> Block:
+    if not sparse.issparse(block):
+        return np.where(block > fences, stand_ins, block)
+    values = np.where(block.data > fences[block.indices], stand_ins[block.indices], block.data)
+    return sparse.csr_array((values, block.indices, block.indptr), block.shape)
+
+
+def _quantiles(values: Array, part: float) -> Array:
+    """Of each column without its NaN; NaN if it has nothing else. Quicker than `nanquantile`, and silent."""
+    places = np.maximum(np.count_nonzero(~np.isnan(values), axis=0) - 1, 0) * part
+    return np.asarray(np.sort(values, axis=0)[places.astype(int), np.arange(values.shape[1])])

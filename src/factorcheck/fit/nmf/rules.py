@@ -12,6 +12,8 @@ from factorcheck.fit.stored import aligned_zeros
 
 #: A multiplicative update cannot leave 0, so values stay this far above it, relative to their row's mean.
 FLOOR = 1e-9
+#: Sweeps of coordinate descent are cheap beside a pass over the data, and save passes.
+SWEEPS = 6
 
 
 class Moved(NamedTuple):
@@ -28,7 +30,6 @@ class LeastSquaresRule:
     #: One Gram matrix for each kind of row.
     grams: Array
     penalty: Penalty
-    sweeps: int
     momentum: float
 
     def move(self, start: Array, old: Array, targets: Array, kinds: Array | None = None) -> Moved:
@@ -38,7 +39,7 @@ class LeastSquaresRule:
         for kind, gram in enumerate(self.grams):
             rows = np.arange(len(start)) if kinds is None else np.flatnonzero(kinds == kind)
             ridged = gram + self.penalty.l2 * np.eye(len(gram)) if self.penalty.l2 else gram
-            kernels.descend(start, targets, ridged, rows, self.sweeps, plain)
+            kernels.descend(start, targets, ridged, rows, SWEEPS, plain)
         ahead = aligned_zeros(*start.shape, start.dtype)
         kernels.push_linearly(plain.ravel(), old.ravel(), self.momentum, ahead.ravel())
         return Moved(plain, ahead)
@@ -58,11 +59,11 @@ class RatioRule:
         """From `start`. `old` is the previous plain value, and `levels` the rows' mean data."""
         if any(self.penalty):
             down = down + self.penalty.l1 + self.penalty.l2 * start
-        plain = up / np.maximum(down, np.finfo(start.dtype).tiny)
+        with np.errstate(all="ignore"):
+            plain = up / down
         if self.exponent != 1:
             plain **= self.exponent
-        plain *= start
-        np.maximum(plain, np.multiply.outer((FLOOR * levels).astype(start.dtype), self.used), out=plain)
+        kernels.rescale(start, plain, (FLOOR * levels).astype(start.dtype), self.used)
         ahead = aligned_zeros(*start.shape, start.dtype)
         kernels.push_positively(plain.ravel(), old.ravel(), self.momentum, ahead.ravel())
         return Moved(plain, ahead)

@@ -11,9 +11,7 @@ from factorcheck.core.errors import InputError, listing, require_choice
 from factorcheck.core.losses import BetaLoss, resolve_loss
 from factorcheck.fit.arguments import non_negative, whole_number
 from factorcheck.fit.inputs import FitInput, FitView
-from factorcheck.fit.starts import Stopping
 
-TOLERANCE = 1e-5
 MAX_ITERATIONS = 2000
 #: In robust standard deviations. Normal noise passes it at 6 entries in 100,000.
 OUTLIER_CUTOFF = 4.0
@@ -32,7 +30,8 @@ class NmfSettings:
     l1: float
     l2: float
     n_starts: int
-    stopping: Stopping
+    tolerance: float | None
+    max_iterations: int
 
     @classmethod
     def of(
@@ -46,7 +45,7 @@ class NmfSettings:
         l1: float = 0.0,
         l2: float = 0.0,
         n_starts: int = 1,
-        tolerance: float = TOLERANCE,
+        tolerance: float | None = None,
         max_iterations: int = MAX_ITERATIONS,
     ) -> "NmfSettings":
         """From the keyword arguments of `fit_nmf`."""
@@ -63,7 +62,8 @@ class NmfSettings:
             non_negative("l1", l1),
             non_negative("l2", l2),
             whole_number("n_starts", n_starts),
-            Stopping(tolerance, max_iterations),
+            None if tolerance is None else non_negative("tolerance", tolerance),
+            whole_number("max_iterations", max_iterations),
         )
 
     def require_suitable(self, inputs: FitInput) -> None:
@@ -98,8 +98,8 @@ class NmfSettings:
             "l1": self.l1,
             "l2": self.l2,
             "n_starts": self.n_starts,
-            "tolerance": float(self.stopping.tolerance),
-            "max_iterations": int(self.stopping.max_iterations),
+            "tolerance": self.tolerance,
+            "max_iterations": self.max_iterations,
         }
 
 

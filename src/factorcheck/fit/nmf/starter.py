@@ -6,6 +6,7 @@ import numpy as np
 
 from factorcheck.containers.model import Model
 from factorcheck.core.types import Array
+from factorcheck.fit.nmf.absent import STRENGTH
 from factorcheck.fit.nmf.problem import Factors, Problem
 from factorcheck.fit.nmf.robust import NoiseGauge
 from factorcheck.fit.nmf.solver import NmfSolver
@@ -21,12 +22,15 @@ FREE_RUN = Stopping(1e-4, 300)
 
 
 class Starter:
-    """Makes the solver of each start. All share the first one's thresholds, so that their objectives compare."""
+    """Makes the solver of each start. All share the first one's calibration, so that their objectives compare."""
 
     def __init__(self, problem: Problem, rank: int, warm: Model | None) -> None:
         self.problem, self.warm = problem, warm
         self.n_factors = rank + sum(problem.settings.specific_rank.values())
-        self.free = Sweep(problem, np.ones((len(problem.views), self.n_factors), bool), {})
+        self.free = Sweep(problem, np.ones((len(problem.views), self.n_factors), bool), {}, 0.0)
+        self.is_calibrated = False
+        # A factor that begins on a gross outlier keeps it, so starts are made on capped values.
+        self.capped = replace(problem, views=[view.capped or view for view in problem.views])
         self.gauges = {
             number: NoiseGauge.of(view, problem.places[number])
             for number, view in enumerate(problem.views)
@@ -35,8 +39,8 @@ class Starter:
 
     def __call__(self, number: int, random: np.random.Generator) -> NmfSolver:
         factors = self._factors(number, random)
-        if self.gauges and not self.free.thresholds:
-            factors = self._learn_thresholds(factors)
+        if self.gauges or self.problem.absent:
+            factors = self._calibrate(factors)
         if not any(self.problem.settings.specific_rank.values()):
             return NmfSolver(self.free, factors)
         factors = run(NmfSolver(self.free, factors), FREE_RUN, "Finding specific factors").solver.factors
@@ -44,21 +48,25 @@ class Starter:
 
     def _factors(self, number: int, random: np.random.Generator) -> Factors:
         if number == 0 and self.warm is not None:
-            return warm_start(self.problem, self.warm, self.n_factors, random)
-        if number == 0 and not self.gauges:
-            return spectral_start(self.problem, self.n_factors, random)
-        # Singular vectors and plain means follow the outliers, and a factor that begins on one keeps it.
-        means = {view: gauge.typical_means() for view, gauge in self.gauges.items()}
-        return random_start(self.problem, self.n_factors, random, means)
+            return warm_start(self.capped, self.warm, self.n_factors, random)
+        return (random_start if number else spectral_start)(self.capped, self.n_factors, random)
 
-    def _learn_thresholds(self, factors: Factors) -> Factors:
-        """Thresholds fall as the fit improves, so that gross outliers never pull on it."""
+    def _calibrate(self, factors: Factors) -> Factors:
+        """Short runs, after each of which the thresholds and the pull follow the noise that is left."""
+        sweep = replace(self.free, problem=self.capped, thresholds=self._thresholds(factors), pull=STRENGTH)
         for _ in range(MOST_SHORT_RUNS):
-            before, now = self.free.thresholds, self._thresholds(factors)
-            self.free = replace(self.free, thresholds=now)
-            if before and all(np.median(now[name] / before[name]) > 1 - SETTLED for name in now):
+            solver = run(NmfSolver(sweep, factors), SHORT_RUN, "Measuring the noise").solver
+            factors, before = solver.factors, sweep
+            sweep = replace(
+                sweep, thresholds=self._thresholds(factors), pull=STRENGTH * min(solver.unexplained, 1)
+            )
+            kept = [np.median(sweep.thresholds[name] / old) for name, old in before.thresholds.items()]
+            if min(kept, default=1) > 1 - SETTLED and (
+                not sweep.stand_ins or sweep.pull > (1 - 5 * SETTLED) * before.pull
+            ):
                 break
-            factors = run(NmfSolver(self.free, factors), SHORT_RUN, "Measuring the noise").solver.factors
+        if not self.is_calibrated:
+            self.free, self.is_calibrated = replace(sweep, problem=self.problem), True
         return factors
 
     def _thresholds(self, factors: Factors) -> dict[str, Array]:

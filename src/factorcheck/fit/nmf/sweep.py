@@ -1,28 +1,19 @@
 """One iteration: new scores, then new loadings, in one pass over the leading view."""
 
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from factorcheck.core.types import Array
+from factorcheck.fit.nmf.absent import StandIn
+from factorcheck.fit.nmf.momentum import Swept
 from factorcheck.fit.nmf.problem import Factors, Problem
 from factorcheck.fit.nmf.rows import Rows
 from factorcheck.fit.nmf.rules import LeastSquaresRule, Moved, RatioRule
 from factorcheck.fit.nmf.terms import SquaredTerm, Sums, Term, gram_of, term_for
 from factorcheck.storage.blocks import Partial
-
-T = dict(zs=3, ws=3)
-
-
-class Swept(NamedTuple):
-    """The factors after an iteration, plain and extrapolated."""
-
-    plain: Factors
-    ahead: Factors
-    #: The objective of the extrapolated scores with the plain loadings, or a close upper bound on it.
-    objective: float
 
 
 @dataclass(frozen=True)
@@ -34,10 +25,32 @@ class Sweep:
     allowed: Array
     #: By view name, the thresholds of its outlier term.
     thresholds: dict[str, Array]
+    #: The weight of the stand-ins for absent samples.
+    pull: float
 
-    def __call__(self, start: Factors, old: Factors, momentum: float, exponent: float) -> Swept:
-        """Iterate from `start`. The momentum acts on the step from `old`, the previous plain factors."""
+    @cached_property
+    def stand_ins(self) -> dict[int, StandIn]:
+        """By view number."""
+        absent = self.problem.absent if self.pull else {}
+        return {
+            number: StandIn(self.problem.views[number], places, self.pull)
+            for number, places in absent.items()
+        }
+
+    @cached_property
+    def noise_loss(self) -> float:
+        """About the most that the objective holds apart from the outliers."""
         problem = self.problem
+        losses = [view.null_loss for view in problem.views]
+        for number, view in enumerate(problem.views):
+            if view.name in self.thresholds:
+                noise = self.thresholds[view.name] / problem.settings.outlier_cutoffs[view.name]
+                losses[number] = min(view.null_loss, view.matrix.shape[0] * (noise @ noise) / 2)
+        return float(problem.weights @ losses) if self.thresholds else np.inf
+
+    def __call__(self, start: Factors, old: Factors, momentum: float, caution: float) -> Swept:
+        """Iterate from `start`. The momentum acts on the step from `old`, the previous plain factors."""
+        problem, exponent = self.problem, caution * self.problem.exponent
         terms = [
             term_for(view, loadings, self.thresholds.get(view.name))
             for view, loadings in zip(problem.views, start.loadings, strict=True)
@@ -46,7 +59,7 @@ class Sweep:
         objective, moves = problem.score_penalty.of(scores.ahead), []
         for number, term in enumerate(terms):
             moved, loss = self._move_loadings(
-                number, term, sums[number], old.loadings[number], momentum, exponent
+                number, term, sums[number], scores.ahead, old.loadings[number], momentum, exponent
             )
             objective += problem.weights[number] * loss
             moves.append(moved)
@@ -60,15 +73,7 @@ class Sweep:
         problem, lead, dtype = self.problem, self.problem.lead, start.dtype.type
         rule, by_row = self._score_rule(terms, momentum, exponent)
         others = [number for number in range(len(terms)) if number != lead]
-        parts = (
-            np.zeros((len(start), 1 if problem.is_squared else 2, start.shape[1]), dtype) if others else None
-        )
-        for number in others:
-            assert parts is not None
-            places = problem.places[number]
-            kernel = partial(_score_parts, terms[number], float(problem.weights[number]), problem.is_squared)
-            parts[places] += problem.views[number].blocks(dtype).fold(kernel, start[places]).rows["parts"]
-
+        parts = self._other_parts(terms, others, start) if others else None
         kernel = partial(_lead_block, terms[lead], float(problem.weights[lead]), rule)
         found = problem.views[lead].blocks(dtype).fold(kernel, start, old, parts, by_row)
         scores = Moved(found.rows["plain"], found.rows["ahead"])
@@ -88,6 +93,21 @@ class Sweep:
             )
         return scores, sums
 
+    def _other_parts(self, terms: list[Term], others: list[int], scores: Array) -> Array:
+        """Samples x (`up`, and `down` if the rule needs it) x factors, from all but the leading view's data."""
+        problem = self.problem
+        parts = np.zeros((len(scores), 1 if problem.is_squared else 2, scores.shape[1]), scores.dtype)
+        for number in others:
+            places, blocks = problem.places[number], problem.views[number].blocks(scores.dtype.type)
+            kernel = partial(_score_parts, terms[number], float(problem.weights[number]), problem.is_squared)
+            parts[places] += blocks.fold(kernel, scores[places]).rows["parts"]
+        for number, stand_in in self.stand_ins.items():
+            gram, pull = stand_in.on_scores(terms[number].loadings)
+            parts[stand_in.places, 0] += problem.weights[number] * pull
+            if not problem.is_squared:
+                parts[stand_in.places, 1] += problem.weights[number] * (scores[stand_in.places] @ gram)
+        return parts
+
     def _score_rule(self, terms: list[Term], momentum: float, exponent: float) -> tuple[Any, Array]:
         """The rule for the scores, and what it needs to know of each sample."""
         problem, rank = self.problem, self.allowed.shape[1]
@@ -96,23 +116,29 @@ class Sweep:
             return RatioRule(used, problem.score_penalty, exponent, momentum), problem.sample_levels
         sets, kinds = problem.patterns
         by_view = np.array([(term.loadings.T @ term.loadings)[:rank, :rank] for term in terms], float)
-        grams = ((sets * problem.weights) @ by_view.reshape(len(terms), -1)).reshape(-1, rank, rank)
-        return LeastSquaresRule(grams, problem.score_penalty, T["zs"], momentum), kinds
+        grams = ((np.where(sets, 1, self.pull) * problem.weights) @ by_view.reshape(len(terms), -1)).reshape(
+            -1, rank, rank
+        )
+        return LeastSquaresRule(grams, problem.score_penalty, momentum), kinds
 
     def _move_loadings(
-        self, number: int, term: Term, sums: Sums, old: Array, momentum: float, exponent: float
+        self, number: int, term: Term, sums: Sums, scores: Array, old: Array, momentum: float, exponent: float
     ) -> tuple[Moved, float]:
         """A view's new loadings, and its loss with their penalty."""
         allowed, penalty = self.allowed[number], self.problem.loading_penalties[number]
+        stand_in = self.stand_ins.get(number)
         if isinstance(term, SquaredTerm):
+            sums = sums if stand_in is None else stand_in.added_to_squared(sums, scores)
             gram = sums["gram"][: len(allowed), : len(allowed)] * np.outer(allowed, allowed)
             targets = sums["up"] if allowed.all() else sums["up"] * _padded(allowed, old)
-            moved = LeastSquaresRule(gram[None], penalty, T["ws"], momentum).move(term.loadings, old, targets)
+            moved = LeastSquaresRule(gram[None], penalty, momentum).move(term.loadings, old, targets)
             return moved, term.bound(sums, moved.plain, gram_of(moved.plain)) + penalty.of(moved.plain)
         rule = RatioRule(_padded(allowed, old), penalty, exponent, momentum)
         levels = self.problem.views[number].feature_means
-        moved = rule.move(term.loadings, old, sums["up"], term.loading_down(sums), levels)
-        return moved, term.value(sums) + penalty.of(term.loadings)
+        up, down, loss = sums["up"], term.loading_down(sums), term.value(sums)
+        if stand_in is not None:
+            up, down, loss = stand_in.added_to_ratio(up, down, loss, scores, term.loadings)
+        return rule.move(term.loadings, old, up, down, levels), loss + penalty.of(term.loadings)
 
 
 def _padded(flags: Array, like: Array) -> Array:

@@ -120,7 +120,7 @@ class KlTerm(Term):
 
     def __init__(self, view: ScaledView, loadings: Array, thresholds: Array | None) -> None:
         super().__init__(view, loadings, thresholds)
-        self.totals = _column_totals(loadings)
+        self.totals = kernels.column_totals(loadings)
 
     def score_sums(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
         places, fits, _ = self._fits(rows, scores)
@@ -135,7 +135,7 @@ class KlTerm(Term):
         places, fits, loss = self._fits(rows, scores)
         loss -= inner(rows.values, np.log(fits))
         up = places.scatter(np.divide(rows.values, fits, out=fits), scores, self._zeros())
-        sums: Sums = {"up": up, "totals": _column_totals(scores)}
+        sums: Sums = {"up": up, "totals": kernels.column_totals(scores)}
         loss += sums["totals"] @ self.totals
         if rows.gaps is not None:
             sums["gaps"] = rows.gaps.scatter(
@@ -203,10 +203,6 @@ def term_for(view: ScaledView, loadings: Array, thresholds: Array | None) -> Ter
     if view.loss.is_squared:
         return (SquaredTerm if thresholds is None else HuberTerm)(view, loadings, thresholds)
     return (KlTerm if view.loss.is_linear_at_zero else BetaTerm)(view, loadings, thresholds)
-
-
-def _column_totals(factors: Array) -> Array:
-    return np.asarray(np.ones(len(factors)) @ factors)
 
 
 def _less_gaps(up: Array, down: Array, gaps: Array) -> tuple[Array, Array]:

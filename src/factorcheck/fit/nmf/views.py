@@ -1,7 +1,7 @@
 """A view in the units of the solver, where its root mean square is 1."""
 
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -40,13 +40,15 @@ class ScaledView:
     constant: float
     #: The size of the terms that cancel in the loss, which sets its rounding error.
     magnitude: float
+    #: For a view with an outlier term, the same view with its extreme values capped.
+    capped: "ScaledView | None" = None
     _blocks: dict[Any, Blocks] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def of(cls, view: FitView, loss: BetaLoss) -> "ScaledView":
+    def of(cls, view: FitView, loss: BetaLoss, scale: float | None = None) -> "ScaledView":
         """Measure a view. Any loss but squared error takes one pass."""
         moments, summary = view.summary.overall, view.summary
-        scale = float(np.sqrt(np.sum(moments.raw_ss / moments.count.sum())))
+        scale = scale or float(np.sqrt(np.sum(moments.raw_ss / moments.count.sum())))
         if abs(loss.beta * np.log10(scale)) > _LARGEST_EXPONENT:
             raise InputError(
                 f"View {view.name!r}: the {loss.label} loss of values near {scale:g} is out of range. "
@@ -64,6 +66,11 @@ class ScaledView:
         row_means = summary.row_total[kept] / summary.row_count[kept] / scale
         sizes = float(null_loss or magnitude), float(constant), float(magnitude)
         return cls(view.name, loss, matrix, view.rows[kept], scale, means, row_means, *sizes)
+
+    @cached_property
+    def precision(self) -> Array:
+        """For each feature, one over the variance that the loss expects at its mean."""
+        return 1 / self.loss.variance(np.where(self.feature_means > 0, self.feature_means, 1.0))
 
     def blocks(self, dtype: Any) -> Blocks:
         """The view as blocks of `Rows`."""

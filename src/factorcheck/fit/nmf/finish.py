@@ -1,0 +1,50 @@
+"""The last step of a fit: the exact scores for its loadings, as `project` would find them."""
+
+from typing import Any
+
+import numpy as np
+
+from factorcheck.core.types import Array
+from factorcheck.fit.nmf.problem import Factors
+from factorcheck.fit.nmf.rules import FLOOR
+from factorcheck.fit.nmf.sweep import Sweep
+from factorcheck.fit.projection.solver import Constraints, solve_scores
+from factorcheck.fit.projection.terms import Features, Term
+from factorcheck.fit.stand_in import condensed, stand_in_term
+
+
+def exact_scores(sweep: Sweep, factors: Factors) -> Array:
+    """The scores that minimise the objective, sample by sample. The factors' own are the first guess."""
+    problem, rank = sweep.problem, factors.scores.shape[1]
+    terms = []
+    for view, places, weight, loadings in zip(
+        problem.views, problem.places, problem.weights, factors.loadings, strict=True
+    ):
+        beta, n_features = view.loss.beta, len(loadings)
+        thresholds = sweep.thresholds.get(view.name)
+        features = Features(
+            loadings.astype(float) * view.scale,
+            np.zeros((1, n_features)),
+            view.loss,
+            np.full(n_features, weight / view.scale**beta),
+            None if thresholds is None else thresholds * view.scale ** (beta / 2),
+        )
+        terms.append(Term(view.matrix, places, np.zeros(len(places), np.intp), features))
+    for number, record in stand_in_records(sweep, factors.loadings).items():
+        terms.append(stand_in_term(record, sweep.stand_ins[number].places))
+    penalties = (np.full(rank, strength) for strength in problem.score_penalty)
+    scores = solve_scores(terms, len(factors.scores), Constraints(True, *penalties), factors.scores).scores
+    if sweep.thresholds and not problem.is_squared:
+        # The outlier term alone could carry a sample, whose fit of 0 would make its plain loss infinite.
+        return np.maximum(scores, FLOOR * np.outer(problem.sample_levels, sweep.allowed.all(axis=0)))
+    return scores
+
+
+def stand_in_records(sweep: Sweep, loadings: list[Array], unit: float = 1.0) -> dict[int, dict[str, Any]]:
+    """By view number, the pull on absent samples under these loadings, in an objective multiplied by `unit`."""
+    return {
+        number: condensed(
+            loadings[number], own.view.feature_means, unit * sweep.problem.weights[number] * own.weights[:, 0]
+        )
+        for number, own in sweep.stand_ins.items()
+    }
