@@ -223,3 +223,10 @@ def test_features_found_in_one_sample_do_not_take_factors():
     rare = np.repeat(np.eye(100)[:, :5], 2, axis=1)
     model = fc.fit_factors(np.hstack([planted.views["view0"], rare]))
     assert len(model.factors) == 2
+
+
+def test_many_samples_of_few_features_leave_no_factor_for_one_features_noise():
+    planted = plant(2000, (50,), 6, density=1, seed=19)
+    model = fc.fit_factors(planted.views)
+    assert len(model.factors) == 6
+    assert signal_error(planted.signal, fitted(model)) < 0.14

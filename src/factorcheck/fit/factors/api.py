@@ -1,21 +1,17 @@
 """`fit_factors`, and the same fit on data that are already prepared."""
 
-import math
 from dataclasses import asdict, dataclass
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from factorcheck.containers.model import Model
-from factorcheck.core.types import Array
 from factorcheck.fit.arguments import whole_number
 from factorcheck.fit.factors.assemble import assemble
-from factorcheck.fit.factors.solver import FactorSolver
-from factorcheck.fit.factors.start import first_scores
+from factorcheck.fit.factors.search import search, standardised
 from factorcheck.fit.factors.views import FactorInput
 from factorcheck.fit.holdout import read_masks
-from factorcheck.fit.starts import Run, Stopping, best_run
+from factorcheck.fit.starts import Stopping
 from factorcheck.io.data import load_data
 
 DEFAULT_RANK = 15
@@ -87,41 +83,8 @@ def fit_prepared(
     most = min(DEFAULT_RANK if rank is None else whole_number("rank", rank), prepared.max_rank)
     known = np.empty((len(prepared.codes), 0))
     if warm is not None:
-        known = _standardised(warm.view_scores(warm.views[0]).to_numpy()[:, :most])
-    run = _search(prepared, known, most, settings, seed)
+        known = standardised(warm.view_scores(warm.views[0]).to_numpy()[:, :most])
+    stopping = Stopping(settings.tolerance, settings.max_iterations, window=2)
+    run = search(prepared, known, most, stopping, settings.n_starts, seed)
     numbers = {name: np.asarray(value).item() for name, value in asdict(settings).items()}
     return assemble(prepared, run, {"rank": most, "seed": int(seed), **numbers})
-
-
-def _search(
-    prepared: FactorInput, known: Array, most: int, settings: FactorSettings, seed: int
-) -> Run[FactorSolver]:
-    """Add factors to the `known` scores, in stages if there are few samples or features.
-
-    Factors that fill most of the room leave no residual by which to tell signal from noise, and all stay.
-    So a stage takes a third of the room that is left, and the next follows only if it dropped none.
-    """
-    stopping = Stopping(settings.tolerance, settings.max_iterations, window=2)
-    best = None
-    while True:
-        rank = min(most, known.shape[1] + math.ceil((prepared.max_rank - known.shape[1]) / 3))
-        begin = partial(_begin, prepared, known, rank)
-        run = best_run(begin, settings.n_starts, seed, stopping, "Fitting factors")
-        run.solver.drop_idle()
-        if best is not None and best.trace[-1] <= run.trace[-1]:
-            return best
-        if run.solver.rank < rank or rank == most:
-            return run
-        best, known = run, _standardised(run.solver.scores().means)
-
-
-def _begin(
-    prepared: FactorInput, known: Array, rank: int, number: int, random: np.random.Generator
-) -> FactorSolver:
-    kept = known[:, :0] if number else known
-    return FactorSolver(prepared, *first_scores(prepared, kept, rank, random, is_rough=number > 0))
-
-
-def _standardised(scores: Array) -> Array:
-    spread = scores.std(axis=0)
-    return np.asarray(scores[:, spread > 0] / spread[spread > 0])

@@ -34,9 +34,7 @@ def invert_each(matrices: Array, places: Array) -> Array:
     rank = len(places)
     square, pivot_row, logs = np.empty((rank, rank)), np.empty(rank), np.zeros(len(matrices))
     for row in range(len(matrices)):
-        for one in range(rank):
-            for other in range(rank):
-                square[one, other] = matrices[row, places[one, other]]
+        _unpack(matrices[row], places, square)
         for step in range(rank):
             # The prior alone makes every pivot 1; less is rounding error.
             pivot = max(square[step, step], 1.0)
@@ -59,11 +57,17 @@ def invert_each(matrices: Array, places: Array) -> Array:
 @kernel
 def multiply_each(matrices: Array, which: Array, vectors: Array, places: Array) -> Array:
     """Each row of `vectors` times the matrix that `which` names."""
-    products = np.zeros(vectors.shape)
+    rank, unpacked = len(places), -1
+    products, square = np.empty(vectors.shape), np.empty((rank, rank))
     for row in range(len(vectors)):
-        for one in range(len(places)):
-            for other in range(len(places)):
-                products[row, one] += matrices[which[row], places[one, other]] * vectors[row, other]
+        if which[row] != unpacked:
+            unpacked = which[row]
+            _unpack(matrices[unpacked], places, square)
+        for one in range(rank):
+            total = 0.0
+            for other in range(rank):
+                total += square[one, other] * vectors[row, other]
+            products[row, one] = total
     return products
 
 
@@ -170,6 +174,13 @@ def _left_over(
             _add_multiple(left, means[other], -grams[places[factor, other], 0])
         elif other != factor:
             _subtract_product(left, means[other], grams[places[factor, other]])
+
+
+@kernel
+def _unpack(packed: Array, places: Array, square: Array) -> None:
+    for one in range(len(places)):
+        for other in range(len(places)):
+            square[one, other] = packed[places[one, other]]
 
 
 @kernel

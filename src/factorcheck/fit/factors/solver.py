@@ -4,6 +4,7 @@ The likelihood does not change when factors are mixed, so plain updates creep al
 the priors alone. The Newton step takes it directly, and needs no pass over the data.
 """
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -32,8 +33,9 @@ class Scores(NamedTuple):
 
     means: Array
     covariances: Array
-    #: By kind, the log determinant of the precision.
+    #: By kind, logarithms of the precision's determinant and of its diagonal.
     log_precisions: Array
+    log_diagonals: Array
 
 
 class FactorSolver:
@@ -75,12 +77,12 @@ class FactorSolver:
         if not self.rank:
             return 0.0
         self.iteration += 1
-        (scores, covariances, log_precisions), gram = self._centred_scores()
-        layout, n_samples = triangle(self.rank), self.kind_sizes.sum()
+        (scores, covariances, log_precisions, log_diagonals), gram = self._centred_scores()
+        n_samples = self.kind_sizes.sum()
         views = [own.update(own.view.score_sums(scores, covariances, self.kinds)) for own in self.loadings]
         excess = gram.diagonal() - n_samples
         cost = (excess.sum() + self.kind_sizes @ log_precisions) / 2 + sum(view.cost for view in views)
-        own_cost = (excess - self.kind_sizes @ np.log(covariances[:, layout.diagonal])) / 2
+        own_cost = (excess + self.kind_sizes @ log_diagonals) / 2
         worth = sum(view.worth for view in views) - own_cost
         slope = sum(view.slope for view in views) - gram
         curvature = sum(view.curvature for view in views) + gram.diagonal()[:, None]
@@ -105,13 +107,35 @@ class FactorSolver:
             pull, precision = own.pull_on_scores()
             pulls[own.view.rows] += pull
             precisions[own.view.rows if own.view.has_gaps else has_view] += precision
+        log_diagonals = np.log(precisions[:, layout.diagonal])
         logs = kernels.invert_each(precisions, layout.places)
-        return Scores(kernels.multiply_each(precisions, self.kinds, pulls, layout.places), precisions, logs)
+        means = kernels.multiply_each(precisions, self.kinds, pulls, layout.places)
+        return Scores(means, precisions, logs, log_diagonals)
 
     def drop_idle(self) -> None:
         """Once the iterations have ended, drop every factor that does not pay."""
         if self.change is not None and self.iteration >= GRACE:
             self._change(np.eye(self.rank), np.ones(self.rank), np.flatnonzero(self.worth >= LEAST_WORTH))
+
+    @property
+    def n_doubtful(self) -> int:
+        """How many directions among the factors hold less variance than one feature has."""
+        return int(np.count_nonzero(np.linalg.eigvalsh(self._energy()) < 1))
+
+    def without_weakest(self, count: int) -> "FactorSolver":
+        """A copy to go on with, less the `count` weakest directions. Its factors lie close to these."""
+        leading = np.linalg.eigh(self._energy())[1][:, count:]
+        kept = np.sort(np.argsort(np.square(leading).sum(axis=1))[count:])
+        left, _, right = np.linalg.svd(leading[kept])
+        mixing = np.zeros((self.rank, self.rank))
+        mixing[kept] = left @ right @ leading.T
+        other = copy(self)
+        other.loadings, other.cost, other.iteration = [copy(own) for own in self.loadings], np.inf, 0
+        other._change(mixing, np.ones(self.rank), kept)
+        return other
+
+    def _energy(self) -> Array:
+        return sum((own.means @ own.means.T for own in self.loadings), np.zeros((self.rank, self.rank)))
 
     def finish(self) -> Array:
         """Settle signs and order, and give the scores that the final loadings imply."""
@@ -119,7 +143,7 @@ class FactorSolver:
             return np.empty((len(self.kinds), 0))
         for own in self.loadings:
             own.pool_uncertainty()
-        scores, covariances, _ = self.scores()
+        scores, covariances, *_ = self.scores()
         certain = np.zeros_like(covariances)
         shares = sum(own.shares(own.view.score_sums(scores, certain, self.kinds)) for own in self.loadings)
         skew = sum((own.means * np.abs(own.means)).sum(axis=1) for own in self.loadings)

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from factorcheck.containers.model import Model
 from factorcheck.core.errors import counted, listing, require_holdable
 from factorcheck.core.notes import Note, notes_from, notes_table
-from factorcheck.core.types import Array
+from factorcheck.core.types import Array, Block
 from factorcheck.fit.projection.problem import Problem
 from factorcheck.fit.projection.solver import Solution
 from factorcheck.storage.blocks import gather
@@ -107,6 +108,7 @@ class Projection:
             nonnegative=old.nonnegative,
             shared=old.shared,
             groups=self.problem.groups,
+            outliers={view: self._outliers(view) for view in self.problem.terms},
         )
         notes = [note for note in notes_from(old.notes) if note.topic not in _TRAINING_TOPICS]
         message = "These scores were projected: the loadings and intercepts were fitted to other samples."
@@ -127,6 +129,18 @@ class Projection:
             width = len(problem.model.loadings[view])
             require_holdable(f"View {view!r}", len(problem.samples), width, "Impute fewer samples at a time.")
         return {view: self._filled(view) for view in self.solutions}
+
+    def _outliers(self, view: str) -> Block | None:
+        term, shape = (
+            self.problem.terms[view],
+            (len(self.problem.samples), len(self.problem.model.loadings[view])),
+        )
+        if term.features.thresholds is None:
+            return None
+        found = term.outliers(self.solutions[view].scores).tocoo()
+        return sparse.csr_array(
+            (found.data, (term.rows[found.row], self.problem.columns[view][0][found.col])), shape
+        )
 
     def _filled(self, view: str) -> pd.DataFrame:
         problem, solution = self.problem, self.solutions[view]

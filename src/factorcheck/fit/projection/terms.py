@@ -92,6 +92,10 @@ class Term(NamedTuple):
         kernel = partial(_in_tiles, _kl_slopes if skips_zeros else _slopes, features, skips_zeros)
         return self._by_row(kernel, scores[self.rows])
 
+    def outliers(self, scores: Array) -> Block:
+        """The outlier term at the samples' `scores`, as CSR."""
+        return self._by_row(partial(_in_tiles, _outliers, self.features, False), scores[self.rows])["term"]
+
     def _by_row(self, kernel: Callable[..., Partial], *by_row: Array) -> dict[str, Array]:
         rows = Blocks.of(self.matrix).fold(kernel, self.groups, *by_row, label="Projecting").rows
         return {str(name): values for name, values in rows.items()}
@@ -201,6 +205,15 @@ def _slopes(features: Features, tile: Block, groups: Array, scores: Array) -> Pa
         )
         gram = _grams(entries, curvature * features.weights[entries.indices], features.loadings)
     return Partial(rows={"cost": cost, "descent": descent, "gram": gram})
+
+
+def _outliers(features: Features, tile: Array, groups: Array, scores: Array) -> Partial:
+    assert features.thresholds is not None
+    eta = scores @ features.loadings.T + features.intercepts[groups]
+    with np.errstate(all="ignore"):
+        return Partial(
+            rows={"term": sparse.csr_array(tolerated(features.loss, tile, eta, features.thresholds) - eta)}
+        )
 
 
 def _predictors(features: Features, entries: Block, groups: Array, scores: Array) -> Array:
