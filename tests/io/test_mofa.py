@@ -76,6 +76,12 @@ def test_view_scales_are_recovered_from_any_part_of_the_tables(load):
     assert model.origin.centred_views == ("mrna", "mirna", "protein")
 
 
+def test_the_training_trace_is_kept(load):
+    trace = np.array(load("mofa2_r")[0].origin.details["trace"])
+    assert len(trace) == 175
+    assert trace[-1] > trace[0]
+
+
 def test_the_stored_data_may_be_passed_back(load):
     model, _ = load(SCALED)
     copies = {view: model.data.to_frame(view) for view in model.views}

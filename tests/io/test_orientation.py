@@ -83,6 +83,7 @@ METADATA = {
     "ids last": "kind,dose,name\ny,3.5,c\nx,1,a\nNone,2,b\n",
     "semicolons": "Samples\n\nsample;dose;kind\nC ;3,5;y\na;1;x\n;;\nb;2;None\n",
     "units": "sample,dose,kind\n,mg,\nc,3.5,y\na,1,x\nb,2,None\n",
+    "totals": "sample,dose,kind\nc,3.5,y\na,1,x\nb,2,None\nTotal,6.5 mg,\n",
     "QIIME 2": "#SampleID\tdose\tkind\n#q2:types\tnumeric\tcategorical\nc\t3.5\ty\na\t1\tx\nb\t2\tNone\n",
     "cBioPortal": "#Id\tDose\tKind\n#STRING\tNUMBER\tSTRING\n#1\t1\t1\nSAMPLE_ID\tdose\tkind\n"
     "c\t3.5\ty\na\t1\tx\nb\t2\tNone\n",

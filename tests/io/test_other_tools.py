@@ -123,6 +123,7 @@ def test_cnmf(models, monkeypatch, options, expected):
 def test_cnmf_lists_its_solutions(models):
     with pytest.raises(fc.InputError, match=r"'k_4.dt_2_0', 'k_5.dt_0_1'"):
         fc.read_model(models / "cnmf")
+    assert len(fc.read_model(models / "cnmf/pbmc/pbmc.usages.k_5.dt_0_1.consensus.txt").factors) == 5
 
 
 def test_cnmf_projects_raw_counts_onto_the_saved_usages(models):

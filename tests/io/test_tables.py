@@ -91,6 +91,8 @@ REFUSED = {
     "sample without id": (CLEAN.replace("b,", ","), "no id"),
     "ids or numbers": ("dose,g,h\n1.5,1,2\n2.5,3,4\n", "ids or measurements"),
     "long form": ("gene,sample,value\ng,a,1\ng,b,2\nh,a,3\nh,b,4\n", "long form"),
+    "one endless cell": ("id,g\na,1\nb," + "1" * 100_000 + "z\n", "holds text"),
+    "GCT sizes": ("#1.3\n2\t2\t1\nid\ta\n", "second line"),
     "latin-1": (CLEAN.replace("c,", "é,").encode("latin-1"), "UTF-8"),
     "utf-16": (CLEAN.encode("utf-16"), "UTF-8"),
 }

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from factorcheck.containers.data import Data
     from factorcheck.containers.model import Model
 
+#: An option that may be given once for each view.
+Repeated = Annotated[tuple[str, ...], Parameter(show_default=False, consume_multiple=False)]
+
 
 @Parameter(name="*", group="Reading data", negative=())
 @dataclass(frozen=True, kw_only=True)
@@ -22,16 +25,15 @@ class DataOptions:
 
     Args:
         samples_in: Where the samples are, in tables whose format and ids do not settle it.
-        layer: The layer of an h5ad, h5mu or zarr file, or the intensities of a MaxQuant table. NAME, or
-            VIEW=NAME for one view.
-        sheet: The sheet of a workbook. NAME, or VIEW=NAME for one view.
+        layer: The h5ad, h5mu or zarr layer, or the kind of MaxQuant intensity: NAME or VIEW=NAME.
+        sheet: The sheet of a workbook: NAME or VIEW=NAME.
         metadata: A table of sample annotation, with a row for each sample.
         lazy: Leave h5ad, h5mu and zarr matrices on disk and read them in blocks. By default, if large.
     """
 
     samples_in: Literal["rows", "columns"] | None = None
-    layer: tuple[str, ...] = ()
-    sheet: tuple[str, ...] = ()
+    layer: Repeated = ()
+    sheet: Repeated = ()
     metadata: Path | None = None
     lazy: Annotated[bool | None, Parameter(negative="--no-lazy")] = None
 
@@ -67,25 +69,23 @@ class ModelOptions:
         loadings: A table of loadings, as FILE or VIEW=FILE. MODEL is then the table of scores.
         intercepts: A table of feature intercepts that goes with --loadings, as FILE or VIEW=FILE.
         center: Whether to estimate intercepts for tables and --obsm. By default, if the scores are centred.
-        loss: The loss, where the files do not say: squared, kl, is, bernoulli, poisson or a number.
-            NAME, or VIEW=NAME for one view.
+        loss: Of tables and --obsm (squared, kl, is, bernoulli, poisson, a number): LOSS or VIEW=LOSS.
         link: The link of the Poisson loss.
         pairing: For cNMF: the saved usages against scaled TPM, or refitted usages against scaled counts.
-        fitted_to: The tables that the model was fitted to, as FILE or VIEW=FILE, from which unsaved
-            centring and scaling are recovered. Needed only when the command's own data are other samples.
+        fitted_to: The training tables, if the data are others and the tool lost its scaling: VIEW=FILE.
     """
 
     solution: str | None = None
     obsm: str | None = None
     varm: str | None = None
     fitted_layer: str | None = None
-    loadings: tuple[str, ...] = ()
-    intercepts: tuple[str, ...] = ()
+    loadings: Repeated = ()
+    intercepts: Repeated = ()
     center: Annotated[bool | None, Parameter(negative="--no-center")] = None
-    loss: tuple[str, ...] = ()
+    loss: Repeated = ()
     link: Literal["log", "softplus"] | None = None
     pairing: Literal["tpm", "counts"] | None = None
-    fitted_to: tuple[str, ...] = ()
+    fitted_to: Repeated = ()
 
     def read(self, path: Path | str, lazy: bool | None = None) -> "Model":
         """Read the model at `path`."""

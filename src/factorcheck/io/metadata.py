@@ -10,6 +10,8 @@ from factorcheck.core.ids import as_text, has_ids
 from factorcheck.core.notes import Note
 from factorcheck.io import files
 from factorcheck.io.orientation import overlap
+from factorcheck.io.tables.cells import keys_of
+from factorcheck.io.tables.formats import TOTALS
 
 
 def with_annotation(data: Data, own: list[pd.DataFrame], given: Any) -> Data:
@@ -44,7 +46,9 @@ def read_metadata(source: Any, samples: pd.Index) -> pd.DataFrame:
     path = files.existing(source)
     with files.reading(path, "a table"):
         text = _indexed(read_annotation(path), samples, default=0)
-        return with_numbers(text[text.index != ""])  # A row without an id holds units or remarks.
+        # Rows of units, remarks or totals would turn columns of numbers into text.
+        is_total = pd.Index(keys_of(list(text.index))).isin(TOTALS) & ~text.index.isin(samples)
+        return with_numbers(text[(text.index != "") & ~is_total])
 
 
 def _indexed(table: pd.DataFrame, samples: pd.Index, default: int | None) -> pd.DataFrame:

@@ -100,8 +100,10 @@ def _reader_of_object(source: Any) -> Callable[..., Model]:
 
 
 def _reader_of_path(path: Path, loadings: Any) -> Callable[..., Model]:
+    if loadings is None and cnmf.solutions(path):
+        return cnmf.read_cnmf
     if path.is_dir():
-        return cnmf.read_cnmf if cnmf.solutions(path) else read_r_folder
+        return read_r_folder
     if not files.is_hdf5(path):
         if loadings is None:
             raise InputError(

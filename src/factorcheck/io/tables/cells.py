@@ -10,7 +10,7 @@ MISSING = (
     *("NULL", "null", "Null", "None", "none", "\\N", "[Not Available]", "[Not Applicable]", "Filtered"),
 )
 #: A number with either decimal mark, in syntax that both `re` and Arrow take.
-NUMBER = r"^[-+]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?|[iI]nf(inity)?|INF)$"
+NUMBER = r"^[-+]?(([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][-+]?[0-9]+)?|[iI]nf(inity)?|INF)$"
 #: Meant as a measurement, though it cannot be read as one: '<0.5', '12%', '1 234', '#DIV/0!', 'n.d.'.
 ALMOST_NUMBER = (
     r"(?i)^([<>≤≥~($€£]*\s*[-+]?[0-9][0-9.,'\x{2019}\x{a0}\x{202f} ]*[-%)€*]?|#[a-z/0]+[!?]"

@@ -75,6 +75,8 @@ def parse_body(text: bytes, layout: Layout, keep_text: set[int]) -> tuple[Column
 
     What the first rows show to be numbers is parsed as such. If a later cell objects, all is left as text.
     """
+    if not text.isascii():
+        text.decode()  # Raises for another encoding, which Arrow would report as a bad cell.
     width = len(layout.header or layout.rows[0])
     as_text, missing, numbers = set(keep_text), set(MISSING), []
     for row in layout.rows[: max(SAMPLE_CELLS // width, 1)]:
@@ -94,7 +96,6 @@ def parse_body(text: bytes, layout: Layout, keep_text: set[int]) -> tuple[Column
             return columns, []
         return _parse(body, layout.separator, width, row_bytes, as_text, mark)
     except (pa.ArrowInvalid, InputError):
-        text.decode()  # Arrow's own complaint about an encoding does not name it.
         return _parse(body, layout.separator, width, row_bytes, set(range(width)), ".")
 
 

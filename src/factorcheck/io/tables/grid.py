@@ -101,7 +101,9 @@ def _read_geo(text: bytes, keep_text: KeepText) -> Grid:
 
 def _read_gct(text: bytes, sizes: list[int], keep_text: KeepText) -> Grid:
     """Version 1.2 has one column of descriptions; 1.3 counts its columns and rows of annotation."""
-    n_features, n_samples, n_leading, n_described = [*sizes, 1, 0][:4] if len(sizes) == 2 else sizes
+    if len(sizes) not in (2, 4):
+        raise InputError("The second line of a GCT file must hold two sizes, or four in version 1.3.")
+    n_features, n_samples, n_leading, n_described = [*sizes, 1, 0][:4]
     head, *described, body = text.split(b"\n", 1 + n_described)
     header = split(head.decode(), "\t")
     first = split(body.partition(b"\n")[0].decode(), "\t")

@@ -52,9 +52,11 @@ class _Solution:
         return self.folder / "cnmf_tmp" / f"{self.run}.{name}"
 
 
-def solutions(folder: Path) -> list[_Solution]:
-    """The consensus solutions in a run folder, or in the output folder above it."""
-    paths = list(folder.glob("*.consensus.txt")) or list(folder.glob("*/*.consensus.txt"))
+def solutions(source: Path) -> list[_Solution]:
+    """The consensus solutions in a run folder or the output folder above it; or that of a usages file."""
+    paths = [source]
+    if source.is_dir():
+        paths = list(source.glob("*.consensus.txt")) or list(source.glob("*/*.consensus.txt"))
     found = [
         _Solution(path.parent, **match.groupdict())
         for path in paths

@@ -145,7 +145,8 @@ def _named_paths(source: Any, what: str) -> list[tuple[str, bool, Any]]:
         raise InputError(f"`{what}` takes paths. For tables in memory, call Model(scores, loadings).")
     if len({name for name, _, _ in named}) < len(named):
         raise InputError(f"Two tables of {what} have the same name. Name each by its view: VIEW=FILE.")
-    return named
+    is_lone_unnamed = len(named) == 1 and not named[0][1]
+    return [(UNNAMED, False, named[0][2])] if is_lone_unnamed else named
 
 
 def _factors_in_columns(

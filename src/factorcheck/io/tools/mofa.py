@@ -71,6 +71,7 @@ def read_mofa(path: Path) -> Model:
             own_r2 = None if r2 is None else r2[position]
             found.add(view, features[view], losses["loss"][view] == "squared", stored, means, own_r2)
         metadata = _metadata(file.get("samples_metadata", {}), groups, members)
+        trace = file["training_stats/elbo"][()].ravel().tolist() if "training_stats/elbo" in file else []
     grouped = len(groups) > 1
     model = Model(
         pd.DataFrame(scores, samples),
@@ -81,7 +82,9 @@ def read_mofa(path: Path) -> Model:
         groups=pd.Series(labels, samples) if grouped else None,
         **losses,
     )
-    origin = Origin("MOFA", tuple(found.centred), unsaved=found.unsaved, stored_fit=found.stored_fit)
+    origin = Origin(
+        "MOFA", tuple(found.centred), {"trace": trace}, unsaved=found.unsaved, stored_fit=found.stored_fit
+    )
     data = Data(found.data, metadata=metadata) if found.data else None
     return model.with_details(data=data, origin=origin, notes=found.notes)
 
