@@ -85,7 +85,7 @@ def require_writable(
     protected = {Path(path).resolve() for path in inputs}
     in_the_way = [
         name
-        for name in (*names, SUMMARY)
+        for name in (SUMMARY, *names)
         if (folder / name).exists()
         and ((folder / name).resolve() in protected or earlier is None or name not in (*earlier, SUMMARY))
     ]

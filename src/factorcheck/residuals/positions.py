@@ -39,9 +39,10 @@ def feature_order(study: Study, view: AlignedView, positions: Any) -> pd.DataFra
             f"{where}: none of the features ({listing(view.features, 3)}) has one. "
             "Index the positions by the view's feature names."
         )
-    names = as_ids(pd.Index(table["chromosome"].to_numpy(dtype=object)), where).str.strip()
+    codes, distinct = pd.factorize(table["chromosome"].to_numpy(dtype=object))
+    names = as_ids(pd.Index(distinct), where).str.strip()
     numbers = pd.to_numeric(names.str.extract(r"(\d+)", expand=False)).to_numpy(dtype=float)
-    table = table.assign(chromosome=names, number=numbers)
+    table = table.assign(chromosome=names[codes], number=numbers[codes])
     return table.sort_values(["number", "chromosome", "position"], ignore_index=True).drop(columns="number")
 
 
