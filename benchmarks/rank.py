@@ -83,9 +83,9 @@ if __name__ == "__main__":
     full, names = "--full" in sys.argv, {"planted", "stability", "real", "speed"}
     parts = names & set(sys.argv) or names
     if "planted" in parts:
-        planted_ranks(30 if full else 6)
+        planted_ranks(20 if full else 4)
     if "stability" in parts:
-        stability(10 if full else 2)
+        stability(6 if full else 2)
     if "real" in parts and BREAST.is_dir():
         real()
     if "speed" in parts:

@@ -139,3 +139,10 @@ def test_bad_arguments(arguments, words):
 def test_too_little_data():
     with pytest.raises(fc.InputError, match="too few"):
         fc.choose_rank(np.arange(6.0).reshape(3, 2))
+
+
+def test_the_tumours_curve_is_still_falling(shared_data):
+    files = {
+        name: shared_data / "real" / "breast_tcga" / f"{name}.csv.gz" for name in ("mrna", "mirna", "protein")
+    }
+    assert fc.choose_rank(files, [20, 40], method="factors").still_falling

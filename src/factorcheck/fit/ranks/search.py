@@ -92,10 +92,10 @@ class Curve:
     def still_falling(self) -> bool:
         """Whether a rank above those tried may well do better."""
         last = max(self.points)
-        has_room = self.points[last].n_factors >= last < self.max_rank
-        return bool(
-            has_room and self.best and self.lowest > 0.9 * last and self.points[last].heldout[-1] > RESOLUTION
-        )
+        # The curve is a little rough, and a fit may drop a factor or two and still want more.
+        at_top = min(self.lowest, self.points[last].n_factors) > 0.9 * last
+        has_room = last < self.max_rank and self.points[last].heldout[-1] > RESOLUTION
+        return bool(self.best and at_top and has_room)
 
     def climb(self) -> None:
         """Go up the ladder while it pays, and then close the gap below the best rank."""
