@@ -116,7 +116,7 @@ def test_kl_in_any_units_with_empty_rows_and_unknown_features(unit):
     model = fc.Model([1.0, 2], [1.0, 3, 0], loss="kl")
     scores = fc.project(model, unit * np.array([[2, 6, 5], [0, 2, 0], [0, 0, 0]]))
     np.testing.assert_allclose(scores / unit, [[2], [0.5], [0]], atol=1e-10)
-    assert topics(scores) == ["projection"]
+    assert topics(scores) == ["far"] * (unit > 1) + ["projection"]
 
 
 def test_kl_with_fewer_counts_than_factors():
@@ -179,3 +179,11 @@ def test_kl_with_outliers_agrees_with_visiting_the_zeros():
     fast, slow = term.slopes(scores, True), term.slopes(scores, False)
     for name in slow:
         np.testing.assert_allclose(fast[name], slow[name], rtol=1e-5)
+
+
+def test_a_factor_that_has_shrunk_to_nothing_scores_zero():
+    x = np.array([[1.0, 2, 2]])
+    dead = fc.Model(np.eye(2) * [1, 1e-57], W * [1, 1e-58])
+    np.testing.assert_allclose(fc.project(dead, x), [[1.5, 0]])
+    rescaled = fc.Model(np.eye(2) * [1, 1e20], W * [1, 1e-20])
+    np.testing.assert_allclose(fc.project(rescaled, x), [[1, 1e20]])

@@ -18,6 +18,8 @@ from factorcheck.storage.blocks import gather
 
 #: A model's notes on these topics describe its own samples, and say nothing of new ones.
 _TRAINING_TOPICS = ("ids", "unobserved")
+#: Scores beyond this multiple of the largest training score get a warning.
+FAR = 10
 
 
 def project(model: Model, data: Any, *, groups: Any = None, match: str = "id") -> pd.DataFrame:
@@ -76,7 +78,7 @@ class Projection:
             solution, assumed = problem.solve(views)
             solutions |= dict.fromkeys(model.views if model.has_common_scores else views, solution)
             where = "" if model.has_common_scores else views[0]
-            notes += [*assumed, *_reasons(solution, problem.samples, pd.Index(model.factors), where)]
+            notes += [*assumed, *_reasons(solution, problem.samples, model.view_scores(views[0]), where)]
         return cls(problem, solutions, [*notes, *_absences(problem)])
 
     def scores(self) -> Any:
@@ -181,19 +183,23 @@ def _is_open(solution: Solution) -> Array:
 def _absences(problem: Problem) -> Iterator[Note]:
     """Under a prior no score is undetermined, so say where the prior alone speaks."""
     model = problem.model
-    if model.fit is None or not any(model.fit.settings.get("score_l2") or ()):
+    if model.fit is None or not (
+        any(model.fit.settings.get("score_l2") or ()) or model.fit.settings.get("absent_views")
+    ):
         return
     for view in model.views:
-        lacking = problem.samples.delete(problem.observed_rows.get(view, []))
+        lacking = problem.samples[problem.lacking(view)]
         if len(lacking):
             message = (
                 f"{counted(len(lacking), 'sample')} ({listing(lacking, 3)}) had no data in this view. Their "
-                "scores rest on the other views, and are near 0 for factors that only this view shows."
+                "scores rest on the other views, and are a prior guess for factors that only this view shows."
             )
             yield Note(view, "projection", message)
 
 
-def _reasons(solution: Solution, samples: pd.Index, factors: pd.Index, view: str) -> Iterator[Note]:
+def _reasons(solution: Solution, samples: pd.Index, own: pd.DataFrame, view: str) -> Iterator[Note]:
+    factors, largest = own.columns, np.abs(own.to_numpy()).max(axis=0)
+    is_far = (np.abs(solution.scores) > FAR * largest) & (largest > 0) & ~_is_open(solution)
     seen = ~solution.unobserved[:, None]
     reasons = {
         "undetermined": (solution.undetermined & seen, "are not determined by the observed features"),
@@ -202,6 +208,11 @@ def _reasons(solution: Solution, samples: pd.Index, factors: pd.Index, view: str
         "unsettled": (
             solution.unsettled[:, None] & seen,
             "were not found: no best fit lies where the loss is finite",
+        ),
+        "far": (
+            is_far,
+            f"are over {FAR} times the model's largest. Too few features may have been observed, "
+            "or the data may be on another scale",
         ),
     }
     for topic, (flags, reason) in reasons.items():

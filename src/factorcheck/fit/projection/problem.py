@@ -86,11 +86,34 @@ class Problem:
         l1, l2 = (
             np.zeros(len(model.factors)) + _setting(model, key, 0.0) for key in ("score_l1", "score_l2")
         )
-        terms = [self.terms[name] for name in views]
+        is_dead = _dead_factors(own_scores, [model.loadings[name].to_numpy() for name in users])
+        terms = [self.terms[name].without(is_dead) for name in views] + self._stand_ins()
         solution = solve_scores(terms, len(self.samples), Constraints(nonnegative, l1, l2), start)
-        # A factor with neither scores nor loadings is 0 for any sample.
-        solution.undetermined[:, ~own_scores.any(axis=0) & ~loadings.any(axis=0)] = False
+        solution.undetermined[:, is_dead] = False
         return solution, notes
+
+    def lacking(self, view: str) -> Array:
+        """The samples that have observations, but none in `view`."""
+        return np.setdiff1d(
+            np.concatenate(list(self.observed_rows.values())), self.observed_rows.get(view, [])
+        )
+
+    def _stand_ins(self) -> list[Term]:
+        """The pull that the fit put on samples that lack a view."""
+        from factorcheck.fit.stand_in import stand_in_term
+
+        records = _setting(self.model, "absent_views", {})
+        return [stand_in_term(own, rows) for name, own in records.items() if len(rows := self.lacking(name))]
+
+
+def _dead_factors(scores: Array, loadings: list[Array]) -> Array:
+    """Those whose loadings and fit have both shrunk to rounding error in every view. They score 0."""
+    sizes = np.array([np.abs(own).max(axis=0) for own in loadings])
+    score_sizes = np.abs(scores).max(axis=0)
+    sizes = np.vstack([sizes, sizes * score_sizes])
+    is_lost = (sizes <= 1e-14 * sizes.max(axis=1, keepdims=True)).all(axis=0)
+    # Scores without any loadings are not dead but undetermined.
+    return np.asarray(is_lost & (sizes.any(axis=0) | (score_sizes == 0)))
 
 
 def _require_projectable(model: Model) -> None:

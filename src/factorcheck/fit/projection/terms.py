@@ -74,6 +74,10 @@ class Term(NamedTuple):
         columns = np.flatnonzero(self.features.loadings.any(axis=1) & (self.features.weights > 0))
         return self._replace(matrix=self.matrix.select(None, columns), features=self.features.select(columns))
 
+    def without(self, factors: Array) -> "Term":
+        """With zero loadings for the factors marked."""
+        return self._replace(features=replace(self.features, loadings=self.features.loadings * ~factors))
+
     def among(self, samples: Array) -> "Term":
         """The rows of `samples` (ascending), numbered by their place among those."""
         kept = np.flatnonzero(np.isin(self.rows, samples))
