@@ -161,6 +161,17 @@ def test_along_finds_a_region_by_position_and_none_in_noise():
     assert set(region.samples[:15]) <= set(range(20))
 
 
+def test_a_peak_of_error_stays_within_its_chromosome():
+    noise = np.random.default_rng(0).standard_normal((50, 200))
+    positions = pd.DataFrame({"chromosome": np.repeat([1, 2], 100), "position": np.arange(200)})
+    assert residuals_equal_to(noise).along("a", positions).peaks.empty
+    noise[:, 92:102] *= 3
+    noise[:, 30] *= 10
+    (peak,) = residuals_equal_to(noise).along("a", positions).peaks.itertuples()
+    assert (peak.chromosome, peak.start, peak.end) == ("1", 92, 99)
+    assert peak.height == pytest.approx(3, rel=0.15)
+
+
 def test_along_equals_its_twin_and_finds_a_repeat():
     rng = np.random.default_rng(0)
     noise = rng.standard_normal((30, 207))

@@ -24,8 +24,10 @@ def findings_text(findings: list[Finding], checks: pd.DataFrame) -> str:
         lines.append(
             wrap(f"{len(findings) - len(shown)} more in the findings table: {', '.join(rest)}.", "  ")
         )
-    for status, label in (("low power", "Checked with little power"), ("not run", "Not checked")):
-        kinds = checks.loc[checks["status"] == status, "kind"].unique()
-        if len(kinds):
-            lines.append(wrap(f"{label}, in one view or more: {', '.join(kinds)}.", "  "))
+    statuses = checks.groupby("kind", sort=False)["status"].agg(set)
+    weak = [kind for kind, seen in statuses.items() if "low power" in seen]
+    skipped = [kind for kind, seen in statuses.items() if seen == {"not run"}]
+    for label, kinds in (("Little power, in one view or more", weak), ("Not checked", skipped)):
+        if kinds:
+            lines.append(wrap(f"{label}: {', '.join(kinds)}.", "  "))
     return "\n".join(lines)

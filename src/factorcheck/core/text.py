@@ -36,7 +36,9 @@ def printable(text: object, most: int | None = None) -> str:
 
 def wrap(text: str, first: str = "", rest: str = "  ") -> str:
     """A paragraph that fits the screen."""
-    return textwrap.fill(printable(text), WIDTH, initial_indent=first, subsequent_indent=rest)
+    return textwrap.fill(
+        printable(text), WIDTH, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False
+    )
 
 
 def text_table(rows: Iterable[Sequence[str]]) -> str:

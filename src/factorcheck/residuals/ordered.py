@@ -11,7 +11,11 @@ from factorcheck.align.study import AlignedView
 from factorcheck.core.numerics import ratio
 from factorcheck.core.text import html_table, paragraphs
 from factorcheck.core.types import Array
+from factorcheck.passes.moments import view_summary
+from factorcheck.passes.residual_sums import SQUARED
+from factorcheck.passes.tables import residual_sums
 from factorcheck.residuals.panel import ResidualSource
+from factorcheck.residuals.peaks import find_peaks
 from factorcheck.residuals.positions import feature_order
 from factorcheck.residuals.regions import find_regions
 
@@ -25,13 +29,14 @@ class Along:
     """Patterns along one view's ordered features, in Pearson residuals scaled to a mean square of 1.
 
     Attributes:
-        track: By feature, in order: `chromosome`, `position`, `bias` (the mean scaled residual) and
-            `neighbour_cosine` (with the next feature).
+        track: By feature, in order: `chromosome`, `position`, `bias` (the mean scaled residual),
+            `neighbour_cosine` (with the next feature), and the unscaled `rmse` and `r2`.
         autocorrelation: By lag, in features: `autocorrelation` within samples, and the size that `chance`
             gives.
         repeats: The lags that stand out from the lags around them.
         runs: The `observed` and `expected` numbers of runs of one sign within samples, and their `ratio`.
         regions: Stretches whose features move together more than the view's others do, strongest first.
+        peaks: Stretches whose RMSE is high beyond chance; `height` is its multiple of the view's median.
     """
 
     track: pd.DataFrame
@@ -39,6 +44,7 @@ class Along:
     repeats: pd.DataFrame
     runs: pd.Series
     regions: pd.DataFrame
+    peaks: pd.DataFrame
 
     def __repr__(self) -> str:
         regions = self.regions.drop(columns=["features", "samples"]).head(10)
@@ -47,11 +53,17 @@ class Along:
             f"{self.runs['expected']:,.0f}.",
             f"Repeats\n{self.repeats.to_string()}" if len(self.repeats) else "No repeat stands out.",
             f"Regions\n{regions.to_string()}" if len(regions) else "No region stands out.",
+            f"Peaks of error\n{self.peaks.head(10).round(2).to_string()}" if len(self.peaks) else "",
         )
 
     def _repr_html_(self) -> str:
         regions = self.regions.drop(columns=["features", "samples"])
-        tables = {"Runs": self.runs.to_frame().T, "Repeats": self.repeats, "Regions": regions}
+        tables = {
+            "Runs": self.runs.to_frame().T,
+            "Repeats": self.repeats,
+            "Regions": regions,
+            "Peaks of error": self.peaks,
+        }
         return "".join(html_table(*item) for item in tables.items())
 
 
@@ -73,6 +85,9 @@ def along(source: ResidualSource, view: AlignedView, positions: Any) -> Along:
     track["neighbour_cosine"] = (
         np.append(by_lag[0] / np.sqrt(squares[:-1] * squares[1:]), np.nan) if by_lag else np.nan
     )
+    residual_ss = residual_sums(view, source.outliers).total("features")[columns, SQUARED]
+    track["rmse"] = source.rmse(view)[columns]
+    track["r2"] = 1 - ratio(residual_ss, view_summary(view).total_ss[columns])
     autocorrelation = _autocorrelation(by_lag, squares, len(panel.rows))
     samples = source.study.samples[view.rows[panel.rows]]
     result = Along(
@@ -81,8 +96,9 @@ def along(source: ResidualSource, view: AlignedView, positions: Any) -> Along:
         _repeats(autocorrelation),
         _runs(values, stretch),
         find_regions(values, track, samples),
+        find_peaks(track, np.random.default_rng(source.seed)),
     )
-    for table in (result.track, result.autocorrelation, result.repeats, result.runs, result.regions):
+    for table in vars(result).values():
         source.tag(
             table, n_samples=len(samples), is_subsample=panel.is_subsample, n_without_position=unplaced
         )
