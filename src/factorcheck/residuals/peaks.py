@@ -8,7 +8,7 @@ from factorcheck.core.types import Array
 
 #: A median over this many features ignores one or two that are large on their own.
 WINDOW = 5
-#: A peak is at least this multiple of the view's median, and above what any of these shuffles reaches.
+#: A peak is at least this multiple of the view's median, with more excess than any peak of these shuffles.
 MIN_HEIGHT, SHUFFLES = 1.5, 19
 COLUMNS = [
     "chromosome",
@@ -29,11 +29,9 @@ def find_peaks(track: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
         return pd.DataFrame(columns=COLUMNS)
     rmse, stretch = track["rmse"].to_numpy(), pd.factorize(track["chromosome"])[0]
     typical = np.median(rmse)
-    bar = max(
-        MIN_HEIGHT * typical, *(_smoothed(rng.permutation(rmse), stretch).max() for _ in range(SHUFFLES))
-    )
-    high = _smoothed(rmse, stretch) > bar
-    run = np.cumsum(np.diff(np.where(high, stretch, -1), prepend=-1) != 0)
+    bar = max(_runs(rng.permutation(rmse) / typical, stretch)[1].max() for _ in range(SHUFFLES))
+    run, mass = _runs(rmse / typical, stretch)
+    high = mass[run] > bar
     peaks = (
         track.reset_index()[high]
         .groupby(run[high])
@@ -52,9 +50,12 @@ def find_peaks(track: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     return peaks[COLUMNS].sort_values("height", ascending=False, ignore_index=True)
 
 
-def _smoothed(values: Array, stretch: Array) -> Array:
+def _runs(heights: Array, stretch: Array) -> tuple[Array, Array]:
+    """The number of each feature's run, and by how much each run rises above `MIN_HEIGHT` in all."""
     # Zeros between chromosomes keep a window from reaching across.
-    places = np.arange(len(values)) + stretch * (WINDOW // 2)
+    places = np.arange(len(heights)) + stretch * (WINDOW // 2)
     spaced = np.zeros(places[-1] + 1)
-    spaced[places] = values
-    return np.asarray(median_filter(spaced, WINDOW, mode="constant")[places])
+    spaced[places] = heights
+    excess = np.maximum(median_filter(spaced, WINDOW, mode="constant")[places] - MIN_HEIGHT, 0)
+    run = np.cumsum(np.diff(np.where(excess > 0, stretch, -1), prepend=-1) != 0)
+    return run, np.bincount(run, excess)
