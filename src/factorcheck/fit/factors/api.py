@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from factorcheck.containers.model import Model
+from factorcheck.core.options import options
 from factorcheck.fit.arguments import whole_number
 from factorcheck.fit.factors.assemble import assemble
 from factorcheck.fit.factors.search import search, standardised
@@ -15,6 +16,8 @@ from factorcheck.fit.starts import Stopping
 from factorcheck.io.data import load_data
 
 DEFAULT_RANK = 15
+#: Below this, a product of complete data takes less time than handing it to a thread.
+SERIAL_ENTRIES = 2**20
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,8 @@ def fit_prepared(
     if warm is not None:
         known = standardised(warm.view_scores(warm.views[0]).to_numpy()[:, :most])
     stopping = Stopping(settings.tolerance, settings.max_iterations, window=2)
-    run = search(prepared, known, most, stopping, settings.n_starts, seed)
+    is_small = prepared.is_complete and prepared.n_entries < SERIAL_ENTRIES
+    with options(threads=1 if is_small else None):
+        run = search(prepared, known, most, stopping, settings.n_starts, seed)
     numbers = {name: np.asarray(value).item() for name, value in asdict(settings).items()}
     return assemble(prepared, run, {"rank": most, "seed": int(seed), **numbers})

@@ -22,8 +22,6 @@ GRACE = 3
 LEAST_WORTH = 0.01
 #: Of the mixing step: its part of Newton's, what it keeps of the last, and its largest norm.
 STRIDE, MOMENTUM, LARGEST_STEP = 0.8, 0.45, 0.5
-
-
 #: The error of a float32 product, in units of the default tolerance.
 ROUNDING = 0.25
 
