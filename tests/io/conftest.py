@@ -1,21 +1,8 @@
-import warnings
-
 import anndata
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-
-
-@pytest.fixture
-def mudata():
-    try:
-        import mudata
-    except (ImportError, TypeError):
-        pytest.skip("this mudata does not import beside this anndata")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        yield mudata
 
 
 @pytest.fixture
