@@ -8,6 +8,7 @@ from scipy import sparse
 
 import factorcheck as fc
 from factorcheck.core.vectors import padded_width
+from factorcheck.fit.nmf.kernels import divide_and_sum_logs
 from factorcheck.fit.stored import Places, padded
 
 
@@ -65,8 +66,12 @@ def test_penalties_are_at_their_optimum(counts, loss, penalty):
     # At the optimum, scores and loadings bear equal parts of the penalty.
     assert model.fit.trace[-1] == pytest.approx(objective(model, {"data": counts}) + 2 * cost, rel=1e-4)
     assert np.linalg.norm(fitted) < np.linalg.norm(plain.fitted())
-    if (penalty, loss) == ("l1", "squared"):
-        assert (model.loadings["data"] == 0).sum().sum() > (plain.loadings["data"] == 0).sum().sum()
+
+
+@pytest.mark.parametrize("loss", ["squared", "kl"])
+def test_the_l1_penalty_makes_loadings_sparser(planted, loss):
+    plain, sparser = (fc.fit_nmf(planted[1]["a"], 5, loss=loss, l1=l1).loadings["data"] for l1 in (0, 0.2))
+    assert (sparser < 1e-6).sum().sum() > (plain < 1e-6).sum().sum()
 
 
 @pytest.mark.parametrize("loss", ["squared", "kl"])
@@ -155,6 +160,14 @@ def test_products_over_stored_entries(random, rank, dtype):
     assert_allclose(places.fits(scores, loadings), (scores @ loadings.T)[x.nonzero()], rtol=1e-5)
     assert_allclose(places.gather(x.data, loadings, np.ones_like(scores)), 1 + x @ loadings, rtol=1e-5)
     assert_allclose(places.scatter(x.data, scores, np.ones_like(loadings)), 1 + x.T @ scores, rtol=1e-5)
+
+
+def test_the_vectorised_logarithm(random):
+    for fit in np.exp(random.uniform(-80, 80, 200)).astype("f"), random.uniform(0.5, 2, 200).astype("f"):
+        for entry in range(len(fit)):
+            values, ratios = np.eye(1, len(fit), entry, "f")[0], fit.copy()
+            assert divide_and_sum_logs(values, ratios) == pytest.approx(np.log(float(fit[entry])), rel=1e-6)
+            assert_allclose(ratios, values / fit, rtol=1e-6)
 
 
 def test_an_empty_row_is_a_sample_absent_from_that_view(planted):

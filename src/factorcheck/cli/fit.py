@@ -39,7 +39,7 @@ class NmfOptions:
         view_weights: equal (the default) weighs views alike whatever their units and widths; none adds
             their losses as they are.
         outlier_term: Set outlying entries aside in a sparse term.
-        l1: An L1 penalty on scores and loadings. 0.001 is light and 0.05 strong.
+        l1: An L1 penalty on scores and loadings. 0.01 is light and 0.1 strong.
         l2: An L2 penalty, likewise.
     """
 

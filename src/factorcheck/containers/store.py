@@ -109,7 +109,7 @@ class Store:
         return values
 
     def put_annotation(self, name: str, table: pd.DataFrame) -> None:
-        """Write columns of any type, without their index, as Parquet. A column of mixed types becomes text."""
+        """Write columns of any type, without their index, as Parquet. Mixed types become text."""
         columns = {str(number): _of_one_type(column) for number, (_, column) in enumerate(table.items())}
         content = pd.DataFrame({key: column.array for key, column in columns.items()}).to_parquet()
         self.below(name).put("parquet", np.frombuffer(content, np.uint8))

@@ -32,7 +32,7 @@ def shape_tag(width: int) -> tuple[int, ...]:
 class _Row(types.Type):
     def __init__(self, dtype: Any, count: int) -> None:
         self.dtype, self.count = dtype, count
-        super().__init__(f"Row({dtype}, {count})")
+        super().__init__(f"Row({dtype}, {count})")  # type: ignore[no-untyped-call]
 
 
 @register_model(_Row)

@@ -1,8 +1,8 @@
 """The sparse outlier term, in closed form: the part of a residual that lies beyond a threshold.
 
 Residuals are taken on the scale on which the loss expects an even spread: the data's own for squared error,
-square roots for KL, logs for Itakura-Saito. Minimising `loss(x, fit + s) + strength * |s|` over `s` gives this
-term, where an entry's strength is the slope of the loss at its threshold.
+square roots for KL, logs for Itakura-Saito. Minimising `loss(x, fit + s) + strength * |s|` over `s` gives
+this term, where an entry's strength is the slope of the loss at its threshold.
 """
 
 import numpy as np

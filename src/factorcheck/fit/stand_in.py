@@ -1,4 +1,4 @@
-"""The pull on samples that a view lacks (see `fit.nmf.absent`), as a model keeps it and a projection uses it."""
+"""The pull on samples that a view lacks (see `fit.nmf.absent`), as a model keeps it for projection."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +12,7 @@ from factorcheck.storage.matrix import InMemory
 
 
 def condensed(loadings: Array, means: Array, weights: Array) -> dict[str, Any]:
-    """As few made-up features as there are factors, which pull as `weights * (loadings @ z - means) ** 2` does."""
+    """One made-up feature per factor. Together they pull as `weights * (loadings @ z - means) ** 2` does."""
     roots = np.sqrt(weights)
     basis, triangle = np.linalg.qr(roots[:, None] * loadings)
     return {"loadings": triangle.tolist(), "values": ((roots * means) @ basis).tolist()}

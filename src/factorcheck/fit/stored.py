@@ -1,5 +1,6 @@
 """Fast products between some entries of a block and padded scores or loadings."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,17 +12,17 @@ from factorcheck.fit import stored_kernels as kernels
 _CACHE_LINE = 64
 
 
-def aligned_zeros(rows: int, width: int, dtype: Any) -> Array:
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
     """Zeros that begin on a cache line, so that no vector straddles two."""
-    size = rows * width * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + _CACHE_LINE, np.uint8)
     start = -memory.__array_interface__["data"][0] % _CACHE_LINE
-    return memory[start : start + size].view(dtype).reshape(rows, width)
+    return np.ndarray(shape, dtype, memory, start)
 
 
 def padded(factors: Array, dtype: Any) -> Array:
     """An aligned copy, with columns of zeros up to the padded width."""
-    wide = aligned_zeros(len(factors), padded_width(factors.shape[1]), dtype)
+    wide = aligned_zeros((len(factors), padded_width(factors.shape[1])), dtype)
     wide[:, : factors.shape[1]] = factors
     return wide
 

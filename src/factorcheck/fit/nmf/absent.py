@@ -1,7 +1,7 @@
 """A weak pull on the samples that a view lacks, towards that view's feature means.
 
-Without it the objective has no minimum. A factor that mostly serves the lacking view is free in those samples,
-and takes ever larger scores there to fit something else through ever smaller loadings.
+Without it the objective has no minimum. A factor that mostly serves the lacking view is free in those
+samples, and takes ever larger scores there to fit something else through ever smaller loadings.
 """
 
 from dataclasses import dataclass

@@ -8,9 +8,12 @@ from factorcheck.core.types import Array
 from factorcheck.fit.nmf.problem import Factors
 from factorcheck.fit.nmf.rules import FLOOR
 from factorcheck.fit.nmf.sweep import Sweep
-from factorcheck.fit.projection.solver import Constraints, solve_scores
+from factorcheck.fit.projection.solver import TOLERANCE, Constraints, solve_scores
 from factorcheck.fit.projection.terms import Features, Term
 from factorcheck.fit.stand_in import condensed, stand_in_term
+
+#: Each Newton step costs a pass. One this small leaves an error near to that of float32.
+LAST_STEP = 1e-3
 
 
 def exact_scores(sweep: Sweep, factors: Factors) -> Array:
@@ -33,15 +36,17 @@ def exact_scores(sweep: Sweep, factors: Factors) -> Array:
     for number, record in stand_in_records(sweep, factors.loadings).items():
         terms.append(stand_in_term(record, sweep.stand_ins[number].places))
     penalties = (np.full(rank, strength) for strength in problem.score_penalty)
-    scores = solve_scores(terms, len(factors.scores), Constraints(True, *penalties), factors.scores).scores
+    tolerance = TOLERANCE if problem.is_small else LAST_STEP
+    constraints = Constraints(True, *penalties)
+    scores = solve_scores(terms, len(factors.scores), constraints, factors.scores, tolerance).scores
     if sweep.thresholds and not problem.is_squared:
         # The outlier term alone could carry a sample, whose fit of 0 would make its plain loss infinite.
-        return np.maximum(scores, FLOOR * np.outer(problem.sample_levels, sweep.allowed.all(axis=0)))
+        np.maximum(scores, FLOOR * np.outer(problem.sample_levels, sweep.allowed.all(axis=0)), out=scores)
     return scores
 
 
 def stand_in_records(sweep: Sweep, loadings: list[Array], unit: float = 1.0) -> dict[int, dict[str, Any]]:
-    """By view number, the pull on absent samples under these loadings, in an objective multiplied by `unit`."""
+    """By view number, the pull on absent samples in an objective multiplied by `unit`."""
     return {
         number: condensed(
             loadings[number], own.view.feature_means, unit * sweep.problem.weights[number] * own.weights[:, 0]

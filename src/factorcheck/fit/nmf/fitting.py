@@ -29,8 +29,8 @@ def fit_nmf(
 ) -> Model:
     """Fit non-negative scores, common to all views, and non-negative loadings for each view.
 
-    Entries may be missing (NaN) and samples absent from a view. `loss`, `specific_rank` and `outliers` are one
-    value or a dict by view.
+    Entries may be missing (NaN) and samples absent from a view. `loss`, `specific_rank` and `outliers` are
+    one value or a dict by view.
 
     Args:
         data: Anything that `read_data` takes, without negative values.
@@ -43,11 +43,11 @@ def fit_nmf(
         seed: The same seed gives the same model, on any number of threads.
         outliers: True adds a sparse term, `Model.outliers`, that takes up whatever lies more than 4 robust
             standard deviations from the fit. A number sets another cut-off.
-        l1: An L1 penalty on scores and loadings, free of units. 0.001 is light and 0.05 strong.
+        l1: An L1 penalty on scores and loadings, free of units. 0.01 is light and 0.1 strong.
         l2: An L2 penalty, likewise.
         n_starts: The number of starts, of which the best is kept.
         tolerance: The fit has converged once an iteration lowers the objective by less than this fraction.
-            By default 1e-5, or 5e-5 for large data under squared error.
+            By default from 1e-5 to 5e-5, by the loss and the size of the data.
         max_iterations: The fit stops here, with a warning in its notes, if it has not converged.
 
     Returns:

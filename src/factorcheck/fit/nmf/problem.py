@@ -13,8 +13,9 @@ from factorcheck.fit.nmf.settings import NmfSettings
 from factorcheck.fit.nmf.views import ScaledView
 from factorcheck.fit.starts import Stopping
 
-#: Coordinate descent takes longer steps than the multiplicative update, so it is as near the end at a larger fall.
-TOLERANCE, LONG_STEP_TOLERANCE = 1e-5, 5e-5
+#: Default tolerances. Coordinate descent takes longer steps than the multiplicative update, so it is as near
+#: the end at a larger fall. Small inputs can afford more.
+SQUARED_TOLERANCE, RATIO_TOLERANCE, SMALL_TOLERANCE = 5e-5, 2e-5, 1e-5
 SMALL_ENTRIES = 2**17
 #: A weight or a mean this far below the largest would underflow in float32.
 _FAINTEST = 1e-10
@@ -114,7 +115,8 @@ class Problem:
     @cached_property
     def stopping(self) -> Stopping:
         """When a start has converged."""
-        default = LONG_STEP_TOLERANCE if self.is_squared and not self.is_small else TOLERANCE
+        large = SQUARED_TOLERANCE if self.is_squared else RATIO_TOLERANCE
+        default = SMALL_TOLERANCE if self.is_small else large
         given = self.settings.tolerance
         return Stopping(default if given is None else given, self.settings.max_iterations)
 

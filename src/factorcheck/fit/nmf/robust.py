@@ -90,7 +90,7 @@ def _block_term(loss: BetaLoss, loadings: Array, thresholds: Array, block: Block
 
 
 def _sample(matrix: Matrix, row_sizes: Array) -> tuple[Array, Array]:
-    """Evenly spaced rows that are not empty, and their values. Zeros become NaN: they would hide the noise."""
+    """Evenly spaced non-empty rows, and their values. Zeros become NaN: they would hide the noise."""
     rows = np.flatnonzero(row_sizes > 0)
     count = max(min(len(rows), SAMPLE_ROWS, SAMPLE_ENTRIES // matrix.shape[1]), 1)
     rows = rows[np.arange(count) * len(rows) // count]

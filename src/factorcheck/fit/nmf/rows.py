@@ -60,7 +60,7 @@ class Rows:
         if self.places is None:
             product = self.values.T @ scores
         else:
-            product = aligned_zeros(self.shape[1], scores.shape[1], scores.dtype)
+            product = aligned_zeros((self.shape[1], scores.shape[1]), scores.dtype)
             self.places.scatter(self.values, scores, product)
         return product if self.gaps is None or fill is None else self.gaps.scatter(fill, scores, product)
 

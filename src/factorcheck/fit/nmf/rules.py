@@ -40,7 +40,7 @@ class LeastSquaresRule:
             rows = np.arange(len(start)) if kinds is None else np.flatnonzero(kinds == kind)
             ridged = gram + self.penalty.l2 * np.eye(len(gram)) if self.penalty.l2 else gram
             kernels.descend(start, targets, ridged, rows, SWEEPS, plain)
-        ahead = aligned_zeros(*start.shape, start.dtype)
+        ahead = aligned_zeros(start.shape, start.dtype)
         kernels.push_linearly(plain.ravel(), old.ravel(), self.momentum, ahead.ravel())
         return Moved(plain, ahead)
 
@@ -64,6 +64,6 @@ class RatioRule:
         if self.exponent != 1:
             plain **= self.exponent
         kernels.rescale(start, plain, (FLOOR * levels).astype(start.dtype), self.used)
-        ahead = aligned_zeros(*start.shape, start.dtype)
+        ahead = aligned_zeros(start.shape, start.dtype)
         kernels.push_positively(plain.ravel(), old.ravel(), self.momentum, ahead.ravel())
         return Moved(plain, ahead)

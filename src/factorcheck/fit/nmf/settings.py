@@ -139,7 +139,7 @@ def _require_non_negative(view: FitView) -> None:
         raise InputError(
             f"View {view.name!r} has negative values (down to {summary.lowest:g}) in the features "
             f"{listing(view.features[summary.overall.lowest < 0], 3)}, and NMF needs none. Use the counts or "
-            "intensities before centring or scaling, or fit_factors (--method factors), which takes signed data."
+            "intensities before centring or scaling, or fit_factors (--method factors), for signed data."
         )
     if summary.highest == 0:
         raise InputError(f"View {view.name!r} holds only zeros, so there is nothing to fit. Leave it out.")

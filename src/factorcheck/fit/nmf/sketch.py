@@ -1,6 +1,6 @@
 """The data's leading singular vectors, and an NMF of those alone.
 
-Most iterations of an NMF only turn its factors within their span. On a sketch they cost a small part of a pass.
+Most iterations of an NMF only turn its factors within their span. On a sketch they cost little.
 """
 
 from functools import partial
@@ -69,10 +69,12 @@ def sketched_factors(problem: Problem, rank: int, random: np.random.Generator) -
     means = np.concatenate(source.means)[:, None] / source.column_sizes
     # The loss of the sketch itself: exact under squared error, and near enough otherwise.
     left_out = np.clip(problem.null_loss + len(left) * inner(means, means) / 2 - energy, 0, problem.null_loss)
-    sides = slice(None, None, 1 if len(left) >= len(right) else -1)
-    solver = _SketchSolver(*(left, right)[sides], rank, energy, left_out)
-    long, (short,) = run(solver, SKETCH_RUN, "Starting").solver.best
-    scores, loadings = (long[:, :rank], short[:, :rank])[sides]
+    is_tall = len(left) >= len(right)
+    long, short = (left, right) if is_tall else (right, left)
+    long, (short,) = run(
+        _SketchSolver(long, short, rank, energy, left_out), SKETCH_RUN, "Starting"
+    ).solver.best
+    scores, loadings = (long[:, :rank], short[:, :rank]) if is_tall else (short[:, :rank], long[:, :rank])
     return Factors(scores * source.row_sizes, np.split(loadings * source.column_sizes, source.edges))
 
 
@@ -96,7 +98,7 @@ def _larger_halves(one: Array, other: Array) -> tuple[Array, Array]:
 
 
 class _SketchSolver(Descent):
-    """Factorises `long @ short.T`. The long side takes the place of the scores, and is shared among threads."""
+    """Factorises `long @ short.T`. The long side stands for the scores, and is shared among threads."""
 
     def __init__(self, long: Array, short: Array, rank: int, energy: float, left_out: float) -> None:
         scores, loadings = _larger_halves(long[:, :rank], short[:, :rank])
@@ -134,7 +136,7 @@ def _move_long(rule: LeastSquaresRule, within: Array, basis: Array, start: Array
 
 
 def _sizes(levels: Array, power: float) -> Array:
-    """The spread of the noise at each level. Low levels are raised, or their rare counts would lead the sketch."""
+    """The spread of the noise at each level. Low ones are raised, or rare counts would lead the sketch."""
     return np.asarray((levels + 2 * levels.mean()) ** np.clip(power, 0, 1))[:, None]
 
 

@@ -11,7 +11,7 @@ from factorcheck.fit.nmf.views import ScaledView
 
 
 def allowed_loadings(problem: Problem, free: Factors) -> Array:
-    """Views x factors. Each view takes as its own the factors of a free fit that the other views need least."""
+    """Views x factors. Each view takes as its own the factors of a free fit that the others need least."""
     from scipy.optimize import linear_sum_assignment
 
     held = np.array(list(map(partial(_variation, free.scores), problem.views, problem.places, free.loadings)))

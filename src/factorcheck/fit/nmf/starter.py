@@ -1,4 +1,4 @@
-"""Everything that precedes a start's main run: its factors, its outlier thresholds and its specific factors."""
+"""What precedes a start's main run: first factors, the level of the noise, and the specific factors."""
 
 from dataclasses import replace
 
@@ -15,14 +15,14 @@ from factorcheck.fit.nmf.start import random_start, spectral_start, warm_start
 from factorcheck.fit.nmf.sweep import Sweep
 from factorcheck.fit.starts import Stopping, run
 
-#: Thresholds are measured again after each short run, until they fall by less than `SETTLED`.
+#: The noise is measured again after each short run, until it falls by less than `SETTLED`.
 SHORT_RUN, MOST_SHORT_RUNS, SETTLED = Stopping(1e-4, 20), 40, 0.02
 #: The fit in which all factors are free needs only to show where each belongs.
 FREE_RUN = Stopping(1e-4, 300)
 
 
 class Starter:
-    """Makes the solver of each start. All share the first one's calibration, so that their objectives compare."""
+    """Makes the solver of each start. All share the first one's calibration, so their objectives compare."""
 
     def __init__(self, problem: Problem, rank: int, warm: Model | None) -> None:
         self.problem, self.warm = problem, warm

@@ -45,7 +45,7 @@ class Sweep:
         for number, view in enumerate(problem.views):
             if view.name in self.thresholds:
                 noise = self.thresholds[view.name] / problem.settings.outlier_cutoffs[view.name]
-                losses[number] = min(view.null_loss, view.matrix.shape[0] * (noise @ noise) / 2)
+                losses[number] = min(view.null_loss, view.matrix.shape[0] * float(noise @ noise) / 2)
         return float(problem.weights @ losses) if self.thresholds else np.inf
 
     def __call__(self, start: Factors, old: Factors, momentum: float, caution: float) -> Swept:
@@ -94,7 +94,7 @@ class Sweep:
         return scores, sums
 
     def _other_parts(self, terms: list[Term], others: list[int], scores: Array) -> Array:
-        """Samples x (`up`, and `down` if the rule needs it) x factors, from all but the leading view's data."""
+        """Samples x (`up`, and `down` if needed) x factors, from all but the leading view's data."""
         problem = self.problem
         parts = np.zeros((len(scores), 1 if problem.is_squared else 2, scores.shape[1]), scores.dtype)
         for number in others:

@@ -27,7 +27,7 @@ _GAP_KEPT = 0.01
 def gram_of(factors: Array) -> Array:
     """`factors.T @ factors` in float64, since the loss is read from it."""
     wide = factors.astype(float, copy=False)
-    return wide.T @ wide
+    return np.asarray(wide.T @ wide)
 
 
 def inner(one: Array, other: Array) -> float:
@@ -133,8 +133,12 @@ class KlTerm(Term):
 
     def loading_sums(self, rows: Rows, scores: Array) -> Sums:
         places, fits, loss = self._fits(rows, scores)
-        loss -= inner(rows.values, np.log(fits))
-        up = places.scatter(np.divide(rows.values, fits, out=fits), scores, self._zeros())
+        if fits.dtype == np.float32:
+            loss -= kernels.divide_and_sum_logs(rows.values, fits)
+        else:
+            loss -= inner(rows.values, np.log(fits))
+            np.divide(rows.values, fits, out=fits)
+        up = places.scatter(fits, scores, self._zeros())
         sums: Sums = {"up": up, "totals": kernels.column_totals(scores)}
         loss += sums["totals"] @ self.totals
         if rows.gaps is not None:
@@ -150,7 +154,7 @@ class KlTerm(Term):
         return np.asarray(down - (1 - _GAP_KEPT) * sums["gaps"]) if "gaps" in sums else down
 
     def _zeros(self) -> Array:
-        return aligned_zeros(*self.loadings.shape, self.loadings.dtype)
+        return aligned_zeros(self.loadings.shape, self.loadings.dtype)
 
     def _fits(self, rows: Rows, scores: Array) -> tuple[Places, Array, float]:
         """The non-zero entries, the fit there with any outlier term, and what that term adds to the loss."""
