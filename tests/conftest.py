@@ -1,3 +1,4 @@
+import warnings
 from pathlib import Path
 
 import pytest
@@ -11,3 +12,14 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the real data are not beside the checkout")
     return SHARED_DATA
+
+
+@pytest.fixture
+def mudata():
+    try:
+        import mudata
+    except (ImportError, TypeError):
+        pytest.skip("this mudata does not import beside this anndata")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield mudata
