@@ -163,7 +163,12 @@ class Evidence:
         """
         if self.excerpt is None:
             return np.empty((0, 0))
-        values = np.clip(self.excerpt.data, -CLIP, CLIP).astype(np.float32)
+        values = self.excerpt.data.astype(np.float32)
+        # One wild sample would set every feature's SD, and the chance level with it.
+        sizes = np.sqrt(np.square(values).sum(axis=1) / np.maximum(self.excerpt.observed.sum(axis=1), 1))
+        values /= np.maximum(sizes / (2 * np.median(sizes[sizes > 0])), 1)[:, None].astype(np.float32)
+        values *= np.sqrt(self.excerpt.count.sum() / np.square(values).sum(dtype=float))
+        np.clip(values, -CLIP, CLIP, out=values)
         values -= values.mean(axis=0)
         singular, left, _ = leading_components(values, min(max(self.rank, 10), MOST_COMPONENTS))
         chance = chance_level(values, 0, len(self.view.intercepts), self.rng())

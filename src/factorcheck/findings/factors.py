@@ -176,7 +176,7 @@ def _typical_effect(evidence: Evidence, place: int, own: Array, others: Array) -
     effect, basis = loadings @ own, orthonormal(loadings @ others)
     sizes = np.abs(effect - basis @ (basis.T @ effect))
     if evidence.noise_follows_size:
-        sizes /= max(float(ratio(summary.row_total[row[0]], summary.overall.mean[used].sum())), 1) ** 0.75
+        sizes /= max(float(ratio(summary.row_total[row[0]], summary.overall.mean[used].sum())), 1) ** 0.5
     return float(np.minimum(sizes, np.quantile(sizes, 0.85)).mean() / 0.73)  # 1 for standard normal sizes.
 
 
@@ -223,7 +223,9 @@ def _loading_cosine(scores: Scores, live: Array) -> Array:
         level = orthonormal((own.summary.overall.mean[varies] / spread[varies])[:, None])
         loadings.append(scaled)
         beyond_level.append(scaled - level @ (level.T @ scaled))
-    if sum(map(len, loadings)) < LEAST_SAMPLES:
+    # Two factors can be alike in some views and differ in one that is not being checked.
+    is_partial = scores.study.model.has_common_scores and len(scores.views) < len(scores.study.views)
+    if is_partial or sum(map(len, loadings)) < LEAST_SAMPLES:
         return np.zeros((len(live), len(live)))
     plain, beyond = (_robust_cosine(np.concatenate(own)) for own in (loadings, beyond_level))
     return np.asarray(np.abs(plain) * (beyond * np.sign(plain) > 0.9))

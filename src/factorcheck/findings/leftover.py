@@ -65,14 +65,16 @@ def ordered_region(evidence: Evidence, positions: Any) -> Verdict:
             f"is {excess:.2f} above that of the lags around it. A plate or array layout, or a periodic "
             "signal, can do that. See `residuals.along`."
         )
-        return evidence.finding("ordered_region", "warning" if excess > 0.2 else "note", excess, message)
-    if (level := along.autocorrelation["autocorrelation"].get(1, 0.0)) > SMOOTH:
+        # Any leftover factor gives the lags a scatter of about one over the root of the number of features.
+        level = level_of(excess > max(0.2, 4 / np.sqrt(len(along.track))))
+        return evidence.finding("ordered_region", level, excess, message)
+    if (smoothness := along.autocorrelation["autocorrelation"].get(1, 0.0)) > SMOOTH:
         message = (
             f"In view {evidence.name!r}, the residuals of neighbouring features agree all along the order "
-            f"(autocorrelation {level:.2f}), and no stretch stands out from that. The view holds less "
+            f"(autocorrelation {smoothness:.2f}), and no stretch stands out from that. The view holds less "
             "independent information than its number of features suggests. See `residuals.along`."
         )
-        return evidence.finding("ordered_region", "note", level, message)
+        return evidence.finding("ordered_region", "note", smoothness, message)
     return None
 
 

@@ -68,7 +68,9 @@ class Regression:
             return np.nan
         totals = self.evidence.totals
         overall = 1 + float(ratio(totals["fit_residual_cross"], 2 * totals["reconstruction_fraction"]))
-        estimates = self.pooled[0], weighted_median(self.feature_slopes, self.weights), overall
+        estimates = [self.pooled[0], weighted_median(self.feature_slopes, self.weights)]
+        if not totals["reconstruction_fraction"] < 1e-3:  # Below that, a few huge entries decide it.
+            estimates.append(overall)
         return float(np.clip(1.0, np.nanmin(estimates), np.nanmax(estimates)))
 
     @property
@@ -125,7 +127,7 @@ def row_order(own: Regression) -> Verdict:
         return too_few(LEAST_SAMPLES, "samples")
     if not own.weights.mean() > 0.005:
         return Unable("The model fits too little of this view to tell.", "low power")
-    if not own.slope < min(0.95, 1 - 2 * own.pooled[1]) or own.overshoots:
+    if not own.slope < min(0.95, 1 - 2 * own.pooled[1]) or own.overshoots or _was_fitted_so(evidence):
         return None
     data, fit = excerpt.data, excerpt.fit
     sketch = fit @ evidence.rng().standard_normal((fit.shape[1], evidence.rank))
@@ -153,6 +155,19 @@ def row_order(own: Regression) -> Verdict:
         "model was fitted to."
     )
     return evidence.finding("row_order", "warning", min(1 - own.slope, 1), message, samples=samples)
+
+
+def _was_fitted_so(evidence: Evidence) -> bool:
+    """Whether the residuals are orthogonal to the uncentred fit, as least squares leaves them.
+
+    A model without intercepts can have a low slope in a view for which its factors only supply the means.
+    """
+    moments, totals = evidence.summary.overall, evidence.totals
+    bias = np.nan_to_num(evidence.features["bias"].to_numpy())
+    product = totals["fit_residual_cross"] / 2 * totals["total_ss"] + moments.count @ (
+        bias * (moments.mean - bias)
+    )
+    return bool(abs(product) < 0.02 * totals["fitted_energy"])
 
 
 def scale_mismatch(own: Regression, others: Sequence[Regression]) -> Verdict:
@@ -187,7 +202,7 @@ def scale_mismatch(own: Regression, others: Sequence[Regression]) -> Verdict:
 
 def _slope_is_wrong(own: Regression) -> bool:
     """Priors and penalties shrink a fit, so a slope alone has to be far from 1."""
-    if not (own.is_off or own.slope > FLAT_SLOPE) or own.slope <= 0:
+    if not (own.is_off or own.slope > FLAT_SLOPE) or own.slope <= 0 or _was_fitted_so(own.evidence):
         return False
     evidence, factor = own.evidence, max(own.slope, 1 / own.slope)
     if own.means_are_wrong and not evidence.view.loss.is_linear and not evidence.view.intercepts.any():
@@ -228,16 +243,21 @@ def _fit_is_at_fault(own: Regression, others: Sequence[Regression]) -> bool:
     """For a nearly flat fit: whether the loadings are too small, rather than the data too large."""
     data_means, fit_means = own.excerpt.data_means, own.excerpt.fit_means
     gap = np.median(np.abs(data_means - fit_means))
-    if gap < 0.1 + np.sqrt(len(data_means) / len(own.excerpt.rows)):
-        if np.median(np.abs(fit_means)) > 0.3:
-            return True
-    elif np.median(np.abs(data_means - own.pooled[0] * fit_means)) > gap / 3:
-        return False
-    # The means cannot tell, being zero or scaled along. The side that is unlike the sound views is at fault.
+    if gap < 0.1 + np.sqrt(len(data_means) / len(own.excerpt.rows)) and np.median(np.abs(fit_means)) > 0.3:
+        return True
+    if own.evidence.summary.lowest > 0 and _skewness(own.excerpt.data) > _skewness(own.excerpt.fit) + 1.5:
+        return False  # As when logs were fitted.
+    # Nothing in the view itself can tell. The side that is unlike the sound views is at fault.
     sound = [_log_spread(other) for other in others if 1 / FLAT_SLOPE < other.slope < FLAT_SLOPE]
     if not sound:
         return not (own.beats_chance or own.means_are_wrong)
-    return bool(_log_spread(own) - np.median(sound) < 0.6 * np.log(own.slope))
+    return bool(_log_spread(own) - np.median(sound) < 0.75 * np.log(own.slope))
+
+
+def _skewness(values: Array) -> float:
+    squares = np.square(values)
+    each = ratio(column_products(squares, values) * len(values) ** 0.5, squares.sum(axis=0) ** 1.5)
+    return float(np.median(np.nan_to_num(each)))
 
 
 def _log_spread(own: Regression) -> float:
@@ -251,12 +271,9 @@ def missing_intercept(own: Regression) -> Verdict:
     share = float(ratio(-evidence.totals["offset"], 1 - evidence.totals["r2"]))
     if evidence.is_exact or not own.means_are_wrong or not max(share, 0) > 0.1:
         return None
-    if (
-        not own.slope < FLAT_SLOPE
-        and not evidence.view.intercepts.any()
-        and evidence.view.loadings.min(initial=0) >= 0
-    ):
-        return None  # Non-negative factors carry the means, so empty loadings lose them too.
+    factors_hold_means = not evidence.view.intercepts.any() and evidence.view.loadings.min(initial=0) >= 0
+    if own.weights.mean() < 0.01 and (factors_hold_means or share < 0.5):
+        return None  # Empty loadings take with them whatever part of the means the factors held.
     worst = own.excerpt.columns[worst_first(own.mean_gaps, own.mean_gaps > 0.3)]
     remedy = (
         "The data may have been centred or shifted otherwise for the fit. Pass them as the fitter saw them."

@@ -17,8 +17,10 @@ def bar(count: int, rate: float = WARNING_RATE, freedom: float | None = None) ->
 
 def spread_of(deviations: Array) -> float:
     """The SD of values about a median of 0, from their bulk; from the upper side if that is wider."""
-    level = 0.9 if len(deviations) >= 200 else 0.75
-    return float(max(1.4826 * np.median(np.abs(deviations)), np.quantile(deviations, level) / ndtri(level)))
+    bulk = 1.4826 * np.median(np.abs(deviations))
+    level = max(1 - 15 / len(deviations), 0.75)
+    # The cap keeps a large set of faulty values from passing for a long tail.
+    return float(np.clip(np.quantile(deviations, level) / ndtri(level), bulk, 1.4 * bulk))
 
 
 def weighted_median(values: Array, weights: Array) -> float:

@@ -7,13 +7,13 @@ from factorcheck.core.numerics import ratio
 from factorcheck.core.text import number
 from factorcheck.core.types import Array
 from factorcheck.findings.evidence import CLIP, Evidence, Verdict, too_few
-from factorcheck.findings.robust import above_trend, bar, spread_of, worst_first
+from factorcheck.findings.robust import WARNING_RATE, above_trend, bar, spread_of, worst_first
 
 LEAST_SAMPLES, LEAST_FEATURES = 15, 8
 #: The multiples of the typical sample's residual size that get a warning, and a note.
 SERIOUS, NOTABLE = 1.55, 1.4
-#: The log of a mean has a short upper tail, so far fewer clean views than this get a warning.
-RATE = 0.03
+#: Chance seldom doubles a sample's residuals, so from there a less extreme score will do.
+RATE = 0.02
 
 
 def sample_concentration(evidence: Evidence) -> Verdict:
@@ -28,12 +28,23 @@ def sample_concentration(evidence: Evidence) -> Verdict:
     count, depth = summary.row_count[rows], None
     if evidence.noise_follows_size:
         depth = np.log((summary.row_total[rows] + 0.01 * summary.row_total[rows].mean()) / count)
-    excess = above_trend(np.log(size[rows]), depth)
+    logs = np.log(size[rows])
+    if not (evidence.view.loss.is_squared or evidence.is_binary):
+        # A count cannot fall far below its fit in Pearson residuals; the deviance sees such entries.
+        loss = (
+            evidence.residuals.samples.loc[evidence.name, "divergence"].to_numpy()[evidence.view.rows[rows]]
+            / count
+        )
+        by_loss = np.log(np.where(loss > 0, loss, np.nan)) / 2 - logs
+        if not np.isnan(by_loss).all():
+            logs += np.nan_to_num(by_loss - np.nanmedian(by_loss)) / 2
+    excess = above_trend(logs, depth)
     by_chance = entry_variance / count
     score = excess / np.sqrt(max(spread_of(excess) ** 2 - np.median(by_chance), 0) + by_chance)
     eligible = is_broad[rows] & ~evidence.rows_named("sample_swap", "outlier_factor")[rows]
     eligible &= ~_follow_a_pattern(evidence, rows, excess)
-    chosen = eligible & (excess > np.log(SERIOUS)) & (score > bar(len(rows), RATE, len(rows)))
+    needed = np.where(excess > np.log(2), *(bar(len(rows), rate, len(rows)) for rate in (RATE, WARNING_RATE)))
+    chosen = eligible & (excess > np.log(SERIOUS)) & (score > needed)
     # A few rare events are enough to make a 0/1 profile stand out.
     is_serious = chosen.any() and not evidence.is_binary
     if not is_serious:

@@ -67,7 +67,7 @@ def mean_variance(evidence: Evidence) -> Verdict:
         and rises
         and times > (1.05 if power > 0.5 else NOTABLE)
     )
-    if not is_counts and times < NOTABLE:
+    if not is_counts and times < (SERIOUS if rises and not loss.is_squared else NOTABLE):
         return None
     if loss.is_squared:
         # Next to a floor of zeros the spread has to shrink, whatever the transform.

@@ -134,7 +134,9 @@ def _depth_factor(draft: Draft, _: ViewDraft) -> Places:
 
 def _pure_noise(draft: Draft, _: ViewDraft) -> Places:
     for view in draft.views.values():
-        view.values = draft.rng.permuted(view.values, axis=0)
+        for group in np.unique(draft.groups):
+            rows = draft.groups == group
+            view.values[rows] = draft.rng.permuted(view.values[rows], axis=0)
     return Places()
 
 
@@ -157,7 +159,7 @@ def _triple(_: Draft, view: ViewDraft) -> Places:
 
 
 def _exponentiate(_: Draft, view: ViewDraft) -> Places:
-    view.values = np.exp(np.minimum(view.values, 100))
+    view.values = np.exp(np.minimum(view.values, 300))
     return Places()
 
 
