@@ -6,9 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from factorcheck.core.types import Array, Block
-from factorcheck.core.vectors import padded_width
 from factorcheck.fit.factors.kernels import second_moments
-from factorcheck.fit.stored import Places, aligned_zeros
+from factorcheck.fit.stored import Places, aligned_zeros, padded
 from factorcheck.passes.tiles import group_rows
 from factorcheck.storage.blocks import Partial
 
@@ -52,23 +51,16 @@ class ScaledBlock(NamedTuple):
         """The product with the first `rank` columns of `padded` loadings."""
         if self.places is None:
             return np.asarray(self.values @ loadings[:, :rank])
-        sums = aligned_zeros(len(self.groups), loadings.shape[1], np.float32)
+        sums = aligned_zeros((len(self.groups), loadings.shape[1]), np.float32)
         return self.places.gather(self.values, np.require(loadings, None, "W"), sums)[:, :rank]
 
     def cross(self, scores: Array) -> Array:
         """Factors x features: the inner products with `scores`."""
         if self.places is None:
             return np.asarray(_single(scores).T @ self.values, dtype=float)
-        wide = padded(scores)
-        sums = self.places.scatter(self.values, wide, aligned_zeros(self.width, wide.shape[1], np.float32))
+        wide = padded(scores, np.float32)
+        sums = self.places.scatter(self.values, wide, aligned_zeros((self.width, wide.shape[1]), np.float32))
         return np.ascontiguousarray(sums[:, : scores.shape[1]].T, dtype=float)
-
-
-def padded(values: Array) -> Array:
-    """In float32, with columns of zeros up to a width that the sparse kernels take."""
-    wide = aligned_zeros(len(values), padded_width(values.shape[1]), np.float32)
-    wide[:, : values.shape[1]] = values
-    return wide
 
 
 def _single(values: Array) -> Array:
@@ -112,7 +104,7 @@ def pull_on_scores(
     weighted: Array, shifts: Array, offsets: Array, moments: Array, block: ScaledBlock
 ) -> Partial:
     assert block.mask is not None
-    product = block.times(padded(weighted), weighted.shape[1]).astype(float)
+    product = block.times(padded(weighted, np.float32), weighted.shape[1]).astype(float)
     for group, rows in group_rows(block.groups):
         fitted = block.mask.take(rows).by_row(offsets[group][:, None] * weighted)
         product[slice(None) if rows is None else rows] -= fitted + shifts[group] @ weighted

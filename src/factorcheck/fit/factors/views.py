@@ -14,6 +14,7 @@ from factorcheck.fit.factors import kernels, scaled
 from factorcheck.fit.factors.packed import triangle
 from factorcheck.fit.inputs import FitInput, FitView
 from factorcheck.fit.sample_groups import read_groups
+from factorcheck.fit.stored import padded
 from factorcheck.passes.moments import Summary
 from factorcheck.storage.blocks import Blocks
 
@@ -88,9 +89,8 @@ class ScaledView:
 
     def times(self, loadings: Array) -> Array:
         """The centred data times a factors x features matrix, transposed."""
-        product = self.blocks.fold(partial(scaled.times, scaled.padded(loadings.T), len(loadings))).rows[
-            "product"
-        ]
+        kernel = partial(scaled.times, padded(loadings.T, np.float32), len(loadings))
+        product = self.blocks.fold(kernel).rows["product"]
         return np.asarray(product - (self.shifts @ loadings.T)[self.groups])
 
     def cross(self, scores: Array) -> Array:
