@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 SAMPLES, RANK = 200, 5
 FEATURES = {"rna": 400, "methylation": 150, "protein": 60}
 FAULTS = {"sample_swap": "rna", "sample_concentration": "protein", "ordered_region": "methylation"}
+PLANTED = (
+    "Planted: two samples swapped in rna, a noisy sample in protein and a shifted region in methylation."
+)
 
 
 def demo(
@@ -42,7 +45,7 @@ def checked(study: Simulation, seed: int = 0) -> fc.Check:
     """Fit the study and check the fit, which is labelled as simulated."""
     from factorcheck.core.notes import Note
 
-    label = Note("", "simulated", f"This study is made up, with {len(study.planted)} planted faults.")
+    label = Note("", "simulated", PLANTED)
     model = fc.fit_factors(study.data, RANK, seed=seed).with_details(notes=[label])
     return fc.check(model, study.data, positions={"methylation": study.positions["methylation"]}, seed=seed)
 

@@ -17,10 +17,17 @@ from factorcheck.plot.style import FAINT, LETTER, MUTED, WIDTH
 
 Spec = dict[str, Any]
 
+_LOG_LABEL = "format(datum.value, datum.value > 5e-4 && 5e5 > datum.value ? ',.3~r' : '.0e')"
+
 
 def literal(texts: Iterable[str]) -> str:
-    """A list of strings in Vega's expression language, safe inside an HTML script."""
-    return re.sub("[<.]", lambda found: f"\\u{ord(found[0]):04x}", json.dumps(list(texts)))
+    """A list of one-line strings in Vega's expression language, safe inside an HTML script.
+
+    They are joined, because Vega reads a string such as "if" or "constructor" as the name of a signal.
+    """
+    joined = json.dumps("".join(f"\n{text}" for text in texts))
+    escaped = re.sub("[<.]", lambda found: f"\\u{ord(found[0]):04x}", joined)
+    return f'slice(split({escaped}, "\\n"), 1)'
 
 
 def layer(mark: str, encoding: Spec, only: str | None = None, **style: Any) -> Spec:
@@ -49,6 +56,11 @@ def column(field: str) -> Spec:
 def own_colour(field: str = "colour") -> Spec:
     """Colours that the table spells out."""
     return {"field": field, "type": "nominal", "scale": None}
+
+
+def seamless(encoding: Spec, colour: Spec, only: str | None = None) -> Spec:
+    """A layer of touching cells. An outline in each cell's colour hides the hairlines between them."""
+    return layer("rect", encoding | {"fill": colour, "stroke": colour}, only, strokeWidth=0.8, aria=False)
 
 
 def tooltip(*names: str, **numbers: str) -> list[Spec]:
@@ -100,7 +112,7 @@ def key(field: str, names: Sequence[object], colours: Iterable[str], **legend: A
 
 def diverging(field: str, limit: float, colours: Sequence[str], title: str | None, **legend: Any) -> Spec:
     """Colours that are white at zero and full at either `limit`. Without a title there is no legend."""
-    ticks = {"title": title, "values": [-limit, 0, limit], "format": ".2~g"}
+    ticks = {"type": "gradient", "title": title, "values": [-limit, 0, limit], "format": ".2~g"}
     return {
         "field": field,
         "type": "quantitative",
@@ -139,7 +151,9 @@ def number(
     size = max(map(abs, domain))
     ticks: Spec = {"tickCount": 5} | ({} if 1e-3 < size < 1e6 else {"format": ".4~e", "tickCount": 4})
     if log:
-        ticks = {"values": _log_ticks(*domain), "format": ",.3~r" if 1e-4 < domain[0] < size < 1e6 else ".0e"}
+        ticks = {"values": _log_ticks(*domain), "labelExpr": _LOG_LABEL}
+    if "values" in ticks | axis:  # Or Vega would keep only some of them.
+        ticks["tickCount"] = 100
     scale = {"domain": list(domain), "nice": False} | (
         {"type": "log"} if log else {"type": "linear", "zero": False}
     )

@@ -7,6 +7,7 @@ import pandas as pd
 
 from factorcheck.core.errors import counted
 from factorcheck.core.numerics import ratio
+from factorcheck.core.text import percent
 from factorcheck.core.types import Array
 from factorcheck.passes.moments import view_summary
 from factorcheck.passes.residual_sums import SQUARED
@@ -14,7 +15,7 @@ from factorcheck.passes.tables import residual_sums
 from factorcheck.plot import encodings as vl
 from factorcheck.plot import forms
 from factorcheck.plot.figure import Figure
-from factorcheck.plot.inputs import sample_bins, strips
+from factorcheck.plot.inputs import sample_bins, strip_height, strips
 from factorcheck.plot.sources import (
     named_in_findings,
     residual_title,
@@ -25,10 +26,10 @@ from factorcheck.plot.sources import (
     shown_views,
     view_title,
 )
-from factorcheck.plot.style import BLANK, INK, SIGNED, WIDE, view_colours
+from factorcheck.plot.style import BLANK, INK, NARROW, SIGNED, WIDE, view_colours
 from factorcheck.residuals.result import Residuals
 
-SAMPLE_KINDS = ("sample_swap", "sample_concentration", "outlier_factor")
+SAMPLE_KINDS = ("sample_swap", "sample_concentration")
 FEATURE_KINDS = ("feature_bias", "feature_misfit")
 NO_RESIDUALS = "There are no residuals: the view is empty or fitted exactly."
 
@@ -78,12 +79,14 @@ def error_map(result: Any) -> Figure:
     )
     ticks = {"values": [-2, -1, 0, 1, 2], "labelExpr": "['≤¼', '½', '1', '2', '≥4'][datum.value + 2]"}
     encoding = strips(short(views, 24), len(study.samples), "samples, in the model's order") | {
-        "color": vl.diverging("shade", 2, SIGNED, "loss per entry, as a multiple of the view's", **ticks),
         "tooltip": vl.tooltip("view", "sample", multiple=".3~g"),
     }
     binned = f"Binned: a column shows the worst of about {len(study.samples) / len(starts):,.1f} samples."
-    note = sentences("Grey is absent.", binned * is_binned, note)
-    return Figure(title, note, table, [vl.layer("rect", encoding, aria=False)], WIDE, 26 * len(views), BLANK)
+    note = sentences("Grey is absent." * bool(np.isnan(worst).any()), binned * is_binned, note)
+    colour = vl.diverging("shade", 2, SIGNED, "loss per entry, as a multiple of the view's", **ticks)
+    return Figure(
+        title, note, table, [vl.seamless(encoding, colour)], WIDE + 300, strip_height(views), BLANK, NARROW
+    )
 
 
 def sample_errors(result: Any, view: str) -> Figure:
@@ -100,30 +103,38 @@ def sample_errors(result: Any, view: str) -> Figure:
     x = vl.number(
         "place", "samples, in the model's order", vl.extent([1, len(own)]), tickMinStep=1, format=",d"
     )
-    log = vl.is_wide_ranging(table["multiple"])
-    y = vl.number(
-        "multiple", "loss per entry / the view's", vl.extent(table["multiple"], [0, 1], log=log), log
-    )
+    table["drawn"] = table["multiple"]
+    if log := bool(table["multiple"].max() > 15):
+        table["drawn"] = table["multiple"].clip(lower=0.01)
+        note = sentences(note, "Lower values are drawn at 0.01." * bool((table["multiple"] < 0.01).any()))
+    y = vl.number("drawn", "loss per entry / the view's", vl.extent(table["drawn"], [0, 1], log=log), log)
     figure = forms.points(title, table, x, y, {"value": view_colours(residuals.study)[view]}, note)
     return forms.beneath(figure, vl.reference("y", 1, dashed=True), note=_infinite_note(own, "sample"))
 
 
 def feature_errors(result: Any, view: str) -> Figure:
-    """Each feature's RMSE against its own standard deviation. Above the diagonal, R² is negative."""
+    """Each feature's R² against its standard deviation. Those with the largest RMSE are named."""
     residuals = residuals_in(result)
-    title, own = residual_title(residuals, view, "error of each feature"), rows_of(residuals.features, view)
+    title, own = residual_title(residuals, view, "fit of each feature"), rows_of(residuals.features, view)
     spread = np.sqrt(ratio(view_summary(residuals.study.view(view)).total_ss, own["n_observed"]))
-    rmse = own["rmse"].to_numpy()
+    rmse, r2 = own["rmse"].to_numpy(), own["r2"].to_numpy()
     named = named_in_findings(result, view, "features", own.index, FEATURE_KINDS)
-    table, note = forms.thinned(
-        own.index, "feature", rmse, named, SD=spread, RMSE=rmse, r2=own["r2"].to_numpy()
-    )
+    table, note = forms.thinned(own.index, "feature", rmse, named, SD=spread, RMSE=rmse, r2=r2)
     if table.empty:
         return Figure(title, "No feature varies.")
-    figure = _against_diagonal(title, table, "SD", "RMSE", view_colours(residuals.study)[view], note)
+    floor = min(-1.0, 2 * table["r2"].quantile(0.1))
+    table["drawn"] = table["r2"].clip(lower=floor)
+    log = vl.is_wide_ranging(table["SD"])
+    x = vl.number("SD", "standard deviation in the data", vl.extent(table["SD"], 0, log=log), log)
+    y = vl.percentage("drawn", "R²", vl.extent(table["drawn"], [0, 1]))
+    figure = forms.points(title, table, x, y, {"value": view_colours(residuals.study)[view]}, note)
     constant = int((spread == 0).sum())
-    left_out = f"{counted(constant, 'feature')} without variance left out." * (constant > 0)
-    return forms.beneath(figure, note=sentences("On the dashed line, a feature's R² is 0.", left_out))
+    remarks = sentences(
+        "The worst are those with the largest RMSE.",
+        f"Lower values are drawn at {percent(floor)}." * bool((table["r2"] < floor).any()),
+        f"{counted(constant, 'feature')} without variance left out." * (constant > 0),
+    )
+    return forms.beneath(figure, vl.reference("y", 0, dashed=True), note=remarks)
 
 
 def outlier_correction(result: Any, view: str) -> Figure:
@@ -143,18 +154,10 @@ def outlier_correction(result: Any, view: str) -> Figure:
     if table.empty:
         return Figure(title, NO_RESIDUALS)
     note = sentences("Below the dashed line, the outlier term took up error.", note)
-    return _against_diagonal(title, table, "before", "after", view_colours(study)[view], note)
-
-
-def _against_diagonal(title: str, table: pd.DataFrame, x: str, y: str, colour: str, note: str) -> Figure:
-    log = vl.is_wide_ranging(table[[x, y]])
-    domain = vl.extent(table[[x, y]], 0, log=log)
-    domain = domain if log else (0.0, domain[1])
-    names = {"SD": "standard deviation in the data", "before": "RMSE before", "after": "RMSE after"}
-    axes = [vl.number(field, names.get(field, field), domain, log) for field in (x, y)]
-    return forms.beneath(
-        forms.points(title, table, axes[0], axes[1], {"value": colour}, note), vl.diagonal(*domain)
-    )
+    domain = 0.0, vl.extent(table[["before", "after"]], 0)[1]
+    x, y = (vl.number(when, f"RMSE {when}", domain) for when in ("before", "after"))
+    figure = forms.points(title, table, x, y, {"value": view_colours(study)[view]}, note)
+    return forms.beneath(figure, vl.diagonal(*domain))
 
 
 def divergence(result: Any, view: str) -> Figure:

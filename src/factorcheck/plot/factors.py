@@ -26,7 +26,7 @@ from factorcheck.plot.style import SHARED
 
 MAP_FACTORS, MAP_FEATURES = 15, 24
 SCORE_POINTS, SCORE_EXTREMES = 70, 8
-MOST_COVARIATES, MOST_TARGETS = 12, 50
+MOST_COVARIATES, MOST_TARGETS = 12, 40
 SIGNIFICANT = 0.05
 _NO_FACTORS = "A model given by its fitted matrices has no scores or loadings."
 _TESTED = ["factor", "error", "residual_component"]
@@ -102,7 +102,7 @@ def loadings(result: Any, view: str) -> Figure:
 
 
 def top_loadings(result: Any, view: str, factor: str | None = None, *, n: int = 15) -> Figure:
-    """The `n` largest loadings of one factor in one view. By default, of the factor with the largest share."""
+    """The `n` largest loadings of one factor in one view. By default, of the one with the largest share."""
     require_count("n", n)
     variance = variance_in(result)
     study, own = variance.study, variance.study.view(view)
@@ -129,6 +129,9 @@ def covariates(result: Any) -> Figure:
     if table.empty or table["effect"].isna().all():
         return Figure(title, "No covariate varies between the samples.")
     table = _in_model_order(table.dropna(subset="effect"), variance_in(result).study)
+    is_minor = (table["tested"] == "residual_component") & ~table["name"].isin(["1", "2"])
+    strongest = table.groupby(["tested", "view", "name"])["q"].transform("min")
+    table = table[~is_minor | (strongest < SIGNIFICANT)]
     held = table["effect"].where(table["statistic"] == "eta2", table["effect"] ** 2)
     rows, targets = pd.factorize(pd.MultiIndex.from_frame(table[["tested", "view", "name"]]))
     columns, names = pd.factorize(pd.MultiIndex.from_frame(table[["covariate", "statistic"]]))
@@ -141,13 +144,14 @@ def covariates(result: Any) -> Figure:
         values[shown],
         pd.Index([target_label(*targets[row]) for row in kept_rows], name="quantity"),
         pd.Index(
-            [f"{printable(names[k][0], 19)} ({_MEASURES[names[k][1]]})" for k in kept_columns],
+            [f"{printable(names[k][0], 22)} ({_MEASURES[names[k][1]]})" for k in kept_columns],
             name="covariate",
         ),
     )
     note = sentences(
-        f"η² for categories, Spearman's rho for numbers. * q < {SIGNIFICANT} (Benjamini-Hochberg).",
-        f"The strongest {len(kept_rows)} of {len(targets):,} rows." * (len(kept_rows) < len(targets)),
+        f"η² for categories, Spearman's rho for numbers. *: FDR under {SIGNIFICANT:.0%} (Benjamini-Hochberg).",
+        "Leftover components beyond the second appear only with a star." * bool(is_minor.any()),
+        f"The strongest {len(kept_rows)} of {len(targets):,} quantities." * (len(kept_rows) < len(targets)),
         f"The strongest {len(kept_columns)} of {len(names):,} covariates." * (len(kept_columns) < len(names)),
     )
     return forms.number_map(title, labelled, 1, forms.two_decimals, note, marked=chances[shown] < SIGNIFICANT)

@@ -38,6 +38,8 @@ class Figure:
     height: float = HEIGHT
     #: What shows where no mark is drawn.
     backdrop: str | None = None
+    #: How narrow the page may draw it, if that is less than `width`.
+    least_width: float | None = None
 
     def spec(self) -> Spec:
         """The Vega-Lite specification, without its data, note or style."""

@@ -6,16 +6,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from factorcheck.core.text import number as three_digits
 from factorcheck.core.text import percent
 from factorcheck.core.types import Array
 from factorcheck.plot import encodings as vl
 from factorcheck.plot.encodings import Spec
 from factorcheck.plot.figure import Figure
-from factorcheck.plot.sources import in_turn, largest, sentences, short
-from factorcheck.plot.style import BLANK, HEIGHT, INK, LETTER, SIGNED, SPECIFIC, WIDTH
+from factorcheck.plot.sources import largest, sentences, short
+from factorcheck.plot.style import BLANK, HEIGHT, INK, LETTER, SHARES, SIGNED, SPECIFIC, WIDTH
 
-MOST_POINTS, MOST_LABELS = 800, 5
+MOST_POINTS, MOST_NAMED = 800, 8
+#: The rows up to which a heat map of numbers stands upright.
+MOST_UPRIGHT = 24
 
 
 def cells(values: pd.DataFrame) -> pd.DataFrame:
@@ -52,10 +53,9 @@ def heat_map(
     encoding = {
         "x": across,
         "y": vl.named("row", values.index, 18, labelFontSize=size),
-        "color": vl.diverging("value", limit, SIGNED, legend),
         "tooltip": vl.tooltip(values.index.name, values.columns.name, value=".3~g"),
     }
-    layers = [vl.layer("rect", encoding, aria=False)]
+    layers = [vl.seamless(encoding, vl.diverging("value", limit, SIGNED, legend))]
     return Figure(title, note, cells(values), layers, step * columns, max(row_height * rows, 60), BLANK)
 
 
@@ -70,28 +70,42 @@ def number_map(
     totals: Sequence[int] = (),
     marked: Array | None = None,
 ) -> Figure:
-    """A heat map with its numbers written in. The rows of `totals` are bold; `marked` cells get a star."""
-    table = cells(values)
+    """A heat map with its numbers written in. The rows of `totals` are bold; `marked` cells get a star.
+
+    One with many rows lies on its side, with shorter numbers.
+    """
+    table = cells(values).assign(is_total=lambda own: own["row"].isin(totals))
     table["text"] = [write(value) for value in table["value"]]
     if marked is not None:
         table["text"] = table["text"].where(~marked.ravel(), table["text"] + "*")
-    table["is_total"] = table["row"].isin(totals)
-    step = max(vl.longest(table["text"]) + 6, min(230 / values.shape[1], 64))
-    across = vl.named_across("column", values.columns, step, orient="top")
+    tip = {"tooltip": vl.tooltip(values.index.name, values.columns.name, value=".4~g")}
+    if len(values) > MOST_UPRIGHT:
+        values, table, size = values.T, table.rename(columns={"row": "column", "column": "row"}), 9
+        table["text"] = table["text"].str.replace(r"%|(?<!\d)0(?=\.\d\d)", "", regex=True)
+        step = 0.75 * vl.longest(table["text"]) + 5
+    else:
+        step, size = max(vl.longest(table["text"]) + 6, min(230 / values.shape[1], 64)), 11
+        headings = vl.longest(short(values.columns, 28))
+        step = max(step, headings + 4) if headings * values.shape[1] <= 230 else step
+    across = vl.named_across("column", values.columns, step, 28, orient="top")
     if across["axis"]["labelAngle"]:
         across["axis"] |= {"labelAlign": "left", "labelBaseline": "middle"}
-    place = {"x": across, "y": vl.named("row", values.index, 30)}
-    tip = {"tooltip": vl.tooltip(values.index.name, values.columns.name, value=".4~g")}
+    place = {"x": across, "y": vl.named("row", values.index, 31)} | tip
     fill = {"color": vl.diverging("value", limit, colours, None)}
-    text = place | {"text": vl.column("text")} | tip
-    contrast = {"test": f"abs(datum.value) > {0.7 * limit}", "value": "white"}
+    text = place | {"text": vl.column("text")}
+    contrast = {
+        "test": f"abs(datum.value) > {(0.6 if colours is SHARES else 0.75) * limit}",
+        "value": "white",
+    }
     layers = [
-        vl.layer("rect", place | fill | tip, "!datum.is_total", stroke=BLANK, strokeWidth=0.5),
-        vl.layer("text", text | {"fill": {"condition": contrast, "value": INK}}, "!datum.is_total"),
+        vl.layer("rect", place | fill, "!datum.is_total", stroke=BLANK, strokeWidth=0.5),
+        vl.layer(
+            "text", text | {"fill": {"condition": contrast, "value": INK}}, "!datum.is_total", fontSize=size
+        ),
     ]
     if totals:
-        layers.append(vl.layer("text", text, "datum.is_total", fontWeight="bold"))
-    height = len(values) * (22 if len(values) <= 16 else 17)
+        layers.append(vl.layer("text", text, "datum.is_total", fontSize=size, fontWeight="bold"))
+    height = len(values) * (22 if len(values) <= 14 else 17)
     return Figure(title, note, table, layers, step * values.shape[1], height, BLANK)
 
 
@@ -109,15 +123,15 @@ def value_column(rows: Spec, texts: Sequence[str], only: str | None = None) -> S
 def signed_bars(title: str, table: pd.DataFrame, axis: str, note: str = "") -> Figure:
     """A bar for each row's `value`, named by the row's text columns and coloured by sign."""
     names = [name for name in table.columns if name == "feature" or name == "other_feature"]
-    parts = zip(*(short(table[name], 26 // len(names)) for name in names), strict=True)
+    parts = zip(*(short(table[name], 34 // len(names)) for name in names), strict=True)
     labels = [" · ".join(part) for part in parts]
     table = table.assign(
         **{name: short(table[name]) for name in names},
         row=np.arange(len(table)),
         colour=np.where(table["value"] < 0, SIGNED[0], SIGNED[-1]),
-        text=[three_digits(value) for value in table["value"]],
+        text=_aligned(table["value"]),
     )
-    rows = vl.named("row", labels, 30, padding=0.3, labelFontSize=10)
+    rows = vl.named("row", labels, 40, padding=0.3, labelFontSize=10)
     counts = {"n_samples": ","} if "n_samples" in table else {}
     encoding = {
         "y": rows,
@@ -127,7 +141,14 @@ def signed_bars(title: str, table: pd.DataFrame, axis: str, note: str = "") -> F
     }
     encoding["x"]["stack"], encoding["x2"] = None, {"datum": 0}
     layers = [vl.layer("bar", encoding), vl.reference("x", 0), value_column(rows, table["text"])]
-    return Figure(title, note, table, layers, max(WIDTH - vl.longest(labels), 130), 16 * len(table))
+    return Figure(title, note, table, layers, max(WIDTH - vl.longest(labels), 130), 19 * len(table))
+
+
+def _aligned(values: pd.Series) -> list[str]:
+    """Numbers with the decimals that give the largest three digits."""
+    power = int(np.floor(np.log10(values.abs().max() or 1)))
+    form = f"z,.{max(2 - power, 0)}f" if -4 < power < 7 else ".2e"
+    return [format(value, form) for value in values]
 
 
 def bars_against_chance(
@@ -172,7 +193,7 @@ def joined_points(encoding: Spec, size: float = 22) -> list[Spec]:
 def points(title: str, table: pd.DataFrame, x: Spec, y: Spec, colour: Spec, note: str = "") -> Figure:
     """A point for each row. The first column names it, and rows with a `priority` are labelled in that order.
 
-    A label that would collide with an earlier one is left out.
+    A label that would collide with an earlier one is left out. A column `drawn` stays out of the tooltip.
     """
     name = table.columns[0]
     table = table.assign(**{name: short(table[name]), "side": ""}).reset_index(drop=True)
@@ -187,16 +208,19 @@ def points(title: str, table: pd.DataFrame, x: Spec, y: Spec, colour: Spec, note
                 boxes.append(box)
                 table.at[row, "side"] = side
                 break
-    numbers = dict.fromkeys(table.select_dtypes("float").columns, ".4~g")
+    numbers = dict.fromkeys(table.select_dtypes("float").columns.drop("drawn", errors="ignore"), ".4~g")
     place = {"x": x, "y": y}
     dots = place | {"color": colour, "tooltip": vl.tooltip(name, **numbers)}
     text = place | {"text": vl.column(name)}
     layers = [
         vl.layer("circle", dots, size=18 if len(table) > 200 else 30, opacity=0.65, aria=False),
         vl.layer("point", place, "datum.side", size=34, color=INK, strokeWidth=0.8, opacity=1),
-        vl.layer("text", text, "datum.side == 'right'", align="left", dx=6, fontSize=10, limit=140),
-        vl.layer("text", text, "datum.side == 'left'", align="right", dx=-6, fontSize=10, limit=140),
     ]
+    for side, style in (("right", {"align": "left", "dx": 6}), ("left", {"align": "right", "dx": -6})):
+        for halo in ({"stroke": "white", "strokeWidth": 3, "strokeJoin": "round", "aria": False}, {}):
+            layers.append(
+                vl.layer("text", text, f"datum.side == '{side}'", fontSize=10, limit=140, **style, **halo)
+            )
     return Figure(title, note, table, layers)
 
 
@@ -213,14 +237,14 @@ def thinned(
     badness = np.where(np.isfinite(list(columns.values())).all(axis=0), badness, np.nan)
     drawable = np.flatnonzero(~np.isnan(badness))
     named = named[~np.isnan(badness[named])]
-    labelled = in_turn([np.append(named, largest(badness, 3))], max(min(len(named), 2 * MOST_LABELS), 3))
+    labelled = pd.unique(np.append(named[:MOST_NAMED], largest(badness, 3)))
     drawn = np.random.default_rng(0).choice(drawable, min(len(drawable), MOST_POINTS), replace=False)
     kept = pd.unique(np.concatenate([labelled, largest(badness, MOST_POINTS // 8), drawn]))[:MOST_POINTS]
     priority = np.where(np.arange(len(kept)) < len(labelled), np.arange(len(kept)), np.nan)
     table = pd.DataFrame(
         {noun: ids[kept], "priority": priority} | {name: own[kept] for name, own in columns.items()}
     )
-    note = f"Thinned to {MOST_POINTS} of {len(drawable):,} {noun}s: the worst {MOST_POINTS // 8} and a random draw."
+    note = f"Thinned to {MOST_POINTS} of {len(drawable):,}: the worst {MOST_POINTS // 8} and a random draw."
     return table, note * (len(drawable) > MOST_POINTS)
 
 

@@ -7,13 +7,15 @@ import pandas as pd
 
 from factorcheck.align.study import Study
 from factorcheck.containers.model import Model
+from factorcheck.core.errors import counted
 from factorcheck.core.types import Array
 from factorcheck.passes.moments import view_summary
 from factorcheck.plot import encodings as vl
+from factorcheck.plot import forms
 from factorcheck.plot.encodings import Spec
 from factorcheck.plot.figure import Figure
 from factorcheck.plot.sources import sentences, short, shown_views, study_of
-from factorcheck.plot.style import BLANK, SHARED, WIDE, view_colours
+from factorcheck.plot.style import BLANK, NARROW, SHARED, WIDE, view_colours
 
 MOST_COLUMNS, MOST_ITERATIONS = 300, 200
 
@@ -30,19 +32,15 @@ def coverage(result: Any) -> Figure:
     table["observed"] = (
         np.add.reduceat(observed[:, order], starts, axis=1) / np.diff([*starts, len(order)])
     ).ravel()
-    table["colour"] = pd.Categorical(table["row"].map(dict(enumerate(view_colours(study).values()))))
+    colours = list(view_colours(study).values())
+    table["colour"] = [
+        _tinted(colours[row], part) for row, part in zip(table["row"], table["observed"], strict=True)
+    ]
     labels = [
         f"{name} ({count:,})"
         for name, count in zip(short(views, 20), (observed > 0).sum(axis=1), strict=True)
     ]
     encoding = strips(labels, len(order), "samples, sorted by the views that have them") | {
-        "color": vl.own_colour(),
-        "opacity": {
-            "field": "observed",
-            "type": "quantitative",
-            "scale": {"domain": [0, 1], "range": [0.15, 1]},
-            "legend": None,
-        },
         "tooltip": vl.tooltip("view", "sample", observed=".1%"),
     }
     note = sentences(
@@ -51,8 +49,19 @@ def coverage(result: Any) -> Figure:
         * (len(starts) < len(order)),
         note,
     )
-    layers = [vl.layer("rect", encoding, "datum.observed > 0", aria=False)]
-    return Figure("Samples in each view", note, table, layers, WIDE - 80, 26 * len(views), BLANK)
+    layers = [vl.seamless(encoding, vl.own_colour(), "datum.observed > 0")]
+    return Figure("Samples in each view", note, table, layers, WIDE - 80, strip_height(views), BLANK, NARROW)
+
+
+def _tinted(colour: str, observed: float) -> str:
+    """The colour itself where everything is observed, and paler where less is."""
+    channels = np.array(list(bytes.fromhex(colour[1:])))
+    return "#" + bytes((255 - (255 - channels) * (0.2 + 0.8 * observed)).astype(np.uint8)).hex()
+
+
+def strip_height(views: list[str]) -> int:
+    """The height of a chart of `sample_bins`."""
+    return len(views) * (38 if len(views) <= 4 else 24)
 
 
 def sample_bins(study: Study, views: list[str], order: Array) -> tuple[Array, pd.DataFrame]:
@@ -74,33 +83,25 @@ def strips(labels: list[str], n_samples: int, title: str) -> Spec:
 
 
 def convergence(result: Any) -> Figure:
-    """The fitter's objective at each iteration, for a model that factorcheck fitted, or its check."""
-    fit = (result if isinstance(result, Model) else study_of(result).model).fit
-    if fit is None or len(fit.trace) < 3:
-        reason = (
-            "The model holds no trace of its fit." if fit is None else "The fit took under three iterations."
-        )
-        return Figure("Convergence", reason)
-    trace = np.asarray(fit.trace)
-    kept = np.unique(np.linspace(0, len(trace) - 1, MOST_ITERATIONS).round().astype(int))
-    table = pd.DataFrame(
-        {"iteration": kept + 1, "objective": trace[kept], "excess": np.abs(trace[kept] - trace[-1])}
-    )
-    table = table[np.isfinite(table["excess"]) & (table["excess"] > 0)]
-    if table.empty:
-        return Figure("Convergence", "The objective did not change: the start was already the optimum.")
+    """The fitter's objective at each iteration, from a `Model` or its check."""
+    model = result if isinstance(result, Model) else study_of(result).model
+    stored = model.origin.details.get("trace", ()) if model.origin else ()
+    trace = np.array(model.fit.trace if model.fit else stored, dtype=float)
+    known = np.flatnonzero(np.isfinite(trace))
+    if not len(known):
+        return Figure("Convergence", "The model holds no trace of its fit.")
+    ending = "Stopped" if model.fit is None else "Converged" if model.fit.converged else "Not converged"
+    title = f"{ending} after {counted(len(trace), 'iteration')}"
+    kept = known[np.unique(np.linspace(0, len(known) - 1, MOST_ITERATIONS).round().astype(int))]
+    excess = np.abs(trace[kept] - trace[known[-1]])
+    table = pd.DataFrame({"iteration": kept + 1, "objective": trace[kept], "excess": excess})[excess > 0]
+    if len(table) < 2:
+        return Figure(title, "The objective took too few values to draw.")
     encoding = {
-        "x": vl.number("iteration", "iteration", (1, len(trace)), tickMinStep=1, format=",d"),
-        "y": vl.number(
-            "excess", "distance from final objective", vl.extent(table["excess"], log=True), log=True
-        ),
+        "x": vl.number("iteration", "iteration", (0, len(trace)), tickMinStep=1, format=",d"),
+        "y": vl.number("excess", "distance from final objective", vl.extent(excess, log=True), log=True),
+        "color": {"value": SHARED},
         "tooltip": vl.tooltip(iteration="d", objective=".6~g"),
     }
-    title = f"{'Converged' if fit.converged else 'Not converged'} after {len(trace):,} iterations"
-    layers = [
-        vl.layer("line", encoding, color=SHARED, strokeWidth=1.5),
-        vl.layer("circle", encoding, color=SHARED, size=10),
-    ]
-    return Figure(
-        title, f"Drawn at {MOST_ITERATIONS} of them." * (len(kept) < len(trace)), table, layers, height=140
-    )
+    note = f"Drawn at {MOST_ITERATIONS} of them." * (len(kept) < len(known))
+    return Figure(title, note, table, forms.joined_points(encoding, 10), height=140)

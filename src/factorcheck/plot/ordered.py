@@ -11,7 +11,7 @@ from factorcheck.plot.errors import NO_RESIDUALS
 from factorcheck.plot.figure import Figure
 from factorcheck.plot.patterns import subsample_note
 from factorcheck.plot.sources import residual_title, residuals_in, sentences, short
-from factorcheck.plot.style import FAINT, INK, SIGNED, WIDE, view_colours
+from factorcheck.plot.style import FAINT, INK, NARROW, SIGNED, WIDE, view_colours
 from factorcheck.residuals.ordered import Along
 
 MOST_BINS = 400
@@ -27,7 +27,7 @@ def along_of(result: Any, view: str, positions: Any = None) -> Along:
 
 
 def track(result: Any, view: str, positions: Any = None) -> Figure:
-    """Residual bias and agreement between neighbours along ordered features, with the regions that stand out."""
+    """Bias and agreement between neighbours along ordered features, with the regions that stand out."""
     residuals, along = residuals_in(result), along_of(result, view, positions)
     title, features = (
         residual_title(residuals, view, "residuals along the features"),
@@ -74,7 +74,7 @@ def track(result: Any, view: str, positions: Any = None) -> Figure:
         f"Binned: a point averages {size:,} features." * (size > 1),
         subsample_note(along.track.attrs),
     )
-    return Figure(title, note, table, layers, WIDE, 160)
+    return Figure(title, note, table, layers, WIDE, 160, least_width=NARROW + 60)
 
 
 def _first_place(features: pd.DataFrame, region: pd.Series) -> int:

@@ -31,7 +31,7 @@ PAIR_FEATURES = 1000
 
 
 def by_fitted(result: Any, view: str, bins: int = 20) -> Figure:
-    """The mean and spread of one view's residuals against the fitted value, and the spread its loss expects."""
+    """The mean and spread of one view's residuals against the fitted value, and what its loss expects."""
     residuals = residuals_in(result)
     title, binned = (
         residual_title(residuals, view, "residual against fitted"),
@@ -47,7 +47,8 @@ def by_fitted(result: Any, view: str, bins: int = 20) -> Figure:
         low=binned["mean"] - binned["sd"], high=binned["mean"] + binned["sd"], above=expected, below=-expected
     )
     table = table[["fitted", "count", "mean", "sd", "low", "high", "above", "below"]]
-    log = vl.is_wide_ranging(table["fitted"]) and table["fitted"].min() > 1e-6 * table["fitted"].max()
+    low, middle, high = table["fitted"].quantile([0, 0.5, 1])
+    log = bool(low > 1e-9 * high and 0 < middle < high / 8)
     x = vl.number("fitted", "fitted value", vl.extent(table["fitted"], log=log), log)
     y = vl.number("mean", "residual (mean ± SD)", vl.extent(table[["low", "high", "above", "below"]]))
     colour = view_colours(residuals.study)[view]
@@ -114,7 +115,7 @@ def residual_map(result: Any, view: str, features: Any = None) -> Figure:
         values.T.round(2), own.features[columns].rename("feature"), samples[rows].rename("sample")
     )
     note = sentences(
-        f"The {len(columns)} of {len(own.features):,} features with the most pattern, so even noise shows some."
+        f"The {len(columns)} of {len(own.features):,} features with most pattern: even noise shows some."
         * (features is None and len(columns) < len(own.features)),
         f"{len(rows)} of {len(own.rows):,} samples: half the most extreme, half random."
         * (len(rows) < len(samples)),

@@ -68,11 +68,14 @@ def by_factor(variance: Variance, column: str) -> pd.DataFrame:
 
 
 def named_in_findings(result: Any, view: str, what: str, ids: pd.Index, kinds: Iterable[str]) -> Array:
-    """The positions among `ids` of the "samples" or "features" that some kinds of finding name."""
+    """The positions among `ids` of the "samples" or "features" that some kinds of finding name.
+
+    A swap counts in every view: the fit may follow the swapped view, and miss the others.
+    """
     names = [
         name
         for finding in getattr(result, "findings", ())
-        if finding.kind in kinds and view in finding.views
+        if finding.kind in kinds and (view in finding.views or finding.kind == "sample_swap")
         for name in getattr(finding, what)[:10]
     ]
     return np.flatnonzero(ids.astype(str).isin(names)) if names else np.empty(0, dtype=np.intp)

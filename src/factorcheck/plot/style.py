@@ -17,6 +17,8 @@ SHARED, SPECIFIC, OFFSET, UNEXPLAINED = "#432180", "#a89fd3", "#e08214", "#dfe2e
 
 #: The plotting area of a chart that fits one column of a journal, or a phone; and of a wide one.
 WIDTH, HEIGHT, WIDE = 280, 180, 600
+#: What a wide chart may shrink to on a phone.
+NARROW = 220
 #: About the width of a letter in a label.
 LETTER = 6.0
 

@@ -88,10 +88,10 @@ def stacked_shares(title: str, variance: Variance, totals: pd.DataFrame, note: s
         middle=(start + end).ravel() / 2,
         text=np.repeat(texts, parts.shape[1]),
     )
-    labels = [f"{100 * value:z,.0f}" if abs(value) < 1e3 else "" for value in values.ravel()]
+    labels = [f"{100 * value:z,.1f}" if abs(value) < 1e3 else "" for value in values.ravel()]
     room = np.abs(end - start).ravel() * width / (domain[1] - domain[0])
     table["label"] = [
-        label * bool(own > vl.longest([label]) + 4) for label, own in zip(labels, room, strict=True)
+        label * bool(own > 0.85 * vl.longest([label]) + 2) for label, own in zip(labels, room, strict=True)
     ]
     table["ink"] = np.where(table["part"] == "shared", "white", INK)
 
@@ -159,7 +159,7 @@ def factor_shares(result: Any, measure: str = "deviance_share") -> Figure:
     values = pd.concat([values, *(row.to_frame().T for row in below)]).rename_axis(
         index="factor", columns="view"
     )
-    adding = "Each column adds up to its last row." if closing else "These do not add up to anything."
+    adding = "The parts add up to the bold total." if closing else "These do not add up to the view's total."
     note = sentences(
         f"Percent of each view's {_measured(variance) if measure == 'deviance_share' else 'variance'}.",
         adding,
@@ -210,7 +210,7 @@ def reconciliation(result: Any, view: str) -> Figure:
     }
     layers = [vl.reference("x", 0), vl.layer("bar", bars), forms.value_column(rows, table["text"])]
     note = sentences(
-        "Black steps go down." * bool((table["value"][~table["is_total"]] < -5e-4).any()),
+        "Black steps go down." * bool((table["value"][~table["is_total"]] < -0.01).any()),
         "Factor energies are undefined under a nonlinear link." * bool(np.isnan(energies)),
     )
     return Figure(title, note, table, layers, 140, 21 * len(table))

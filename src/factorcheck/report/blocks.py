@@ -52,7 +52,9 @@ class Chart:
     def json(self) -> str:
         """Its specification and data, by column."""
         columns = {name: packed(values, 6) for name, values in self.figure.table.items()}
-        return script_json({"spec": self.figure.spec(), "columns": columns})
+        return script_json(
+            {"spec": self.figure.spec(), "columns": columns, "leastWidth": self.figure.least_width}
+        )
 
 
 class Column(NamedTuple):

@@ -14,7 +14,7 @@ import factorcheck
 from factorcheck.core.errors import counted
 from factorcheck.core.quantities import QUANTITIES
 from factorcheck.core.text import printable
-from factorcheck.report.verdict import joined
+from factorcheck.report.verdict import joined, model_in_words
 
 if TYPE_CHECKING:
     from factorcheck.checking.result import Check
@@ -37,7 +37,7 @@ def methods_paragraph(result: Check, rank: Any = None, stability: Any = None) ->
         )
     if stability is not None:
         parts.append(
-            f"Reproducibility was measured over {counted(len(stability.refits), 'refit')} to resampled samples."
+            f"Reproducibility was measured over {counted(len(stability.refits), 'resampled refit')}."
         )
     return " ".join(parts)
 
@@ -49,20 +49,20 @@ def _model(result: Check) -> Iterator[str]:
         f"{printable(view, 24)} ({own.n_samples:,.0f} samples, {own.n_features:,.0f} features)"
         for view, own in totals.iterrows()
     ]
-    what = (
-        "A model given by its fitted matrices"
-        if model.parts
-        else f"A model of {counted(len(model.factors), 'factor')}"
-    )
+    what = model_in_words(model)
     if model.origin is not None:
         what += f", fitted with {printable(model.origin.tool, 60)},"
     elif model.fit is not None:
         seed = f"seed {model.fit.settings['seed']}; " if "seed" in model.fit.settings else ""
-        ending = f"{'converged' if model.fit.converged else 'not converged'} after {counted(len(model.fit.trace), 'iteration')}"
+        ending = "converged" if model.fit.converged else "not converged"
+        ending += f" after {counted(len(model.fit.trace), 'iteration')}"
         what += (
             f", fitted by {_FITTERS.get(model.fit.method, printable(model.fit.method, 60))} ({seed}{ending}),"
         )
-    versions = f"Python {platform.python_version()}, NumPy {np.__version__}, SciPy {scipy.__version__}, pandas {pd.__version__}"
+    versions = (
+        f"Python {platform.python_version()}, NumPy {np.__version__}, SciPy {scipy.__version__}, "
+        f"pandas {pd.__version__}"
+    )
     yield (
         f"{what} was assessed with factorcheck {factorcheck.__version__} ({versions}; seed {result.seed}) on "
         f"{counted(len(sizes), 'view')}: {joined(sizes, 8)}."
@@ -72,9 +72,7 @@ def _model(result: Check) -> Iterator[str]:
         by_loss.setdefault(view.loss.label, []).append(name)
     losses = [label + f" for {joined(views)}" * (len(by_loss) > 1) for label, views in by_loss.items()]
     yield f"The loss was {'; '.join(losses[:8])}{'; and others' * (len(losses) > 8)}."
-    yield (
-        "Missing entries were not imputed: every sum ran over observed entries, with data and fit masked alike."
-    )
+    yield "Missing entries were not imputed: all sums ran over observed entries, in data and fit alike."
     for note in result.notes.loc[result.notes["topic"] == "samples"].query("view == ''")["message"]:
         yield printable(note, 300)
 
@@ -91,13 +89,15 @@ def _variation(result: Check) -> Iterator[str]:
     )
     if any(loss.is_squared for loss in losses):
         yield (
-            f"Under squared error, the share of factor k was its Shapley value, {QUANTITIES['share'].formula}, "
-            "where A_k is the factor's fitted component and G_jk = ⟨HA_j, HA_k⟩; the shares and an offset for "
-            "wrong feature means add up to R²."
+            f"Under squared error, the share of factor k was its Shapley value, "
+            f"{QUANTITIES['share'].formula}, "
+            "where A_k is the factor's fitted component and G_jk = ⟨HA_j, HA_k⟩; the shares and an offset "
+            "for wrong feature means add up to R²."
         )
     if not all(loss.is_squared for loss in losses):
         yield (
-            f"Where the loss was not squared error, the deviance explained, {QUANTITIES['deviance_explained'].formula}, "
+            f"Where the loss was not squared error, the deviance explained, "
+            f"{QUANTITIES['deviance_explained'].formula}, "
             "with D0 the deviance of the feature means, was divided among the factors and an offset by "
             "Aumann-Shapley attribution."
         )

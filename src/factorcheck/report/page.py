@@ -35,9 +35,9 @@ def render_page(result: Check, *, rank: Any = None, stability: Any = None) -> st
     fixed = {
         "version": factorcheck.__version__,
         "views": verdict.joined(result.variance.views.index),
-        "simulated": [
-            printable(text, MOST_MESSAGE) for text in notes.loc[notes["topic"] == "simulated", "message"][:1]
-        ],
+        "simulated": printable(
+            " ".join(notes.loc[notes["topic"] == "simulated", "message"][::-1]), MOST_MESSAGE
+        ),
         "checks": verdict.quiet_checks(result),
         "methods": methods_paragraph(result, rank, stability),
         "config": script_json(CONFIG),

@@ -127,14 +127,8 @@ class Sections:
 
         result = self.result
         groups = [
-            Group(
-                [
-                    self._chart(errors.error_map),
-                    *each(errors.sample_errors),
-                    tables.errors(result, "samples", most_rows),
-                ],
-                "Samples",
-            ),
+            Group([self._chart(errors.error_map)], "Samples"),
+            Group([*each(errors.sample_errors), tables.errors(result, "samples", most_rows)]),
             Group([*each(errors.feature_errors), tables.errors(result, "features", most_rows)], "Features"),
         ]
         if not result.variance.study.model.parts:

@@ -118,6 +118,8 @@ def errors(result: Check, axis: str, most: int) -> Table:
     kept = observed if len(observed) <= most else in_turn(orders, most)
     kept = kept[np.argsort(-multiple[kept], kind="stable")]
     table = whole.iloc[kept].reset_index().assign(**{"loss / the view's": multiple[kept], "SD": spread[kept]})
+    table["bias"] = table["bias"].mask(table["bias"].abs() < 1e-6 * table["rmse"], 0.0)  # Rounding error.
+    table[noun] = table[noun].astype(str)  # Without ids, they are row or column numbers.
     own_columns = ["r2", "SD"] * (axis == "features")
     columns = [
         noun,
@@ -164,6 +166,7 @@ def loadings(result: Check, most: int) -> Table:
         ]
     share = "factor's share of the view"
     table = pd.DataFrame(records, columns=["feature", "view", "factor", "place", "loading", share])
+    table["feature"] = table["feature"].astype(str)
     note = f"The {TOP_LOADINGS} largest of each factor in each view"
     note += f", for the {len(order):,} of {shares.size:,} with the largest shares" * (
         len(order) < shares.size
@@ -175,7 +178,7 @@ def regions(anchor: str, along: Along) -> Table:
     """The stretches of ordered features that stand out."""
     names = {"first_feature": "from", "last_feature": "to"}
     columns = ["chromosome", "start", "end", *names, "n_features", "strength"]
-    table = along.regions.head(10)[columns].rename(columns=names)
+    table = along.regions.head(10)[columns].astype(dict.fromkeys(names, str)).rename(columns=names)
     table = table if (table["chromosome"] != "").any() else table.drop(columns="chromosome")
     table = table.astype({name: int for name in ("start", "end") if (table[name] % 1 == 0).all()})
     note = sentences(

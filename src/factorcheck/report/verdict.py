@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from factorcheck.containers.model import Model
 from factorcheck.core.errors import counted
 from factorcheck.core.text import percent, printable
 from factorcheck.findings.finding import Finding
@@ -20,35 +21,40 @@ MOST_FINDINGS, MOST_NAMED = 40, 6
 
 
 class Kind(NamedTuple):
-    """How the page presents one kind of finding: its title, and the chart and section of its evidence."""
+    """How the page presents one kind of finding."""
 
+    #: The name of the check, and the title of what it finds.
+    check: str
     title: str
+    #: Where the evidence is: the chart or, if that is not on the page, the section.
     chart: str
     section: str
 
 
 KINDS = {
-    "scale_mismatch": Kind("Data on another scale", "by_fitted", "residuals"),
-    "row_order": Kind("Rows out of order", "explained", "variation"),
-    "missing_intercept": Kind("Wrong feature means", "reconciliation", "variation"),
-    "sample_swap": Kind("Swapped samples", "sample_errors", "samples"),
-    "unmatched_ids": Kind("Ids without a partner", "views", "inputs"),
-    "noise_fit": Kind("Little more than noise", "explained", "variation"),
-    "weak_sharing": Kind("Weak sharing", "agreement", "sharing"),
-    "view_error": Kind("Poorly fitted view", "explained", "variation"),
-    "mean_variance": Kind("Spread that follows the mean", "by_fitted", "residuals"),
-    "outlier_factor": Kind("Factor of a few samples", "scores", "samples"),
-    "redundant_factors": Kind("Redundant factors", "score_correlation", "variation"),
-    "sample_concentration": Kind("Poorly fitted samples", "sample_errors", "samples"),
-    "ordered_region": Kind("Region of ordered features", "track", "residuals"),
-    "residual_structure": Kind("Leftover structure", "structure", "residuals"),
-    "depth_factor": Kind("Factor that tracks depth", "covariates", "associations"),
-    "feature_bias": Kind("Biased features", "residual_map", "residuals"),
-    "feature_misfit": Kind("Poorly fitted features", "feature_errors", "samples"),
-    "inactive_factor": Kind("Inactive factors", "factor_shares", "variation"),
-    "nonadditive_energies": Kind("Energies that do not add up", "reconciliation", "variation"),
-    "not_projection": Kind("Not a least-squares projection", "reconciliation", "variation"),
-    "dominant_view": Kind("Dominant view", "pooled", "sharing"),
+    "scale_mismatch": Kind("Scale", "Data on another scale", "by_fitted", "residuals"),
+    "row_order": Kind("Row order", "Rows out of order", "explained", "variation"),
+    "missing_intercept": Kind("Intercepts", "Wrong feature means", "reconciliation", "variation"),
+    "sample_swap": Kind("Sample swaps", "Swapped samples", "error_map", "samples"),
+    "unmatched_ids": Kind("Ids", "Ids without a partner", "views", "inputs"),
+    "noise_fit": Kind("Signal above noise", "Little more than noise", "explained", "variation"),
+    "weak_sharing": Kind("Agreement between views", "Weak sharing", "agreement", "sharing"),
+    "view_error": Kind("Error by view", "Poorly fitted view", "explained", "variation"),
+    "mean_variance": Kind("Mean and variance", "Spread that follows the mean", "by_fitted", "residuals"),
+    "outlier_factor": Kind("Outlier factors", "Factor of a few samples", "scores", "samples"),
+    "redundant_factors": Kind("Redundancy", "Redundant factors", "score_correlation", "variation"),
+    "sample_concentration": Kind("Error by sample", "Poorly fitted samples", "sample_errors", "samples"),
+    "ordered_region": Kind("Ordered regions", "Region of ordered features", "track", "residuals"),
+    "residual_structure": Kind("Leftover structure", "Leftover structure", "structure", "residuals"),
+    "depth_factor": Kind("Depth and missingness", "Factor that tracks depth", "covariates", "associations"),
+    "feature_bias": Kind("Feature bias", "Biased features", "residual_map", "residuals"),
+    "feature_misfit": Kind("Error by feature", "Poorly fitted features", "feature_errors", "samples"),
+    "inactive_factor": Kind("Factor activity", "Inactive factors", "factor_shares", "variation"),
+    "nonadditive_energies": Kind("Additivity", "Energies that do not add up", "reconciliation", "variation"),
+    "not_projection": Kind(
+        "Least-squares projection", "Not a least-squares projection", "reconciliation", "variation"
+    ),
+    "dominant_view": Kind("Balance of views", "Dominant view", "pooled", "sharing"),
 }
 _STATUSES = {"passed": "Passed", "low power": "Little power", "not run": "Not run"}
 
@@ -95,8 +101,6 @@ def cards(result: Check, anchors: Collection[str]) -> list[Card]:
 def _card(result: Check, finding: Finding, anchors: Collection[str]) -> Card:
     kind, views = KINDS[finding.kind], [view for view in finding.views if view in result.variance.study.views]
     places = [anchor_of(result, kind.chart, view) for view in views[:MOST_NAMED]]
-    if finding.kind == "residual_structure" and len(views) > 1:
-        places.insert(0, "joint_structure")
     evidence = next((place for place in (*places, kind.chart) if place in anchors), kind.section)
     names = {
         noun: ([printable(name, MOST_ID) for name in own[:MOST_NAMED]], max(len(own) - MOST_NAMED, 0))
@@ -107,18 +111,21 @@ def _card(result: Check, finding: Finding, anchors: Collection[str]) -> Card:
     return Card(finding.level, finding.kind, kind.title, joined(finding.views), message, evidence, names)
 
 
+def model_in_words(model: Model) -> str:
+    """The subject of a sentence."""
+    if model.parts:
+        return "A model given by its fitted matrices"
+    return f"A model of {counted(len(model.factors), 'factor')}"
+
+
 def three_sentences(result: Check, found: list[Card]) -> list[str]:
     """What was checked, how much is explained, and what to look at first."""
     study = result.variance.study
     model = study.model
-    what = (
-        "a model given by its fitted matrices"
-        if model.parts
-        else f"a model of {counted(len(model.factors), 'factor')}"
-    )
+    what = model_in_words(model)
     source = f" from {printable(model.origin.tool, 60)}" if model.origin else ""
     checked = (
-        f"factorcheck checked {what}{source} against {counted(len(study.samples), 'sample')} in "
+        f"{what}{source} was checked against {counted(len(study.samples), 'sample')} in "
         f"{counted(len(study.views), 'view')} ({joined(study.views)})."
     )
     return [checked, _how_much(result), _what_first(found)]
@@ -174,6 +181,6 @@ def quiet_checks(result: Check) -> dict[str, list[tuple[str, str, list[str]]]]:
                 if detail
             ]
             listed.setdefault(heading, []).append(
-                (KINDS[kind].title, where, details[:3] + ["…"] * (len(details) > 3))
+                (KINDS[kind].check, where, details[:3] + ["…"] * (len(details) > 3))
             )
     return listed

@@ -1,5 +1,5 @@
 // Users' text reaches the document only through textContent.
-const FIRST_ROWS = 10, MORE_ROWS = 50;
+const FIRST_ROWS = 10, MORE_ROWS = 50, MOST_STRETCH = 2;
 
 const readJson = (element) => JSON.parse(element.textContent);
 const unpack = (column) => (column.levels ? column.codes.map((code) => column.levels[code]) : column);
@@ -74,13 +74,15 @@ function lookUp(link) {
 }
 
 async function draw(figure, config) {
-  const { spec, columns } = readJson(figure.querySelector("script"));
+  const { spec, columns, leastWidth } = readJson(figure.querySelector("script"));
   const fields = Object.entries(columns).map(([name, column]) => [name, unpack(column)]);
   const values = fields[0][1].map((_, row) => Object.fromEntries(fields.map(([name, own]) => [name, own[row]])));
   const chart = figure.querySelector(".chart");
   const options = { mode: "vega-lite", renderer: "svg", actions: false };
   const { view } = await vegaEmbed(chart, { ...spec, config, data: { values } }, options);
-  figure.style.setProperty("--drawn", `${chart.querySelector("svg").getAttribute("width")}px`);
+  const drawnWidth = () => Number(chart.querySelector("svg").getAttribute("width"));
+  figure.style.setProperty("--natural", `${drawnWidth()}px`);
+  figure.style.setProperty("--drawn", `${drawnWidth()}px`);
   chart.style.minHeight = "";
   for (const button of figure.querySelectorAll(".save button")) {
     button.addEventListener("click", async () => {
@@ -88,6 +90,13 @@ async function draw(figure, config) {
       Object.assign(document.createElement("a"), { href, download: `${figure.id}.${button.value}` }).click();
     });
   }
+  return async function fitToCard() {
+    const wanted = view.width() + chart.clientWidth - drawnWidth();
+    const width = Math.min(Math.max(wanted, leastWidth ?? spec.width), MOST_STRETCH * spec.width);
+    if (Math.abs(width - view.width()) < 4) return;
+    await view.width(width).runAsync();
+    figure.style.setProperty("--drawn", `${drawnWidth()}px`);
+  };
 }
 
 // Unlike a timer, a message is not slowed down in a background tab.
@@ -111,11 +120,21 @@ addEventListener("scroll", markCurrentSection, { passive: true });
 addEventListener("beforeprint", () => document.querySelectorAll("details").forEach((help) => { help.open = true; }));
 
 const config = readJson(document.getElementById("chart-style"));
-for (const figure of document.querySelectorAll("figure")) {
-  await draw(figure, config).catch((error) => {
-    figure.querySelector(".chart").textContent = `This chart could not be drawn: ${error.message}`;
-    console.error(error);
-  });
-  await letBrowserPaint();
+for (const cards of document.querySelectorAll(".cards")) {
+  const fitters = [];
+  for (const figure of cards.querySelectorAll("figure")) {
+    try {
+      fitters.push(await draw(figure, config));
+    } catch (error) {
+      figure.querySelector(".chart").textContent = `This chart could not be drawn: ${error.message}`;
+      console.error(error);
+    }
+    await letBrowserPaint();
+  }
+  // A card's width is known only once its neighbours are drawn.
+  let fitting = Promise.resolve();
+  const fitAll = () => (fitting = fitting.then(() => Promise.all(fitters.map((fit) => fit()))));
+  await fitAll();
+  addEventListener("resize", fitAll);
 }
 document.body.dataset.drawn = "all";

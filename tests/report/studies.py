@@ -1,0 +1,160 @@
+"""Checked models of every shape that a page has to take."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+import factorcheck as fc
+from factorcheck.cli import demo
+
+nan = np.nan
+#: Text that HTML, JavaScript, Vega or a template could take for its own.
+ODD_NAMES = [
+    "</script><b>",
+    "<!--<script>",
+    "a.b[0]",
+    "'\"\\",
+    "constructor",
+    "__proto__",
+    "{{ x }}",
+    "if",
+    "µ\u2028&amp;",
+]
+
+
+def column(*values):
+    return np.array(values, dtype=float)[:, None]
+
+
+def low_rank(sizes, n_samples=40, rank=3, seed=0, samples=None, features=None, factors=None, **options):
+    """A true model and its noisy data. `features` makes the names of a view of a given size."""
+    rng = np.random.default_rng(seed)
+    scores = pd.DataFrame(rng.standard_normal((n_samples, rank)), samples, factors)
+    loadings = {
+        view: pd.DataFrame(rng.standard_normal((size, rank)), features and features(size), factors)
+        for view, size in sizes.items()
+    }
+    data = {
+        view: scores @ own.T + rng.standard_normal((n_samples, len(own))) for view, own in loadings.items()
+    }
+    return fc.Model(scores, loadings, **options), data
+
+
+@cache
+def demo_study():
+    return fc.simulate(demo.SAMPLES, demo.FEATURES, demo.RANK, faults=demo.FAULTS)
+
+
+@cache
+def demo_check():
+    return demo.checked(demo_study())
+
+
+@cache
+def odd_names():
+    def names(size):
+        return ODD_NAMES + [f"n{number}" for number in range(size - len(ODD_NAMES))]
+
+    views = dict.fromkeys(["</script><b>", "constructor"], 12)
+    groups = pd.Series(ODD_NAMES[:2] * 20, names(40))
+    model, data = low_rank(
+        views, rank=6, samples=names(40), features=names, factors=ODD_NAMES[:6], groups=groups
+    )
+    data["constructor"].iloc[0] *= 30
+    metadata = pd.DataFrame(np.random.default_rng(0).random((40, 4)), names(40), ODD_NAMES[:4])
+    positions = pd.DataFrame({"chromosome": np.repeat(ODD_NAMES[:2], 6), "position": range(12)}, names(12))
+    return fc.check(model, data, metadata=metadata, positions={"constructor": positions})
+
+
+def one_factor():
+    return fc.check(
+        fc.Model(column(-1, 0, 1), column(4), intercepts=[6]), column(2, 5, 11), positions={"data": [5]}
+    )
+
+
+def one_sample():
+    return fc.check(fc.Model(column(1), column(1, 2)), np.array([[1.0, 3.0]]))
+
+
+def negative_shares():
+    x = np.array([[2, 1], [3, 4], [6, 3], [5, 4]])
+    return fc.check(fc.Model(np.array([[1, 1], [2, 2], [3, 1], [2, 1]]), np.array([[2, 1], [0, 2]])), x)
+
+
+def constant_empty_and_exact_views():
+    scores = np.array([[0, 0], [1, 0], [2, 0], [3, 0]])
+    loadings = np.array([[1, 4], [0, 1], [2, 3]])
+    data = {"flat": np.full((4, 3), 0.1), "empty": np.full((4, 3), nan), "exact": scores @ loadings.T}
+    positions = dict.fromkeys(data, (1, 2, 3))
+    return fc.check(fc.Model(scores, dict.fromkeys(data, loadings)), data, positions=positions)
+
+
+def nothing_to_explain():
+    return fc.check(fc.Model(column(0, 0, 0), column(0)), column(0.1, 0.1, 0.1))
+
+
+def wrong_scale_and_link():
+    scores = column(-2, 1, -1, 2, 3)
+    data = {
+        "binary": column(0, 0, 1, 1, 1),
+        "tiny": 1e-9 * column(1, 3, 2, 5, 9),
+        "counts": column(0, 1, 0, 9, 30),
+    }
+    losses = {"binary": "bernoulli", "tiny": "squared", "counts": "poisson"}
+    return fc.check(
+        fc.Model(scores, dict.fromkeys(data, column(1)), loss=losses, link={"counts": "log"}), data
+    )
+
+
+def infinite_loss():
+    x = np.array([[1, 2, 0], [3, 1, 2], [0, 4, 1], [2, 3, 1]])
+    return fc.check(fc.Model(column(0, 2, 1, 2), column(1, 2, 1), loss="kl"), sparse.csr_array(1e9 * x))
+
+
+def own_scores_and_no_common_samples():
+    (first, a), (second, b) = (
+        low_rank({view: 8}, 12, samples=[f"{view}{k}" for k in range(12)]) for view in "ab"
+    )
+    return fc.check(
+        fc.Model({"a": first.scores, "b": second.scores}, first.loadings | second.loadings), a | b
+    )
+
+
+def fitted_matrices():
+    model, data = low_rank({"joint": 8, "pooled": 6})
+    shared = {view: model.fitted(view) for view in data}
+    return fc.check(fc.Model.from_fitted(shared=shared, specific={"joint": shared["joint"] / 9}), data)
+
+
+def outlier_term_and_repeated_features():
+    model, data = low_rank({"a": 9}, features=lambda size: list("xxyzzzuvw"))
+    term = np.zeros((40, 9))
+    term[3, 2] = 25
+    spiked = data["a"] + term
+    spiked.iloc[5:9, 0] = nan
+    return fc.check(fc.Model(model.scores, model.loadings, outliers=term), {"a": spiked}, outliers="after")
+
+
+AWKWARD = [
+    one_factor,
+    one_sample,
+    negative_shares,
+    constant_empty_and_exact_views,
+    nothing_to_explain,
+    wrong_scale_and_link,
+    infinite_loss,
+    own_scores_and_no_common_samples,
+    fitted_matrices,
+    outlier_term_and_repeated_features,
+]
+
+
+@cache
+def refitted():
+    """A check with its rank curve and stability."""
+    study = fc.simulate(40, (20, 12), 2)
+    model = fc.fit_factors(study.data, 2)
+    rank = fc.choose_rank(study.data, [1, 2, 3], method="factors")
+    return fc.check(model, study.data), rank, fc.stability(model, study.data)

@@ -1,0 +1,122 @@
+"""What the page says, and how large it gets."""
+
+import html
+import json
+import re
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import factorcheck as fc
+from factorcheck.findings.finding import KINDS
+from factorcheck.report import bundle, verdict
+from tests.report import studies
+
+
+def text_of(page, start, stop):
+    part = page[page.index(start) :]
+    return " ".join(html.unescape(re.sub("<[^>]*>", "", "<" + part[: part.index(stop)])).split())
+
+
+def without_libraries(page):
+    return page.replace(bundle.vega_bundle(), "")
+
+
+@pytest.fixture(scope="module")
+def page():
+    return without_libraries(studies.demo_check().to_html())
+
+
+def test_sections_come_in_order_and_each_has_help(page):
+    sections = re.findall(r'<section id="(\w+)">(.*?)</section>', page, re.DOTALL)
+    order = ["findings", "inputs", "variation", "sharing", "samples", "residuals", "associations", "methods"]
+    assert [name for name, _ in sections] == order
+    assert all(re.search(r"How to read this</summary>\s*<p>", body) for _, body in sections)
+    assert '<meta name="generator" content="factorcheck ' in page[:1000]
+
+
+def test_links_lead_somewhere(page):
+    ids = re.findall(r' id="([^"]+)"', page)
+    assert len(ids) == len(set(ids))
+    assert set(re.findall(r'href="#([^"]+)"', page)) <= set(ids)
+    assert re.findall(r'class="evidence" href="#([^"]+)"', page)[:3] == [
+        "error_map",
+        "sample_errors-3",
+        "track-2",
+    ]
+
+
+def test_every_kind_of_finding_has_its_evidence(page):
+    assert set(verdict.KINDS) == set(KINDS)
+    for kind in verdict.KINDS.values():
+        assert re.search(f' id="{kind.chart}(-2)?"', page)
+        assert f'<section id="{kind.section}">' in page
+
+
+def test_the_summary_has_the_known_answer():
+    summary = text_of(studies.one_factor().to_html(), 'id="summary"', "</p>")
+    assert summary.startswith(
+        "A model of 1 factor was checked against 3 samples in 1 view (data). "
+        "It explains 95.2% of the variance in data."
+    )
+
+
+def test_methods_name_what_was_done():
+    methods = text_of(studies.wrong_scale_and_link().to_html(), 'class="card methods"', "</p>")
+    for words in (
+        f"factorcheck {fc.__version__}",
+        "seed 0",
+        "Bernoulli for binary",
+        "Shapley",
+        "1% in two views",
+    ):
+        assert words in methods
+    assert "after correction" in studies.outlier_term_and_repeated_features().to_html()
+
+
+def test_names_are_never_markup():
+    page = without_libraries(studies.odd_names().to_html())
+    assert "<b>" not in page
+    assert "<!--" not in page
+    assert "&lt;/script&gt;&lt;b&gt;" in page
+
+
+def test_many_views_and_factors_with_long_names_stay_under_3_mb():
+    def names(size):
+        return [f"{number}{'<𝔸' * 100}{number}" for number in range(size)]
+
+    sizes = dict.fromkeys(names(14), 60)
+    model, data = studies.low_rank(sizes, 400, 55, samples=names(400), features=names, factors=names(55))
+    page = fc.check(model, data).to_html()
+    assert len(page.encode()) < 3_000_000
+    for words in ("The first 12 of 14 views", "The 50 largest of 55 factors", "of the 14 views have charts"):
+        assert words in page
+
+
+def test_a_long_study_is_thinned_and_keeps_its_worst_sample():
+    rng = np.random.default_rng(0)
+    x = rng.poisson(1.0, (20_000, 12))
+    x[12_345] = 40 * (np.arange(12) % 2)
+    page = fc.check(fc.Model(np.ones((20_000, 1)), np.ones((12, 1))), sparse.csr_array(x)).to_html()
+    assert len(page.encode()) < 3_000_000
+    for words in (
+        "Thinned to 800 of 20,000",
+        "Binned: a column shows the worst",
+        "tables/residual_samples.csv",
+    ):
+        assert words in page
+    for anchor in ("sample_errors-1", "error_map", "sample_table"):
+        embedded = re.search(f'id="{anchor}".*?application/json">(.*?)</script>', page, re.DOTALL)[1]
+        assert re.search(r"\b12345\b", json.dumps(json.loads(embedded)))
+
+
+def test_the_libraries_are_bundled_once_even_without_a_cache(tmp_path, monkeypatch):
+    made = []
+    monkeypatch.setattr(bundle.vl_convert, "javascript_bundle", lambda: made.append(1) or "µ = 1")
+    monkeypatch.setattr(bundle.platformdirs, "user_cache_path", lambda name: tmp_path / "cache")
+    assert [bundle.vega_bundle.__wrapped__() for _ in range(2)] == ["µ = 1"] * 2
+    assert len(made) == 1
+    (tmp_path / "file").touch()
+    monkeypatch.setattr(bundle.platformdirs, "user_cache_path", lambda name: tmp_path / "file" / "cache")
+    assert bundle.vega_bundle.__wrapped__() == "µ = 1"

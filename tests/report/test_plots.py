@@ -1,0 +1,128 @@
+"""The numbers that charts draw, and the charts as Altair objects."""
+
+import inspect
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+import factorcheck as fc
+from tests.report import studies
+
+
+def argument_for(name):
+    result, rank, stability = studies.refitted()
+    return {"rank_curve": rank, "stability": stability, "sharing_against_chance": stability}.get(name, result)
+
+
+@pytest.mark.parametrize("name", fc.plot.__all__)
+def test_every_chart_is_valid_and_keeps_names_out_of_scripts(name):
+    plot, given = getattr(fc.plot, name), argument_for(name)
+    given = studies.odd_names() if isinstance(given, fc.Check) and name != "convergence" else given
+    view = {"view": "</script><b>"} if "view" in inspect.signature(plot).parameters else {}
+    chart = plot(given, **view)
+    assert "<" not in chart.to_json()
+    assert name == "outlier_correction" or len(chart.layer) > 1 or chart.layer[0].mark != "point"
+
+
+def test_shares_and_their_totals():
+    result = studies.negative_shares()
+    shares = fc.plot.factor_shares(result.variance).data.set_index("factor")["value"]
+    assert shares.to_dict() == pytest.approx(
+        {"Factor1": 1 / 2, "Factor2": -7 / 64, "offset": -29 / 64, "explained": -1 / 16}
+    )
+    bars = fc.plot.explained(result).data.set_index("part")
+    assert bars["value"].to_dict() == pytest.approx(
+        {"specific": 25 / 64, "offset": -29 / 64, "unexplained": 17 / 16}
+    )
+    np.testing.assert_allclose(bars["end"], [25 / 64, -29 / 64, 93 / 64])
+
+
+def test_the_steps_of_the_reconciliation_meet_their_totals():
+    steps = fc.plot.reconciliation(studies.negative_shares(), "data").data
+    totals = steps.index[steps["is_total"]]
+    np.testing.assert_allclose(steps.loc[totals, "value"], [47 / 64, -1 / 16, 1])
+    np.testing.assert_allclose(steps.loc[totals - 1, "end"], steps.loc[totals, "value"])
+
+
+def test_factors_left_off_the_heat_map_are_summed():
+    variance = fc.decompose(*studies.low_rank({"a": 70}, 80, 60))
+    shares = fc.plot.factor_shares(variance).data.set_index("factor")["value"]
+    assert "10 others" in shares
+    assert shares.drop("explained").sum() == pytest.approx(variance.views.loc["a", "r2"])
+
+
+@pytest.mark.parametrize("measure", ["energy_fraction", "r2_alone"])
+def test_non_additive_measures_say_so(measure):
+    assert (
+        "non-additive"
+        in fc.plot.factor_shares(studies.negative_shares(), measure).to_dict()["title"]["text"][0]
+    )
+
+
+def test_the_heat_map_holds_each_residual_under_its_own_names():
+    residuals = studies.demo_check().residuals
+    signed = residuals.matrix("protein")
+    scaled = (signed / np.sqrt(np.square(signed).mean())).stack()
+    cells = fc.plot.residual_map(residuals, "protein").data
+    np.testing.assert_allclose(
+        cells["value"], scaled[list(zip(cells["sample"], cells["feature"], strict=True))], atol=0.006
+    )
+
+
+def test_agreement_and_covariates_keep_their_labels():
+    result = studies.demo_check()
+    for cell in fc.plot.agreement(result).data.dropna().itertuples():
+        assert (
+            cell.value
+            == result.variance.agreement.loc[(cell.factor, *cell.views.split(" · ")), "correlation"]
+        )
+    drawn = fc.plot.covariates(result).data.set_index(["quantity", "covariate"])["value"]
+    for row in result.covariates.query("tested == 'factor' and covariate == 'subtype'").itertuples():
+        assert drawn[row.name, "subtype (η²)"] == row.effect
+
+
+def test_the_track_shades_the_planted_region():
+    planted = next(fault for fault in studies.demo_study().planted if fault.kind == "ordered_region")
+    chart = fc.plot.track(studies.demo_check(), "methylation")
+    (region,) = chart.to_dict()["layer"][0]["data"]["values"]
+    assert set(chart.data.query(f"{region['start']} < place < {region['end']}")["feature"]) == set(
+        planted.features
+    )
+
+
+def test_charts_save_without_a_browser(tmp_path):
+    chart = fc.plot.reconciliation(studies.odd_names())
+    for suffix in ("svg", "png", "pdf", "html"):
+        chart.save(tmp_path / f"chart.{suffix}")
+    texts = list(ElementTree.parse(tmp_path / "chart.svg").getroot().itertext())
+    assert {"</script><b>: from energies to R²", "constructor: from energies to R²"} <= set(texts)
+    assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
+    assert (tmp_path / "chart.pdf").read_bytes().startswith(b"%PDF")
+    assert "<b>" not in (tmp_path / "chart.html").read_text()
+
+
+def test_names_survive_in_a_saved_chart_and_a_notebook(tmp_path):
+    chart = fc.plot.score_correlation(studies.odd_names()).properties(width=400)
+    chart.save(tmp_path / "chart.svg")
+    assert set(studies.ODD_NAMES[:6]) <= set(ElementTree.parse(tmp_path / "chart.svg").getroot().itertext())
+    assert "<b>" not in chart._repr_mimebundle_()["text/html"]
+
+
+def test_a_chart_with_nothing_to_draw_says_why():
+    chart = fc.plot.explained(studies.nothing_to_explain())
+    assert "no variation to explain" in " ".join(chart.to_dict()["title"]["subtitle"])
+
+
+def test_wrong_arguments_are_named():
+    result = studies.negative_shares()
+    for call, words in (
+        (lambda: fc.plot.by_fitted(result.variance, "data"), "inspect_residuals, not a Variance"),
+        (lambda: fc.plot.explained(result.residuals), "decompose, not a Residuals"),
+        (lambda: fc.plot.structure(result, "rna"), "Unknown view 'rna'"),
+        (lambda: fc.plot.top_loadings(result, "data", "Factor9"), "Factor9"),
+        (lambda: fc.plot.factor_shares(result, "size"), "Unknown measure"),
+        (lambda: fc.plot.rank_curve(result), "choose_rank, not a Check"),
+    ):
+        with pytest.raises(fc.InputError, match=words):
+            call()
