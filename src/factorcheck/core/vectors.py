@@ -32,14 +32,14 @@ def shape_tag(width: int) -> tuple[int, ...]:
 class _Row(types.Type):
     def __init__(self, dtype: Any, count: int) -> None:
         self.dtype, self.count = dtype, count
-        super().__init__(f"Row({dtype}, {count})")  # type: ignore[no-untyped-call]
+        super().__init__(f"Row({dtype}, {count})")
 
 
 @register_model(_Row)
 class _RowModel(models.PrimitiveModel):
     def __init__(self, manager: Any, row: _Row) -> None:
         vector = ir.VectorType(manager.lookup(row.dtype).get_value_type(), LANES)
-        super().__init__(manager, row, ir.ArrayType(vector, row.count))
+        super().__init__(manager, row, ir.ArrayType(vector, row.count))  # type: ignore[no-untyped-call]
 
 
 def _vectors(builder: Any, row: Any) -> list[Any]:

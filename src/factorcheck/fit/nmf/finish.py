@@ -6,7 +6,6 @@ import numpy as np
 
 from factorcheck.core.types import Array
 from factorcheck.fit.nmf.problem import Factors
-from factorcheck.fit.nmf.rules import FLOOR
 from factorcheck.fit.nmf.sweep import Sweep
 from factorcheck.fit.projection.solver import TOLERANCE, Constraints, solve_scores
 from factorcheck.fit.projection.terms import Features, Term
@@ -38,11 +37,7 @@ def exact_scores(sweep: Sweep, factors: Factors) -> Array:
     penalties = (np.full(rank, strength) for strength in problem.score_penalty)
     tolerance = TOLERANCE if problem.is_small else LAST_STEP
     constraints = Constraints(True, *penalties)
-    scores = solve_scores(terms, len(factors.scores), constraints, factors.scores, tolerance).scores
-    if sweep.thresholds and not problem.is_squared:
-        # The outlier term alone could carry a sample, whose fit of 0 would make its plain loss infinite.
-        np.maximum(scores, FLOOR * np.outer(problem.sample_levels, sweep.allowed.all(axis=0)), out=scores)
-    return scores
+    return solve_scores(terms, len(factors.scores), constraints, factors.scores, tolerance).scores
 
 
 def stand_in_records(sweep: Sweep, loadings: list[Array], unit: float = 1.0) -> dict[int, dict[str, Any]]:

@@ -7,7 +7,7 @@ from factorcheck.core.types import Array
 from factorcheck.core.vectors import add_scaled, load, positive_part, shape_tag, store
 
 #: Coordinate descent is serial along a row, so it takes this many rows side by side.
-BATCH = 32
+BATCH = 48
 _BATCH_TAG = shape_tag(BATCH)
 _LOG_2, _ROOT_HALF_BITS = np.float32(np.log(2)), np.float32(np.sqrt(0.5)).view(np.int32)
 _ATANH_SERIES = tuple(np.float32(2 / power) for power in (9, 7, 5, 3, 1))

@@ -14,6 +14,7 @@ from factorcheck.fit.inputs import FitInput
 from factorcheck.fit.nmf.finish import stand_in_records
 from factorcheck.fit.nmf.problem import Factors, Problem
 from factorcheck.fit.nmf.robust import outlier_term
+from factorcheck.fit.nmf.rules import FLOOR
 from factorcheck.fit.nmf.solver import NmfSolver
 from factorcheck.fit.nmf.views import ScaledView
 from factorcheck.fit.ordering import share_order
@@ -31,8 +32,14 @@ def build_model(
     problem, settings = sweep.problem, sweep.problem.settings
     scores = np.zeros((len(inputs.samples), sweep.allowed.shape[1]))
     scores[problem.samples] = factors.scores
+    reach = _reach(problem, factors)
+    alive = reach > EMPTY
+    if not problem.is_squared:
+        # A fit of 0 has an infinite loss at any other value, so one shared factor keeps its floor throughout.
+        first = np.argmax(np.where(sweep.allowed.all(axis=0), reach, -1))
+        scores[problem.samples, first] = np.maximum(factors.scores[:, first], FLOOR * problem.sample_levels)
+        alive[first] = True
     sizes = np.sqrt(np.einsum("ik,ik->k", scores, scores) / len(problem.samples))
-    alive = _is_alive(problem, factors)
     scores *= alive / np.where(alive, sizes, 1.0)
     loadings = {
         view.name: own * (alive * sizes * view.scale)
@@ -93,8 +100,8 @@ def build_model(
     return model.with_details(fit=run.record("nmf", record), weights=weights, notes=notes)
 
 
-def _is_alive(problem: Problem, factors: Factors) -> Array:
-    """Whether each factor counts anywhere, beside the means of that row and feature."""
+def _reach(problem: Problem, factors: Factors) -> Array:
+    """About the most that each factor adds to any entry, beside the means of that row and feature."""
 
     def largest(values: Array, levels: Array) -> Array:
         return np.asarray(np.max(values / np.where(levels > 0, levels, 1.0)[:, None], axis=0))
@@ -102,7 +109,7 @@ def _is_alive(problem: Problem, factors: Factors) -> Array:
     by_view = [
         largest(own, view.feature_means) for own, view in zip(factors.loadings, problem.views, strict=True)
     ]
-    return np.asarray(largest(factors.scores, problem.sample_levels) * np.max(by_view, axis=0) > EMPTY)
+    return np.asarray(largest(factors.scores, problem.sample_levels) * np.max(by_view, axis=0))
 
 
 def _along_samples(term: Block, view: ScaledView, inputs: FitInput) -> Block:
