@@ -19,6 +19,11 @@ def exact_kernel(function: Function) -> Function:
     return _compile(function, {"nogil": True, "error_model": "numpy"})
 
 
+def inlined(function: Function) -> Function:
+    """As `exact_kernel`, for a step that must merge into its caller's loop for that loop to vectorise."""
+    return _compile(function, {"forceinline": True, "fastmath": {"contract"}, "error_model": "numpy"})
+
+
 def _compile(function: Function, settings: dict[str, Any]) -> Function:
     try:
         return cast(Function, numba.njit(cache=True, **settings)(function))

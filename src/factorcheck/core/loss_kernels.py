@@ -4,34 +4,49 @@ import math
 
 import numpy as np
 
-from factorcheck.core.jit import exact_kernel
+from factorcheck.core.jit import exact_kernel, inlined
 from factorcheck.core.types import Array
 
 #: Where `x` is within this fraction of the fit, the closed forms cancel and a series takes over.
 NEAR = 1e-3
 
 
-@exact_kernel
+_ROOT_HALF_BITS = int(np.float64(0.5**0.5).view(np.int64))
+_ATANH_SERIES = tuple(1 / power for power in range(21, 0, -2))
+
+
+@inlined
+def _log(value: float) -> float:
+    """The logarithm of a positive number, to rounding. Unlike a call to libm, it lets a loop vectorise."""
+    bits = np.float64(value).view(np.int64)
+    exponent = (bits - _ROOT_HALF_BITS) >> 52
+    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
+    half, total = (mantissa - 1) / (mantissa + 1), 0.0
+    for coefficient in _ATANH_SERIES:
+        total = total * (half * half) + coefficient
+    return float(np.int32(exponent) * math.log(2) + 2 * half * total)
+
+
+@inlined
 def _series(gap: float, beta: float) -> float:
-    tail = 1 + (beta - 3) * gap / 4 * (1 + (beta - 4) * gap / 5)
-    return gap * gap / 2 * (1 + (beta - 2) * gap / 3 * tail)
+    tail = 1 + (beta - 3) / 4 * gap * (1 + (beta - 4) / 5 * gap)
+    return gap * gap / 2 * (1 + (beta - 2) / 3 * gap * tail)
 
 
-@exact_kernel
+@inlined
 def kl_divergence(x: float, mean: float) -> float:
-    """Beta = 1."""
-    if x == 0 or mean <= 0:
-        return math.nan if mean < 0 or math.isnan(x) else mean if x == 0 else math.inf
-    if abs(x - mean) < NEAR * mean:
-        return mean * _series((x - mean) / mean, 1.0)
-    return x * math.log(x / mean) - (x - mean)
+    """Beta = 1, without branches."""
+    gap = (x - mean) / mean
+    near, far = mean * _series(gap, 1.0), x * _log(x / mean) - (x - mean)
+    value = near if abs(gap) < NEAR else far
+    value = math.inf if (mean == 0) & (x > 0) else value
+    value = mean if x == 0 else value
+    return math.nan if mean < 0 else value
 
 
 @exact_kernel
 def beta_divergence(x: float, mean: float, beta: float) -> float:
-    """Any beta but 2, which has no bounds."""
-    if beta == 1:
-        return kl_divergence(x, mean)
+    """Any beta but 1 and 2."""
     if mean < 0 or math.isnan(x):
         return math.nan
     if x == 0:
@@ -48,12 +63,12 @@ def beta_divergence(x: float, mean: float, beta: float) -> float:
 
 @exact_kernel
 def beta_divergences(x: Array, mean: Array, beta: float) -> Array:
-    """`beta_divergence` along two flat arrays."""
+    """The divergences along two flat arrays."""
     values = np.empty(len(x))
-    for entry in range(len(x)):
-        values[entry] = (
-            kl_divergence(x[entry], mean[entry])
-            if beta == 1
-            else beta_divergence(x[entry], mean[entry], beta)
-        )
+    if beta == 1:
+        for entry in range(len(x)):
+            values[entry] = kl_divergence(x[entry], mean[entry])
+    else:
+        for entry in range(len(x)):
+            values[entry] = beta_divergence(x[entry], mean[entry], beta)
     return values

@@ -13,6 +13,8 @@ import numpy as np
 from factorcheck.core.errors import InputError
 from factorcheck.core.types import Array
 
+#: Predictors this close count as meeting: their secant would be rounding error.
+MEETING = 1e-5
 _BETAS = {"squared": 2.0, "kl": 1.0, "is": 0.0}
 _BETA_NAMES = {beta: name for name, beta in _BETAS.items()}
 _BETA_LABELS = {2.0: "squared error", 1.0: "Kullback-Leibler", 0.0: "Itakura-Saito"}
@@ -88,7 +90,7 @@ class Loss(ABC):
         with np.errstate(all="ignore"):
             step = eta - null_eta
             slopes: Array = gain / step
-        meet = np.abs(step) <= 1e-5 * (np.abs(null_eta) if self.is_linear else 1.0)
+        meet = np.abs(step) <= MEETING * (np.abs(null_eta) if self.is_linear else 1.0)
         if meet.any():
             slopes[meet] = self.descent(x[meet], eta[meet] - step[meet] / 2)
         return slopes

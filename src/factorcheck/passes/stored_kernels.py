@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from factorcheck.core.jit import exact_kernel
+from factorcheck.core.jit import exact_kernel, kernel
 from factorcheck.core.loss_kernels import kl_divergence
+from factorcheck.core.losses import MEETING
 from factorcheck.core.types import Array
 from factorcheck.core.vectors import add_scaled, dot, load, store
 
@@ -45,6 +46,35 @@ def stored_product(values: Array, columns: Array, pointers: Array, loadings: Arr
 
 
 @exact_kernel
+def _kl_terms(x: Array, fit: Array, mean: Array, loss: Array, null: Array, slopes: Array) -> None:
+    # Separate branch-free loops, each of which vectorises.
+    for j in range(len(x)):
+        value = kl_divergence(x[j], fit[j])
+        loss[j] = value if x[j] == x[j] else 0.0
+    for j in range(len(x)):
+        value = kl_divergence(x[j], mean[j])
+        null[j] = value if x[j] == x[j] else 0.0
+    for j in range(len(x)):
+        step = fit[j] - mean[j]
+        apart = abs(step) > MEETING * mean[j]
+        slope = (null[j] - loss[j] + step if apart else 2 * x[j]) / (step if apart else fit[j] + mean[j])
+        slopes[j] = slope if (x[j] > 0) & (loss[j] < math.inf) else 0.0
+
+
+@kernel
+def _add_totals(loss: Array, null: Array, fit: Array, mean: Array, totals: Array) -> None:
+    loss_sum = null_sum = undefined = fit_sum = mean_sum = 0.0
+    for j in range(len(loss)):
+        loss_sum += loss[j]
+        null_sum += null[j]
+        undefined += 0.0 if loss[j] < math.inf else 1.0
+        fit_sum += fit[j]
+        mean_sum += mean[j]
+    for place, total in enumerate((loss_sum, null_sum, undefined, fit_sum, mean_sum)):
+        totals[place] += total
+
+
+@exact_kernel
 def kl_sweep(
     values: Array,
     columns: Array,
@@ -55,36 +85,25 @@ def kl_sweep(
     loadings: Array,
     intercepts: Array,
     tag: Tag,
-) -> tuple[Array, Array, Array, Array, tuple[float, float, float, float, float]]:
+) -> tuple[Array, Array, Array, Array, Array]:
     """Everything that KL needs from the stored entries, each row while its loadings are in the cache.
 
     By entry: the fit, the loss, and the secant plus 1. By row: `shifted` and those secants times the
     loadings. In all: the loss, the null loss, the undefined entries, the fit and the means.
     """
-    fitted, losses, slopes = np.empty(pointers[-1]), np.zeros(pointers[-1]), np.zeros(pointers[-1])
-    products = np.zeros((2, len(scores), scores.shape[1]))
-    loss_sum = null_sum = undefined = fit_sum = mean_sum = 0.0
+    fitted, losses, slopes = np.empty(pointers[-1]), np.empty(pointers[-1]), np.empty(pointers[-1])
+    null_fit, null_losses = np.empty(len(means)), np.empty(len(means))
+    products, totals = np.zeros((2, len(scores), scores.shape[1])), np.zeros(5)
     for row in range(len(scores)):
-        first, last = np.uint64(pointers[row]), np.uint64(pointers[row + 1])
-        own = load(scores, row, tag)
-        for entry in range(first, last):
-            column = np.uint32(columns[entry])
-            fitted[entry] = dot(own, load(loadings, column, tag)) + intercepts[column]
-        for entry in range(first, last):
-            x, fit, mean = values[entry], fitted[entry], means[np.uint32(columns[entry])]
-            fit_sum += fit
-            mean_sum += mean
-            if math.isnan(x):
-                continue
-            loss, null = kl_divergence(x, fit), kl_divergence(x, mean)
-            losses[entry] = loss
-            loss_sum += loss
-            null_sum += null
-            if not math.isfinite(loss):
-                undefined += 1
-            elif x > 0:
-                apart = abs(fit - mean) > 1e-5 * mean
-                slopes[entry] = 1 + (null - loss) / (fit - mean) if apart else 2 * x / (fit + mean)
-        _row_product(shifted[first:last], columns[first:last], loadings, products[0], row, tag)
-        _row_product(slopes[first:last], columns[first:last], loadings, products[1], row, tag)
-    return fitted, losses, slopes, products, (loss_sum, null_sum, undefined, fit_sum, mean_sum)
+        own = slice(pointers[row], pointers[row + 1])
+        places, fit = columns[own], fitted[own]
+        row_scores = load(scores, row, tag)
+        for entry in range(len(places)):
+            column = np.uint32(places[entry])
+            fit[entry] = dot(row_scores, load(loadings, column, tag)) + intercepts[column]
+            null_fit[entry] = means[column]
+        _kl_terms(values[own], fit, null_fit, losses[own], null_losses, slopes[own])
+        _add_totals(losses[own], null_losses, fit, null_fit, totals)
+        _row_product(shifted[own], places, loadings, products[0], row, tag)
+        _row_product(slopes[own], places, loadings, products[1], row, tag)
+    return fitted, losses, slopes, products, totals
