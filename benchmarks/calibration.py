@@ -13,6 +13,7 @@ from collections import Counter
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import orth
 
 import factorcheck as fc
 from factorcheck.simulation.faults import FAULTS
@@ -134,6 +135,15 @@ def names(finding, planted):
     return len(set(listed[: len(true)]) & set(true)) >= 0.8 * len(true)
 
 
+def misses_a_factor(study):
+    """Whether some direction of the true scores is lost to the fit, which is then not a clean one."""
+    true, fitted = (
+        orth(scores - scores.mean(axis=0))
+        for scores in (study.truth.scores.to_numpy(), study.model.scores.loc[study.truth.samples].to_numpy())
+    )
+    return fitted.shape[1] < true.shape[1] or np.linalg.svd(true.T @ fitted, compute_uv=False).min() < 0.5
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--full", action="store_true", help="larger studies, and more of them")
@@ -154,6 +164,9 @@ def main():
             is_right = (
                 any(names(found, study.planted[0]) for found in result.findings) if fault else not stray
             )
+            if not fault and misses_a_factor(study):
+                tally.update(lossy=1, lossy_warned=bool(stray))
+                continue
             tally.update(studies=1, right=is_right, stray=len(stray))
             others.update(found.kind for found in stray)
             if options.explain and (stray or not is_right):
@@ -166,8 +179,11 @@ def main():
             row = f"{FAULTS[fault].description:<56}{kind:<22}{tally['right']:>5}/{count:<3}"
             print(f"{row}{tally['stray'] / count:>16.2f}", flush=True)
         else:
+            print(f"Clean fits with any warning: {count - tally['right']} of {count} {dict(others)}")
             print(
-                f"Clean fits with any warning: {count - tally['right']} of {count} {dict(others)}", flush=True
+                f"Fits to clean data that lost a true factor: {tally['lossy']}, {tally['lossy_warned']} "
+                "warned",
+                flush=True,
             )
     if count := totals["studies"]:
         print(

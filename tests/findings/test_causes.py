@@ -129,3 +129,17 @@ def test_past_seven_warnings_each_kind_keeps_its_worst():
     assert [own.level for own in found] == ["warning"] * 7 + ["note"] * 5
     assert [own.effect for own in found[:7]] == [4, 3, 2, 4, 3, 4, 3]
     assert {own.level for own in ranked([Finding("sample_swap", "warning", effect=1)] * 9)} == {"warning"}
+
+
+def test_exponentials_of_features_at_many_levels():
+    scores, loadings, data = centred()
+    means = {view: np.linspace(-20, 40, len(own)) for view, own in loadings.items()}
+    model = fc.Model(5 * scores, loadings, intercepts=means)
+    shifted = {view: 5 * own + means[view] for view, own in data.items()}
+    assert warned(fc.check(model, shifted | {"a": np.exp(shifted["a"])})) == [("scale_mismatch", "a")]
+
+
+def test_two_proportions_are_not_redundant():
+    rng = np.random.default_rng(0)
+    scores, loadings = rng.dirichlet([1, 1], 100), rng.gamma(2, 10, (60, 2))
+    assert warned(fc.check(fc.Model(scores, loadings, loss="kl"), rng.poisson(scores @ loadings.T))) == []

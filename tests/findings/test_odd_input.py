@@ -6,7 +6,7 @@ from scipy import sparse
 
 import factorcheck as fc
 from factorcheck.findings.finding import KINDS
-from tests.findings.studies import centred, outcome, the, warned
+from tests.findings.studies import centred, outcome, svd, the, warned
 
 nan = np.nan
 COUNTS = np.array([[1, 3], [4, 12], [10, 30], [20, 60]])
@@ -115,3 +115,16 @@ def test_real_models_get_few_warnings(shared_data):
     # Its nearly dead last factor points along what the fit missed, which is no fault of any feature.
     with_dead_factor = fc.check(fc.read_model(shared_data / "models/muon_mofa/mofa.h5mu"))
     assert {kind for kind, *_ in warned(with_dead_factor)} <= {"residual_structure", "sample_swap"}
+
+
+def test_very_sparse_noise_has_no_patterns():
+    values = sparse.random_array((3000, 2000), density=5e-4, rng=0, format="csr").ceil()
+    result = fc.check(fc.Model(np.ones(3000), values.mean(axis=0)), values)
+    assert warned(result) == [("noise_fit", "data")]
+
+
+def test_one_wild_sample_does_not_hide_the_signal():
+    _, _, data = centred(widths=(300,))
+    data["a"][3] += 30 * np.random.default_rng(1).standard_normal(300)
+    result = fc.check(svd(fc.read_data(data), 4), data, match="position")
+    assert warned(result) == [("outlier_factor", "a")]

@@ -10,7 +10,7 @@ import pandas as pd
 from factorcheck.align.study import AlignedView
 from factorcheck.core.numerics import ratio, unit_columns
 from factorcheck.core.types import Array
-from factorcheck.findings.excerpt import Excerpt, take_excerpt
+from factorcheck.findings.excerpt import Excerpt, column_products, take_excerpt
 from factorcheck.findings.finding import Finding, Level, Status
 from factorcheck.passes.moments import Summary, view_summary
 from factorcheck.residuals.panel import Panel
@@ -163,13 +163,7 @@ class Evidence:
         """
         if self.excerpt is None:
             return np.empty((0, 0))
-        values = self.excerpt.data.astype(np.float32)
-        # One wild sample would set every feature's SD, and the chance level with it.
-        sizes = np.sqrt(np.square(values).sum(axis=1) / np.maximum(self.excerpt.observed.sum(axis=1), 1))
-        values /= np.maximum(sizes / (2 * np.median(sizes[sizes > 0])), 1)[:, None].astype(np.float32)
-        values *= np.sqrt(self.excerpt.count.sum() / np.square(values).sum(dtype=float))
-        np.clip(values, -CLIP, CLIP, out=values)
-        values -= values.mean(axis=0)
+        values = _tamed(self.excerpt)
         singular, left, _ = leading_components(values, min(max(self.rank, 10), MOST_COMPONENTS))
         chance = chance_level(values, 0, len(self.view.intercepts), self.rng())
         return np.asarray((left * singular)[:, singular > chance * surely_above(*values.shape)])
@@ -220,6 +214,17 @@ class Evidence:
         """A finding about this view. `named` holds its samples, features or factors."""
         names = {axis: as_names(ids) for axis, ids in named.items()}
         return Finding(kind, level, (self.name,), effect=float(effect), message=message, **names)
+
+
+def _tamed(excerpt: Excerpt) -> Array:
+    """The data without the pull of wild samples and entries, which would set the chance level."""
+    sizes = np.sqrt(np.square(excerpt.data).sum(axis=1) / np.maximum(excerpt.observed.sum(axis=1), 1))
+    weights = excerpt.observed / np.maximum(sizes / (2 * np.median(sizes[sizes > 0])), 1)[:, None]
+    values = excerpt.data * weights
+    values -= weights * (column_products(values, weights) / column_products(weights, weights))
+    values *= np.sqrt(excerpt.count.sum() / np.vdot(values, values))
+    np.clip(values, -CLIP, CLIP, out=values)
+    return np.asarray(values - values.mean(axis=0), np.float32)
 
 
 def orthonormal(columns: Array, least: float = 1e-9) -> Array:

@@ -19,12 +19,14 @@ from factorcheck.variance.result import Variance
 
 LEAST_SAMPLES, LEAST_FEATURES = 20, 5
 #: The correlation of scores, and the cosine of loadings, from which two factors are one.
-SAME_SCORES, SAME_LOADINGS = 0.88, 0.97
+SAME_SCORES, SAME_LOADINGS = 0.93, 0.997
+#: Those from which they are alike, as a spare factor often is to a real one. Alike in both is one.
+ALIKE_SCORES, ALIKE_LOADINGS = 0.8, 0.97
 #: The rank correlation from which a factor tracks depth or missingness.
 TRACKS = 0.8
 MOST_RANKED = 5000
 #: A factor's own samples are outliers if it moves their typical feature by this many residual SDs.
-OUTLIER_REACH = 1.5
+OUTLIER_REACH = 1.6
 LEVERAGE = 0.75
 _TRACKED = {
     "depth": (
@@ -177,7 +179,8 @@ def _typical_effect(evidence: Evidence, place: int, own: Array, others: Array) -
     sizes = np.abs(effect - basis @ (basis.T @ effect))
     if evidence.noise_follows_size:
         sizes /= max(float(ratio(summary.row_total[row[0]], summary.overall.mean[used].sum())), 1) ** 0.5
-    return float(np.minimum(sizes, np.quantile(sizes, 0.85)).mean() / 0.73)  # 1 for standard normal sizes.
+    typical = np.minimum(sizes, np.quantile(sizes, 0.85)).mean() / 0.73  # 1 for standard normal sizes.
+    return float(typical * (1 - 1.5 / np.sqrt(len(sizes))))  # A lower bound: few features tell little.
 
 
 def redundant_factors(scores: Scores) -> Verdict:
@@ -190,16 +193,22 @@ def redundant_factors(scores: Scores) -> Verdict:
     live = np.flatnonzero((scores.size.max(axis=0) > 1e-3) & ~scores.study.factors.isin(outlying))
     if len(live) < 2:
         return None
-    by_scores = np.abs(_robust_cosine(scores.centred[:: len(scores.places) // MOST_RANKED + 1, live]))
+    by_scores = _robust_cosine(scores.centred[:: len(scores.places) // MOST_RANKED + 1, live])
+    # Non-negative scores that trade off, as proportions do, are the two ends of a gradient and no repeat.
+    if any(own.view.scores.min() < 0 for own in scores.views):
+        by_scores = np.abs(by_scores)
     by_loadings = _loading_cosine(scores, live)
-    _, labels = connected_components((by_scores > SAME_SCORES) | (by_loadings > SAME_LOADINGS))
+    _, labels = connected_components((by_scores > ALIKE_SCORES) | (by_loadings > ALIKE_LOADINGS))
     found = []
     for label in np.flatnonzero(np.bincount(labels) > 1):
         members = np.flatnonzero(labels == label)
         on_scores, on_loadings = (
             np.triu(own[np.ix_(members, members)], 1).max() for own in (by_scores, by_loadings)
         )
-        is_by_scores = on_scores > SAME_SCORES
+        is_by_scores = on_scores > ALIKE_SCORES and not (
+            on_loadings > SAME_LOADINGS and on_scores < SAME_SCORES
+        )
+        is_same = on_scores > SAME_SCORES or on_loadings > (ALIKE_LOADINGS if is_by_scores else SAME_LOADINGS)
         what, effect = (
             ("scores (correlation", on_scores) if is_by_scores else ("loadings (cosine", on_loadings)
         )
@@ -209,7 +218,9 @@ def redundant_factors(scores: Scores) -> Verdict:
             "and how its share divides among them means little. Read them together, or lower the rank."
         )
         views = scores.views_of(live[members])
-        found.append(Finding("redundant_factors", "warning", views, (), (), factors, float(effect), message))
+        found.append(
+            Finding("redundant_factors", level_of(is_same), views, (), (), factors, float(effect), message)
+        )
     return found
 
 

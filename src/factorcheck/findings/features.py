@@ -31,9 +31,10 @@ def feature_bias(evidence: Evidence) -> Verdict:
     floor = np.where(summary.total_ss > 0, np.sqrt(EXACT * summary.total_ss / np.maximum(count, 1)), typical)
     if summary.is_counts:
         fitted = np.abs(summary.overall.mean - bias)
-        floor = np.maximum(
-            floor, np.sqrt(np.minimum(fitted, 0.25 if evidence.is_binary else 1.0)) / (1 + loss.is_squared)
-        )
+        if loss.spec in ("kl", "poisson"):
+            floor = np.maximum(floor, np.sqrt(fitted))
+        else:
+            floor = np.maximum(floor, np.sqrt(np.minimum(fitted, 0.25 if evidence.is_binary else 0.5)))
     # Heavy tails inflate the SD; the mean absolute residual, less the bias, is steadier.
     steady = 1.5 * np.sqrt(np.maximum(np.nan_to_num(table["mae"].to_numpy()) ** 2 - 0.64 * bias**2, 0))
     one_sided = np.abs(table["positive_fraction"].to_numpy() - 0.5) > 0.25
@@ -72,7 +73,9 @@ def _gap_variance(evidence: Evidence) -> Array:
     variance = ratio(summary.total_ss, count)
     is_observed_mean = np.square(summary.groups[0].mean - view.intercepts[0]) < 1e-3 * variance
     unseen = 1 - count / len(evidence.residuals.study.samples)
-    return np.nan_to_num(is_observed_mean * unseen * ratio(variance, np.square(evidence.residual_sd)))
+    return np.asarray(
+        is_observed_mean * unseen * np.nan_to_num(ratio(variance, np.square(evidence.residual_sd)))
+    )
 
 
 def feature_misfit(evidence: Evidence) -> Verdict:

@@ -26,6 +26,8 @@ LEAST_SHIFTED = 10
 ABOVE_CHANCE, SERIOUS_FRACTION = 1.12, 0.015
 #: or this much of the residual of each of so many features.
 CARRIED, LEAST_CARRIERS = 0.25, 10
+#: In either case it must hold as much as the whole residual of this many features.
+LEAST_FEATURES_WORTH = 2.5
 MOST_NAMED = 100
 
 
@@ -178,6 +180,8 @@ def _leftover(label: str, views: Sequence[Evidence]) -> Leftover | None:
     samples = left.index[worst_first(by_sample, by_sample > by_sample.max() / 4)[:MOST_NAMED]]
     by_view = np.array([share.sum() for share in shares])
     is_large = fraction > SERIOUS_FRACTION or (by_feature > CARRIED).sum() >= LEAST_CARRIERS
+    # Among few features and many samples, even a trifle is above chance and a sizeable fraction.
+    is_large &= by_feature.sum() > LEAST_FEATURES_WORTH
     is_explained = any(own.found("mean_variance", "weak_sharing") for own in views)
     return Leftover(
         label,

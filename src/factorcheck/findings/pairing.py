@@ -180,6 +180,8 @@ def scale_mismatch(own: Regression, others: Sequence[Regression]) -> Verdict:
         return Unable(f"Below {LEAST_SAMPLES} samples only a gross mismatch shows.", "low power")
     elif np.isnan(own.slope):
         return Unable("The fit of this view does not vary.")
+    elif own.is_related and _logs_were_fitted(own):
+        seen = "The data are positive and skewed, and dwarf a fit that is not, as if their logs were fitted"
     elif (
         evidence.is_binary or not own.is_related or (own.slope > FLAT_SLOPE and _fit_is_at_fault(own, others))
     ):
@@ -239,14 +241,27 @@ def _is_curved(own: Regression) -> bool:
     return bool(total > 0.1 * own.weights.sum() and total > (ERRORS - 1) * by_row.std() * len(by_row) ** 0.5)
 
 
+def _means_agree(excerpt: Excerpt) -> bool:
+    """Whether data and fit have the same means, and these are far enough from 0 for that to say something."""
+    gap = np.median(np.abs(excerpt.data_means - excerpt.fit_means))
+    chance = np.sqrt(len(excerpt.data_means) / len(excerpt.rows))
+    return bool(gap < 0.1 + chance and np.median(np.abs(excerpt.fit_means)) > 0.3)
+
+
+def _logs_were_fitted(own: Regression) -> bool:
+    """Positive, skewed data that dwarf a symmetric fit. Their slope is too erratic to judge by."""
+    excerpt = own.excerpt
+    if own.evidence.summary.lowest <= 0 or np.median(own.weights) > 0.02 or _means_agree(excerpt):
+        return False
+    if own.evidence.totals["r2"] > 0.02:
+        return False
+    return _skewness(excerpt.data) > _skewness(excerpt.fit) + 1.5
+
+
 def _fit_is_at_fault(own: Regression, others: Sequence[Regression]) -> bool:
     """For a nearly flat fit: whether the loadings are too small, rather than the data too large."""
-    data_means, fit_means = own.excerpt.data_means, own.excerpt.fit_means
-    gap = np.median(np.abs(data_means - fit_means))
-    if gap < 0.1 + np.sqrt(len(data_means) / len(own.excerpt.rows)) and np.median(np.abs(fit_means)) > 0.3:
+    if _means_agree(own.excerpt):
         return True
-    if own.evidence.summary.lowest > 0 and _skewness(own.excerpt.data) > _skewness(own.excerpt.fit) + 1.5:
-        return False  # As when logs were fitted.
     # Nothing in the view itself can tell. The side that is unlike the sound views is at fault.
     sound = [_log_spread(other) for other in others if 1 / FLAT_SLOPE < other.slope < FLAT_SLOPE]
     if not sound:

@@ -61,9 +61,9 @@ def not_projection(views: Sequence[Evidence]) -> Verdict:
 
 def dominant_view(views: Sequence[Evidence]) -> Verdict:
     """One view holds most of the pooled variance."""
-    if len(views) < 2:
-        return Unable("It needs two sound views or more.")
     variance = views[0].variance
+    if np.count_nonzero(variance.views["total_ss"]) < 2:
+        return Unable("It needs two views or more.")
     held = variance.views["total_ss"] / variance.views["total_ss"].sum()
     name = str(held.idxmax())
     if not held[name] > DOMINANT or name not in [own.name for own in views]:

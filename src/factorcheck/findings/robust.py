@@ -32,14 +32,17 @@ def weighted_median(values: Array, weights: Array) -> float:
 
 def above_trend(values: Array, size: Array | None = None) -> Array:
     """Log `values` less the median of those of like log `size`."""
-    bins = 0 if size is None else min(len(values) // 12, 12)
+    bins = 0 if size is None else min(len(values) // 12, 24)
     if size is None or bins < 2 or np.ptp(size) < 1e-6:
         return np.asarray(values - np.median(values))
     members = np.array_split(np.argsort(size, kind="stable"), bins)
     across, up = (np.array([np.median(own[member]) for member in members]) for own in (size, values))
     # Past the outer bins the trend goes on, no more steeply than noise can grow with size.
-    slope = np.clip((up[-1] - up[0]) / max(across[-1] - across[0], 1e-6), -0.5, 1.0)
-    rest = values - np.interp(size, across, up) - slope * (size - np.clip(size, across[0], across[-1]))
+    inner = max(bins // 4, 1)
+    outer, within = [0, -1], [inner, -1 - inner]
+    slopes = (up[outer] - up[within]) * [-1, 1] / np.maximum(np.abs(across[outer] - across[within]), 1e-6)
+    beyond = size - np.clip(size, across[0], across[-1])
+    rest = values - np.interp(size, across, up) - np.where(beyond < 0, *np.clip(slopes, -0.5, 1.0)) * beyond
     return np.asarray(rest - np.median(rest))
 
 

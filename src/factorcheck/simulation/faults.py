@@ -127,7 +127,7 @@ def _empty_factor(draft: Draft, _: ViewDraft) -> Places:
 def _depth_factor(draft: Draft, _: ViewDraft) -> Places:
     def loadings(view: ViewDraft) -> Array:
         level = np.abs(view.loadings).sum(axis=1)
-        return 1.5 * (level if view.type == "counts" else np.full(len(level), level.mean()))
+        return np.asarray(1.5 * (level if view.type == "counts" else np.full(len(level), level.mean())))
 
     return Places(factors=[_add_factor(draft, draft.new_scores(1)[:, 0], loadings)])
 
