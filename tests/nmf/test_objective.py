@@ -8,6 +8,8 @@ from scipy import sparse
 
 import factorcheck as fc
 from factorcheck.core.vectors import padded_width
+from factorcheck.fit.inputs import FitInput
+from factorcheck.fit.nmf import NmfSettings, fit_prepared
 from factorcheck.fit.nmf.kernels import divide_and_sum_logs
 from factorcheck.fit.stored import Places, padded
 
@@ -47,6 +49,23 @@ def test_equal_weights_divide_by_the_loss_of_the_means(gappy, loss):
     for name, weight in (("a", 1), ("b", 3)):
         null = np.nansum(model.losses[name].divergence(gappy[name], np.nanmean(gappy[name], axis=0)))
         assert_allclose(model.weights[name], weight / null)
+
+
+@pytest.mark.parametrize("loss", ["squared", "kl", "is", {"a": "kl"}])
+def test_a_trial_fit_minimises_the_loss_plus_the_pull_at_its_gaps(gappy, loss):
+    inputs = FitInput.of(
+        {name: np.nan_to_num(x) for name, x in gappy.items()},
+        {name: np.isnan(x) for name, x in gappy.items()},
+    )
+    model = fit_prepared(inputs, 2, NmfSettings.of(gappy, loss=loss, tolerance=1e-11), ordered=False)
+    pull, scores, total = model.fit.settings["pull"], model.scores.to_numpy(), objective(model, gappy)
+    for name, x in gappy.items():
+        fit, means, own = model.fitted(name).to_numpy(), np.nanmean(x, axis=0), model.losses[name]
+        descent = np.where(np.isnan(x), pull * (means - fit) / own.variance(means), own.descent(x, fit))
+        total += model.weights[name].iloc[0] * np.sum((descent * (means - fit))[np.isnan(x)]) / 2
+        assert (descent.T @ scores / (np.abs(descent).T @ scores)).max() < 1e-3
+    assert 0 < pull < 0.2
+    assert model.fit.trace[-1] == pytest.approx(total, rel=1e-6)
 
 
 def test_no_weights_is_one_fit_to_the_views_side_by_side(gappy):

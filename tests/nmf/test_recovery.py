@@ -103,3 +103,17 @@ def test_real_counts_fit_as_well_as_with_scikit_learn(shared_data):
         peer.fit(x)
         ours = fc.inspect_residuals(fc.fit_nmf(x, 4, loss=loss), x).views["divergence"].item()
         assert ours < 1.001 * peer.reconstruction_err_**2 / 2
+
+
+def test_absent_samples_do_not_shrink_the_markers_of_a_rare_type(random):
+    types = random.choice(3, 300, p=[0.6, 0.33, 0.07])
+    loadings = np.hstack([0.05 + 10 * np.eye(3), random.gamma(2, 0.3, (3, 40))])
+    ids = [f"s{number}" for number in range(300)]
+    a = pd.DataFrame(random.poisson(loadings[types]), ids).iloc[100:]
+    b = pd.DataFrame(random.poisson(random.gamma(0.5, 2, (3, 50))[types]), ids)
+    rare = a.index[types[100:] == 2]
+    pulled, complete = (
+        fc.fit_nmf({"a": a, "b": own}, 3, loss="kl").fitted("a").loc[rare, 2].mean()
+        for own in (b, b.iloc[100:])
+    )
+    assert pulled == pytest.approx(complete, rel=0.05)

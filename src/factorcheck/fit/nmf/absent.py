@@ -19,7 +19,7 @@ STRENGTH = 0.2
 
 @dataclass(frozen=True)
 class StandIn:
-    """Half the squared distance of the fit from the feature means, in units of the loss's variance there."""
+    """Half the squared distance of the fit from the feature means, in units of the loss's variance."""
 
     view: ScaledView
     #: The positions of the absent samples among the scores.
@@ -28,8 +28,8 @@ class StandIn:
 
     @property
     def weights(self) -> Array:
-        """For each feature, as a column."""
-        return self.strength * self.view.precision[:, None]
+        """For each feature, as a column. The variance at its mean would pull a rare marker far too hard."""
+        return self.strength / self.view.loss.variance(self.view.feature_levels)[:, None]
 
     def on_scores(self, loadings: Array) -> tuple[Array, Array]:
         """The Gram matrix and the target that each absent sample's scores get."""

@@ -80,7 +80,11 @@ def fit_prepared(
     warm: Model | None = None,
     ordered: bool = True,
 ) -> Model:
-    """One of many fits to the same inputs. `warm` is a fit to the same samples and features, of any rank."""
+    """One of many fits to the same inputs. `warm` is a fit to the same samples and features, of any rank.
+
+    Without `ordered`, the factors stay in any order, and a fit with hidden entries is a trial: it is made to
+    predict those, not to be kept or projected onto.
+    """
     settings.require_suitable(inputs)
     shared_rank, seed = settings.require_rank(inputs, rank), whole_number("seed", seed, 0)
 
@@ -89,12 +93,13 @@ def fit_prepared(
     from factorcheck.fit.nmf.result import build_model
     from factorcheck.fit.nmf.starter import Starter
 
+    hidden = {name: view.mask.nnz for name, view in inputs.views.items() if view.mask is not None}
     with single_blas_thread():
-        problem = Problem.of(inputs, settings)
-        run = best_run(
-            Starter(problem, shared_rank, warm), settings.n_starts, seed, problem.stopping, "Fitting NMF"
-        )
-        factors = run.solver.factors._replace(scores=exact_scores(run.solver.sweep, run.solver.factors))
-        hidden = {name: view.mask.nnz for name, view in inputs.views.items() if view.mask is not None}
+        problem = Problem.of(inputs, settings, is_trial=bool(hidden) and not ordered)
+        starter = Starter(problem, shared_rank, warm)
+        run = best_run(starter, settings.n_starts, seed, problem.stopping, "Fitting NMF")
+        factors = run.solver.factors
+        if not problem.is_trial:
+            factors = factors._replace(scores=exact_scores(run.solver.sweep, factors))
         record = {"rank": shared_rank, "seed": seed, "hidden_entries": hidden, **settings.as_record()}
         return build_model(inputs, run, factors, record | {"tolerance": problem.stopping.tolerance}, ordered)

@@ -55,9 +55,11 @@ class Problem:
     weights: Array
     unit: float
     settings: NmfSettings
+    #: Whether the fit serves only to predict hidden entries; see `gap_pull`.
+    is_trial: bool
 
     @classmethod
-    def of(cls, inputs: FitInput, settings: NmfSettings) -> "Problem":
+    def of(cls, inputs: FitInput, settings: NmfSettings, is_trial: bool = False) -> "Problem":
         """Scaled views are kept on `inputs` for the next fit."""
         views = []
         for name, view in inputs.views.items():
@@ -77,7 +79,7 @@ class Problem:
         else:
             weights = np.array([settings.view_weights[view.name] / view.null_loss for view in views])
         places, unit = [place[view.samples] for view in views], float(weights.max())
-        return cls(views, lead, samples, places, weights / unit, unit, settings)
+        return cls(views, lead, samples, places, weights / unit, unit, settings, is_trial)
 
     @cached_property
     def is_squared(self) -> bool:

@@ -83,6 +83,7 @@ def build_model(
     record = record | {
         "score_l1": (penalty.l1 * problem.unit * sizes[order]).tolist(),
         "score_l2": (penalty.l2 * problem.unit * sizes[order] ** 2).tolist(),
+        "pull": sweep.pull,
         "absent_views": {problem.views[number].name: pull for number, pull in pulls.items()},
         "unobserved_features": {
             name: np.flatnonzero(view.summary.overall.count == 0).tolist()

@@ -45,6 +45,7 @@ def robust_view(view: FitView, loss: BetaLoss) -> ScaledView:
         whole,
         feature_means=capped.feature_means,
         row_means=capped.row_means,
+        feature_levels=capped.feature_levels,
         null_loss=capped.null_loss,
         capped=capped,
     )

@@ -28,7 +28,7 @@ class Starter:
         self.problem, self.warm = problem, warm
         self.n_factors = rank + sum(problem.settings.specific_rank.values())
         self.free = Sweep(problem, np.ones((len(problem.views), self.n_factors), bool), {}, 0.0)
-        self.is_calibrated = False
+        self.is_pulled, self.is_calibrated = bool(problem.absent) or problem.is_trial, False
         # A factor that begins on a gross outlier keeps it, so starts are made on capped values.
         self.capped = replace(problem, views=[view.capped or view for view in problem.views])
         self.gauges = {
@@ -39,7 +39,7 @@ class Starter:
 
     def __call__(self, number: int, random: np.random.Generator) -> NmfSolver:
         factors = self._factors(number, random)
-        if self.gauges or self.problem.absent:
+        if self.gauges or self.is_pulled:
             factors = self._calibrate(factors)
         if not any(self.problem.settings.specific_rank.values()):
             return NmfSolver(self.free, factors)
@@ -53,7 +53,12 @@ class Starter:
 
     def _calibrate(self, factors: Factors) -> Factors:
         """Short runs, after each of which the thresholds and the pull follow the noise that is left."""
-        sweep = replace(self.free, problem=self.capped, thresholds=self._thresholds(factors), pull=STRENGTH)
+        sweep = replace(self.free, problem=self.capped, thresholds=self._thresholds(factors), pull=0.0)
+        if self.is_pulled:
+            # Too strong a first pull would teach spare factors to predict the means, and they keep that.
+            probe = NmfSolver(sweep, factors)
+            probe.step()
+            sweep = replace(sweep, pull=STRENGTH * min(probe.unexplained, 1))
         for _ in range(MOST_SHORT_RUNS):
             solver = run(NmfSolver(sweep, factors), SHORT_RUN, "Measuring the noise").solver
             factors, before = solver.factors, sweep
@@ -62,7 +67,7 @@ class Starter:
             )
             kept = [np.median(sweep.thresholds[name] / old) for name, old in before.thresholds.items()]
             if min(kept, default=1) > 1 - SETTLED and (
-                not sweep.stand_ins or sweep.pull > (1 - 5 * SETTLED) * before.pull
+                not self.is_pulled or sweep.pull > (1 - 5 * SETTLED) * before.pull
             ):
                 break
         if not self.is_calibrated:

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from factorcheck.core.types import Array
 from factorcheck.fit.nmf.absent import StandIn
+from factorcheck.fit.nmf.gap_pull import GapPull
 from factorcheck.fit.nmf.momentum import Swept
 from factorcheck.fit.nmf.problem import Factors, Problem
 from factorcheck.fit.nmf.rows import Rows
@@ -25,7 +26,7 @@ class Sweep:
     allowed: Array
     #: By view name, the thresholds of its outlier term.
     thresholds: dict[str, Array]
-    #: The weight of the stand-ins for absent samples.
+    #: The weight of the stand-ins for absent samples and, in a trial fit, for gaps.
     pull: float
 
     @cached_property
@@ -74,7 +75,7 @@ class Sweep:
         rule, by_row = self._score_rule(terms, momentum, exponent)
         others = [number for number in range(len(terms)) if number != lead]
         parts = self._other_parts(terms, others, start) if others else None
-        kernel = partial(_lead_block, terms[lead], float(problem.weights[lead]), rule)
+        kernel = partial(_lead_block, self._worker(terms, lead), rule)
         found = problem.views[lead].blocks(dtype).fold(kernel, start, old, parts, by_row)
         scores = Moved(found.rows["plain"], found.rows["ahead"])
         if len(scores.plain) < len(start):
@@ -87,11 +88,18 @@ class Sweep:
 
         sums = [found.sums] * len(terms)
         for number in others:
-            kernel = partial(_loading_sums, terms[number])
+            kernel = partial(_loading_sums, self._worker(terms, number))
             sums[number] = (
                 problem.views[number].blocks(dtype).fold(kernel, scores.ahead[problem.places[number]]).sums
             )
         return scores, sums
+
+    def _worker(self, terms: list[Term], number: int) -> "_Worker":
+        problem, term, pull = self.problem, terms[number], None
+        if problem.is_trial and self.pull:
+            view, dtype = problem.views[number], term.loadings.dtype
+            pull = GapPull(term, (self.pull * view.precision).astype(dtype), view.feature_means.astype(dtype))
+        return _Worker(term, pull, float(problem.weights[number]), problem.is_squared)
 
     def _other_parts(self, terms: list[Term], others: list[int], scores: Array) -> Array:
         """Samples x (`up`, and `down` if needed) x factors, from all but the leading view's data."""
@@ -99,7 +107,7 @@ class Sweep:
         parts = np.zeros((len(scores), 1 if problem.is_squared else 2, scores.shape[1]), scores.dtype)
         for number in others:
             places, blocks = problem.places[number], problem.views[number].blocks(scores.dtype.type)
-            kernel = partial(_score_parts, terms[number], float(problem.weights[number]), problem.is_squared)
+            kernel = partial(_score_parts, self._worker(terms, number))
             parts[places] += blocks.fold(kernel, scores[places]).rows["parts"]
         for number, stand_in in self.stand_ins.items():
             gram, pull = stand_in.on_scores(terms[number].loadings)
@@ -136,6 +144,7 @@ class Sweep:
         rule = RatioRule(_padded(allowed, old), penalty, exponent, momentum)
         levels = self.problem.views[number].feature_means
         up, down, loss = sums["up"], term.loading_down(sums), term.value(sums)
+        down = down + sums["pull"] if "pull" in sums else down
         if stand_in is not None:
             up, down, loss = stand_in.added_to_ratio(up, down, loss, scores, term.loadings)
         return rule.move(term.loadings, old, up, down, levels), loss + penalty.of(term.loadings)
@@ -147,13 +156,29 @@ def _padded(flags: Array, like: Array) -> Array:
     return padded
 
 
-def _weighted_parts(term: Any, weight: float, is_squared: bool, rows: Rows, scores: Array) -> list[Array]:
-    parts = [term.target(rows, scores)] if is_squared else list(term.score_sums(rows, scores))
-    return parts if weight == 1 else [weight * part for part in parts]
+class _Worker(NamedTuple):
+    """All that a block needs of its view."""
+
+    term: Any
+    pull: GapPull | None
+    weight: float
+    is_squared: bool
+
+    def score_parts(self, rows: Rows, scores: Array) -> list[Array]:
+        parts = (
+            [self.term.target(rows, scores)] if self.is_squared else list(self.term.score_sums(rows, scores))
+        )
+        if self.pull and rows.gaps:
+            parts = self.pull.add_to_scores(parts, rows.gaps, scores)
+        return parts if self.weight == 1 else [self.weight * part for part in parts]
+
+    def loading_sums(self, rows: Rows, scores: Array) -> Sums:
+        sums: Sums = self.term.loading_sums(rows, scores)
+        return self.pull.add_to_loadings(sums, rows.gaps, scores) if self.pull and rows.gaps else sums
 
 
-def _score_parts(term: Term, weight: float, is_squared: bool, rows: Rows, scores: Array) -> Partial:
-    return Partial(rows={"parts": np.stack(_weighted_parts(term, weight, is_squared, rows, scores), axis=1)})
+def _score_parts(worker: _Worker, rows: Rows, scores: Array) -> Partial:
+    return Partial(rows={"parts": np.stack(worker.score_parts(rows, scores), axis=1)})
 
 
 def _apply(rule: Any, start: Array, old: Array, parts: list[Array], by_row: Array) -> Moved:
@@ -162,8 +187,7 @@ def _apply(rule: Any, start: Array, old: Array, parts: list[Array], by_row: Arra
 
 
 def _lead_block(
-    term: Term,
-    weight: float,
+    worker: _Worker,
     rule: Any,
     rows: Rows,
     start: Array,
@@ -171,12 +195,12 @@ def _lead_block(
     others: Array | None,
     by_row: Array,
 ) -> Partial:
-    parts = _weighted_parts(term, weight, isinstance(rule, LeastSquaresRule), rows, start)
+    parts = worker.score_parts(rows, start)
     if others is not None:
         parts = [part + others[:, side] for side, part in enumerate(parts)]
     moved = _apply(rule, start, old, parts, by_row)
-    return Partial(term.loading_sums(rows, moved.ahead), {"plain": moved.plain, "ahead": moved.ahead})
+    return Partial(worker.loading_sums(rows, moved.ahead), {"plain": moved.plain, "ahead": moved.ahead})
 
 
-def _loading_sums(term: Term, rows: Rows, scores: Array) -> Partial:
-    return Partial(term.loading_sums(rows, scores))
+def _loading_sums(worker: _Worker, rows: Rows, scores: Array) -> Partial:
+    return Partial(worker.loading_sums(rows, scores))

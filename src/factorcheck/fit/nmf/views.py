@@ -9,6 +9,7 @@ from scipy import sparse
 
 from factorcheck.core.errors import InputError
 from factorcheck.core.losses import BetaLoss
+from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array, Block
 from factorcheck.fit.inputs import FitView
 from factorcheck.fit.nmf.rows import Rows
@@ -34,6 +35,8 @@ class ScaledView:
     scale: float
     feature_means: Array
     row_means: Array
+    #: Each feature's mean with every value weighted by itself: the level at which most of its total lies.
+    feature_levels: Array
     #: The loss of the feature means or, where that is 0 since nothing varies, `magnitude`.
     null_loss: float
     #: The part of the loss that does not depend on the fit; see `fit_dependent_loss`.
@@ -64,8 +67,9 @@ class ScaledView:
         constant = null_loss - counts @ fit_dependent_loss(levels, levels, loss.beta)
         magnitude = max(abs(constant), counts @ levels**loss.beta / 2)
         row_means = summary.row_total[kept] / summary.row_count[kept] / scale
+        typical = np.nan_to_num(ratio(moments.raw_ss, moments.count * moments.mean) / scale, nan=1.0)
         sizes = float(null_loss or magnitude), float(constant), float(magnitude)
-        return cls(view.name, loss, matrix, view.rows[kept], scale, means, row_means, *sizes)
+        return cls(view.name, loss, matrix, view.rows[kept], scale, means, row_means, typical, *sizes)
 
     @cached_property
     def precision(self) -> Array:
