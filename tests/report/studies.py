@@ -137,14 +137,15 @@ def outlier_term_and_repeated_features():
     return fc.check(fc.Model(model.scores, model.loadings, outliers=term), {"a": spiked}, outliers="after")
 
 
+#: The first few are also drawn in the browser.
 AWKWARD = [
-    one_factor,
     one_sample,
-    negative_shares,
     constant_empty_and_exact_views,
-    nothing_to_explain,
     wrong_scale_and_link,
     infinite_loss,
+    one_factor,
+    negative_shares,
+    nothing_to_explain,
     own_scores_and_no_common_samples,
     fitted_matrices,
     outlier_term_and_repeated_features,

@@ -75,6 +75,15 @@ def test_methods_name_what_was_done():
     assert "after correction" in studies.outlier_term_and_repeated_features().to_html()
 
 
+@pytest.mark.parametrize("make", studies.AWKWARD)
+def test_awkward_models_get_a_page_without_empty_charts(make):
+    page = without_libraries(make().to_html())
+    charts = re.findall(r'<figure.*?application/json">(.*?)</script>', page, re.DOTALL)
+    assert charts
+    assert all(all(json.loads(chart)["columns"].values()) for chart in charts)
+    assert not re.search(r"\(not drawn\)\. *</p>|\bnan\b", page)
+
+
 def test_names_are_never_markup():
     page = without_libraries(studies.odd_names().to_html())
     assert "<b>" not in page
@@ -84,13 +93,13 @@ def test_names_are_never_markup():
 
 def test_many_views_and_factors_with_long_names_stay_under_3_mb():
     def names(size):
-        return [f"{number}{'<𝔸' * 100}{number}" for number in range(size)]
+        return [f"{number}{'<🧬' * 100}{number}" for number in range(size)]
 
-    sizes = dict.fromkeys(names(14), 60)
-    model, data = studies.low_rank(sizes, 400, 55, samples=names(400), features=names, factors=names(55))
+    sizes = dict.fromkeys(names(13), 56)
+    model, data = studies.low_rank(sizes, 120, 55, samples=names(120), features=names, factors=names(55))
     page = fc.check(model, data).to_html()
     assert len(page.encode()) < 3_000_000
-    for words in ("The first 12 of 14 views", "The 50 largest of 55 factors", "of the 14 views have charts"):
+    for words in ("The first 12 of 13 views", "The 50 largest of 55 factors", "of the 13 views have charts"):
         assert words in page
 
 

@@ -15,7 +15,7 @@ def argument_for(name):
     return {"rank_curve": rank, "stability": stability, "sharing_against_chance": stability}.get(name, result)
 
 
-@pytest.mark.parametrize("name", fc.plot.__all__)
+@pytest.mark.parametrize("name", [name for name in fc.plot.__all__ if name != "panels"])
 def test_every_chart_is_valid_and_keeps_names_out_of_scripts(name):
     plot, given = getattr(fc.plot, name), argument_for(name)
     given = studies.odd_names() if isinstance(given, fc.Check) and name != "convergence" else given
@@ -107,6 +107,16 @@ def test_names_survive_in_a_saved_chart_and_a_notebook(tmp_path):
     chart.save(tmp_path / "chart.svg")
     assert set(studies.ODD_NAMES[:6]) <= set(ElementTree.parse(tmp_path / "chart.svg").getroot().itertext())
     assert "<b>" not in chart._repr_mimebundle_()["text/html"]
+
+
+def test_panels_join_charts_and_leave_them_unchanged(tmp_path):
+    result = studies.negative_shares()
+    charts = fc.plot.explained(result), fc.plot.residual_map(result)
+    before = [chart.to_dict() for chart in charts]
+    fc.plot.panels(*charts).save(tmp_path / "both.svg")
+    texts = set(ElementTree.parse(tmp_path / "both.svg").getroot().itertext())
+    assert {"unexplained", "data: clustered residuals"} <= texts
+    assert [chart.to_dict() for chart in charts] == before
 
 
 def test_a_chart_with_nothing_to_draw_says_why():

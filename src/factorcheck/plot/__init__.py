@@ -5,7 +5,7 @@ every view if none is named. Save one with `chart.save("figure.pdf")`, or as `.s
 """
 
 from factorcheck.plot import errors, factors, inputs, ordered, patterns, refits, sharing, variation
-from factorcheck.plot.figure import as_chart, as_view_chart
+from factorcheck.plot.figure import as_chart, as_view_chart, panels
 
 coverage = as_chart(inputs.coverage)
 convergence = as_chart(inputs.convergence)
@@ -46,3 +46,5 @@ stability = as_chart(refits.stability)
 sharing_against_chance = as_chart(refits.sharing_against_chance)
 
 __all__ = [name for name, value in list(vars().items()) if hasattr(value, "__wrapped__")]
+__all__ += ["panels"]
+del as_chart, as_view_chart

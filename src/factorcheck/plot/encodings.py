@@ -60,7 +60,10 @@ def own_colour(field: str = "colour") -> Spec:
 
 def seamless(encoding: Spec, colour: Spec, only: str | None = None) -> Spec:
     """A layer of touching cells. An outline in each cell's colour hides the hairlines between them."""
-    return layer("rect", encoding | {"fill": colour, "stroke": colour}, only, strokeWidth=0.8, aria=False)
+    outline = colour | {"legend": None}
+    if scale := colour["scale"]:  # Vega-Lite merges the legends of scales whose domains are equal.
+        outline["scale"] = scale | {"domain": [1.001 * value for value in scale["domain"]]}
+    return layer("rect", encoding | {"fill": colour, "stroke": outline}, only, strokeWidth=0.8, aria=False)
 
 
 def tooltip(*names: str, **numbers: str) -> list[Spec]:
@@ -112,7 +115,7 @@ def key(field: str, names: Sequence[object], colours: Iterable[str], **legend: A
 
 def diverging(field: str, limit: float, colours: Sequence[str], title: str | None, **legend: Any) -> Spec:
     """Colours that are white at zero and full at either `limit`. Without a title there is no legend."""
-    ticks = {"type": "gradient", "title": title, "values": [-limit, 0, limit], "format": ".2~g"}
+    ticks = {"title": title, "values": [-limit, 0, limit], "format": ".2~g"}
     return {
         "field": field,
         "type": "quantitative",
@@ -168,6 +171,14 @@ def number(
 def percentage(field: str, title: str | None, domain: tuple[float, float], **axis: Any) -> Spec:
     """A numeric axis of fractions."""
     return number(field, title, domain, format=",~%" if max(map(abs, domain)) < 1e4 else ".0e", **axis)
+
+
+def signed_root(axis: Spec) -> Spec:
+    """A `number` axis about zero, on a square-root scale."""
+    top = 10.0 ** np.floor(np.log10(max(map(abs, axis["scale"]["domain"]))))
+    ticks = [float(sign * top * step) for sign in (-1, 1) for step in (0.2, 1, 5)]
+    placed = {"values": sorted([0.0, *ticks]), "tickCount": 100, "format": "~g"}
+    return axis | {"scale": axis["scale"] | {"type": "sqrt"}, "axis": axis["axis"] | placed}
 
 
 def _log_ticks(low: float, high: float) -> list[float]:

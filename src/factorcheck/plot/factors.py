@@ -47,7 +47,7 @@ def scores(result: Any, view: str | None = None) -> Figure:
     places, first = np.unique(np.concatenate([own.rows for own in views]), return_index=True)
     ranks = np.unique(np.linspace(0, len(places) - 1, SCORE_POINTS).round().astype(int))
     ranks = np.union1d(ranks, np.r_[:SCORE_EXTREMES, -SCORE_EXTREMES:0] % len(places))
-    strips = []
+    strips: list[pd.DataFrame] = []
     for k in kept:
         own = np.concatenate([each.scores[:, k] for each in views])[first]
         standard = np.sqrt(len(own)) * unit_columns(own[:, None], np.zeros(len(own)))[:, 0]
@@ -149,7 +149,8 @@ def covariates(result: Any) -> Figure:
         ),
     )
     note = sentences(
-        f"η² for categories, Spearman's rho for numbers. *: FDR under {SIGNIFICANT:.0%} (Benjamini-Hochberg).",
+        "η² for categories, Spearman's rho for numbers.",
+        f"*: FDR under {SIGNIFICANT:.0%} (Benjamini-Hochberg).",
         "Leftover components beyond the second appear only with a star." * bool(is_minor.any()),
         f"The strongest {len(kept_rows)} of {len(targets):,} quantities." * (len(kept_rows) < len(targets)),
         f"The strongest {len(kept_columns)} of {len(names):,} covariates." * (len(kept_columns) < len(names)),

@@ -11,10 +11,11 @@ import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import wraps
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import pandas as pd
 
+from factorcheck.core.errors import InputError, require_count
 from factorcheck.plot.encodings import Spec, literal
 from factorcheck.plot.sources import study_of
 from factorcheck.plot.style import CONFIG, HEIGHT, WIDTH
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from altair import ConcatChart, LayerChart
 
 Arguments = ParamSpec("Arguments")
+Chart = TypeVar("Chart", bound="LayerChart | ConcatChart")
 
 
 @dataclass(frozen=True)
@@ -64,11 +66,30 @@ class Figure:
             # Altair writes data into a script element unescaped. JSON inside a string keeps its own escapes.
             records = self.table.astype(object).where(self.table.notna(), None).to_dict("records")
             values = json.dumps(records).replace("<", r"\u003c")
-            chart.data = alt.InlineData(values=values, format=alt.DataFormat(type="json"))
+            chart.data = alt.InlineData(values=values, format=alt.JsonDataFormat(type="json"))
         return chart
 
     def _wrapped(self, text: str, letter: float) -> list[str]:
         return textwrap.wrap(text, int(max(self.width + 50, 330) / letter))
+
+
+def _styled(chart: Chart) -> Chart:
+    styled: Chart = chart.configure(**CONFIG)
+    return styled
+
+
+def panels(*charts: LayerChart | ConcatChart, columns: int = 3) -> ConcatChart:
+    """Several charts as one figure, each with its own legend. Altair's `|` refuses charts that are styled."""
+    import altair as alt
+
+    require_count("columns", columns)
+    if not charts or not all(isinstance(chart, alt.TopLevelMixin) for chart in charts):
+        raise InputError("`panels` takes one chart or more, such as fc.plot.explained(result).")
+    plain = [chart.copy(deep=False) for chart in charts]
+    for chart in plain:
+        chart.config = alt.Undefined
+    own = alt.ScaleResolveMap(color="independent", fill="independent", stroke="independent")
+    return _styled(alt.ConcatChart(concat=plain, columns=columns, spacing=30, resolve=alt.Resolve(scale=own)))
 
 
 def as_chart(build: Callable[Arguments, Figure]) -> Callable[Arguments, LayerChart]:
@@ -76,7 +97,7 @@ def as_chart(build: Callable[Arguments, Figure]) -> Callable[Arguments, LayerCha
 
     @wraps(build)
     def chart(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> LayerChart:
-        return build(*arguments, **keywords).to_altair().configure(**CONFIG)
+        return _styled(build(*arguments, **keywords).to_altair())
 
     chart.__signature__ = inspect.signature(build).replace(return_annotation="altair.LayerChart")  # type: ignore[attr-defined]
     return chart
@@ -89,14 +110,9 @@ def as_view_chart(
 
     @wraps(build)
     def chart(result: Any, view: str | None = None, *more: Any, **keywords: Any) -> LayerChart | ConcatChart:
-        import altair as alt
-
         views = list(study_of(result).views) if view is None else [view]
-        panels = [build(result, name, *more, **keywords).to_altair() for name in views]
-        if len(panels) == 1:
-            return panels[0].configure(**CONFIG)
-        together = alt.ConcatChart(concat=panels, columns=3, spacing=30)
-        return together.resolve_scale(color="independent", opacity="independent").configure(**CONFIG)
+        charts = [_styled(build(result, name, *more, **keywords).to_altair()) for name in views]
+        return charts[0] if len(charts) == 1 else panels(*charts)
 
     first, second, *others = inspect.signature(build).parameters.values()
     parameters = [first, second.replace(default=None, annotation=str | None), *others]

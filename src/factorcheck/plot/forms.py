@@ -122,7 +122,7 @@ def value_column(rows: Spec, texts: Sequence[str], only: str | None = None) -> S
 
 def signed_bars(title: str, table: pd.DataFrame, axis: str, note: str = "") -> Figure:
     """A bar for each row's `value`, named by the row's text columns and coloured by sign."""
-    names = [name for name in table.columns if name == "feature" or name == "other_feature"]
+    names = [name for name in ("feature", "other_feature") if name in table]
     parts = zip(*(short(table[name], 34 // len(names)) for name in names), strict=True)
     labels = [" · ".join(part) for part in parts]
     table = table.assign(
@@ -135,11 +135,11 @@ def signed_bars(title: str, table: pd.DataFrame, axis: str, note: str = "") -> F
     counts = {"n_samples": ","} if "n_samples" in table else {}
     encoding = {
         "y": rows,
-        "x": vl.number("value", axis, vl.extent(table["value"], 0), tickCount=3),
+        "x": vl.number("value", axis, vl.extent(table["value"], 0), tickCount=3) | {"stack": None},
+        "x2": {"datum": 0},
         "color": vl.own_colour(),
         "tooltip": vl.tooltip(*names, value=".4~g", **counts),
     }
-    encoding["x"]["stack"], encoding["x2"] = None, {"datum": 0}
     layers = [vl.layer("bar", encoding), vl.reference("x", 0), value_column(rows, table["text"])]
     return Figure(title, note, table, layers, max(WIDTH - vl.longest(labels), 130), 19 * len(table))
 

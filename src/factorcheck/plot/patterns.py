@@ -28,6 +28,8 @@ from factorcheck.residuals.result import Residuals
 MAP_FEATURES, MAP_SAMPLES = 24, 80
 #: The features among which strong pairs are sought.
 PAIR_FEATURES = 1000
+#: Residuals that lie in about this many samples, or fewer, make no pattern.
+FEW_SAMPLES = 20
 
 
 def by_fitted(result: Any, view: str, bins: int = 20) -> Figure:
@@ -48,9 +50,12 @@ def by_fitted(result: Any, view: str, bins: int = 20) -> Figure:
     )
     table = table[["fitted", "count", "mean", "sd", "low", "high", "above", "below"]]
     low, middle, high = table["fitted"].quantile([0, 0.5, 1])
-    log = bool(low > 1e-9 * high and 0 < middle < high / 8)
+    log = bool(low >= 0 and 1e-5 * high < middle < high / 8)
+    if log:
+        table = table[table["fitted"] > 1e-5 * high]
     x = vl.number("fitted", "fitted value", vl.extent(table["fitted"], log=log), log)
     y = vl.number("mean", "residual (mean ± SD)", vl.extent(table[["low", "high", "above", "below"]]))
+    y = vl.signed_root(y) if log else y
     colour = view_colours(residuals.study)[view]
     tip = vl.tooltip(fitted=".3~g", mean=".3~g", sd=".3~g", count=",d")
     layers = [
@@ -67,8 +72,13 @@ def by_fitted(result: Any, view: str, bins: int = 20) -> Figure:
         vl.layer("line", {"x": x, "y": y}, color=colour, strokeWidth=1.5),
         vl.layer("circle", {"x": x, "y": y, "tooltip": tip}, color=colour, size=22, opacity=1),
     ]
-    note = f"In {len(table)} bins. Dashed: the shape of spread that the loss expects."
-    return Figure(title, sentences(note, subsample_note(binned.attrs)), table, layers)
+    note = sentences(
+        f"In {len(table)} bins. Dashed: the shape of spread that the loss expects.",
+        "The axes are logarithmic and square-root." * log,
+        "Bins with a fit of about zero are left out." * (len(table) < len(binned)),
+        subsample_note(binned.attrs),
+    )
+    return Figure(title, note, table, layers)
 
 
 def subsample_note(facts: Any) -> str:
@@ -85,7 +95,10 @@ def _telling_features(result: Any, view: str, most: int) -> Array:
     residuals = residuals_in(result)
     own = rows_of(residuals.features, view)
     vectors = residuals.structure.feature_vectors[view].to_numpy()[:, :3]
-    sizes = [*np.abs(vectors.T), ratio(own["bias"].abs(), own["rmse"])]
+    sizes = np.array([*np.abs(vectors.T), ratio(own["bias"].abs(), own["rmse"])])
+    # Genes that are each seen in the same one cell agree perfectly, and say little. They come last.
+    carriers = own["n_observed"] * np.square(ratio(own["mae"], own["rmse"]))
+    sizes[:, carriers < np.minimum(FEW_SAMPLES, own["n_observed"] / 4)] -= 1
     named = named_in_findings(result, view, "features", own.index, (*FEATURE_KINDS, "ordered_region"))
     return in_turn([named, *(largest(size, most) for size in sizes)], most)
 
@@ -117,8 +130,9 @@ def residual_map(result: Any, view: str, features: Any = None) -> Figure:
     note = sentences(
         f"The {len(columns)} of {len(own.features):,} features with most pattern: even noise shows some."
         * (features is None and len(columns) < len(own.features)),
-        f"{len(rows)} of {len(own.rows):,} samples: half the most extreme, half random."
+        f"Of {len(own.rows):,} samples, {len(rows)}: half the most extreme, half random."
         * (len(rows) < len(samples)),
+        subsample_note({"n_samples": len(samples), "is_subsample": panel.is_subsample}),
         "Grey is missing." * bool(np.isnan(values).any()),
     )
     legend = f"{'' if own.loss.is_squared else 'Pearson '}residual / its feature's root mean square"

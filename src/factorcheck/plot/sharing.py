@@ -11,7 +11,7 @@ from factorcheck.plot import encodings as vl
 from factorcheck.plot import forms
 from factorcheck.plot.figure import Figure
 from factorcheck.plot.sources import MOST_VIEWS, sentences, shown_factors, variance_in
-from factorcheck.plot.style import OFFSET, SHARED
+from factorcheck.plot.style import OFFSET, SHARED, SHARES
 from factorcheck.plot.variation import stacked_shares
 
 WEIGHTINGS = {"energy": "by energy", "equal": "equally"}
@@ -69,7 +69,7 @@ def agreement(result: Any) -> Figure:
         factor_note,
         f"The first {MOST_VIEWS} of {values.shape[1]:,} pairs." * (values.shape[1] > MOST_VIEWS),
     )
-    return forms.number_map(title, values.iloc[:, :MOST_VIEWS], 1, forms.two_decimals, note)
+    return forms.number_map(title, values.iloc[:, :MOST_VIEWS], 1, forms.two_decimals, note, colours=SHARES)
 
 
 def pair_label(view: str, other: str) -> str:

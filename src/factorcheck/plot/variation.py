@@ -96,7 +96,7 @@ def stacked_shares(title: str, variance: Variance, totals: pd.DataFrame, note: s
     table["ink"] = np.where(table["part"] == "shared", "white", INK)
 
     rows = vl.named("row", parts.index, padding=0.25)
-    bars = {
+    bars: vl.Spec = {
         "y": rows,
         "x": vl.percentage("start", f"share of {_measured(variance)}", domain),
         "x2": vl.column("end"),
@@ -108,6 +108,7 @@ def stacked_shares(title: str, variance: Variance, totals: pd.DataFrame, note: s
         "x": bars["x"] | vl.column("middle"),
         "text": vl.column("label"),
         "fill": vl.own_colour("ink"),
+        "tooltip": bars["tooltip"],
     }
     heading = {"x": {"value": "width"}, "y": {"value": -4}, "text": {"value": "explained"}}
     layers = [
@@ -237,7 +238,7 @@ def sequential(result: Any, order: Any = None) -> Figure:
     encoding = {
         "x": across,
         "y": vl.percentage("cumulative", "fitted energy so far", (0, vl.extent(table["cumulative"], 0)[1])),
-        "color": vl.key("row", views, map(view_colours(variance.study).get, views)),
+        "color": vl.key("row", views, list(view_colours(variance.study).values())[: len(views)]),
         "tooltip": vl.tooltip("view", "factor", increment=".2%", cumulative=".2%"),
     }
     layers = forms.joined_points(encoding, 22 if count < 30 else 8)

@@ -204,7 +204,8 @@ class Sections:
             blocks.append(Chart("sharing_against_chance", refits.sharing_against_chance(self.stability)))
         for name, own in (("rank", self.rank), ("stability", self.stability)):
             if own is not None:
-                blocks.append(tables.notes(own.notes, f"{name}_notes", f"Notes on {name}"))
+                new = own.notes[~own.notes["message"].isin(self.result.notes["message"])]
+                blocks.append(tables.notes(new, f"{name}_notes", f"Notes on {name}"))
         return (
             [Section("refits", "Rank and stability", "What refitting showed.", [Group(blocks)])]
             if blocks

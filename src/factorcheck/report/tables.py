@@ -151,7 +151,7 @@ def loadings(result: Check, most: int) -> Table:
     order = np.argsort(-np.nan_to_num(shares).ravel(), kind="stable")[: most // TOP_LOADINGS]
     for k, place in zip(*np.divmod(order, len(views)), strict=True):
         view = views[place]
-        top = [] if view.parts else largest(np.abs(view.loadings[:, k]), TOP_LOADINGS)
+        top = largest(np.abs(view.loadings[:, k]), TOP_LOADINGS)
         records += [
             (
                 view.features[row],
