@@ -147,17 +147,17 @@ def misses_a_factor(study):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--full", action="store_true", help="larger studies, and more of them")
-    parser.add_argument("--trials", type=int, help="studies for each fault; five times as many are clean")
+    parser.add_argument("--trials", type=int, help="studies for each fault; ten times as many are clean")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--only", nargs="+", choices=["clean", *FAULTS], default=["clean", *FAULTS])
     parser.add_argument("--explain", action="store_true", help="describe every miss and false warning")
     options = parser.parse_args()
-    trials = options.trials or (40 if options.full else 15)
+    trials = options.trials or (20 if options.full else 12)
     print(f"{'Fault':<56}{'Kind':<22}{'Named':>9}{'Other warnings':>16}")
     totals = Counter()
     for name in options.only:
         fault, tally, others = None if name == "clean" else name, Counter(), Counter()
-        for seed in range(options.first_seed, options.first_seed + trials * (1 if fault else 5)):
+        for seed in range(options.first_seed, options.first_seed + trials * (1 if fault else 10)):
             study, result, description = run(fault, seed, options.full)
             kind = FAULTS[fault].kind if fault else None
             stray = [found for found in result.findings if found.level == "warning" and found.kind != kind]

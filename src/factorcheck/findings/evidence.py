@@ -170,14 +170,14 @@ class Evidence:
 
     @cached_property
     def clear_patterns(self) -> Patterns:
-        """The components of `Residuals.structure` that are far above chance."""
+        """The components of `Residuals.structure` that are well above chance."""
         structure = self.residuals.structure
         left, right = (
             own[self.name].to_numpy() for own in (structure.sample_vectors, structure.feature_vectors)
         )
         table = structure.table[structure.table.index.get_level_values("view") == self.name]
         singular = table["singular_value"].to_numpy(float)
-        clear = singular > 1.3 * table["chance"].to_numpy(float)
+        clear = singular > 1.15 * table["chance"].to_numpy(float)
         in_panel_order = self.view.rows[self.panel.rows].argsort().argsort()
         return Patterns(singular[clear], left[in_panel_order][:, clear], right[:, clear])
 

@@ -42,7 +42,10 @@ def ordered_region(evidence: Evidence, positions: Any) -> Verdict:
     swapped = evidence.sample_names(evidence.rows_named("sample_swap"))
     is_swapped = np.array([str(samples[0]) in swapped for samples in regions["samples"]], dtype=bool)
     regions = regions[~_are_part_of_a_pattern(evidence, regions) & ~is_swapped]
-    strong = regions[regions["strength"] > STRONG_REGION]
+    # A fit can absorb much of a region. What is left is still serious if it makes a clear pattern.
+    held = (_members(evidence, regions) @ np.square(evidence.clear_patterns.features)).max(axis=1, initial=0)
+    is_local = regions["n_features"] < len(evidence.view.features) / 5
+    strong = regions[(regions["strength"] > STRONG_REGION) | (is_local & (held > 0.4))]
     if len(regions):
         shown = strong if len(strong) else regions
         top = shown.iloc[0]
@@ -80,13 +83,19 @@ def ordered_region(evidence: Evidence, positions: Any) -> Verdict:
     return None
 
 
+def _members(evidence: Evidence, regions: pd.DataFrame) -> Array:
+    """Regions x features: 1 where the feature lies in the region."""
+    features = evidence.view.features
+    return np.array([features.isin(own) for own in regions["features"]], dtype=float).reshape(
+        -1, len(features)
+    )
+
+
 def _are_part_of_a_pattern(evidence: Evidence, regions: pd.DataFrame) -> Array:
     """Whether most of each region's energy is leftover structure that lies mainly outside the regions."""
     patterns = evidence.clear_patterns
-    inside = np.array([evidence.view.features.isin(own) for own in regions["features"]], dtype=float)
-    if not len(inside):
-        return np.zeros(0, dtype=bool)
-    is_broad = inside.max(axis=0) @ np.square(patterns.features) < 0.4
+    inside = _members(evidence, regions)
+    is_broad = inside.max(axis=0, initial=0) @ np.square(patterns.features) < 0.4
     energy = np.square(inside @ patterns.features * patterns.singular) @ is_broad
     entries = inside @ evidence.summary.overall.count * len(evidence.panel.rows) / evidence.n_samples
     return np.asarray(energy / entries > (regions["strength"].to_numpy() - 1) / 2)

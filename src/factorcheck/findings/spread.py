@@ -7,6 +7,7 @@ import numpy as np
 
 from factorcheck.core.numerics import ratio
 from factorcheck.core.text import number
+from factorcheck.core.types import Array
 from factorcheck.findings.evidence import CLIP, Evidence, Unable, Verdict, too_few
 from factorcheck.findings.excerpt import column_products
 
@@ -70,8 +71,9 @@ def mean_variance(evidence: Evidence) -> Verdict:
     if not is_counts and times < (SERIOUS if rises and not loss.is_squared else NOTABLE):
         return None
     if loss.is_squared:
-        # Next to a floor of zeros the spread has to shrink, whatever the transform.
-        is_sparse = np.mean(np.abs(excerpt.data + excerpt.data_means[groups]) < 1e-6) > 0.3
+        is_sparse = _are_sparse_logs(
+            (excerpt.data + excerpt.data_means[groups]) * excerpt.observed, excerpt.count
+        )
         is_steep = power > 1.2 or times > 2.5 or evidence.summary.lowest < 0
         is_serious = is_counts or (times > SERIOUS and is_steep and not is_sparse)
         advice = (
@@ -98,3 +100,10 @@ def mean_variance(evidence: Evidence) -> Verdict:
         f"expects. {advice}"
     )
     return evidence.finding("mean_variance", "warning" if is_serious else "note", times, message)
+
+
+def _are_sparse_logs(values: Array, count: Array) -> bool:
+    """Many zeros, and other values of like size. No transform steadies the spread next to zero."""
+    filled = np.count_nonzero(np.abs(values) > 1e-6, axis=0)
+    unevenness = ratio(column_products(values, values) * filled, np.square(np.abs(values).sum(axis=0)))
+    return bool(filled.sum() < 0.7 * count.sum() and np.median(unevenness) < 1.5)
