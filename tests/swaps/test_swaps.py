@@ -94,6 +94,13 @@ def test_units_and_repeats_change_nothing(family):
     assert results == pytest.approx([results[0]] * 3, rel=1e-3)
 
 
+def test_a_fit_in_far_larger_units_does_not_overflow():
+    views, _, _ = study("raw counts")
+    findings, outcomes = swaps_in(svd_model(views, 9), {name: x * 1e-45 for name, x in views.items()})
+    assert not findings
+    assert outcomes[0].power > 0.5
+
+
 def test_skipped_views_are_neither_examined_nor_used():
     views, _, pair = study()
     findings, outcomes = swaps_in(svd_model(views, 9), swapped(views, "v1", pair), skip_views=["v1"])

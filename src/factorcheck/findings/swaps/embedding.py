@@ -60,7 +60,7 @@ class Scaling:
         if self.knee is None:
             scaled = (values - self.centre[columns]) * self.gain[columns]
         else:
-            scaled = np.log1p((values / self.knee[columns]).astype(np.float32))
+            scaled = np.log1p(np.minimum(values / self.knee[columns], 1e30).astype(np.float32))
             scaled -= self.centre[columns].astype(np.float32)
             scaled *= self.gain[columns].astype(np.float32)
         return np.asarray(np.clip(scaled, -CLIP, CLIP, out=scaled), np.float32)
