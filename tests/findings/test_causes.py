@@ -143,3 +143,18 @@ def test_two_proportions_are_not_redundant():
     rng = np.random.default_rng(0)
     scores, loadings = rng.dirichlet([1, 1], 100), rng.gamma(2, 10, (60, 2))
     assert warned(fc.check(fc.Model(scores, loadings, loss="kl"), rng.poisson(scores @ loadings.T))) == []
+
+
+@pytest.mark.parametrize(
+    ("draw", "loss", "level"),
+    [
+        (lambda rng, mean: rng.poisson(mean), "squared", "warning"),
+        (lambda rng, mean: mean * rng.lognormal(-0.02, 0.2, mean.shape), "squared", "warning"),
+        (lambda rng, mean: rng.poisson(mean * rng.gamma(2, 0.5, mean.shape)), "kl", "note"),
+    ],
+)
+def test_spread_that_follows_a_skewed_fit(draw, loss, level):
+    rng = np.random.default_rng(0)
+    scores, loadings = 0.05 + rng.gamma(0.3, 1, (300, 1)), rng.gamma(5, 4, (60, 1))
+    result = fc.check(fc.Model(scores, loadings, loss=loss), draw(rng, scores @ loadings.T))
+    assert the(result, "mean_variance").level == level

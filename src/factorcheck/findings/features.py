@@ -17,14 +17,39 @@ SERIOUS_BIAS, NOTABLE_BIAS = 0.55, 0.4
 FAR_WORSE = 2.0
 #: The fraction of a feature's residual that other loadings must be able to remove.
 REMOVABLE = 0.25
+#: The variance of the size of a normal residual, over its squared mean.
+ENTRY_VARIANCE = np.pi / 2 - 1
 
 
 def feature_bias(evidence: Evidence) -> Verdict:
     """A t test of each feature's mean residual, with a floor on its size."""
-    table, summary, loss = evidence.features, evidence.summary, evidence.view.loss
-    count, bias = table["n_observed"].to_numpy(), np.nan_to_num(table["bias"].to_numpy())
+    count, bias = evidence.summary.overall.count, np.nan_to_num(evidence.features["bias"].to_numpy())
     if count.max() < LEAST_SAMPLES:
         return too_few(LEAST_SAMPLES, "samples")
+    effect = np.nan_to_num(ratio(np.abs(bias), _noise_sd(evidence, bias)))
+    effect[(count < LEAST_SAMPLES) | evidence.columns_named("ordered_region", "feature_misfit")] = 0
+    score = effect * np.sqrt(count / (1 + _gap_variance(evidence)))
+    freedom = float(np.median(count[count >= LEAST_SAMPLES]))
+    chosen = (effect > NOTABLE_BIAS) & (score > bar(2 * len(count), NOTE_RATE, freedom))
+    if not chosen.any():
+        return None
+    is_serious = (effect > SERIOUS_BIAS) & (score > bar(2 * len(count), WARNING_RATE, freedom))
+    features = evidence.view.features[worst_first(effect, chosen)]
+    message = (
+        f"In view {evidence.name!r}, the fit of {counted(len(features), 'feature')} is too high or too low "
+        f"in most samples, by up to {number(effect[chosen].max())} residual SDs: {listing(features)}. The "
+        "intercepts may be wrong or absent, or these features may have been shifted since the fit. Compare "
+        "their means with the fitted ones."
+    )
+    return evidence.finding(
+        "feature_bias", level_of(is_serious.any()), effect[chosen].max(), message, features=features
+    )
+
+
+def _noise_sd(evidence: Evidence, bias: Array) -> Array:
+    """What each feature's bias is measured against."""
+    table, summary, loss = evidence.features, evidence.summary, evidence.view.loss
+    count = summary.overall.count
     # A feature that is nearly always 0 has a tiny residual SD, which would make any bias look large.
     spread = np.nan_to_num(evidence.residual_sd)
     typical = np.median(spread[summary.total_ss > 0])
@@ -40,26 +65,7 @@ def feature_bias(evidence: Evidence) -> Verdict:
     one_sided = np.abs(table["positive_fraction"].to_numpy() - 0.5) > 0.25
     if not evidence.noise_follows_size:
         spread = np.where(one_sided, np.minimum(spread, steady), spread)
-    effect = np.nan_to_num(ratio(np.abs(bias), np.maximum(spread, floor)))
-    effect[(count < LEAST_SAMPLES) | evidence.columns_named("ordered_region", "feature_misfit")] = 0
-    score, freedom = (
-        effect * np.sqrt(count / (1 + _gap_variance(evidence))),
-        float(np.median(count[count >= LEAST_SAMPLES])),
-    )
-    chosen = (effect > NOTABLE_BIAS) & (score > bar(2 * len(count), NOTE_RATE, freedom))
-    if not chosen.any():
-        return None
-    is_serious = (effect > SERIOUS_BIAS) & (score > bar(2 * len(count), WARNING_RATE, freedom))
-    features = evidence.view.features[worst_first(effect, chosen)]
-    message = (
-        f"In view {evidence.name!r}, the fit of {counted(len(features), 'feature')} is too high or too low "
-        f"in most samples, by up to {number(effect[chosen].max())} residual SDs: {listing(features)}. The "
-        "intercepts may be wrong or absent, or these features may have been shifted since the fit. Compare "
-        "their means with the fitted ones."
-    )
-    return evidence.finding(
-        "feature_bias", level_of(is_serious.any()), effect[chosen].max(), message, features=features
-    )
+    return np.asarray(np.maximum(spread, floor))
 
 
 def _gap_variance(evidence: Evidence) -> Array:
@@ -139,38 +145,35 @@ def _large_errors(evidence: Evidence, columns: Array) -> Verdict:
     evenness = error / evidence.residual_sd[columns]
     error = error * np.minimum(evenness / np.median(evenness), 1)
     excess = above_trend(np.log(error), size)
-    score = excess / max(spread_of(excess), np.sqrt(0.57 / evidence.n_samples))
-    r2 = (
-        1
-        - np.square(evidence.residual_sd[columns])
-        * table["n_observed"].to_numpy()
-        / summary.total_ss[columns]
-    )
+    score = excess / max(spread_of(excess), np.sqrt(ENTRY_VARIANCE / evidence.n_samples))
+    squares = np.square(evidence.residual_sd) * summary.overall.count
+    left = squares[columns] / summary.total_ss[columns]
     # A feature with large values and a large error is sound if the factors explain it as well as the others.
-    is_poor = (excess > np.log(FAR_WORSE)) & (r2 < np.median(r2) / 2)
-    if evidence.view.loss.is_squared and np.median(r2) > 0.5:
-        is_poor |= (excess > np.log(FAR_WORSE)) & (1 - r2 > FAR_WORSE**2 * np.median(1 - r2))
+    is_poor = 1 - left < (1 - np.median(left)) / 2
+    if evidence.view.loss.is_squared and np.median(left) < 0.5:
+        is_poor |= left > max(FAR_WORSE**2 * np.median(left), 0.01)
+    is_poor &= excess > np.log(FAR_WORSE)
     chosen = is_poor & (score > bar(len(columns), NOTE_RATE))
     if not chosen.any():
         return None
     is_serious = score[chosen].max() > bar(len(columns), freedom=len(columns) / 2) + 0.5
-    # Several features far above all the others are surer than the highest of them alone.
-    falling = np.sort(score)[::-1][: len(score) // 4 + 2]
-    gaps = np.flatnonzero((-np.diff(falling) > 1) & (falling[:-1] > 2.7))
-    if len(gaps):
-        chosen |= is_poor & (score >= falling[gaps[-1]])
-        is_serious |= gaps[-1] >= 2 and chosen.sum() >= 3
+    apart = _stand_apart(score)
+    chosen |= is_poor & apart
+    is_serious |= min(apart.sum(), chosen.sum()) >= 3
     chosen |= is_poor & (score > 3) & (excess > 0.7 * np.median(excess[chosen]))
-    features, times = (
-        evidence.view.features[columns[worst_first(excess, chosen)]],
-        np.exp(excess[chosen].max()),
-    )
+    features = evidence.view.features[columns[worst_first(excess, chosen)]]
+    times = np.exp(excess[chosen].max())
     message = (
         f"In view {evidence.name!r}, the residuals of {counted(len(features), 'feature')} are up to "
         f"{number(times)} times those of comparable features, and the factors explain little of them: "
         f"{listing(features)}. They may be noisy, or vary in a way of their own. Look at their values "
         "before you rely on their loadings."
     )
-    return evidence.finding(
-        "feature_misfit", "warning" if is_serious else "note", times, message, features=features
-    )
+    return evidence.finding("feature_misfit", level_of(is_serious), times, message, features=features)
+
+
+def _stand_apart(score: Array) -> Array:
+    """The high scores above a wide gap. Several of those are surer than the highest alone."""
+    falling = np.sort(score)[::-1][: len(score) // 4 + 2]
+    gaps = np.flatnonzero((-np.diff(falling) > 1) & (falling[:-1] > 2.7))
+    return np.asarray(score >= (falling[gaps[-1]] if len(gaps) else np.inf))

@@ -7,6 +7,7 @@ from factorcheck.core.numerics import ratio
 from factorcheck.core.text import number
 from factorcheck.core.types import Array
 from factorcheck.findings.evidence import CLIP, Evidence, Verdict, too_few
+from factorcheck.findings.finding import level_of
 from factorcheck.findings.robust import WARNING_RATE, above_trend, bar, spread_of, worst_first
 
 LEAST_SAMPLES, LEAST_FEATURES = 15, 8
@@ -25,21 +26,8 @@ def sample_concentration(evidence: Evidence) -> Verdict:
     rows = np.flatnonzero((size > 0) & (summary.row_count >= LEAST_FEATURES))
     if len(rows) < LEAST_SAMPLES:
         return too_few(LEAST_SAMPLES, f"samples with {LEAST_FEATURES} entries")
-    count, depth = summary.row_count[rows], None
-    if evidence.noise_follows_size:
-        depth = np.log((summary.row_total[rows] + 0.01 * summary.row_total[rows].mean()) / count)
-    logs = np.log(size[rows])
-    if not (evidence.view.loss.is_squared or evidence.is_binary):
-        # A count cannot fall far below its fit in Pearson residuals; the deviance sees such entries.
-        loss = (
-            evidence.residuals.samples.loc[evidence.name, "divergence"].to_numpy()[evidence.view.rows[rows]]
-            / count
-        )
-        by_loss = np.log(np.where(loss > 0, loss, np.nan)) / 2 - logs
-        if not np.isnan(by_loss).all():
-            logs += np.nan_to_num(by_loss - np.nanmedian(by_loss)) / 2
-    excess = above_trend(logs, depth)
-    by_chance = entry_variance / count
+    excess = _excess(evidence, rows, np.log(size[rows]))
+    by_chance = entry_variance / summary.row_count[rows]
     score = excess / np.sqrt(max(spread_of(excess) ** 2 - np.median(by_chance), 0) + by_chance)
     eligible = is_broad[rows] & ~evidence.rows_named("sample_swap", "outlier_factor")[rows]
     eligible &= ~_follow_a_pattern(evidence, rows, excess)
@@ -58,9 +46,22 @@ def sample_concentration(evidence: Evidence) -> Verdict:
         "quality, a wrong label or a state that the factors lack can each do that. Look at the raw data, "
         f"and see whether a fit without {'it' if len(samples) == 1 else 'them'} differs."
     )
-    return evidence.finding(
-        "sample_concentration", "warning" if is_serious else "note", times, message, samples=samples
-    )
+    return evidence.finding("sample_concentration", level_of(is_serious), times, message, samples=samples)
+
+
+def _excess(evidence: Evidence, rows: Array, logs: Array) -> Array:
+    """The log residual sizes of some rows, less what is typical at their depth."""
+    view, summary = evidence.view, evidence.summary
+    count, total = summary.row_count[rows], summary.row_total[rows]
+    if not (view.loss.is_squared or evidence.is_binary):
+        # A count cannot fall far below its fit in Pearson residuals; the deviance sees such entries.
+        loss = evidence.residuals.samples.loc[view.name, "divergence"].to_numpy()[view.rows[rows]] / count
+        by_loss = np.log(np.where(loss > 0, loss, np.nan)) / 2 - logs
+        if not np.isnan(by_loss).all():
+            logs = logs + np.nan_to_num(by_loss - np.nanmedian(by_loss)) / 2
+    if not (evidence.noise_follows_size and total.any()):
+        return above_trend(logs)
+    return above_trend(logs, np.log((total + 0.01 * total.mean()) / count))
 
 
 def _follow_a_pattern(evidence: Evidence, rows: Array, excess: Array) -> Array:

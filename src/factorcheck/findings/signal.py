@@ -9,7 +9,7 @@ from factorcheck.core.numerics import ratio
 from factorcheck.core.text import percent
 from factorcheck.findings.evidence import Evidence, Unable, Verdict, as_names, too_few
 from factorcheck.findings.excerpt import column_products
-from factorcheck.findings.finding import Finding
+from factorcheck.findings.finding import Finding, level_of
 
 LEAST_SAMPLES, LEAST_FEATURES = 20, 8
 #: A view that is explained less than this, as a multiple of the best view, gets a warning; or a note.
@@ -105,4 +105,4 @@ def view_error(evidence: Evidence, views: Sequence[Evidence]) -> Verdict:
         f"The model explains {percent(evidence.explained)} of view {evidence.name!r}{comparison}. {cause}"
     )
     error = evidence.residuals.views.loc[evidence.name, "centred_relative_error"]
-    return evidence.finding("view_error", "warning" if is_serious else "note", error, message)
+    return evidence.finding("view_error", level_of(is_serious), error, message)
