@@ -121,3 +121,13 @@ def test_command(model, tmp_path, capsys):
     assert pd.read_csv(tables / "imputed_rna.csv", index_col="sample").loc["c", "g2"] == pytest.approx(21)
     assert "1.667" in capsys.readouterr().out
     assert main(arguments[:2]) == 2
+
+
+def test_a_series_or_a_flat_list_is_one_sample(model):
+    scores = fc.project(model, {"rna": pd.Series({"g3": 28, "g1": 12, "g2": 21}, name="new")})
+    np.testing.assert_allclose(scores.loc["new"], [2, -1])
+    plain = fc.Model(SCORES, RNA.to_numpy(), intercepts=[10, 20, 30])
+    for sample in ([12, nan, 28], np.array([12, 21, 28])):
+        np.testing.assert_allclose(fc.project(plain, sample), [[2, -1]])
+    lone_feature = fc.project(model, {"protein": [10, 4]}, match="position")
+    np.testing.assert_allclose(lone_feature["Factor1"], [3, 1])

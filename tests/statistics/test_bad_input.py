@@ -5,6 +5,7 @@ from pandas.testing import assert_frame_equal
 from scipy import sparse
 
 import factorcheck as fc
+from factorcheck.residuals.positions import feature_order
 
 SAMPLES, FEATURES = list("abcde"), ["g1", "g2", "g3"]
 X = pd.DataFrame(np.arange(15.0).reshape(5, 3) ** 1.5, SAMPLES, FEATURES)
@@ -149,3 +150,61 @@ def test_any_spelling_of_ids_gives_the_right_pairs_or_an_error(seed):
         assert views["n_samples"].iloc[0] >= len(ids) - sum(rewrite(name) != name for name in ids) * (
             seed % 5 == 4
         )
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: model(shared=True), "List factors by name"),
+        (lambda: model(groups="batch"), "one label for each sample"),
+        (lambda: model(groups=X), "one label for each sample"),
+        (lambda: fc.Model(Z, [W, W]), "dict that names each view"),
+        (lambda: fc.Model("scores.csv", W), "not 'scores.csv'"),
+        (lambda: fc.Model(Z, {"a": W, "b": W}).fitted(), "Name one of the views"),
+        (lambda: fc.inspect_residuals(model(), X).matrix("rna", samples=slice(2)), "by name"),
+        (lambda: fc.inspect_residuals(model(), X).matrix("rna", samples=np.ones(5, bool)), "by name"),
+    ],
+)
+def test_arguments_of_the_wrong_kind(call, message):
+    with pytest.raises(fc.InputError, match=message):
+        call()
+
+
+def test_groups_from_a_table_of_one_column():
+    assert list(model(groups=pd.DataFrame({"batch": list("xxyyy")}, SAMPLES)[::-1]).groups) == list("xxyyy")
+
+
+def test_a_labelled_mask_selects_by_id():
+    mask = (X["g1"] > 20)[::-1]
+    assert list(fc.inspect_residuals(model(), X).matrix("rna", samples=mask).index) == ["e", "d"]
+
+
+def test_an_id_column_that_counts_from_zero_holds_ids():
+    scores, data = (table.assign(id=range(5)).set_index("id") for table in (Z, X))
+    assert_frame_equal(fc.decompose(model(scores), data[::-1]).views, fc.decompose(model(), X).views)
+
+
+def test_positions_from_a_sorted_table():
+    positions = pd.DataFrame({"gene": [1, 2, 3], "start": [30, 10, 20]}).sort_values("start")
+    residuals = fc.inspect_residuals(model(loadings=W.set_axis([1, 2, 3])), X.set_axis([1, 2, 3], axis=1))
+    order = feature_order(residuals.study, residuals.study.view("rna"), positions)
+    assert list(order["column"]) == [1, 2, 0]
+
+
+@pytest.mark.parametrize(
+    ("name", "given"),
+    [("groups", pd.Series(list("xxyyy"), SAMPLES)), ("intercepts", X.mean()), ("outliers", X)],
+)
+def test_labelled_arguments_of_a_model_without_ids_must_follow_the_data(name, given):
+    arrays = Z.to_numpy(), W.to_numpy()
+    expected = fc.decompose(model(**{name: given}), X).views
+    assert_frame_equal(fc.decompose(model(*arrays, **{name: given}), X).views, expected)
+    with pytest.raises(fc.InputError, match=f"`{name}` lists the .* in another order"):
+        fc.decompose(model(*arrays, **{name: given[::-1]}), X)
+
+
+def test_numbered_factors_reordered_on_one_side():
+    scores, loadings = (table.set_axis(range(2), axis=1) for table in (Z, W))
+    with pytest.raises(fc.InputError, match="by number or by position"):
+        model(scores[[1, 0]], loadings)
+    np.testing.assert_allclose(model(scores[[1, 0]], loadings[[1, 0]]).fitted(), model().fitted())

@@ -112,6 +112,8 @@ def _pair_samples(
         score_rows = {name: _rows_by_id(model, data[name], name, ledger) for name in data.views}
         places = {name: np.append(model.rows(name), -1)[rows] for name, rows in score_rows.items()}
         return model.samples, score_rows, places
+    for name in data.views if by_id else ():
+        _refuse_other_order(model, name, "sample", data[name].samples)
     if by_id and model.has_common_scores:
         labels, places = _order_of_data(model, data)
         return labels, places, places
@@ -158,6 +160,8 @@ def pair_view_features(
     known = model.loadings[name].index
     if not (by_id and has_ids(known)):
         _require_size(name, "feature", len(known), view)
+        if by_id:
+            _refuse_other_order(model, name, "feature", view.features)
         return known if has_ids(known) else view.features, np.arange(len(known)), np.arange(len(known))
     _require_ids(name, "feature", view.features)
     columns = pair_features(known, view.features, f"View {name!r}")
@@ -199,6 +203,18 @@ def _aligned_view(
         parts=tuple(part.to_numpy()[entries] for part in model.parts.get(name, {}).values()),
         outliers=None if outliers is None else outliers[score_rows][:, model_columns],
     )
+
+
+def _refuse_other_order(model: Model, name: str, kind: str, ids: pd.Index) -> None:
+    """A model without ids follows the data's order, which must then be that of its labelled arguments."""
+    for view, axis, argument, own in model.implied_ids:
+        if (view, axis) == (name, kind) and set(own) == set(ids) and list(own) != list(ids):
+            table = "scores" if kind == "sample" else "loadings"
+            raise InputError(
+                f"View {name!r}: the {table} have no {kind} ids, and `{argument}` lists the {kind}s in "
+                f"another order than the data, so the {table} could follow either. Pass them as a DataFrame "
+                "with ids."
+            )
 
 
 def _require_ids(name: str, kind: str, ids: pd.Index) -> None:

@@ -104,7 +104,13 @@ def locate(ids: pd.Index, names: Any, where: str, what: str) -> Array:
     """The positions of `names` among `ids`. Where there are no ids, the names are row or column numbers."""
     if names is None:
         return np.arange(len(ids))
+    if isinstance(names, slice):
+        raise InputError(f"{where}: list the {what} by name, not as a slice.")
+    if isinstance(names, pd.Series) and pd.api.types.is_bool_dtype(names):
+        names = names.index[names]
     wanted = [names] if np.isscalar(names) else list(names)
+    if wanted and all(isinstance(name, bool | np.bool_) for name in wanted):
+        raise InputError(f"{where}: a mask without ids could follow any order. List the {what} by name.")
     known = ids if has_ids(ids) and ids.inferred_type == "string" else ids.astype(str)
     texts = [as_text(name) for name in wanted]
     positions, lacking = known.get_indexer_non_unique(pd.Index(texts, dtype=known.dtype))

@@ -4,12 +4,11 @@ from typing import Any
 
 from factorcheck.checking.result import Check
 from factorcheck.checking.run import check
-from factorcheck.containers.model import Model
 from factorcheck.fit.projection.api import Projection
 
 
 def check_new(
-    model: Model, data: Any, *, groups: Any = None, metadata: Any = None, match: str = "id", **options: Any
+    model: Any, data: Any, *, groups: Any = None, metadata: Any = None, match: str = "id", **options: Any
 ) -> Check:
     """Project new samples, then give their R², residual tables and findings as `check` does.
 
@@ -17,7 +16,7 @@ def check_new(
     well the model's factors can describe them, not how well hidden values would be predicted.
 
     Args:
-        model: From `Model`, `read_model` or a fitter.
+        model: A `Model`, or a path or object that `read_model` opens.
         data: The new samples, as anything that `read_data` takes.
         groups: See `project`.
         metadata: See `check`.

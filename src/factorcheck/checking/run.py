@@ -6,12 +6,11 @@ from typing import Any
 
 from factorcheck.align.study import Study
 from factorcheck.checking.result import Check
-from factorcheck.containers.model import Model
 from factorcheck.containers.model_parts import by_view
 from factorcheck.core.errors import InputError
 from factorcheck.findings.run import diagnose
 from factorcheck.io.metadata import read_metadata
-from factorcheck.io.prepare import prepare
+from factorcheck.io.prepare import as_model, prepare
 from factorcheck.passes.tables import second_pass
 from factorcheck.residuals.build import require_residual_options, residuals_of
 from factorcheck.residuals.positions import feature_order
@@ -19,7 +18,7 @@ from factorcheck.variance.build import require_threshold, restrict, variance_of
 
 
 def check(
-    model: Model,
+    model: Any,
     data: Any = None,
     *,
     metadata: Any = None,
@@ -33,7 +32,7 @@ def check(
     """Decompose a model's variation, inspect its residuals, and name the few things that matter.
 
     Args:
-        model: From `Model`, `read_model` or a fitter.
+        model: A `Model`, or a path or fitted object that `read_model` opens.
         data: Anything that `read_data` takes. It may be left out if the model holds its data.
         metadata: A table of sample annotation, or its path, to relate to scores and errors.
         positions: By view, where its features lie: one number each, or a table of chromosome and position, or
@@ -46,7 +45,8 @@ def check(
     """
     require_threshold(active_share)
     require_residual_options(outliers, seed)
-    study = restrict(prepare(model, data, match=match, metadata=metadata), samples)
+    sums = (outliers,) if samples == "all" else ()
+    study = restrict(prepare(as_model(model, data), data, match=match, metadata=metadata, sums=sums), samples)
     placed = _positions_by_view(study, positions)
     for view in study.views.values():
         second_pass(view, "components", outliers)

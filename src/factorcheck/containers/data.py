@@ -99,8 +99,9 @@ class Data:
         """What was set aside, assumed or respelled while reading."""
         return notes_table([*self.reading_notes, *self._roster.notes, *self._matched_metadata[1]])
 
-    def to_frame(self, view: str) -> pd.DataFrame:
+    def to_frame(self, view: str | None = None) -> pd.DataFrame:
         """A dense float64 copy of one view, with the samples that it has."""
+        view = chosen_view(view, self.views)
         chosen = self[view]
         require_holdable(f"View {view!r}", *chosen.matrix.shape, "Pass the Data object itself instead.")
         return pd.DataFrame(gather(chosen.matrix), index=chosen.samples, columns=chosen.features, copy=False)
@@ -133,6 +134,13 @@ class Data:
         if self._metadata is None:
             return pd.DataFrame(index=self.samples), []
         return match_metadata(self._metadata, self.samples)
+
+
+def chosen_view(view: object, views: list[str]) -> str:
+    """The view that was asked for; a lone one need not be named."""
+    if view is None and len(views) > 1:
+        raise InputError(f"Name one of the views {listing(views, 20)}.")
+    return views[0] if view is None else str(view)
 
 
 def join_samples(ids: Mapping[str, pd.Index]) -> _Roster:

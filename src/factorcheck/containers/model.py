@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from factorcheck.containers import model_parts
-from factorcheck.containers.data import UNNAMED, Data, join_samples
+from factorcheck.containers.data import UNNAMED, Data, chosen_view, join_samples
 from factorcheck.containers.records import FitRecord, Origin
 from factorcheck.containers.tables import finite_frame, float_frame
 from factorcheck.core.errors import InputError, counted, listing, require_choice, require_holdable
@@ -119,6 +119,13 @@ class Model:
             for view, given in model_parts.by_view(outliers, self.views, "outliers").items()
             if given is not None
         }
+        features = {view: table.index for view, table in self.loadings.items()}
+        labels = pd.Series(groups) if isinstance(groups, Mapping) else groups
+        #: Where scores or loadings have no ids, those of the arguments that were paired with them in order.
+        self.implied_ids = [
+            *model_parts.implied_ids(ids, "sample", groups=labels, outliers=outliers),
+            *model_parts.implied_ids(features, "feature", intercepts=intercepts, outliers=outliers),
+        ]
         self.data: Data | None = None
         self.weights: dict[str, pd.Series] = {}
         self.fit: FitRecord | None = None
@@ -126,7 +133,7 @@ class Model:
         self.notes = notes_table(notes)
 
     def _known_factors(self, names: Any) -> list[str]:
-        given = [names] if isinstance(names, str) else [as_text(name) for name in names]
+        given = [as_text(name) for name in ([names] if np.isscalar(names) else names)]
         unknown = [name for name in given if name not in self.factors]
         if unknown:
             raise InputError(
@@ -172,10 +179,8 @@ class Model:
 
     def fitted(self, view: str | None = None) -> pd.DataFrame:
         """The fitted values of a view on the data's scale, without any outlier term."""
-        if view is None and len(self.views) == 1:
-            view = self.views[0]
-        scores, loadings = self.view_scores(str(view)), self.loadings[str(view)]
-        view = str(view)
+        view = chosen_view(view, self.views)
+        scores, loadings = self.view_scores(view), self.loadings[view]
         if self.origin is not None and not self.origin.unsaved.get(view, {}).get("holds_processed"):
             self.origin.require_units(view)
         require_holdable(

@@ -1,7 +1,7 @@
 """Checks each argument of a model and lays it out along the model's own samples, features and factors."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,16 @@ def name_factors(
         set(other) == set(names) and any(other != names) for other in named
     ):
         raise InputError("The views list their factors in different orders. Name the columns of the scores.")
+    numbers = [str(k) for k in range(len(names))]
+    if (
+        set(names) == set(numbers)
+        and list(names) != numbers
+        and not all(has_ids(own.columns) for own in tables)
+    ):
+        raise InputError(
+            f"One table has its factors in the order {listing(names)} and another does not number them, so "
+            "they could pair by number or by position. Give the factors the same names in all tables."
+        )
     require_unique(names, "Factor names")
     renamed = {
         view: table.set_axis(_factor_names(table, names, len(scores), view), axis=1)
@@ -111,8 +121,25 @@ def order_like(given: pd.Index, wanted: pd.Index, what: str, axis: str) -> Array
     return np.arange(len(wanted))
 
 
+def implied_ids(
+    ids: Mapping[str, pd.Index], kind: str, **arguments: Any
+) -> Iterator[tuple[str, str, str, pd.Index]]:
+    """(view, kind, argument, ids) where an argument has sample or feature ids that the view itself lacks."""
+    for name, value in arguments.items():
+        for view, given in by_view(value, ids, name).items():
+            if isinstance(given, pd.Series | pd.DataFrame) and not has_ids(ids[view]):
+                is_column = name == "intercepts" and given.shape == (len(ids[view]), 1)
+                own = as_ids(given.axes[0 if kind == "sample" or is_column else -1], f"The ids of `{name}`")
+                if has_ids(own):
+                    yield view, kind, name, own
+
+
 def sample_groups(groups: Any, samples: pd.Index) -> pd.Series:
     """Group labels as a categorical of text along `samples`. Categories are in the caller's order."""
+    if isinstance(groups, pd.DataFrame) and groups.shape[1] == 1:
+        groups = groups.iloc[:, 0]
+    if isinstance(groups, str | set) or getattr(groups, "ndim", 1) != 1:
+        raise InputError("`groups` takes one label for each sample, such as metadata['batch'].")
     given = pd.Series(groups)
     given = given.iloc[order_like(as_ids(given.index, "Groups: ids"), samples, "Groups", "sample")]
     labels = as_ids(pd.Index(given.to_numpy(dtype=object)), "Group labels")

@@ -1,5 +1,6 @@
 """The caller's arrays and frames as numbers with labels."""
 
+from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,10 @@ def labelled(source: Any, what: str) -> Labelled:
 
     Values are not copied or widened where that can be avoided. `what` opens any error.
     """
+    if isinstance(source, list | tuple) and any(getattr(item, "ndim", 0) == 2 for item in source):
+        raise InputError(f"{what}: this is a list of tables. Pass a dict that names each view.")
+    if source is None or isinstance(source, str | PathLike):
+        raise InputError(f"{what}: expected a DataFrame, an array or a sparse matrix, not {source!r}.")
     if isinstance(source, pd.Series):
         source = source.to_frame().set_axis(pd.RangeIndex(1), axis=1)
     is_frame = isinstance(source, pd.DataFrame)

@@ -22,10 +22,16 @@ def has_ids(index: pd.Index) -> bool:
     return not (isinstance(index, pd.RangeIndex) and index.start == 0 and index.step == 1)
 
 
+def may_be_row_numbers(index: pd.Index) -> bool:
+    """Whether this is a default index, or what filtering and sorting a table leave of one."""
+    return index.name is None and pd.api.types.is_integer_dtype(index.dtype)
+
+
 def as_ids(labels: Any, what: str) -> pd.Index:
     """Labels as an unnamed index of text. A default RangeIndex stays one."""
     index = labels if isinstance(labels, pd.Index) else pd.Index(labels)
-    if not has_ids(index):
+    # pandas 3 makes a named RangeIndex of an id column that happens to count up from 0.
+    if not has_ids(index) and index.name is None:
         return pd.RangeIndex(len(index))
     if isinstance(index, pd.MultiIndex):
         raise InputError(f"{what} have several levels. Keep the one that holds the ids.")

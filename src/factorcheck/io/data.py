@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from scipy import sparse
 
 from factorcheck.containers.data import UNNAMED, Data, View
 from factorcheck.containers.model import Model
+from factorcheck.containers.tables import labelled
 from factorcheck.core.errors import InputError, listing, require_choice
 from factorcheck.core.ids import has_ids
 from factorcheck.core.notes import Note
@@ -34,7 +36,8 @@ def read_data(
     Args:
         source: A path, DataFrame, array, sparse matrix, AnnData or MuData; a dict of them by view; or a
             list of paths, whose views are named after the files. Objects have samples in rows.
-        samples_in: "rows" or "columns", for tables in files whose format and ids do not settle it.
+        samples_in: "rows" or "columns", for tables whose format and ids do not settle it. Beside files, a
+            DataFrame or array is turned only if a dict names its view.
         layer: The layer of an AnnData or MuData ("raw" for `.raw`), or the intensities of a MaxQuant table.
         metadata: Sample annotation: a DataFrame or the path of a table.
         lazy: Leave h5ad, h5mu and zarr matrices on disk. None chooses by size.
@@ -73,7 +76,8 @@ def load_data(
     else:
         expected = model if isinstance(model, Expected) else Expected.of(model)
         fitted = Choice("layer", origin.details.get("layer")) if origin and layer is None else layers
-        opened, unnamed = _open_all(source, expected, fitted, sheets, lazy)
+        sources = _samples_in_rows(named_sources(source), samples_in)
+        opened, unnamed = _open_all(sources, expected, fitted, sheets, lazy)
         _refuse_unused(layers, sheets)
         data = _assemble(
             orient(opened, expected, Choice("samples_in", samples_in)), unnamed, expected, metadata
@@ -91,7 +95,7 @@ def _assemble(found: dict[str, Found], unnamed: set[str], expected: Expected, me
 
 def named_sources(source: Any) -> list[tuple[str, bool, Any]]:
     """Each source with its view's name, and whether the caller gave that name."""
-    if isinstance(source, Mapping):
+    if isinstance(source, Mapping) and not sparse.issparse(source):
         return [(str(name), True, item) for name, item in source.items()]
     if isinstance(source, list | tuple) and source:
         pairs = [item if isinstance(item, tuple) else (None, item) for item in source]
@@ -100,13 +104,28 @@ def named_sources(source: Any) -> list[tuple[str, bool, Any]]:
     return [(UNNAMED, False, source)]
 
 
+def _samples_in_rows(sources: list[tuple[str, bool, Any]], samples_in: Any) -> list[tuple[str, bool, Any]]:
+    """Turn the tables in memory that `samples_in` speaks of. Beside files, one value is for the files."""
+    has_files = any(files.is_path(item) for _, _, item in sources)
+    asked = Choice("samples_in", None if has_files and isinstance(samples_in, str) else samples_in)
+    turned = []
+    for name, is_named, item in sources:
+        is_turned = asked.for_view(name) == "columns" and not (
+            files.is_path(item) or annotated.is_annotated(item)
+        )
+        if is_turned and isinstance(item, list | tuple):
+            item = labelled(item, f"View {name!r}").values
+        turned.append((name, is_named, getattr(item, "T", item) if is_turned else item))
+    return turned
+
+
 def _open_all(
-    source: Any, expected: Expected, layer: Choice, sheet: Choice, lazy: bool | None
+    sources: list[tuple[str, bool, Any]], expected: Expected, layer: Choice, sheet: Choice, lazy: bool | None
 ) -> tuple[dict[str, Found | Table], set[str]]:
     """Every view of every source, and the names that the caller did not choose."""
     opened: dict[str, Found | Table] = {}
     unnamed = set()
-    for name, is_named, item in named_sources(source):
+    for name, is_named, item in sources:
         try:
             views = _open(item, name, expected, layer, sheet, lazy)
         except InputError as error:

@@ -6,12 +6,12 @@ import pandas as pd
 
 from factorcheck.containers.data import Data, match_metadata
 from factorcheck.core.errors import InputError
-from factorcheck.core.ids import as_text, has_ids
+from factorcheck.core.ids import as_text, has_ids, may_be_row_numbers
 from factorcheck.core.notes import Note
 from factorcheck.io import files
 from factorcheck.io.orientation import overlap
-from factorcheck.io.tables.cells import keys_of
-from factorcheck.io.tables.formats import TOTALS
+from factorcheck.io.tables.cells import key, keys_of
+from factorcheck.io.tables.formats import ID_NAMES, TOTALS
 
 
 def with_annotation(data: Data, own: list[pd.DataFrame], given: Any) -> Data:
@@ -37,7 +37,7 @@ def read_metadata(source: Any, samples: pd.Index) -> pd.DataFrame:
     if isinstance(source, pd.Series):
         source = source.to_frame()
     if isinstance(source, pd.DataFrame):
-        return source if has_ids(source.index) else _indexed(source, samples, default=None)
+        return _indexed_frame(source, samples)
     if not files.is_path(source):
         raise InputError(f"Metadata must be a DataFrame or a path, not a {type(source).__name__}.")
     from factorcheck.io.tables.numbers import with_numbers
@@ -49,6 +49,19 @@ def read_metadata(source: Any, samples: pd.Index) -> pd.DataFrame:
         # Rows of units, remarks or totals would turn columns of numbers into text.
         is_total = pd.Index(keys_of(list(text.index))).isin(TOTALS) & ~text.index.isin(samples)
         return with_numbers(text[(text.index != "") & ~is_total])
+
+
+def _indexed_frame(table: pd.DataFrame, samples: pd.Index) -> pd.DataFrame:
+    """The index holds the ids, unless it is only row numbers, which can pass for numbered samples."""
+    if not may_be_row_numbers(table.index):
+        return table
+    if not has_ids(table.index) or not overlap(table.index.astype(str), samples):
+        return _indexed(table, samples, default=None)
+    for name, column in table.items():
+        labels = pd.Index(list(map(as_text, column)))
+        if key(str(name)) in ID_NAMES and labels.is_unique and overlap(labels, samples) > 0.5:
+            return table.drop(columns=name).set_axis(labels)
+    return table
 
 
 def _indexed(table: pd.DataFrame, samples: pd.Index, default: int | None) -> pd.DataFrame:

@@ -95,7 +95,8 @@ def _reader_of_object(source: Any) -> Callable[..., Model]:
         return estimators.read_estimator
     raise InputError(
         f"Cannot read a model from a {type(source).__name__}. Pass a path, an AnnData, a MuData or one of "
-        f"scikit-learn's {listing(estimators.KINDS, 10)}; or build it with Model(scores, loadings)."
+        f"scikit-learn's {listing(estimators.KINDS, 10)}; or build it with Model(scores, loadings). "
+        "The model comes first, then the data."
     )
 
 
@@ -108,6 +109,7 @@ def _reader_of_path(path: Path, loadings: Any) -> Callable[..., Model]:
         if loadings is None:
             raise InputError(
                 "This is not a model file that can be read; saved R and Python objects are never opened. "
+                "The model comes first, then the data. "
                 "If it is a table of scores, name the loadings too, with `loadings` (--loadings)."
             )
         return read_named_tables

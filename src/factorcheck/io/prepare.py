@@ -13,16 +13,31 @@ from factorcheck.io.recovery import recover
 from factorcheck.io.stored_fit import stored_fit_notes
 
 
-def prepare(model: Model, data: Any = None, *, match: str = "id", metadata: Any = None) -> Study:
-    """Read the data, pair them with the model, and recover and verify what its tool left behind."""
+def prepare(
+    model: Model, data: Any = None, *, match: str = "id", metadata: Any = None, sums: tuple[str, ...] = ()
+) -> Study:
+    """Read the data, pair them with the model, and recover and verify what its tool left behind.
+
+    `sums` are those of `second_pass` that the caller will need. Verifying makes them in its own pass.
+    """
+    if not isinstance(model, Model):
+        raise InputError(f"Expected a Model, not a {type(model).__name__}. Open it with read_model first.")
     study = paired(model, data, match, metadata)
-    return replace(study, notes=(*study.notes, *stored_fit_notes(study)))
+    return replace(study, notes=(*study.notes, *stored_fit_notes(study, sums)))
+
+
+def as_model(source: Any, data: Any = None) -> Model:
+    """A model, or whatever `read_model` opens without options. Only scikit-learn's objects need `data`."""
+    if isinstance(source, Model):
+        return source
+    from factorcheck.io.models import read_model
+    from factorcheck.io.tools.estimators import estimator_kind
+
+    return read_model(source, data if estimator_kind(source) else None, lazy=None)
 
 
 def paired(model: Model, data: Any = None, match: str = "id", metadata: Any = None) -> Study:
     """As `prepare`, without recomputing the tool's own R²."""
-    if not isinstance(model, Model):
-        raise InputError(f"Expected a Model, not a {type(model).__name__}. Open it with read_model first.")
     loaded = load_data(data, model=model, metadata=metadata)
     if match == "id":
         _refuse_renumbered(model, loaded)

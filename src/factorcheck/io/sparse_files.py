@@ -117,4 +117,4 @@ def _read_mtx(path: Path) -> tuple[Any, list[str], pd.DataFrame]:
     text = files.contents(matrices[0])
     if not text.endswith(b"\n"):
         raise InputError("The matrix ends in the middle of a line, so it is cut short. Download it again.")
-    return mmread(io.BytesIO(text)).T, barcodes, features
+    return mmread(io.BytesIO(text), spmatrix=False).T, barcodes, features

@@ -55,13 +55,17 @@ def with_fit(view: AlignedView, **arrays: Array) -> AlignedView:
     return changed
 
 
-def stored_fit_notes(study: Study) -> list[Note]:
-    """For each view with a stored figure, whether these data reproduce it."""
+def stored_fit_notes(study: Study, sums: tuple[str, ...] = ()) -> list[Note]:
+    """For each view with a stored figure, whether these data reproduce it. The same pass makes `sums`."""
+    from factorcheck.passes.tables import second_pass
+
     origin, notes = study.model.origin, []
     for name, view in study.views.items():
         if origin is None or name not in origin.stored_fit:
             continue
         fit = StoredFit(**origin.stored_fit[name])
+        if fit.factor is None:
+            second_pass(view, "components", *sums)
         stored, recomputed = fit.compare(view)
         if np.isnan(stored):
             continue

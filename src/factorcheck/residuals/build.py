@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from factorcheck.align.study import AlignedView, Study
-from factorcheck.containers.model import Model
 from factorcheck.core.errors import counted, listing, require_choice, require_count
 from factorcheck.core.notes import Note, notes_table
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
-from factorcheck.io.prepare import prepare
+from factorcheck.io.prepare import as_model, prepare
 from factorcheck.passes.moments import view_summary
 from factorcheck.passes.residual_sums import ABSOLUTE, DIVERGENCE, POSITIVE, SIGNED, SQUARED
 from factorcheck.passes.tables import residual_sums, undefined_loss_note
@@ -21,19 +20,19 @@ from factorcheck.residuals.result import Residuals
 
 
 def inspect_residuals(
-    model: Model, data: Any = None, *, outliers: str = "before", match: str = "id", seed: int = 0
+    model: Any, data: Any = None, *, outliers: str = "before", match: str = "id", seed: int = 0
 ) -> Residuals:
     """Describe where a model fails, by feature, sample and view.
 
     Args:
-        model: From `Model`, `read_model` or a fitter.
+        model: A `Model`, or a path or fitted object that `read_model` opens.
         data: Anything that `read_data` takes. It may be left out if the model holds its data.
         outliers: For a model with an outlier term `S`: "before" examines `X - Xhat`, "after" `X - Xhat - S`.
         match: "id", or "position" to pair samples and features in order, whatever their ids.
         seed: For the subsamples and chance levels of the members that are computed on request.
     """
     require_residual_options(outliers, seed)
-    return residuals_of(prepare(model, data, match=match), outliers, seed)
+    return residuals_of(prepare(as_model(model, data), data, match=match, sums=(outliers,)), outliers, seed)
 
 
 def require_residual_options(outliers: object, seed: object) -> None:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from factorcheck.align.study import AlignedView, Study
 from factorcheck.core.errors import InputError, listing
-from factorcheck.core.ids import as_ids, has_ids, pair_features
+from factorcheck.core.ids import as_ids, has_ids, may_be_row_numbers, pair_features
 
 _CHROMOSOME = ("chromosome", "chrom", "chr", "seqname", "seqnames", "contig", "chromosome_name")
 _POSITION = (
@@ -49,12 +49,16 @@ def feature_order(study: Study, view: AlignedView, positions: Any) -> pd.DataFra
 def _as_table(positions: Any, view: AlignedView, where: str) -> pd.DataFrame:
     if isinstance(positions, pd.DataFrame):
         frame = positions
-        if not has_ids(frame.index) and has_ids(view.features):
+        names = {str(name).strip().lstrip("#").casefold(): name for name in frame.columns}
+        if may_be_row_numbers(frame.index) and has_ids(view.features):
             naming = [
-                name for name, column in frame.items() if view.features.isin(column.astype(str)).mean() > 0.5
+                name
+                for own, name in names.items()
+                if own not in (*_CHROMOSOME, *_POSITION, "end")
+                and view.features.isin(frame[name].astype(str)).sum()
+                > min(len(view.features), len(frame)) / 2
             ]
             frame = frame.set_index(naming[0], drop=False) if naming else frame
-        names = {str(name).strip().lstrip("#").casefold(): name for name in frame.columns}
         chromosome = next((names[name] for name in _CHROMOSOME if name in names), None)
         position = next((names[name] for name in _POSITION if name in names), None)
         if position is None and frame.shape[1] == 1 and chromosome is None:

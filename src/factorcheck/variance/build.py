@@ -10,13 +10,12 @@ import numpy as np
 import pandas as pd
 
 from factorcheck.align.study import AlignedView, Study
-from factorcheck.containers.model import Model
 from factorcheck.core.errors import InputError, counted, listing, require_choice
 from factorcheck.core.notes import Note, notes_table
 from factorcheck.core.numerics import ratio, unit_columns
 from factorcheck.core.quantities import GROUP_QUANTITIES, VIEW_QUANTITIES
 from factorcheck.core.types import Array
-from factorcheck.io.prepare import prepare
+from factorcheck.io.prepare import as_model, prepare
 from factorcheck.passes.moments import Moments, view_summary
 from factorcheck.passes.tables import Energies, group_energies
 from factorcheck.variance.notes import variance_notes
@@ -28,19 +27,19 @@ THRESHOLDS = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1)
 
 
 def decompose(
-    model: Model, data: Any = None, *, active_share: float = 0.01, samples: str = "all", match: str = "id"
+    model: Any, data: Any = None, *, active_share: float = 0.01, samples: str = "all", match: str = "id"
 ) -> Variance:
     """Divide what a model explains among its factors, in shares that add up.
 
     Args:
-        model: From `Model`, `read_model` or a fitter.
+        model: A `Model`, or a path or fitted object that `read_model` opens.
         data: Anything that `read_data` takes. It may be left out if the model holds its data.
         active_share: The share above which a factor is active in a view.
         samples: "all", or "common" for only the samples that every view has.
         match: "id", or "position" to pair samples and features in order, whatever their ids.
     """
     require_threshold(active_share)
-    return variance_of(restrict(prepare(model, data, match=match), samples), active_share)
+    return variance_of(restrict(prepare(as_model(model, data), data, match=match), samples), active_share)
 
 
 def require_threshold(active_share: object) -> None:

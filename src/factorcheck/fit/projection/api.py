@@ -22,14 +22,14 @@ _TRAINING_TOPICS = ("ids", "unobserved")
 FAR = 10
 
 
-def project(model: Model, data: Any, *, groups: Any = None, match: str = "id") -> pd.DataFrame:
+def project(model: Any, data: Any, *, groups: Any = None, match: str = "id") -> pd.DataFrame:
     """The scores of new samples, with the model's loadings and intercepts held fixed.
 
     Each sample is fitted on its own, to the features that it has, under the model's loss, weights and
     constraints. The data must be prepared as the training data were.
 
     Args:
-        model: From `Model`, `read_model` or a fitter.
+        model: A `Model`, or a path or object that `read_model` opens.
         data: Anything that `read_data` takes. Entries, features and views may be missing.
         groups: For a model with sample groups: a label for each sample, or the name of a metadata column.
         match: Pair features by "id", or by "position" whatever their ids.
@@ -42,7 +42,7 @@ def project(model: Model, data: Any, *, groups: Any = None, match: str = "id") -
     return Projection.of(model, data, groups, match).scores()
 
 
-def project_model(model: Model, data: Any, *, groups: Any = None, match: str = "id") -> Model:
+def project_model(model: Any, data: Any, *, groups: Any = None, match: str = "id") -> Model:
     """The same model with the scores of new samples, and holding their data. Arguments as for `project`.
 
     Where `project` gives NaN, this has one of the values that fit equally well, and a warning in its notes.
@@ -50,7 +50,7 @@ def project_model(model: Model, data: Any, *, groups: Any = None, match: str = "
     return Projection.of(model, data, groups, match).as_model()
 
 
-def impute(model: Model, data: Any, *, groups: Any = None, match: str = "id") -> dict[str, pd.DataFrame]:
+def impute(model: Any, data: Any, *, groups: Any = None, match: str = "id") -> dict[str, pd.DataFrame]:
     """Each of the model's views, with what is missing replaced by the fit. Arguments as for `project`.
 
     Observed values are kept as they are. Features and views that the data lack are added. An entry stays NaN
@@ -69,10 +69,10 @@ class Projection:
     notes: list[Note]
 
     @classmethod
-    def of(cls, model: Model, data: Any, groups: Any, match: str, metadata: Any = None) -> "Projection":
+    def of(cls, model: Any, data: Any, groups: Any, match: str, metadata: Any = None) -> "Projection":
         """From the arguments of `project`."""
         problem = Problem.of(model, data, groups, match, metadata)
-        present, notes = list(problem.terms), []
+        model, present, notes = problem.model, list(problem.terms), []
         solutions: dict[str, Solution] = {}
         for views in [present] if model.has_common_scores else [[name] for name in present]:
             solution, assumed = problem.solve(views)

@@ -1,10 +1,13 @@
 """A model and new data, paired by feature, as the terms that the solver takes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from factorcheck.align.match import Ledger, pair_view_features, pair_views
 from factorcheck.containers.data import Data
@@ -18,7 +21,7 @@ from factorcheck.fit.projection.solver import Constraints, Solution, solve_score
 from factorcheck.fit.projection.terms import Features, Term
 from factorcheck.fit.sample_groups import read_groups
 from factorcheck.io.data import load_data
-from factorcheck.io.prepare import require_recovered
+from factorcheck.io.prepare import as_model, require_recovered
 from factorcheck.passes.moments import summarise
 
 
@@ -40,11 +43,12 @@ class Problem:
     notes: list[Note]
 
     @classmethod
-    def of(cls, model: Model, source: Any, groups: Any, match: str, metadata: Any) -> "Problem":
+    def of(cls, model: Any, source: Any, groups: Any, match: str, metadata: Any) -> "Problem":
         """From the arguments of `project`."""
+        model = as_model(model)
         _require_projectable(model)
         require_choice("match", match, ("id", "position"))
-        given = load_data(source, model=model, metadata=metadata)
+        given = load_data(_lone_samples(source, model), model=model, metadata=metadata)
         ledger = Ledger(notes_from(given.notes))
         data = pair_views(model, given, ledger)
         labels = _groups_of(model, given, groups, ledger)
@@ -106,6 +110,19 @@ class Problem:
         return [stand_in_term(own, rows) for name, own in records.items() if len(rows := self.lacking(name))]
 
 
+def _lone_samples(source: Any, model: Model, view: str | None = None) -> Any:
+    """A Series or a flat list of numbers is one sample here, unless it could be a view's only feature."""
+    if isinstance(source, Mapping) and view is None and not sparse.issparse(source):
+        return {name: _lone_samples(own, model, str(name)) for name, own in source.items()}
+    if any(len(own) == 1 for name, own in model.loadings.items() if view not in model.views or name == view):
+        return source
+    if isinstance(source, pd.Series):
+        return source.to_frame().T.infer_objects()
+    if isinstance(source, list | tuple) and all(isinstance(own, Real) for own in source):
+        return [source]
+    return source[None] if isinstance(source, np.ndarray) and source.ndim == 1 else source
+
+
 def _dead_factors(scores: Array, loadings: list[Array]) -> Array:
     """Those whose loadings and fit have both shrunk to rounding error in every view. They score 0."""
     sizes = np.array([np.abs(own).max(axis=0) for own in loadings])
@@ -117,8 +134,6 @@ def _dead_factors(scores: Array, loadings: list[Array]) -> Array:
 
 
 def _require_projectable(model: Model) -> None:
-    if not isinstance(model, Model):
-        raise InputError(f"Expected a Model, not a {type(model).__name__}. Open it with read_model first.")
     if model.parts:
         raise InputError(
             "This model is known only by its fitted matrices (Model.from_fitted), so it has no loadings to "

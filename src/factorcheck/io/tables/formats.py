@@ -75,6 +75,8 @@ FEATURE_IDS = _names(
     "compound otu asv asvid taxon cladename mirna mirnaid cpg peak peakid varnames mz ppm wavelength "
     "wavenumber"
 )
+#: Those that outrank an unnamed column of numbers. A symbol or a patient may only annotate such ids.
+OWN_IDS = frozenset(_names("id sampleid sample samplename cellid barcode featureid feature geneid"))
 #: Names of a column of row numbers.
 SURE_COUNTERS = frozenset(_names("idx index row rownumber unnamed0 indexlevel0"))
 COUNTERS = SURE_COUNTERS | {"", *_names("no nr num number n x 1")}
@@ -89,7 +91,8 @@ ANNOTATION = {
             "chr chrom chromosome seqnames start end stop chromstart chromend strand length width "
             "genelength effectivelength position pos entrez entrezid entrezgene entrezgeneid locusid "
             "cytoband description name id taxid taxonomyid ncbitaxid taxonomy consensuslineage confidence "
-            "gc gccontent rowid rowmz rowretentiontime retentiontime mzmed rtmed"
+            "gc gccontent rowid rowmz rowretentiontime retentiontime mzmed rtmed basemean "
+            "log2foldchange lfcse stat pvalue padj logfc logcpm aveexpr adjpval fdr qvalue"
         )
     )
     | frozenset(FEATURE_IDS),
@@ -103,6 +106,8 @@ ANNOTATION = {
 }
 #: Measurements in a small clinical table, but annotation beside many omics features.
 COVARIATES, MANY_FEATURES = frozenset(_names("age bmi time day year")), 30
+#: Rows under the header that describe the samples in the columns, as MetaboAnalyst's tables have.
+DESCRIBING_ROWS = frozenset(_names("label class group batch condition"))
 #: A spreadsheet's last row or column.
 TOTALS = frozenset(_names("total totals grandtotal sum mean average"))
 #: What HTSeq and STAR count besides genes.

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from factorcheck.core.errors import InputError, counted, listing
+from factorcheck.core.ids import as_text
 from factorcheck.core.types import Array
 from factorcheck.io.found import Choice, Expected
 from factorcheck.io.tables import formats, row_ids
 from factorcheck.io.tables.cells import key, keys_of
+from factorcheck.io.tables.columns import Columns
 from factorcheck.io.tables.formats import FORMATS, Format
 from factorcheck.io.tables.grid import Grid, read_grid
 from factorcheck.io.tables.numbers import measurements, with_numbers
@@ -37,10 +39,15 @@ def read_table(path: Path, view: str, expected: Expected, layer: Choice, sheet: 
         remarks.append(f"Read the {prefix!r} columns.")
     else:
         measured = _unclaimed_columns(grid, names, keys, id_at, known)
-    columns = grid.columns
+    if not known and id_at is not None and keys[id_at] not in formats.ID_NAMES and not grid.format:
+        remarks.append(f"The ids of the rows are in the column {names[id_at]!r}.")
+    columns, metadata = grid.columns, grid.metadata
     if labels is not None:
         row_ids.refuse_long_form(grid, keys, labels)
         dropped = _dropped_rows(grid, keys, labels, known, remarks)
+        if not grid.format and (described := _describing_rows(columns, labels, measured, expected)):
+            metadata, dropped[: len(described)] = pd.DataFrame(described), True
+            remarks.append(f"Set aside the rows {listing(described)}, which describe the columns.")
         if dropped.any():
             columns, labels = columns.rows(~dropped), labels[~dropped]
     lenient = {at for at in columns.text if keys[at] in _ANY_ANNOTATION}
@@ -50,7 +57,7 @@ def read_table(path: Path, view: str, expected: Expected, layer: Choice, sheet: 
     if not values.size:
         raise InputError(
             f"No numbers were found under the header ({listing(names, 4)}). Check that the file is complete "
-            "and holds measurements."
+            "and holds measurements. Sample annotation goes in `metadata` (--metadata)."
         )
     if known and known.zero_is_missing:
         zeros = values == 0
@@ -72,7 +79,7 @@ def read_table(path: Path, view: str, expected: Expected, layer: Choice, sheet: 
         samples_in=known.samples_in if known else "columns" if grid.format else "",
         hint=hint,
         hint_reason=reason,
-        metadata=None if grid.metadata is None else with_numbers(grid.metadata),
+        metadata=None if metadata is None else with_numbers(metadata),
         remarks=remarks,
     )
 
@@ -171,6 +178,20 @@ def _dropped_rows(
     if summaries.any():
         remarks.append(f"Set aside the summary rows {listing(labels[summaries])}.")
     return np.asarray(dropped | summaries)
+
+
+def _describing_rows(
+    columns: Columns, labels: Array, measured: dict[int, str], expected: Expected
+) -> dict[str, dict[str, str]]:
+    """The first rows, where they hold the class or batch of each column."""
+    found: dict[str, dict[str, str]] = {}
+    for row, label in enumerate(labels[:-1]):
+        if key(label) not in formats.DESCRIBING_ROWS or label in found or expected.knows(label):
+            break
+        cells = dict(zip(columns.numeric, map(as_text, columns.numbers[row]), strict=True))
+        cells |= {at: text[row].as_py().strip() for at, text in columns.text.items()}
+        found[label] = {name: cells[at] for at, name in measured.items()}
+    return found
 
 
 def _without_unnamed(numeric: list[int], values: Array, names: list[str]) -> tuple[list[int], Array]:

@@ -18,6 +18,7 @@ from factorcheck.io.tables.grid import Grid
 
 _MAYBE_IDS = (formats.ID_NAMES | {"group"}) - {""}
 _BEST_IDS = (*formats.SAMPLE_IDS, *formats.FEATURE_IDS, "id")
+_ID_ENDINGS = ("id", "no", "nr", "number", "code")
 #: So many ids of an axis show what it lists.
 TELLING_IDS = 200
 
@@ -50,6 +51,9 @@ def id_position(grid: Grid, names: list[str], keys: list[str], expected: Expecte
         usable = [at for at in named if at in unique or keys[at] in formats.FEATURE_IDS]
         beside = first + 1 in words & unique and len(filled[first + 1]) == len(cells)
         return usable[0] if usable else first + beside
+    if keys[first] in ("", "unnamed0") and all(map(str.isdigit, cells)) and not expected.knows(cells[-1]):
+        # The row numbers of a table that was filtered or sorted before it was saved.
+        first = next((at for at in named if at in unique and keys[at] in formats.OWN_IDS), first)
     if keys[first] in formats.ID_NAMES or first in words:
         may_repeat = first in unique or keys[first] in ("", *formats.FEATURE_IDS)
         return first if may_repeat else next((at for at in named if at in unique), first)
@@ -64,12 +68,24 @@ def _is_measured(names: list[str], cells: Array, expected: Expected) -> bool:
     like_next = len(names) == 1 or (stem is not None and stem == stem_of(names[1])) or names[:2] == ["0", "1"]
     if like_next or expected.knows(names[0]) or any(re.search(r"^-|[.,]\d{3}", cell) for cell in cells):
         return True
-    if len(set(cells)) < len(cells) or any(re.search("[.,]", cell) for cell in cells):
+    is_named_as_ids = key(names[0]).endswith(_ID_ENDINGS) or key(names[0]) in formats.ANNOTATION["columns"]
+    if (
+        len(set(cells)) < len(cells)
+        or any(re.search("[.,]", cell) for cell in cells)
+        or not (is_named_as_ids or _are_codes(cells) or any(map(expected.knows, cells[:TELLING_IDS])))
+    ):
         raise InputError(
             f"The first column, {names[0]!r} ({listing(cells, 3)}), could be ids or measurements. Call it "
             "'id', or put a column of ids before it."
         )
     return False
+
+
+def _are_codes(cells: Array) -> bool:
+    """Whether distinct whole numbers were handed out, not counted: sorted, padded or close together."""
+    numbers = pd.to_numeric(pd.Series(cells), errors="coerce")
+    is_padded = any(re.match(r"0\d", cell) for cell in cells) or len(set(map(len, cells))) == 1
+    return bool(is_padded or numbers.is_monotonic_increasing or np.ptp(numbers) < 2 * len(cells))
 
 
 def is_running(cells: Array) -> bool:

@@ -18,6 +18,7 @@ from factorcheck.io import files
 from factorcheck.io.data import load_data, named_sources
 from factorcheck.io.found import Choice, Expected
 from factorcheck.io.recovery import Unsaved
+from factorcheck.io.tables.cells import keys_of
 
 #: Scores whose means are this small beside their spread cannot hold the features' means.
 CENTRED = 0.05
@@ -33,6 +34,11 @@ def read_numbers(path: Path) -> pd.DataFrame:
     path = files.existing(path)
     with files.reading(path, "a table"):
         table = read_table(path, UNNAMED, Expected(), Choice("layer", None), Choice("sheet", None))
+    if len(table.columns) == 1 and "factor" in keys_of(list(table.annotation.columns)):
+        raise InputError(
+            f"{path} is in long form, with a row for each factor's value. Pivot it so that each factor has a "
+            "column, or, from MOFA, read the model's HDF5 file."
+        )
     return pd.DataFrame(table.values, table.rows, table.columns)
 
 
@@ -130,8 +136,9 @@ def read_r_folder(folder: Path, *, data: Any = None, loss: Any = None, link: Any
         )
     else:
         raise InputError(
-            "The folder holds no cNMF run, no basis and coef tables, and no w, d and h tables. For other "
-            "tables, read the scores and name the loadings with `loadings` (--loadings)."
+            "The folder holds no cNMF run, no basis and coef tables, and no w, d and h tables. Name the "
+            "model's own file; for other tables, read the scores and name the loadings with `loadings` "
+            "(--loadings)."
         )
     model = _from_tables(scores, {UNNAMED: loadings}, tool, loss=loss, link=link)
     if data is None and "data" in found:
