@@ -26,3 +26,8 @@ def test_divergences_keep_their_digits_near_and_far(beta):
 def test_kl_at_its_edges():
     x, mean = np.array([[0, 0], [0, 2], [1, 0], [1, -1], [0, -1], [np.nan, 1], [np.nan, 0], [3, 3]]).T
     assert_array_equal(resolve_loss("kl", None, "v").divergence(x, mean), [0, 2, np.inf, *[np.nan] * 4, 0])
+
+
+def test_other_tools_names_are_understood():
+    names = ["frobenius", "Gaussian", "kullback-leibler", "itakura-saito"]
+    assert [resolve_loss(name, None, "v").spec for name in names] == ["squared", "squared", "kl", "is"]

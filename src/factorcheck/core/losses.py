@@ -17,6 +17,8 @@ from factorcheck.core.types import Array
 MEETING = 1e-5
 _BETAS = {"squared": 2.0, "kl": 1.0, "is": 0.0}
 _BETA_NAMES = {beta: name for name, beta in _BETAS.items()}
+#: What scikit-learn and MOFA call them.
+_SYNONYMS = {"frobenius": "squared", "gaussian": "squared", "kullback-leibler": "kl", "itakura-saito": "is"}
 _BETA_LABELS = {2.0: "squared error", 1.0: "Kullback-Leibler", 0.0: "Itakura-Saito"}
 
 
@@ -246,7 +248,8 @@ def _logistic(eta: Array) -> Array:
 
 def resolve_loss(loss: object, link: str | None, view: str) -> Loss:
     """The object for a caller's `loss` and `link`."""
-    name = loss.strip().lower() if isinstance(loss, str) else None
+    name = loss.strip().lower() if isinstance(loss, str) else ""
+    name = _SYNONYMS.get(name, name)
     resolved: Loss
     if isinstance(loss, Loss):
         resolved = loss
