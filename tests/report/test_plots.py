@@ -1,6 +1,7 @@
 """The numbers that charts draw, and the charts as Altair objects."""
 
 import inspect
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -68,6 +69,22 @@ def test_the_heat_map_holds_each_residual_under_its_own_names():
     np.testing.assert_allclose(
         cells["value"], scaled[list(zip(cells["sample"], cells["feature"], strict=True))], atol=0.006
     )
+
+
+@pytest.mark.parametrize("other", [None, "b"])
+def test_pairs_from_a_subsample_are_the_exact_ones_when_it_holds_every_sample(other):
+    model, data = studies.low_rank({"a": 9, "b": 7})
+    data["a"].iloc[:6, 2] = data["b"].iloc[30:] = np.nan
+    residuals = fc.inspect_residuals(model, data)
+    exact = residuals.top_pairs("a", other, n=10)
+    panels = residuals.source._panels
+    for name, view in residuals.study.views.items():
+        panels[name] = replace(residuals.source.panel(view), is_subsample=True)
+    chart = fc.plot.cosine_pairs(residuals, "a", other)
+    assert "From a random" in " ".join(chart.to_dict()["title"]["subtitle"])
+    np.testing.assert_allclose(chart.data["value"], exact["cosine"], atol=1e-5)
+    for name in ("feature", "other_feature"):
+        assert list(chart.data[name]) == list(exact[name].astype(str))
 
 
 def test_agreement_and_covariates_keep_their_labels():

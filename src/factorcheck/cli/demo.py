@@ -24,30 +24,28 @@ PLANTED = (
 def demo(
     *,
     output: Annotated[Path, Parameter(alias="-o")] = Path("factorcheck-demo"),
-    seed: int = 0,
     running: RunOptions | None = None,
 ) -> int:
     """Simulate a study with a few faults, fit it and check it.
 
     Args:
         output: A folder for report.html, summary.json and tables/*.csv.
-        seed: Another seed gives another study.
     """
-    checking = CheckOptions(output=output, seed=seed)
+    checking = CheckOptions(output=output)
     checking.require_writable([])
     with (running or RunOptions()).applied():
-        study = fc.simulate(SAMPLES, FEATURES, RANK, faults=FAULTS, seed=seed)
+        study = fc.simulate(SAMPLES, FEATURES, RANK, faults=FAULTS)
         print(_introduction(study), end="\n\n", flush=True)
-        return checking.finish(checked(study, seed))
+        return checking.finish(checked(study))
 
 
-def checked(study: Simulation, seed: int = 0) -> fc.Check:
+def checked(study: Simulation) -> fc.Check:
     """Fit the study and check the fit, which is labelled as simulated."""
     from factorcheck.core.notes import Note
 
     label = Note("", "simulated", PLANTED)
-    model = fc.fit_factors(study.data, RANK, seed=seed).with_details(notes=[label])
-    return fc.check(model, study.data, positions={"methylation": study.positions["methylation"]}, seed=seed)
+    model = fc.fit_factors(study.data, RANK).with_details(notes=[label])
+    return fc.check(model, study.data, positions={"methylation": study.positions["methylation"]})
 
 
 def _introduction(study: Simulation) -> str:

@@ -26,7 +26,7 @@ from factorcheck.plot.sources import (
     shown_views,
     view_title,
 )
-from factorcheck.plot.style import BLANK, INK, NARROW, SIGNED, WIDE, view_colours
+from factorcheck.plot.style import FAINT, INK, NARROW, SIGNED, WIDE, view_colours
 from factorcheck.residuals.result import Residuals
 
 SAMPLE_KINDS = ("sample_swap", "sample_concentration")
@@ -81,12 +81,11 @@ def error_map(result: Any) -> Figure:
     encoding = strips(short(views, 24), len(study.samples), "samples, in the model's order") | {
         "tooltip": vl.tooltip("view", "sample", multiple=".3~g"),
     }
-    binned = f"Binned: a column shows the worst of about {len(study.samples) / len(starts):,.1f} samples."
+    binned = f"Binned: a column shows the worst of up to {-(-len(study.samples) // len(starts)):,} samples."
     note = sentences("Grey is absent." * bool(np.isnan(worst).any()), binned * is_binned, note)
     colour = vl.diverging("shade", 2, SIGNED, "loss per entry, as a multiple of the view's", **ticks)
-    return Figure(
-        title, note, table, [vl.seamless(encoding, colour)], WIDE + 300, strip_height(views), BLANK, NARROW
-    )
+    layers = [vl.seamless(encoding, colour)]
+    return Figure(title, note, table, layers, WIDE + 300, strip_height(views), FAINT, NARROW)
 
 
 def sample_errors(result: Any, view: str) -> Figure:

@@ -144,7 +144,7 @@ def covariates(result: Any) -> Figure:
         values[shown],
         pd.Index([target_label(*targets[row]) for row in kept_rows], name="quantity"),
         pd.Index(
-            [f"{printable(names[k][0], 22)} ({_MEASURES[names[k][1]]})" for k in kept_columns],
+            [f"{printable(names[k][0], 25)} ({_MEASURES[names[k][1]]})" for k in kept_columns],
             name="covariate",
         ),
     )

@@ -12,7 +12,7 @@ from factorcheck.plot import encodings as vl
 from factorcheck.plot.encodings import Spec
 from factorcheck.plot.figure import Figure
 from factorcheck.plot.sources import largest, sentences, short
-from factorcheck.plot.style import BLANK, HEIGHT, INK, LETTER, SHARES, SIGNED, SPECIFIC, WIDTH
+from factorcheck.plot.style import BLANK, FAINT, HEIGHT, INK, LETTER, SHARES, SIGNED, SPECIFIC, WIDTH
 
 MOST_POINTS, MOST_NAMED = 800, 8
 #: The rows up to which a heat map of numbers stands upright.
@@ -56,7 +56,7 @@ def heat_map(
         "tooltip": vl.tooltip(values.index.name, values.columns.name, value=".3~g"),
     }
     layers = [vl.seamless(encoding, vl.diverging("value", limit, SIGNED, legend))]
-    return Figure(title, note, cells(values), layers, step * columns, max(row_height * rows, 60), BLANK)
+    return Figure(title, note, cells(values), layers, step * columns, max(row_height * rows, 60), FAINT)
 
 
 def number_map(
@@ -85,9 +85,9 @@ def number_map(
         step = 0.75 * vl.longest(table["text"]) + 5
     else:
         step, size = max(vl.longest(table["text"]) + 6, min(230 / values.shape[1], 64)), 11
-        headings = vl.longest(short(values.columns, 28))
+        headings = vl.longest(short(values.columns, 31))
         step = max(step, headings + 4) if headings * values.shape[1] <= 230 else step
-    across = vl.named_across("column", values.columns, step, 28, orient="top")
+    across = vl.named_across("column", values.columns, step, 31, orient="top")
     if across["axis"]["labelAngle"]:
         across["axis"] |= {"labelAlign": "left", "labelBaseline": "middle"}
     place = {"x": across, "y": vl.named("row", values.index, 31)} | tip
@@ -233,18 +233,21 @@ def _along_axis(table: pd.DataFrame, axis: Spec) -> Array:
 def thinned(
     ids: pd.Index, noun: str, badness: Array, named: Array, **columns: Array
 ) -> tuple[pd.DataFrame, str]:
-    """The table for `points`: the `named` and worst rows and a random draw of the rest; and a note if cut."""
+    """The table for `points`: the `named` rows and a draw that favours the worst; and a note if it is cut."""
     badness = np.where(np.isfinite(list(columns.values())).all(axis=0), badness, np.nan)
     drawable = np.flatnonzero(~np.isnan(badness))
     named = named[~np.isnan(badness[named])]
     labelled = pd.unique(np.append(named[:MOST_NAMED], largest(badness, 3)))
     drawn = np.random.default_rng(0).choice(drawable, min(len(drawable), MOST_POINTS), replace=False)
-    kept = pd.unique(np.concatenate([labelled, largest(badness, MOST_POINTS // 8), drawn]))[:MOST_POINTS]
+    # The worst alone, above a random draw, would look like a second population. Ever wider steps join them.
+    ranked = largest(badness, len(drawable))
+    tail = ranked[np.geomspace(1, max(len(ranked), 1), min(len(ranked), MOST_POINTS // 4)).astype(int) - 1]
+    kept = pd.unique(np.concatenate([labelled, tail, drawn]))[:MOST_POINTS]
     priority = np.where(np.arange(len(kept)) < len(labelled), np.arange(len(kept)), np.nan)
     table = pd.DataFrame(
         {noun: ids[kept], "priority": priority} | {name: own[kept] for name, own in columns.items()}
     )
-    note = f"Thinned to {MOST_POINTS} of {len(drawable):,}: the worst {MOST_POINTS // 8} and a random draw."
+    note = f"Thinned to {MOST_POINTS} of {len(drawable):,}, favouring the worst."
     return table, note * (len(drawable) > MOST_POINTS)
 
 

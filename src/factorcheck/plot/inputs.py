@@ -45,7 +45,7 @@ def coverage(result: Any) -> Figure:
     }
     note = sentences(
         "Grey is absent; paler colour means more missing entries. Sample counts are in brackets.",
-        f"Binned: a column averages about {len(order) / len(starts):,.1f} samples."
+        f"Binned: a column averages up to {-(-len(order) // len(starts)):,} samples."
         * (len(starts) < len(order)),
         note,
     )

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from factorcheck.core.errors import require_count
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.plot import encodings as vl
@@ -23,6 +24,8 @@ from factorcheck.plot.sources import (
     sentences,
 )
 from factorcheck.plot.style import MUTED, SHARED, view_colours
+from factorcheck.residuals import cosines
+from factorcheck.residuals.panel import Panel
 from factorcheck.residuals.result import Residuals
 
 MAP_FEATURES, MAP_SAMPLES = 24, 80
@@ -74,7 +77,7 @@ def by_fitted(result: Any, view: str, bins: int = 20) -> Figure:
     ]
     note = sentences(
         f"In {len(table)} bins. Dashed: the shape of spread that the loss expects.",
-        "The axes are logarithmic and square-root." * log,
+        "Log and square-root axes." * log,
         "Bins with a fit of about zero are left out." * (len(table) < len(binned)),
         subsample_note(binned.attrs),
     )
@@ -200,6 +203,7 @@ def _against_chance(title: str, components: pd.DataFrame, colour: str) -> Figure
 
 def cosine_pairs(result: Any, view: str, other: str | None = None, *, n: int = 10) -> Figure:
     """The pairs of features whose residuals are most alike: within a view, or between it and `other`."""
+    require_count("n", n)
     residuals = residuals_in(result)
     views = [residuals.study.view(name) for name in (view, view if other is None else other)]
     title = residual_title(residuals, view, "most alike residuals")
@@ -207,22 +211,51 @@ def cosine_pairs(result: Any, view: str, other: str | None = None, *, n: int = 1
         title = f"{pair_label(view, views[1].name)}: most alike residuals{correction(residuals)}"
     if not all(_has_residuals(residuals, own.name) for own in views):
         return Figure(title, NO_RESIDUALS)
-    chosen = [
-        None
-        if len(own.features) <= PAIR_FEATURES
-        else own.features[_telling_features(result, own.name, PAIR_FEATURES)].unique()
+    columns = [
+        _telling_features(result, own.name, PAIR_FEATURES)
+        if len(own.features) > PAIR_FEATURES
+        else np.arange(len(own.features))
         for own in views
     ]
-    pairs = residuals.top_pairs(view, other, n=n, features=chosen[0], other_features=chosen[1])
+    panels = [residuals.source.panel(own) for own in views]
+    if any(panel.is_subsample for panel in panels):
+        pairs, source = _pairs_in_panels(panels, columns, n)
+    else:
+        names = [own.features[chosen].unique() for own, chosen in zip(views, columns, strict=True)]
+        pairs, source = residuals.top_pairs(view, other, n=n, features=names[0], other_features=names[1]), ""
     if pairs.empty:
         return Figure(title, "No two features have residuals in the same samples.")
     note = sentences(
         "Uncentred cosines: not correlations, and not tests.",
         f"Sought among the {PAIR_FEATURES:,} features of a view with the most pattern."
-        * any(own is not None for own in chosen),
-        f"Screened on {pairs.attrs['n_screened_samples']:,} samples." * (not pairs.attrs["exhaustive"]),
+        * any(len(own.features) > PAIR_FEATURES for own in views),
+        source,
     )
     return forms.signed_bars(title, pairs.rename(columns={"cosine": "value"}), "cosine", note)
+
+
+def _pairs_in_panels(panels: list[Panel], columns: list[Array], size: int) -> tuple[pd.DataFrame, str]:
+    """As `top_pairs`, from the subsamples already in memory: exact cosines would read a large view again."""
+    places = [panel.view.rows[panel.rows] for panel in panels]
+    _, *rows = np.intersect1d(places[0], places[1], return_indices=True)
+    sides = [
+        cosines.Side(panel.values[cut], None if panel.missing is None else panel.missing[cut])
+        for panel, cut in zip(panels, map(np.ix_, rows, columns), strict=True)
+    ]
+    sums = cosines.cosine_sums(sides[0], sides[1])
+    values = np.where(sums[3] >= cosines.MIN_OVERLAP, cosines.cosine_of(sums), np.nan)
+    if panels[0] is panels[1]:
+        values[np.tril_indices(len(values))] = np.nan
+    first, second = np.divmod(largest(np.abs(values).ravel(), size), values.shape[1])
+    table = {
+        "feature": panels[0].view.features[columns[0][first]],
+        "other_feature": panels[1].view.features[columns[1][second]],
+        "cosine": values[first, second],
+    }
+    pearson = "Of Pearson residuals." * (not all(panel.view.loss.is_squared for panel in panels))
+    return pd.DataFrame(table), sentences(
+        pearson, subsample_note({"n_samples": len(rows[0]), "is_subsample": True})
+    )
 
 
 def view_similarity(result: Any) -> Figure:
