@@ -193,7 +193,10 @@ def _stored_kl_sums(centres: Centres, block: FitBlock, scores: Array) -> dict[An
 
     means = centres.means[block.group]
     shifted, rest = _shifted_values(centres, block)
-    fit, loss, slopes, products, totals = kl_sweep(*block.stored, shifted, means, *block.wide_terms)
+    values, columns, pointers = block.stored
+    fit, loss, slopes, products, totals = kl_sweep(
+        values, columns, pointers, shifted, means, *block.wide_terms
+    )
     block.remember(fit, loss)
     whole_fit = block.scores.sum(axis=0) @ block.loadings.sum(axis=0) + len(scores) * block.intercepts.sum()
     stored_loss, null_loss, undefined, stored_fit, stored_means = totals
@@ -203,6 +206,6 @@ def _stored_kl_sums(centres: Centres, block: FitBlock, scores: Array) -> dict[An
     return {
         "data_cross": np.einsum("ik,ik->k", scores, data_product - rest),
         "secant_cross": np.einsum("ik,ik->k", scores, secant_product),
-        "secant_sums": 0.0 if centres.is_complete else np.bincount(block.stored[1], slopes, len(means)),
+        "secant_sums": 0.0 if centres.is_complete else np.bincount(columns, slopes, len(means)),
         "deviances": np.array([deviance, null_deviance, undefined]),
     }

@@ -73,7 +73,8 @@ class FitBlock:
         """The fit at the stored entries."""
         from factorcheck.passes.stored_kernels import fit_at
 
-        return fit_at(*self.stored[1:], *self.wide_terms)
+        _, columns, pointers = self.stored
+        return fit_at(columns, pointers, *self.wide_terms)
 
     @cached_property
     def stored_divergence(self) -> Array:

@@ -54,7 +54,7 @@ class DaskMatrix(Matrix):
     in_memory = False
 
     def __init__(self, array: Any, what: str) -> None:
-        import dask
+        from dask.delayed import delayed
 
         if (
             array.ndim != 2
@@ -68,10 +68,10 @@ class DaskMatrix(Matrix):
             )
         self.shape = array.shape
         self._edges = np.cumsum([0, *array.chunks[0]])
-        self._chunks = [dask.delayed(_side_by_side, pure=True)(*row) for row in array.to_delayed()]
+        self._chunks = [delayed(_side_by_side, pure=True)(*row) for row in array.to_delayed()]
         # An array's own record of its chunk type is often wrong for sparse chunks.
         tallest = int(np.argmax(array.chunks[0]))
-        self.is_sparse, stored = dask.delayed(_describe)(self._chunks[tallest]).compute()
+        self.is_sparse, stored = delayed(_describe)(self._chunks[tallest]).compute()
         self.stored = stored * self.shape[0] // array.chunks[0][tallest]
 
     def read(self, start: int, stop: int) -> Block:
@@ -164,16 +164,16 @@ def fold(
 
     Everything is in the graph and nothing is scattered, so whatever a lost worker held is computed again.
     """
-    import dask
+    from dask.delayed import delayed
 
-    shared = dask.delayed(_Opaque(kernel), traverse=False)
+    shared = delayed(_Opaque(kernel), traverse=False)
     per_task = 1 if _chunks_of(arguments[0]) else min(FAN_IN, -(-len(arguments) // MOST_RESULTS))
     nodes = []
     for batch in _batches(arguments, per_task):
         chunks = _chunks_of(batch[0])
-        nodes.append(dask.delayed(_run)(shared, _Opaque((batch, list(chunks))), *chunks.values()))
+        nodes.append(delayed(_run)(shared, _Opaque((batch, list(chunks))), *chunks.values()))
     while len(nodes) > MOST_RESULTS:
-        nodes = [dask.delayed(_add)(*batch) for batch in _batches(nodes, FAN_IN)]
+        nodes = [delayed(_add)(*batch) for batch in _batches(nodes, FAN_IN)]
     with progress(label, len(nodes)) as advance:
         return combine(_results(nodes, advance))
 
@@ -197,14 +197,14 @@ def _add(*parts: _Opaque) -> _Opaque:
 
 
 def _results(nodes: list[Any], advance: Callable[[], None]) -> Iterator[Partial]:
-    import dask
+    from dask.base import compute
     from dask.callbacks import Callback
 
     client = active_client()
     if client is None:
         keys = {node.key for node in nodes}
         with Callback(posttask=lambda key, *_: advance() if key in keys else None):
-            results = dask.compute(*nodes, num_workers=current_options().threads)
+            results = compute(*nodes, num_workers=current_options().threads)
         yield from (result.value for result in results)
         return
     with warnings.catch_warnings():
