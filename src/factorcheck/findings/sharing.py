@@ -19,8 +19,8 @@ LEAST_COMMON = 50
 PERMUTATIONS, BATCH = 400, 50
 #: Views disagree about a factor below this correlation, if noise alone would allow twice as much.
 DISAGREEMENT = 0.5
-#: A joint fit to unrelated views makes them agree somewhat, but not this much.
-AGREEMENT = 0.7
+#: A joint fit to unrelated views makes them agree somewhat, but not this much; more if both are wide.
+AGREEMENT, WIDE_AGREEMENT = 0.7, 0.9
 
 
 def links(views: Sequence[Evidence]) -> dict[tuple[str, str], bool]:
@@ -65,16 +65,25 @@ def _are_related(left: Array, right: Array, rng: np.random.Generator) -> bool:
     is_ahead = np.ones(2, dtype=bool)
     for _ in range(PERMUTATIONS // BATCH):
         null = statistics(rng.permuted(np.tile(in_place, (BATCH, 1)), axis=1))
-        is_ahead &= observed > null.max(axis=0)
+        is_ahead &= observed > np.maximum(null.max(axis=0), null.mean(axis=0) + 4 * null.std(axis=0))
         if not is_ahead.any() or (observed > null.mean(axis=0) + 10 * null.std(axis=0)).any():
             break
     return bool(is_ahead.any())
 
 
+def _agreeing(variance: Variance) -> set[str]:
+    """The views that agree closely with another about some factor, whatever their own components say."""
+    table = variance.agreement.reset_index()
+    widths = np.minimum(*(table[side].map(variance.views["n_features"]) for side in ("view", "other")))
+    needed = np.where(widths > table["n_samples"], WIDE_AGREEMENT, AGREEMENT)
+    close = table[table["active_in_both"].astype(bool) & (table["correlation"] > needed)]
+    return {*close["view"], *close["other"]}
+
+
 def stray_view(evidence: Evidence, linked: dict[tuple[str, str], bool]) -> Verdict:
     """One view is unrelated to several that are related to each other, as if shuffled before the fit."""
     own = [is_related for pair, is_related in linked.items() if evidence.name in pair]
-    if len(own) < 2 or any(own) or not any(linked.values()):
+    if len(own) < 2 or any(own) or not any(linked.values()) or evidence.name in _agreeing(evidence.variance):
         return None
     others = dict.fromkeys(name for pair, is_related in linked.items() if is_related for name in pair)
     message = (
@@ -100,7 +109,7 @@ def weak_sharing(views: Sequence[Evidence], linked: dict[tuple[str, str], bool])
     poor = best[best["correlation"] < np.minimum(DISAGREEMENT, best["attainable"] / 2)]
     poor = poor[poor["attainable"] - poor["correlation"] > 3 / np.sqrt(poor["n_samples"])]
     factors = as_names(poor["factor"])
-    if linked and not any(linked.values()) and not best["correlation"].max() > AGREEMENT:
+    if linked and not any(linked.values()) and not _agreeing(variance):
         names = as_names(dict.fromkeys(name for pair in linked for name in pair))
         shared = (
             f"{listing(factors)} only look shared"
