@@ -23,7 +23,7 @@ from factorcheck.fit.nmf.solver import NmfSolver
         ({"specific_rank": {"RNA": 1}}, "names the views 'RNA'"),
         ({"loss": "is"}, "View 'rna' has zeros.*kl"),
         ({"loss": "poisson"}, "View 'rna'.*\"kl\" for counts"),
-        ({"loss": "frobenius"}, "View 'rna': unknown loss"),
+        ({"loss": "huber"}, "View 'rna': unknown loss"),
         ({"view_weights": "same"}, "Unknown view_weights"),
         ({"view_weights": {"rna": 0}}, "weight of 0"),
         ({"outliers": "yes"}, "outliers"),
