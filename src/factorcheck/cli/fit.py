@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 import factorcheck as fc
 from factorcheck.cli.common import CheckOptions, RunOptions
-from factorcheck.cli.inputs import DataOptions, _by_view
+from factorcheck.cli.inputs import DataOptions, values_by_view
 
 MODEL_FILE = "model.h5"
 
@@ -52,9 +52,9 @@ class NmfOptions:
 
     def keywords(self) -> dict[str, Any]:
         """The arguments for `fit_nmf` that were given."""
-        ranks = _by_view(self.specific_rank)
+        ranks = values_by_view(self.specific_rank)
         return _given(
-            loss=_by_view(self.loss, numbers=True),
+            loss=values_by_view(self.loss, numbers=True),
             specific_rank={view: _whole(rank) for view, rank in ranks.items()}
             if isinstance(ranks, dict)
             else _whole(ranks),

@@ -45,8 +45,8 @@ class DataOptions:
             named_paths(arguments) or None,
             model=model,
             samples_in=self.samples_in,
-            layer=_by_view(self.layer),
-            sheet=_by_view(self.sheet),
+            layer=values_by_view(self.layer),
+            sheet=values_by_view(self.sheet),
             metadata=self.metadata,
             lazy=self.lazy,
         )
@@ -101,7 +101,7 @@ class ModelOptions:
             loadings=named_paths(self.loadings) or None,
             intercepts=named_paths(self.intercepts) or None,
             center=self.center,
-            loss=_by_view(self.loss, numbers=True),
+            loss=values_by_view(self.loss, numbers=True),
             link=self.link,
             pairing=self.pairing,
             lazy=lazy,
@@ -125,7 +125,7 @@ def named_paths(arguments: Sequence[str]) -> list[tuple[str | None, Path]]:
     return pairs
 
 
-def _by_view(arguments: Sequence[str], numbers: bool = False) -> Any:
+def values_by_view(arguments: Sequence[str], numbers: bool = False) -> Any:
     """One value from `VALUE`, or a dict from several `VIEW=VALUE`."""
     from factorcheck.core.errors import InputError, listing
 

@@ -13,9 +13,9 @@ from factorcheck.containers.tables import labelled
 from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import has_ids
 from factorcheck.core.types import Array, Block
-from factorcheck.fit.transformed import Transformed
 from factorcheck.storage.blocks import Blocks, Partial
 from factorcheck.storage.matrix import InMemory, Matrix
+from factorcheck.storage.transformed import Transformed
 
 
 class Entries(NamedTuple):

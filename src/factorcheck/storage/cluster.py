@@ -74,9 +74,6 @@ class DaskMatrix(Matrix):
         self.is_sparse, stored = delayed(_describe)(self._chunks[tallest]).compute()
         self.stored = stored * self.shape[0] // array.chunks[0][tallest]
 
-    def read(self, start: int, stop: int) -> Block:
-        return self.reader(start, stop)()
-
     def reader(self, start: int, stop: int) -> Callable[[], Block]:
         numbers = range(np.searchsorted(self._edges, start, "right") - 1, np.searchsorted(self._edges, stop))
         pieces = [

@@ -105,10 +105,8 @@ class DenseOnDisk(Matrix):
     def __init__(self, place: Place, shape: tuple[int, int], chunk_rows: int) -> None:
         self.place, self.shape, self.stored, self.chunk_rows = place, shape, shape[0] * shape[1], chunk_rows
 
-    def read(self, start: int, stop: int) -> Block:
-        with self.place.opened() as dataset:
-            values = dataset[start:stop]
-        return values.astype(float) if values.dtype == np.float16 or not values.dtype.isnative else values
+    def reader(self, start: int, stop: int) -> Callable[[], Block]:
+        return partial(_read_dense, self.place, start, stop)
 
     def natural_edges(self) -> Array | None:
         # A compressed chunk is unpacked whole, so cutting through it would read it several times.
@@ -120,6 +118,12 @@ class DenseOnDisk(Matrix):
         return np.append(np.arange(0, self.shape[0], height), self.shape[0])
 
 
+def _read_dense(place: Place, start: int, stop: int) -> Block:
+    with place.opened() as dataset:
+        values = dataset[start:stop]
+    return values.astype(float) if values.dtype == np.float16 or not values.dtype.isnative else values
+
+
 class RowsOnDisk(Matrix):
     """A CSR matrix, of which only the row pointers are held."""
 
@@ -128,9 +132,6 @@ class RowsOnDisk(Matrix):
     def __init__(self, place: Place, pointers: Array, width: int) -> None:
         self.place, self.pointers = place, pointers
         self.shape, self.stored = (len(pointers) - 1, width), int(pointers[-1])
-
-    def read(self, start: int, stop: int) -> Block:
-        return self.reader(start, stop)()
 
     def reader(self, start: int, stop: int) -> Callable[[], Block]:
         pointers = self.pointers[start : stop + 1]
@@ -190,9 +191,6 @@ class ColumnsOnDisk(Matrix):
                 pointers += slab.indptr
                 advance()
         return Place(folder / "rows.h5", ""), np.diff(edges).tolist(), pointers
-
-    def read(self, start: int, stop: int) -> Block:
-        return self.reader(start, stop)()
 
     def reader(self, start: int, stop: int) -> Callable[[], Block]:
         return partial(_read_slabs, *self._rewritten[:2], start, stop)

@@ -21,12 +21,14 @@ class Matrix(ABC):
     in_memory: bool = True
 
     @abstractmethod
-    def read(self, start: int, stop: int) -> Block:
-        """Consecutive rows, in the stored dtype. They may be the caller's memory: never write to them."""
-
     def reader(self, start: int, stop: int) -> Callable[[], Block]:
-        """The same rows, to be read later by whichever worker gets them."""
-        return partial(self.read, start, stop)
+        """Consecutive rows in the stored dtype, to be read by whichever worker gets them. Never write to
+        them.
+        """
+
+    def read(self, start: int, stop: int) -> Block:
+        """The same rows, now."""
+        return self.reader(start, stop)()
 
     def picker(self, rows: Array) -> Callable[[], Block]:
         """As `reader`, for ascending rows that lie within one block."""
@@ -55,8 +57,8 @@ class InMemory(Matrix):
         self.is_sparse = sparse.issparse(values)
         self.stored = int(values.size)
 
-    def read(self, start: int, stop: int) -> Block:
-        return slice_rows(self.values, start, stop)
+    def reader(self, start: int, stop: int) -> Callable[[], Block]:
+        return partial(slice_rows, self.values, start, stop)
 
 
 class Selection(Matrix):
@@ -68,9 +70,6 @@ class Selection(Matrix):
         self.shape = (len(self.rows), source.shape[1] if columns is None else len(columns))
         self.is_sparse, self.in_memory = source.is_sparse, source.in_memory
         self.stored = source.stored * self.shape[0] * self.shape[1] // (source.shape[0] * source.shape[1])
-
-    def read(self, start: int, stop: int) -> Block:
-        return self.reader(start, stop)()
 
     def reader(self, start: int, stop: int) -> Callable[[], Block]:
         read = self.source.picker(self.rows[start:stop])

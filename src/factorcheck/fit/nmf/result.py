@@ -73,7 +73,7 @@ def build_model(
         },
         loss=settings.losses,
         nonnegative=True,
-        shared=names[sweep.allowed.all(axis=0)[order]] if any(settings.specific_rank.values()) else None,
+        shared=names[sweep.allowed[:, order].all(axis=0)] if any(settings.specific_rank.values()) else None,
         outliers=outliers,
     )
     penalty = problem.score_penalty

@@ -11,11 +11,11 @@ from factorcheck.core.types import Array, Block
 from factorcheck.fit.inputs import FitView
 from factorcheck.fit.nmf.views import ScaledView
 from factorcheck.fit.outliers import stabilised, tolerated
-from factorcheck.fit.transformed import Transformed
 from factorcheck.passes.moments import summarise
 from factorcheck.passes.tiles import tile_spans
 from factorcheck.storage.blocks import Blocks, Partial, gather
 from factorcheck.storage.matrix import Matrix, dense, slice_rows
+from factorcheck.storage.transformed import Transformed
 
 #: The entries, and the rows, from which a view's noise is measured.
 SAMPLE_ENTRIES, SAMPLE_ROWS = 2**22, 1000

@@ -29,7 +29,7 @@ class _Standardised:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         powers = [1 - view.loss.beta / 2 for view in problem.views]
-        self.row_sizes = _sizes(problem.sample_levels / problem.sample_levels.mean(), np.mean(powers))
+        self.row_sizes = _sizes(problem.sample_levels / problem.sample_levels.mean(), float(np.mean(powers)))
         self.column_sizes = np.concatenate(
             [
                 _sizes(view.feature_means, power) / np.sqrt(max(weight, 1e-30))

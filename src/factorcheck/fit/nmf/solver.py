@@ -55,7 +55,7 @@ class NmfSolver:
 
     def _begin(self, start: Factors, dtype: Any) -> Descent:
         problem, allowed = self.sweep.problem, self.sweep.allowed
-        scores = _admissible(start.scores, problem.sample_levels, allowed.any(axis=0), dtype)
+        scores = _admissible(start.scores, problem.sample_levels, np.asarray(allowed.any(axis=0)), dtype)
         loadings = [
             _admissible(own, view.feature_means, used, dtype)
             for own, view, used in zip(start.loadings, problem.views, allowed, strict=True)

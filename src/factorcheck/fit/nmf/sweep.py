@@ -120,7 +120,7 @@ class Sweep:
         """The rule for the scores, and what it needs to know of each sample."""
         problem, rank = self.problem, self.allowed.shape[1]
         if not problem.is_squared:
-            used = _padded(self.allowed.any(axis=0), terms[0].loadings)
+            used = _padded(np.asarray(self.allowed.any(axis=0)), terms[0].loadings)
             return RatioRule(used, problem.score_penalty, exponent, momentum), problem.sample_levels
         sets, kinds = problem.patterns
         by_view = np.array([(term.loadings.T @ term.loadings)[:rank, :rank] for term in terms], float)

@@ -18,9 +18,6 @@ class Transformed(Matrix):
         self.shape, self.stored = source.shape, source.stored
         self.is_sparse, self.in_memory = source.is_sparse, source.in_memory
 
-    def read(self, start: int, stop: int) -> Block:
-        return self.reader(start, stop)()
-
     def reader(self, start: int, stop: int) -> Callable[[], Block]:
         rows = [slice_rows(own, start, stop) for own in self.by_row]
         return partial(_read, self.source.reader(start, stop), self.transform, *rows)
