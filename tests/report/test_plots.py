@@ -108,6 +108,15 @@ def test_the_track_shades_the_planted_region():
     )
 
 
+def test_the_error_track_shades_a_noisy_stretch():
+    model, data = studies.low_rank({"a": 80})
+    data["a"].iloc[:, 30:42] += 5 * np.random.default_rng(1).standard_normal((40, 12))
+    residuals = fc.inspect_residuals(model, data)
+    chart = fc.plot.error_track(residuals)
+    assert chart.to_dict()["layer"][0]["data"]["values"] == [{"start": 29.5, "end": 41.5}]
+    np.testing.assert_allclose(chart.data["value"], residuals.features["rmse"])
+
+
 def test_charts_save_without_a_browser(tmp_path):
     chart = fc.plot.reconciliation(studies.odd_names())
     for suffix in ("svg", "png", "pdf", "html"):

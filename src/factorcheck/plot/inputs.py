@@ -27,6 +27,8 @@ def coverage(result: Any) -> Figure:
     observed = np.zeros((len(views), len(study.samples)))
     for row, view in zip(observed, map(study.view, views), strict=True):
         row[view.rows] = view_summary(view).row_count / len(view.features)
+    if not observed.any():
+        return Figure("Samples in each view", sentences("No entry is observed.", note))
     order = np.lexsort([-observed.sum(axis=0), *(observed[::-1] == 0)])
     starts, table = sample_bins(study, views, order)
     table["observed"] = (

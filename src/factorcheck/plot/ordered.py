@@ -7,14 +7,13 @@ import pandas as pd
 
 from factorcheck.plot import encodings as vl
 from factorcheck.plot.encodings import Spec
-from factorcheck.plot.errors import NO_RESIDUALS
 from factorcheck.plot.figure import Figure
 from factorcheck.plot.patterns import subsample_note
 from factorcheck.plot.sources import residual_title, residuals_in, sentences, short
 from factorcheck.plot.style import FAINT, INK, NARROW, SIGNED, WIDE, view_colours
 from factorcheck.residuals.ordered import Along
 
-MOST_BINS = 400
+MOST_BINS, MOST_SHADED = 400, 50
 
 
 def along_of(result: Any, view: str, positions: Any = None) -> Along:
@@ -29,51 +28,68 @@ def along_of(result: Any, view: str, positions: Any = None) -> Along:
 def track(result: Any, view: str, positions: Any = None) -> Figure:
     """Bias and agreement between neighbours along ordered features, with the regions that stand out."""
     residuals, along = residuals_in(result), along_of(result, view, positions)
-    title, features = (
-        residual_title(residuals, view, "residuals along the features"),
-        along.track.reset_index(),
-    )
-    if len(features) < 2:
-        return Figure(title, NO_RESIDUALS)
-    size = -(-len(features) // MOST_BINS)
-    binned = features.assign(place=features.index).groupby(features.index // size)
-    bins = binned[["feature", "position"]].first().join(binned[["place", "neighbour_cosine", "bias"]].mean())
-    bins["feature"] = pd.Categorical(short(bins["feature"]))
-    table = bins.melt(["feature", "position", "place"], var_name="line")
-    table["line"] = (table["line"] == "bias").astype(int)
-    starts = [_first_place(features, region) for _, region in along.regions.iterrows()]
-    regions = [
-        {"start": start - 0.5, "end": start + int(count) - 0.5}
-        for start, count in zip(starts, along.regions["n_features"], strict=True)
-    ]
-    x, borders = _feature_axis(features)
-    encoding = {
-        "x": x,
-        "y": vl.number("value", "scaled residuals", vl.extent(table["value"], [-0.1, 0.1])),
-        "color": vl.key(
-            "line",
-            ["cosine with the next feature", "mean residual"],
-            [view_colours(residuals.study)[view], INK],
-            symbolType="stroke",
-            columns=0,
-        ),
-        "tooltip": vl.tooltip("feature", position=",", value=".2f"),
-    }
-    shading = vl.layer(
-        "rect", {"x": x | vl.column("start"), "x2": vl.column("end")}, color=SIGNED[-1], opacity=0.16
-    )
-    lines = vl.layer("rule", {"x": x}, color=FAINT, strokeWidth=0.5)
-    layers = [
-        *([shading | {"data": {"values": regions}}] if regions else []),
-        *([lines | {"data": {"values": [{"place": place} for place in borders]}}] if borders else []),
-        vl.layer("line", encoding, strokeWidth=1),
-    ]
+    lines = {"neighbour_cosine": "cosine with the next feature", "bias": "mean residual"}
     note = sentences(
-        "Shaded regions stand out." if regions else "No region stands out.",
-        "Features are evenly spaced, in order.",
-        f"Binned: a point averages {size:,} features." * (size > 1),
+        "Shaded regions move together." if len(along.regions) else "No region stands out.",
         subsample_note(along.track.attrs),
     )
+    title = residual_title(residuals, view, "residuals along the features")
+    colour = view_colours(residuals.study)[view]
+    return _track(title, along.track, lines, "scaled residuals", along.regions, colour, note)
+
+
+def error_track(result: Any, view: str, positions: Any = None) -> Figure:
+    """RMSE along ordered features, with its peaks."""
+    residuals, along = residuals_in(result), along_of(result, view, positions)
+    note = "Shaded peaks have more error than chance gives." if len(along.peaks) else "No peak stands out."
+    title = residual_title(residuals, view, "error along the features")
+    colour = view_colours(residuals.study)[view]
+    return _track(title, along.track, {"rmse": "RMSE"}, "RMSE", along.peaks, colour, note)
+
+
+def _track(
+    title: str,
+    features: pd.DataFrame,
+    lines: dict[str, str],
+    axis: str,
+    shaded: pd.DataFrame,
+    colour: str,
+    note: str,
+) -> Figure:
+    """A line for one or two columns of `Along.track`, over the `shaded` stretches."""
+    if len(features) < 2:
+        return Figure(title, "Fewer than two features have a position and residuals.")
+    features, size = features.reset_index(), -(-len(features) // MOST_BINS)
+    binned = features.assign(place=features.index).groupby(features.index // size)
+    bins = binned[["feature", "position"]].first().join(binned[["place", *lines]].mean())
+    bins["feature"] = pd.Categorical(short(bins["feature"]))
+    table = bins.melt(["feature", "position", "place"], var_name="line")
+    table["line"] = pd.Index(list(lines)).get_indexer(table["line"])
+    spans = []
+    for _, stretch in shaded.head(MOST_SHADED).iterrows():
+        start = _first_place(features, stretch) - 0.5
+        spans.append({"start": start, "end": start + int(stretch["n_features"])})
+    x, borders = _feature_axis(features)
+    key = vl.key("line", list(lines.values()), [colour, INK], symbolType="stroke", columns=0)
+    encoding = {
+        "x": x,
+        "y": vl.number("value", axis, vl.extent(table["value"], 0)),
+        "color": key if len(lines) > 1 else {"value": colour},
+        "tooltip": vl.tooltip("feature", position=",", value=".3~g"),
+    }
+    ends = {"x": x | vl.column("start"), "x2": vl.column("end")}
+    backdrops = [
+        (vl.layer("rect", ends, color=SIGNED[-1], opacity=0.16), spans),
+        (vl.layer("rule", {"x": x}, color=FAINT, strokeWidth=0.5), [{"place": place} for place in borders]),
+    ]
+    layers = [layer | {"data": {"values": values}} for layer, values in backdrops if values]
+    note = sentences(
+        note,
+        f"The first {MOST_SHADED} of {len(shaded):,} are shaded." * (len(shaded) > MOST_SHADED),
+        "Features are evenly spaced, in order.",
+        f"Binned: a point averages {size:,} features." * (size > 1),
+    )
+    layers.append(vl.layer("line", encoding, strokeWidth=1.2))
     return Figure(title, note, table, layers, WIDE, 160, least_width=NARROW + 60)
 
 

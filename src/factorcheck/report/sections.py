@@ -153,9 +153,12 @@ class Sections:
             along = self._along[view] = ordered.along_of(self.result, view, self._along.get(view))
             blocks += [
                 self._chart(build, view, positions=along)
-                for build in (ordered.track, ordered.autocorrelation)
+                for build in (ordered.track, ordered.autocorrelation, ordered.error_track)
             ]
-            blocks.append(tables.regions(anchor_of(self.result, "regions", view), along))
+            blocks += [
+                make(anchor_of(self.result, make.__name__, view), along)
+                for make in (tables.regions, tables.peaks)
+            ]
         return self._of_view(view, blocks)
 
     def _residuals(self, views: list[str], cut: str) -> Section:

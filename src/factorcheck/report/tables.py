@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 #: Rows of a table that is not searchable; and loadings listed for each factor and view.
 MOST_LINES, TOP_LOADINGS = 40, 10
+MOST_STRETCHES = 10
 
 
 def _cut(shown: int, total: int, what: str, file: str, which: str = "first") -> str:
@@ -175,17 +176,26 @@ def loadings(result: Check, most: int) -> Table:
 
 
 def regions(anchor: str, along: Along) -> Table:
-    """The stretches of ordered features that stand out."""
+    """The stretches of ordered features that move together."""
+    note = "Strength compares how the features move together with a typical stretch of that length."
+    return _stretches(anchor, "Regions that move together", along.regions, ["strength"], note)
+
+
+def peaks(anchor: str, along: Along) -> Table:
+    """The stretches of ordered features with large errors."""
+    note = "RMSE and R² are medians. Height is the RMSE as a multiple of the view's median."
+    return _stretches(anchor, "Peaks of error", along.peaks, ["rmse", "height", "r2"], note)
+
+
+def _stretches(anchor: str, title: str, found: pd.DataFrame, measures: list[str], note: str) -> Table:
     names = {"first_feature": "from", "last_feature": "to"}
-    columns = ["chromosome", "start", "end", *names, "n_features", "strength"]
-    table = along.regions.head(10)[columns].astype(dict.fromkeys(names, str)).rename(columns=names)
+    columns = ["chromosome", "start", "end", *names, "n_features", *measures]
+    table = found.head(MOST_STRETCHES)[columns].astype(dict.fromkeys(names, str)).rename(columns=names)
     table = table if (table["chromosome"] != "").any() else table.drop(columns="chromosome")
-    table = table.astype({name: int for name in ("start", "end") if (table[name] % 1 == 0).all()})
-    note = sentences(
-        "Strength compares how the features move together with a typical stretch of that length.",
-        f"The strongest 10 of {len(along.regions)}." * (len(along.regions) > 10),
-    )
-    return Table(anchor, "Regions that stand out", table, note)
+    for name in ("start", "end"):
+        table[name] = [f"{position:,.12g}" for position in table[name]]
+    cut = f"The first {MOST_STRETCHES} of {len(found):,}." * (len(found) > MOST_STRETCHES)
+    return Table(anchor, title, table, sentences(note, cut))
 
 
 def covariates(result: Check, most: int) -> Table:
