@@ -107,3 +107,11 @@ def test_a_tiny_bias_in_many_samples_is_no_finding():
     study = fc.simulate(20_000, 20, 2)
     shifted = study.data.to_frame("view1") + np.linspace(-0.1, 0.1, 20)
     assert fc.check(study.model, shifted).findings == []
+
+
+@pytest.mark.parametrize("seed", [2, 6, 9])
+def test_a_swap_in_another_view_does_not_hide_a_region(seed):
+    faults = {"sample_swap": "view1", "ordered_region": "view2"}
+    study = fc.simulate(faults=faults, fit=lambda data, rank, losses: fc.fit_factors(data, rank), seed=seed)
+    result = fc.check(study.model, study.data, positions=study.positions)
+    assert warned(result) == [("sample_swap", "view1"), ("ordered_region", "view2")]

@@ -18,6 +18,8 @@ from factorcheck.residuals.spectrum import leading_components, surely_above
 LEAST_SAMPLES, LEAST_FEATURES = 20, 12
 #: A region gets a warning from this multiple of the typical energy.
 STRONG_REGION = 2.0
+#: A pattern that is spread over all features does not give one stretch this score.
+SURE_REGION = 10.0
 #: The autocorrelation from which neighbours are said to agree everywhere.
 SMOOTH = 0.3
 #: Fewer adjacent features than this, shifted in all samples alike, are biased features and no region.
@@ -40,7 +42,9 @@ def ordered_region(evidence: Evidence, positions: Any) -> Verdict:
     shifted = regions["n_features"] * regions["bias"] ** 2 > 0.7 * (regions["strength"] - 1)
     regions = regions[~shifted | (regions["n_features"] >= LEAST_SHIFTED)]
     swapped = evidence.sample_names(evidence.rows_named("sample_swap"))
-    is_swapped = np.array([str(samples[0]) in swapped for samples in regions["samples"]], dtype=bool)
+    is_swapped = np.array(
+        [np.isin(as_names(own), swapped).mean() > 0.3 for own in regions["samples"]], dtype=bool
+    )
     regions = regions[~_are_part_of_a_pattern(evidence, regions) & ~is_swapped]
     # A fit can absorb much of a region. What is left is still serious if it makes a clear pattern.
     held = (_members(evidence, regions) @ np.square(evidence.clear_patterns.features)).max(axis=1, initial=0)
@@ -98,7 +102,8 @@ def _are_part_of_a_pattern(evidence: Evidence, regions: pd.DataFrame) -> Array:
     is_broad = inside.max(axis=0, initial=0) @ np.square(patterns.features) < 0.4
     energy = np.square(inside @ patterns.features * patterns.singular) @ is_broad
     entries = inside @ evidence.summary.overall.count * len(evidence.panel.rows) / evidence.n_samples
-    return np.asarray(energy / entries > (regions["strength"].to_numpy() - 1) / 2)
+    is_mostly = energy / entries > (regions["strength"].to_numpy() - 1) / 2
+    return np.asarray(is_mostly & (regions["score"].to_numpy() < SURE_REGION))
 
 
 class Leftover(NamedTuple):
