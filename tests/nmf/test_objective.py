@@ -11,7 +11,8 @@ from factorcheck.core.vectors import padded_width
 from factorcheck.fit.inputs import FitInput
 from factorcheck.fit.nmf import NmfSettings, fit_prepared
 from factorcheck.fit.nmf.kernels import divide_and_sum_logs
-from factorcheck.fit.stored import Places, padded
+from factorcheck.core.vectors import padded
+from factorcheck.fit.stored import Places
 
 
 def objective(model, views):

@@ -1,8 +1,15 @@
-"""How much more memory this process may take."""
+"""How much memory there is, and memory that suits vector loads."""
 
+import math
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from factorcheck.core.types import Array
+
+_CACHE_LINE = 64
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -18,3 +25,11 @@ def available_memory() -> int:
     if hasattr(process, "rlimit") and (address_space := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
         room.append(address_space - used.vms)
     return int(max(min(room), 0))
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Zeros that begin on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -memory.__array_interface__["data"][0] % _CACHE_LINE
+    return np.ndarray(shape, dtype, memory, start)

@@ -14,6 +14,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+from factorcheck.core.memory import aligned_zeros
+from factorcheck.core.types import Array
+
 LANES = 8
 _INDEX = ir.IntType(32)
 
@@ -22,6 +25,13 @@ def padded_width(rank: int) -> int:
     """The row length that holds `rank` factors: a multiple of 8 or, above 64, of 32."""
     step = LANES if rank <= 64 else 4 * LANES
     return -(-rank // step) * step
+
+
+def padded(factors: Array, dtype: Any) -> Array:
+    """An aligned copy, with columns of zeros up to the padded width."""
+    wide = aligned_zeros((len(factors), padded_width(max(factors.shape[1], 1))), dtype)
+    wide[:, : factors.shape[1]] = factors
+    return wide
 
 
 def shape_tag(width: int) -> tuple[int, ...]:

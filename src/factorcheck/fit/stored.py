@@ -1,30 +1,12 @@
 """Fast products between some entries of a block and padded scores or loadings."""
 
-import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from factorcheck.core.types import Array
-from factorcheck.core.vectors import padded_width, shape_tag
+from factorcheck.core.vectors import shape_tag
 from factorcheck.fit import stored_kernels as kernels
-
-_CACHE_LINE = 64
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
-    """Zeros that begin on a cache line, so that no vector straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -memory.__array_interface__["data"][0] % _CACHE_LINE
-    return np.ndarray(shape, dtype, memory, start)
-
-
-def padded(factors: Array, dtype: Any) -> Array:
-    """An aligned copy, with columns of zeros up to the padded width."""
-    wide = aligned_zeros((len(factors), padded_width(factors.shape[1])), dtype)
-    wide[:, : factors.shape[1]] = factors
-    return wide
 
 
 class Places(NamedTuple):

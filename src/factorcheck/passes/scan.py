@@ -59,9 +59,9 @@ class FitBlock:
     @cached_property
     def wide_terms(self) -> tuple[Array, Array, Array, tuple[int, ...]]:
         """The scores, loadings and intercepts as the kernels over stored entries take them, and their tag."""
-        from factorcheck.core.vectors import shape_tag
+        from factorcheck.core.vectors import padded, shape_tag
 
-        scores = _widened(self.scores)
+        scores = padded(self.scores, float)
         return scores, self.wide_loadings, self.intercepts, shape_tag(scores.shape[1])
 
     def remember(self, stored_fit: Array, stored_divergence: Array) -> None:
@@ -132,7 +132,9 @@ def scan(view: AlignedView, kernels: Mapping[str, Kernel]) -> dict[str, Scanned]
     nonnegative = not view.parts and all(
         terms.min(initial=0) >= 0 for terms in (view.scores, view.loadings, view.intercepts)
     )
-    wide = _widened(view.loadings) if view.matrix.is_sparse else np.empty((0, 0))
+    from factorcheck.core.vectors import padded
+
+    wide = padded(view.loadings, float) if view.matrix.is_sparse else np.empty((0, 0))
     run = partial(_run, dict(kernels), view.loadings, view.intercepts, view.loss, nonnegative, wide)
     by_row = view.groups, view.scores, view.outliers, *view.parts
     result: Any = Blocks.of(view.matrix).fold(run, *by_row, label=f"Checking {view.name}")
@@ -142,14 +144,6 @@ def scan(view: AlignedView, kernels: Mapping[str, Kernel]) -> dict[str, Scanned]
     for (name, key), value in result.rows.items():
         found[name].rows[key] = value
     return found
-
-
-def _widened(factors: Array) -> Array:
-    from factorcheck.core.vectors import padded_width
-
-    wide = np.zeros((len(factors), padded_width(max(factors.shape[1], 1))))
-    wide[:, : factors.shape[1]] = factors
-    return wide
 
 
 def scan_one(view: AlignedView, kernel: Kernel) -> Scanned:

@@ -97,13 +97,15 @@ def kl_sweep(
     for row in range(len(scores)):
         own = slice(pointers[row], pointers[row + 1])
         places, fit = columns[own], fitted[own]
-        row_scores = load(scores, row, tag)
+        row_scores, product, weights = load(scores, row, tag), load(products[0], row, tag), shifted[own]
         for entry in range(len(places)):
             column = np.uint32(places[entry])
-            fit[entry] = dot(row_scores, load(loadings, column, tag)) + intercepts[column]
+            feature = load(loadings, column, tag)
+            fit[entry] = dot(row_scores, feature) + intercepts[column]
+            product = add_scaled(product, weights[entry], feature)
             null_fit[entry] = means[column]
         _kl_terms(values[own], fit, null_fit, losses[own], null_losses, slopes[own])
         _add_totals(losses[own], null_losses, fit, null_fit, totals)
-        _row_product(shifted[own], places, loadings, products[0], row, tag)
+        store(products[0], row, product)
         _row_product(slopes[own], places, loadings, products[1], row, tag)
     return fitted, losses, slopes, products, totals

@@ -23,6 +23,8 @@ from factorcheck.storage.sizes import BLOCK_ENTRIES, budget_entries, edges_by_en
 
 #: Rows this far apart, on average, are read one by one; closer ones with everything between them.
 SCATTERED = 64
+#: Each block on disk also pays for opening the file.
+SPARSE_BLOCK_ENTRIES = 2 * BLOCK_ENTRIES
 
 
 @dataclass(frozen=True)
@@ -144,7 +146,7 @@ class RowsOnDisk(Matrix):
         return partial(_read_runs, self.place, runs, np.append(0, np.cumsum(np.diff(runs))), self.shape[1])
 
     def natural_edges(self) -> Array:
-        return edges_by_entries(self.pointers, min(BLOCK_ENTRIES, budget_entries()))
+        return edges_by_entries(self.pointers, min(SPARSE_BLOCK_ENTRIES, budget_entries()))
 
 
 def _read_runs(place: Place, runs: Array, pointers: Array, width: int) -> Block:
@@ -196,7 +198,7 @@ class ColumnsOnDisk(Matrix):
         return partial(_read_slabs, *self._rewritten[:2], start, stop)
 
     def natural_edges(self) -> Array:
-        return edges_by_entries(self._rewritten[2], min(BLOCK_ENTRIES, budget_entries()))
+        return edges_by_entries(self._rewritten[2], min(SPARSE_BLOCK_ENTRIES, budget_entries()))
 
 
 def _read_slabs(place: Place, widths: list[int], start: int, stop: int) -> Block:

@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from factorcheck.core.memory import aligned_zeros
 from factorcheck.core.types import Array, Block
+from factorcheck.core.vectors import padded
 from factorcheck.fit.factors.kernels import second_moments
-from factorcheck.fit.stored import Places, aligned_zeros, padded
+from factorcheck.fit.stored import Places
 from factorcheck.passes.tiles import group_rows
 from factorcheck.storage.blocks import Partial
 

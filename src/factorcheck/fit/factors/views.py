@@ -10,11 +10,11 @@ import pandas as pd
 
 from factorcheck.containers.data import Data
 from factorcheck.core.types import Array, Block
+from factorcheck.core.vectors import padded
 from factorcheck.fit.factors import kernels, scaled
 from factorcheck.fit.factors.packed import triangle
 from factorcheck.fit.inputs import FitInput, FitView
 from factorcheck.fit.sample_groups import read_groups
-from factorcheck.fit.stored import padded
 from factorcheck.passes.moments import Summary
 from factorcheck.storage.blocks import Blocks
 

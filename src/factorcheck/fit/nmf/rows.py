@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from factorcheck.core.memory import aligned_zeros
 from factorcheck.core.types import Array, Block
-from factorcheck.fit.stored import Places, aligned_zeros
+from factorcheck.fit.stored import Places
 from factorcheck.passes.tiles import tile_spans
 
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from factorcheck.core.memory import aligned_zeros
 from factorcheck.core.types import Array
 from factorcheck.fit.nmf import kernels
 from factorcheck.fit.nmf.problem import Penalty
-from factorcheck.fit.stored import aligned_zeros
 
 #: A multiplicative update cannot leave 0, so values stay this far above it, relative to their row's mean.
 FLOOR = 1e-9

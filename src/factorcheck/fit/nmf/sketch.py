@@ -8,14 +8,13 @@ from functools import partial
 import numpy as np
 
 from factorcheck.core.types import Array
-from factorcheck.core.vectors import padded_width
+from factorcheck.core.vectors import padded, padded_width
 from factorcheck.fit.nmf.momentum import Descent, Swept
 from factorcheck.fit.nmf.problem import Factors, Penalty, Problem
 from factorcheck.fit.nmf.rows import Rows
 from factorcheck.fit.nmf.rules import LeastSquaresRule
 from factorcheck.fit.nmf.terms import gram_of, inner
 from factorcheck.fit.starts import Stopping, run
-from factorcheck.fit.stored import padded
 from factorcheck.storage.blocks import Blocks, Partial
 from factorcheck.storage.matrix import InMemory
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from factorcheck.core.errors import InputError
 from factorcheck.core.types import Array
+from factorcheck.core.vectors import padded
 from factorcheck.fit.nmf.momentum import Descent
 from factorcheck.fit.nmf.problem import Factors
 from factorcheck.fit.nmf.rules import FLOOR
 from factorcheck.fit.nmf.sweep import Sweep
-from factorcheck.fit.stored import padded
 
 #: An objective this far below the terms that cancel in it is too noisy in float32.
 FLOAT32_LIMIT = 1e-4

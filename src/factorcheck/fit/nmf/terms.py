@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from factorcheck.core.memory import aligned_zeros
 from factorcheck.core.types import Array
 from factorcheck.fit.nmf import kernels
 from factorcheck.fit.nmf.rows import Rows
 from factorcheck.fit.nmf.views import ScaledView, fit_dependent_loss
 from factorcheck.fit.outliers import tolerated
-from factorcheck.fit.stored import Places, aligned_zeros
+from factorcheck.fit.stored import Places
 
 Sums = dict[Hashable, Any]
 
