@@ -197,7 +197,8 @@ if __name__ == "__main__":
     if given.here:
         outcome = CASES[given.cases[0]](given.folder)
         peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
-        print(f"{outcome}; peak memory {peak:.2f} GB", flush=True)
+        read = int(Path("/proc/self/io").read_text().split()[1]) / 1e9
+        print(f"{outcome}; peak memory {peak:.2f} GB; read {read:.1f} GB", flush=True)
     else:
         given.folder.mkdir(parents=True, exist_ok=True)
         if not (given.folder / "counts.h5ad").exists():

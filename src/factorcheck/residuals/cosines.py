@@ -9,7 +9,7 @@ import pandas as pd
 
 from factorcheck.align.study import AlignedView
 from factorcheck.core.numerics import ratio
-from factorcheck.core.strongest import TILE, Strongest, tiled
+from factorcheck.core.strongest import Strongest, tiled
 from factorcheck.core.types import Array
 from factorcheck.passes.entries import SUBSAMPLE_CELLS, subsample
 from factorcheck.passes.moments import common_rows
@@ -19,10 +19,10 @@ from factorcheck.residuals.panel import ResidualSource, zero_missing
 MIN_OVERLAP = 5
 #: The entries of each view that the search for strong pairs may hold, in float32.
 SEARCH_CELLS = 2**25
-#: The multiplications up to which every pair is tried: about ten seconds on two cores.
-EXHAUSTIVE_WORK = 4e11
-#: Beyond that, the random orderings in which neighbours are tried.
-SEARCH_ROUNDS = 12
+#: The multiplications up to which every pair is tried: a few seconds on two cores.
+EXHAUSTIVE_WORK = 2e11
+#: Beyond that, the random orderings in which each feature is tried with its neighbours.
+SEARCH_ROUNDS, NEIGHBOURS = 12, 256
 
 
 class Side(NamedTuple):
@@ -172,8 +172,8 @@ def _likely_tiles(sides: list[Side], rng: np.random.Generator) -> Iterator[tuple
         planes = rng.standard_normal((len(sides[0].values), 24), dtype=np.float32)
         above = np.concatenate([side.values.T @ planes > 0 for side in sides])
         order = np.lexsort((above[:, 1:] == above[:, :1]).T)
-        for start in range(0, len(order), TILE // 2):
-            near = order[start : start + TILE]
+        for start in range(0, len(order), NEIGHBOURS // 2):
+            near = order[start : start + NEIGHBOURS]
             some, others = (
                 (near, near) if len(sides) == 1 else (near[near < first], near[near >= first] - first)
             )
