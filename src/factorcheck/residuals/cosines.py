@@ -22,7 +22,7 @@ SEARCH_CELLS = 2**25
 #: The multiplications up to which every pair is tried: a few seconds on two cores.
 EXHAUSTIVE_WORK = 2e11
 #: Beyond that, the random orderings in which each feature is tried with its neighbours.
-SEARCH_ROUNDS, NEIGHBOURS = 12, 256
+SEARCH_ROUNDS, NEIGHBOURS = 16, 256
 
 
 class Side(NamedTuple):
@@ -44,10 +44,11 @@ class Side(NamedTuple):
 
     def take(self, columns: Array) -> "Side":
         """Some columns."""
-        return Side(
-            self.values.take(columns, axis=1),
-            None if self.missing is None else self.missing.take(columns, axis=1),
-        )
+        return Side(self.values.T[columns].T, None if self.missing is None else self.missing.T[columns].T)
+
+    def by_columns(self) -> "Side":
+        """A copy from which columns are quick to take."""
+        return self.take(np.arange(self.values.shape[1]))
 
 
 def cosine_sums(left: Side, right: Side, matching: bool = False) -> list[Array]:
@@ -118,6 +119,7 @@ def top_pairs(
         )
         for view, own, chosen in list(zip(views, rows, columns, strict=True))[: 1 if within else 2]
     ]
+    sides = [side.by_columns() for side in sides]
     work = len(columns[0]) * len(columns[1]) * max(len(kept), 200) / (1 + within)
     work *= 1 + sum(side.missing is not None for side in (sides[0], sides[-1])) * 1.5
     exhaustive, all_rows = work <= EXHAUSTIVE_WORK, len(kept) == len(rows[0])
@@ -128,7 +130,10 @@ def top_pairs(
         else _likely_tiles(sides, np.random.default_rng(source.seed))
     )
     for some, others in tiles:
-        tile = _screen(sides[0].take(some), sides[-1].take(others), min(MIN_OVERLAP, len(kept)))
+        left = sides[0].take(some)
+        tile = _screen(
+            left, left if within and others is some else sides[-1].take(others), min(MIN_OVERLAP, len(kept))
+        )
         some, others = columns[0][some], columns[1][others]
         if views[0] is views[1]:
             tile[some[:, None] >= others if within else some[:, None] == others] = np.nan
@@ -172,7 +177,7 @@ def _likely_tiles(sides: list[Side], rng: np.random.Generator) -> Iterator[tuple
         planes = rng.standard_normal((len(sides[0].values), 24), dtype=np.float32)
         above = np.concatenate([side.values.T @ planes > 0 for side in sides])
         order = np.lexsort((above[:, 1:] == above[:, :1]).T)
-        for start in range(0, len(order), NEIGHBOURS // 2):
+        for start in range(0, len(order), NEIGHBOURS):
             near = order[start : start + NEIGHBOURS]
             some, others = (
                 (near, near) if len(sides) == 1 else (near[near < first], near[near >= first] - first)
