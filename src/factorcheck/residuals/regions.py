@@ -69,8 +69,8 @@ def _best_edges(running: Array, free: Array, start: int, stop: int) -> tuple[int
     """The interval of highest energy near a window, within the features that are `free` around it."""
     reach = 2 * (stop - start)
     blocked = np.flatnonzero(~free)
-    low = max(start - reach, blocked[blocked < start].max(initial=-1) + 1)
-    high = min(stop + reach, blocked[blocked >= stop].min(initial=len(free)))
+    low = max(start - reach, int(blocked[blocked < start].max(initial=-1)) + 1)
+    high = min(stop + reach, int(blocked[blocked >= stop].min(initial=len(free))))
     local = (running[low : high + 1] - running[low]).astype(float)
     gram = local @ local.T
     first, last = np.triu_indices(len(gram), 2)

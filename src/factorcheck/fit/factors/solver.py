@@ -84,7 +84,7 @@ class FactorSolver:
         worth = sum(view.worth for view in views) - own_cost
         slope = sum(view.slope for view in views) - gram
         curvature = sum(view.curvature for view in views) + gram.diagonal()[:, None]
-        mixing = self._mixing(slope / curvature, overshot=cost > self.cost)
+        mixing = self._mixing(slope / curvature, overshot=bool(cost > self.cost))
         self.cost, self.worth = float(cost), worth
         # Only the worse half of the idle go at once: a piece of a factor may pay when the others are gone.
         idle = np.count_nonzero(worth < LEAST_WORTH) if self.iteration >= GRACE else 0
