@@ -34,7 +34,7 @@ def test_checking_a_mofa_model(run, shared_data, tmp_path):
     assert list(names["strongest"][["name", "covariate"]]) == ["Factor1", "subtype"]
     assert names["strongest"]["effect"] == pytest.approx(0.88, abs=0.005)
     assert names["result"].variance.agreement.loc["Factor1", "correlation"].min() > 0.8
-    assert "Akt_pS473" in names["leftover"].abs().nlargest(5)
+    assert "Akt_pS473" in names["leftover"].features[:5]
     assert (tmp_path / "report.html").exists()
 
 

@@ -155,7 +155,8 @@ def residual_structure(views: Sequence[Evidence], covariates: pd.DataFrame) -> V
         "times the chance level. It is strongest in "
         f"{listing(top.features[:4])}{_followed(top, covariates)}. "
         + f"There is leftover structure in {others} too. " * bool(others)
-        + "A factor may be missing, or a batch uncorrected. Try a higher rank, and see `residuals.structure`."
+        + "A factor may be missing, or a batch uncorrected. Try a higher rank; the nearest component in "
+        + f"`residuals.structure` is number {top.component}."
     )
     level = level_of(top.is_serious)
     return Finding("residual_structure", level, names, top.samples, top.features, (), top.fraction, message)

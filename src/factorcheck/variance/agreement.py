@@ -33,14 +33,16 @@ def agreement_table(study: Study, present: Array, active: Array, seed: int = 0) 
             own = unit_columns(scores_from_view(view, rows[kept], present[first]), groups)
             theirs = unit_columns(scores_from_view(other, other_rows[kept], present[second]), groups)
             correlation = (own * theirs).sum(axis=0)
-        for k, factor in enumerate(study.factors):
+        for k in range(len(study.factors)):
             both = bool(active[first, k] and active[second, k])
-            records.append((k, factor, view.name, other.name, correlation[k], len(kept), both))
-    columns = ["factor", "view", "other", "correlation", "n_samples", "active_in_both"]
-    table = pd.DataFrame(
-        [record[1:] for record in sorted(records, key=lambda record: record[0])], columns=columns
+            records.append((k, first, second, correlation[k], len(kept), both))
+    levels = {"factor": study.factors, "view": list(study.views), "other": list(study.views)}
+    table = pd.DataFrame(sorted(records), columns=[*levels, "correlation", "n_samples", "active_in_both"])
+    # Codes in the model's own order keep the index sorted, which pandas needs to look rows up quietly.
+    index = pd.MultiIndex(
+        list(levels.values()), [table.pop(level).astype(int) for level in levels], names=list(levels)
     )
-    return table.astype({"correlation": float}).set_index(columns[:3])
+    return table.astype({"correlation": float}).set_axis(index)
 
 
 def scores_from_view(view: AlignedView, rows: Array, present: Array) -> Array:
