@@ -7,11 +7,10 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import factorcheck as fc
-from factorcheck.core.vectors import padded_width
+from factorcheck.core.vectors import padded, padded_width
 from factorcheck.fit.inputs import FitInput
 from factorcheck.fit.nmf import NmfSettings, fit_prepared
 from factorcheck.fit.nmf.kernels import divide_and_sum_logs
-from factorcheck.core.vectors import padded
 from factorcheck.fit.stored import Places
 
 
