@@ -159,3 +159,16 @@ def test_the_docs_give_every_quantity_in_its_own_words():
     page = (Path(__file__).parents[2] / "docs" / "quantities.md").read_text(encoding="utf-8")
     for name, quantity in QUANTITIES.items():
         assert f"| `{name}` | `{quantity.formula}` | {quantity.meaning} |" in page
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_a_second_interrupt_ends_the_process_outright():
+    script = (
+        "import signal, factorcheck.cli.app as cli;"
+        "cli.app = lambda *_, **__: signal.raise_signal(signal.SIGINT);"
+        "signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "print(cli.main([]), flush=True); signal.raise_signal(signal.SIGINT)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+    assert (done.stdout, done.stderr) == ("130\n", "factorcheck: interrupted\n")
+    assert done.returncode == -2

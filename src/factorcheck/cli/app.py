@@ -1,5 +1,6 @@
 """The commands, and how their failures become exit statuses."""
 
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -38,5 +39,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"factorcheck: error: {error}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
+        # A second Ctrl-C must end the process outright. As an exception it would cut short the wait for
+        # worker
+        # threads, and one that was left holding HDF5's lock would hang the exit.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
         print("factorcheck: interrupted", file=sys.stderr)
         return INTERRUPTED
