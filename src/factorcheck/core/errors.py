@@ -38,7 +38,8 @@ def require_holdable(what: str, rows: int, columns: int, alternative: str) -> No
         )
 
 
-def require_count(name: str, value: object, least: int = 1) -> None:
-    """Refuse an argument that is not a whole number of at least `least`."""
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise InputError(f"`{name}` must be a whole number of {least} or more, not {value!r}.")
+def whole_number(name: str, value: object, least: int = 1) -> int:
+    """`value` as an int of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
+    return int(value)

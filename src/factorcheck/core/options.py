@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 
-from factorcheck.core.errors import require_count
+from factorcheck.core.errors import whole_number
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def options(
     sizes = {"threads": threads, "memory": memory, "block_rows": block_rows}
     for name, size in sizes.items():
         if size is not None:
-            require_count(name, size)
+            whole_number(name, size)
     now = _current.get()
     token = _current.set(
         replace(

@@ -1,16 +1,9 @@
 """Checks of the numbers that a fitter takes."""
 
 import math
-from numbers import Integral, Real
+from numbers import Real
 
 from factorcheck.core.errors import InputError
-
-
-def whole_number(name: str, value: object, least: int = 1) -> int:
-    """`value` as an int of at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
-    return int(value)
 
 
 def non_negative(name: str, value: object) -> float:

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from factorcheck.align.study import AlignedView
 from factorcheck.containers.data import Data
-from factorcheck.core.errors import InputError, counted, listing
+from factorcheck.core.errors import InputError, counted, listing, whole_number
 from factorcheck.core.ids import mismatch_hint
+from factorcheck.core.losses import Loss
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Array, Block
-from factorcheck.fit.arguments import whole_number
 from factorcheck.fit.holdout import hide, read_masks
 from factorcheck.io.data import load_data
 from factorcheck.passes.moments import Summary, summarise
@@ -31,6 +32,27 @@ class FitView:
     summary: Summary
     #: The hold-out mask, if any.
     mask: Block | None = None
+
+    def aligned(
+        self, scores: Array, loadings: Array, intercepts: Array, groups: Array, loss: Loss
+    ) -> AlignedView:
+        """This view beside a fit, without another first pass. `scores` and `groups` cover all samples."""
+        columns = np.arange(len(self.features))
+        view = AlignedView(
+            self.name,
+            self.matrix,
+            self.rows,
+            self.features,
+            model_columns=columns,
+            data_columns=columns,
+            scores=scores[self.rows],
+            loadings=loadings,
+            intercepts=intercepts,
+            groups=groups[self.rows],
+            loss=loss,
+        )
+        view.memo["summary"] = self.summary
+        return view
 
     @property
     def observed_shape(self) -> tuple[int, int]:

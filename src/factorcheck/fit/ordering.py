@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from factorcheck.align.study import AlignedView
 from factorcheck.core.losses import Loss
 from factorcheck.core.types import Array
 from factorcheck.fit.inputs import FitInput
@@ -16,13 +15,10 @@ def share_order(
     inputs: FitInput, scores: Array, loadings: Mapping[str, Array], losses: Mapping[str, Loss], weighting: str
 ) -> Array:
     """The factors of a fit without intercepts, by falling headline share, pooled as `decompose` pools it."""
-    terms = []
+    terms, groups = [], np.zeros(len(scores), np.intp)
     for name, view in inputs.views.items():
-        columns, groups = np.arange(len(view.features)), np.zeros(len(view.rows), np.intp)
-        aligned = AlignedView(
-            name, view.matrix, view.rows, view.features, columns, columns,
-            scores[view.rows], loadings[name], np.zeros((1, len(columns))), groups, losses[name],
-        )  # fmt: skip
-        aligned.memo["summary"] = view.summary
+        aligned = view.aligned(
+            scores, loadings[name], np.zeros((1, len(view.features))), groups, losses[name]
+        )
         terms.append(factor_terms(group_energies(aligned)[0]))
     return np.argsort(-pool(terms)[weighting]["deviance_share"], kind="stable")

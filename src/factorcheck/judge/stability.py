@@ -9,7 +9,7 @@ import pandas as pd
 from factorcheck.align.match import align
 from factorcheck.align.study import Study
 from factorcheck.containers.model import Model
-from factorcheck.core.errors import InputError, counted, require_count
+from factorcheck.core.errors import InputError, counted, whole_number
 from factorcheck.core.notes import Note, notes_table
 from factorcheck.core.progress import progress
 from factorcheck.core.text import html_table, notes_text, paragraphs, percent, text_table, wrap
@@ -96,7 +96,7 @@ def stability(
         **keywords: Arguments of the fitter, to use in place of the model's own.
     """
     for name, value, least in (("n_splits", n_splits, 1), ("n_shuffles", n_shuffles, 0), ("seed", seed, 0)):
-        require_count(name, value, least)
+        whole_number(name, value, least)
     require_threshold(active_share)
     study = prepare(model, data, match=match)
     scores = np.zeros((len(study.samples), len(study.factors)))

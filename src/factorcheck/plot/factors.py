@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from factorcheck.align.study import Study, locate
-from factorcheck.core.errors import InputError, require_count
+from factorcheck.core.errors import InputError, whole_number
 from factorcheck.core.numerics import ratio, unit_columns
 from factorcheck.core.text import printable
 from factorcheck.plot import encodings as vl
@@ -103,7 +103,7 @@ def loadings(result: Any, view: str) -> Figure:
 
 def top_loadings(result: Any, view: str, factor: str | None = None, *, n: int = 15) -> Figure:
     """The `n` largest loadings of one factor in one view. By default, of the one with the largest share."""
-    require_count("n", n)
+    whole_number("n", n)
     variance = variance_in(result)
     study, own = variance.study, variance.study.view(view)
     if factor is None:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import pandas as pd
 
-from factorcheck.core.errors import InputError, require_count
+from factorcheck.core.errors import InputError, whole_number
 from factorcheck.plot.encodings import Spec, literal
 from factorcheck.plot.sources import study_of
 from factorcheck.plot.style import CONFIG, HEIGHT, WIDTH
@@ -82,7 +82,7 @@ def panels(*charts: LayerChart | ConcatChart, columns: int = 3) -> ConcatChart:
     """Several charts as one figure, each with its own legend. Altair's `|` refuses charts that are styled."""
     import altair as alt
 
-    require_count("columns", columns)
+    whole_number("columns", columns)
     if not charts or not all(isinstance(chart, alt.TopLevelMixin) for chart in charts):
         raise InputError("`panels` takes one chart or more, such as fc.plot.explained(result).")
     plain = [chart.copy(deep=False) for chart in charts]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from factorcheck.core.errors import require_count
+from factorcheck.core.errors import whole_number
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.plot import encodings as vl
@@ -203,7 +203,7 @@ def _against_chance(title: str, components: pd.DataFrame, colour: str) -> Figure
 
 def cosine_pairs(result: Any, view: str, other: str | None = None, *, n: int = 10) -> Figure:
     """The pairs of features whose residuals are most alike: within a view, or between it and `other`."""
-    require_count("n", n)
+    whole_number("n", n)
     residuals = residuals_in(result)
     views = [residuals.study.view(name) for name in (view, view if other is None else other)]
     title = residual_title(residuals, view, "most alike residuals")

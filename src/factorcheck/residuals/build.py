@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from factorcheck.align.study import AlignedView, Study
-from factorcheck.core.errors import counted, listing, require_choice, require_count
+from factorcheck.core.errors import counted, listing, require_choice, whole_number
 from factorcheck.core.notes import Note, notes_table
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
@@ -38,7 +38,7 @@ def inspect_residuals(
 def require_residual_options(outliers: object, seed: object) -> None:
     """Refuse bad options before any work."""
     require_choice("outliers", outliers, ("before", "after"))
-    require_count("seed", seed, 0)
+    whole_number("seed", seed, 0)
 
 
 def residuals_of(study: Study, outliers: str = "before", seed: int = 0) -> Residuals:

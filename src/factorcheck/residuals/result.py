@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from factorcheck.align.study import AlignedView, Study, locate
-from factorcheck.core.errors import require_choice, require_count, require_holdable
+from factorcheck.core.errors import require_choice, require_holdable, whole_number
 from factorcheck.core.text import html_table, notes_text, paragraphs
 from factorcheck.core.types import Array
 from factorcheck.passes.entries import RESIDUAL_KINDS, SUBSAMPLE_CELLS
@@ -64,7 +64,7 @@ class Residuals:
         return self._worst(self.samples, self.samples["divergence"].fillna(np.inf) / observed, n)
 
     def _worst(self, table: pd.DataFrame, badness: pd.Series, n: int) -> pd.DataFrame:
-        require_count("n", n)
+        whole_number("n", n)
         views, ranked = table.index.codes[0], badness.reset_index(drop=True).dropna()
         worst = [ranked[views[ranked.index] == view].nlargest(n).index for view in range(len(self.views))]
         return table.iloc[np.concatenate(worst)]
@@ -131,7 +131,7 @@ class Residuals:
         The cosines are exact. On a large view the search is seeded and may miss pairs: `attrs["exhaustive"]`
         says.
         """
-        require_count("n", n)
+        whole_number("n", n)
         return cosines.top_pairs(self.source, *self._feature_pairs(view, other, features, other_features), n)
 
     @cached_property
@@ -162,7 +162,7 @@ class Residuals:
 
     def by_fitted(self, view: str, bins: int = 20) -> pd.DataFrame:
         """The `count`, `mean` and `sd` of the residuals in equally filled bins of the fitted value."""
-        require_count("bins", bins)
+        whole_number("bins", bins)
         return by_fitted(self.source, self.study.view(view), bins)
 
     def _sample_rows(self, view: AlignedView, samples: Any) -> tuple[pd.Index, Array]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from factorcheck.containers.data import Data, View
 from factorcheck.containers.model import Model
-from factorcheck.core.errors import InputError, require_choice, require_count
+from factorcheck.core.errors import InputError, require_choice, whole_number
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Array
 from factorcheck.simulation.faults import FAULTS, Places
@@ -95,8 +95,8 @@ def simulate(
     """
     views = _view_plan(n_features, types)
     for name, value, least in (("n_samples", n_samples, 10), ("rank", rank, 1), ("n_groups", n_groups, 1)):
-        require_count(name, value, least)
-    require_count("seed", seed, 0)
+        whole_number(name, value, least)
+    whole_number("seed", seed, 0)
     for name, fraction in (("signal", signal), ("missing", missing), ("absent", absent)):
         if not 0 <= fraction < 1:
             raise InputError(f"`{name}` is a fraction from 0 to below 1, not {fraction!r}.")
@@ -138,7 +138,7 @@ def _view_plan(n_features: Any, types: str | Sequence[str]) -> dict[str, tuple[s
         )
     for kind, size in zip(kinds, n_features.values(), strict=True):
         require_choice("type", kind, LOSSES)
-        require_count("n_features", size, 3)
+        whole_number("n_features", size, 3)
     return {str(name): (kind, int(n_features[name])) for name, kind in zip(n_features, kinds, strict=True)}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from factorcheck.align.study import Study, locate
-from factorcheck.core.errors import require_choice, require_count, require_holdable
+from factorcheck.core.errors import require_choice, require_holdable, whole_number
 from factorcheck.core.ids import require_unique
 from factorcheck.core.numerics import ratio
 from factorcheck.core.text import html_table, notes_text, paragraphs
@@ -110,7 +110,7 @@ class Variance:
 
     def top_covariances(self, view: str, other: str, *, part: str = "shared", n: int = 20) -> pd.DataFrame:
         """The `n` entries of `cross_covariance` that are largest in size, without holding the matrix."""
-        require_count("n", n)
+        whole_number("n", n)
         features, other_features = self.study.view(view).features, self.study.view(other).features
         columns = np.arange(len(features)), np.arange(len(other_features))
         left, right, n_samples = self._covariance(view, other, part, columns)

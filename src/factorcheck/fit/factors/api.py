@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 
 from factorcheck.containers.model import Model
+from factorcheck.core.errors import whole_number
 from factorcheck.core.options import options
-from factorcheck.fit.arguments import whole_number
 from factorcheck.fit.factors.assemble import assemble
 from factorcheck.fit.factors.search import search, standardised
 from factorcheck.fit.factors.views import FactorInput

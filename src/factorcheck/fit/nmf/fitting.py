@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from factorcheck.containers.model import Model
-from factorcheck.fit.arguments import whole_number
+from factorcheck.core.errors import whole_number
 from factorcheck.fit.inputs import FitInput
 from factorcheck.fit.nmf.settings import MAX_ITERATIONS, NmfSettings
 from factorcheck.fit.starts import best_run

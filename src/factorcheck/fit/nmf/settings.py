@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from factorcheck.containers.model_parts import by_view
-from factorcheck.core.errors import InputError, listing, require_choice
+from factorcheck.core.errors import InputError, listing, require_choice, whole_number
 from factorcheck.core.losses import BetaLoss, resolve_loss
-from factorcheck.fit.arguments import non_negative, whole_number
+from factorcheck.fit.arguments import non_negative
 from factorcheck.fit.inputs import FitInput, FitView
 
 MAX_ITERATIONS = 2000

@@ -66,22 +66,13 @@ class Fold:
         return np.asarray(means[self.fitter.groups[view.rows[rows]], columns])
 
     def _aligned(self, model: Model, view: FitView) -> AlignedView:
-        columns = np.arange(len(view.features))
-        aligned = AlignedView(
-            view.name,
-            view.matrix,
-            view.rows,
-            view.features,
-            model_columns=columns,
-            data_columns=columns,
-            scores=model.view_scores(view.name).to_numpy()[view.rows],
-            loadings=np.ascontiguousarray(model.loadings[view.name]),
-            intercepts=np.array(model.intercepts[view.name], ndmin=2, order="C"),
-            groups=self.fitter.groups[view.rows],
-            loss=self.fitter.losses[view.name],
+        return view.aligned(
+            model.view_scores(view.name).to_numpy(),
+            np.ascontiguousarray(model.loadings[view.name]),
+            np.array(model.intercepts[view.name], ndmin=2, order="C"),
+            self.fitter.groups,
+            self.fitter.losses[view.name],
         )
-        aligned.memo["summary"] = view.summary
-        return aligned
 
 
 def make_folds(

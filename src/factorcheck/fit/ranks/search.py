@@ -8,12 +8,11 @@ import numpy as np
 
 from factorcheck.containers.data import Data
 from factorcheck.containers.model import Model
-from factorcheck.core.errors import InputError, listing
+from factorcheck.core.errors import InputError, listing, whole_number
 from factorcheck.core.notes import Note, notes_from
 from factorcheck.core.numerics import ratio
 from factorcheck.core.progress import progress
 from factorcheck.core.types import Array
-from factorcheck.fit.arguments import whole_number
 from factorcheck.fit.holdout import read_masks
 from factorcheck.fit.ranks.fitters import live_factors, require_keywords
 from factorcheck.fit.ranks.folds import Fold, Losses, make_folds
