@@ -19,7 +19,7 @@ import factorcheck as fc
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
-from tests.factors.planted import match, plant, signal_error  # noqa: E402
+from tests.fit.factors.planted import match, plant, signal_error  # noqa: E402
 
 SMALL, MEDIUM, LARGE = (200, (2000, 1000, 300)), (500, (3000, 1500, 500)), (1000, (5000, 2000, 500))
 QUICK = {

@@ -11,7 +11,7 @@ import factorcheck as fc
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
-from tests.judge.planted import FITTERS, planted  # noqa: E402
+from tests.selection.planted import FITTERS, planted  # noqa: E402
 
 BREAST = ROOT.parent / "shared" / "data" / "real" / "breast_tcga"
 

@@ -92,14 +92,13 @@ def opened(folder):
 
 def tables(model, data):
     """The variance and residual tables, from the two passes that `check` makes for them."""
-    from factorcheck.io.prepare import prepare
-    from factorcheck.passes.tables import second_pass
-    from factorcheck.residuals.build import residuals_of
-    from factorcheck.variance.build import variance_of
+    from factorcheck.results.residuals.build import residuals_of
+    from factorcheck.results.variance.build import variance_of
+    from factorcheck.study.prepare import prepare
 
     study = prepare(model, data)
     for view in study.views.values():
-        second_pass(view, "components", "before")
+        view.sums.make("components", "before")
     return variance_of(study), residuals_of(study)
 
 

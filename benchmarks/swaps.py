@@ -8,11 +8,11 @@ import pandas as pd
 from timing import best_time, report
 
 import factorcheck as fc
-from factorcheck.findings.swaps import find_swaps
+from factorcheck.checks.swaps import find_swaps
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
-from tests.swaps.studies import FAMILIES, random_pair, simulate, svd_model, swapped, swaps_in  # noqa: E402
+from tests.checks.swaps.studies import FAMILIES, random_pair, simulate, svd_model, swapped, swaps_in  # noqa: E402
 
 REAL = ROOT.parent / "shared" / "data" / "real"
 

@@ -7,7 +7,7 @@ import pytest
 from scipy.optimize import minimize_scalar
 
 import factorcheck as fc
-from factorcheck.io.prepare import prepare, require_recovered
+from factorcheck.study.prepare import prepare, require_recovered
 
 TOTALS = {
     "mofapy2_a_plain": {"mrna": 45.625192, "mirna": 46.658471, "protein": 39.288847},
@@ -128,7 +128,7 @@ def test_non_gaussian_intercepts_minimise_the_deviance(load, name, view, stored)
     aligned, frame = prepare(model).views[view], model.data.to_frame(view)
 
     def deviance(intercept, x, eta):
-        return np.nansum(aligned.loss.divergence(x, eta + intercept))
+        return np.nansum(aligned.family.divergence(x, eta + intercept))
 
     for column in range(0, frame.shape[1], 4):
         own, found = (

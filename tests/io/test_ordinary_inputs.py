@@ -7,7 +7,7 @@ from pandas.testing import assert_frame_equal
 from scipy import sparse
 
 import factorcheck as fc
-from factorcheck.passes import tables
+from factorcheck.stats import tables
 
 X = pd.DataFrame(
     [[120.0, 4, 7], [3, 5, 1], [48, 0, 2], [9, 6, 6]], ["ann", "bo", "cy", "di"], ["TP53", "MYC", "CD4"]
@@ -98,7 +98,7 @@ def test_a_stored_r2_costs_no_further_pass(call, shared_data, monkeypatch):
     model = fc.read_model(shared_data / "models/scanpy_pca/pca.h5ad")
     passes, scan = [], tables.scan
     monkeypatch.setattr(
-        tables, "scan", lambda view, kernels: passes.append(set(kernels)) or scan(view, kernels)
+        tables, "scan", lambda *arguments: passes.append(set(arguments[2])) or scan(*arguments)
     )
     assert "stored_r2" in set(call(model).notes["topic"])
     assert passes == [{"components", "before"}]

@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 import factorcheck as fc
-from factorcheck.findings.finding import KINDS
+from factorcheck.checks.finding import KINDS
 from factorcheck.report import bundle, verdict
 from tests.report import studies
 

@@ -14,7 +14,7 @@ import factorcheck as fc
 from factorcheck.cli.inputs import named_paths
 
 if TYPE_CHECKING:
-    from factorcheck.checking.folder import Writer
+    from factorcheck.output.folder import Writer
 
 
 @Parameter(name="*", group="Running")
@@ -41,7 +41,7 @@ class RunOptions:
         with ExitStack() as stack:
             stack.enter_context(fc.options(threads=self.threads, memory=max(int(self.memory * 2**30), 1)))
             if self.scheduler is not None:
-                from factorcheck.storage.cluster import connect
+                from factorcheck.matrix.cluster import connect
 
                 stack.enter_context(connect(self.scheduler))
             yield
@@ -74,7 +74,7 @@ class CheckOptions:
     def require_writable(self, inputs: Iterable[Path], *names: str) -> None:
         """Refuse an output folder that cannot be used, before any long work. `names` are further files."""
         if self.output is not None:
-            from factorcheck.checking.folder import require_writable
+            from factorcheck.output.folder import require_writable
 
             require_writable(self.output, ["report.html", *names], inputs)
 

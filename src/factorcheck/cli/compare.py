@@ -32,8 +32,8 @@ def compare(
         output: A folder for report.html, summary.json and tables/*.csv.
         match: Pair samples and features by id, or by position whatever their ids.
     """
-    from factorcheck.checking.folder import require_writable, write_folder
     from factorcheck.io.files import suffix
+    from factorcheck.output.folder import require_writable, write_folder
 
     reading = reading or DataOptions()
     tables = [item for item in models if suffix(Path(item)) in TABLE_SUFFIXES and not Path(item).is_dir()]

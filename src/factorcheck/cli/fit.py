@@ -87,7 +87,7 @@ def fit(
         groups: For --method factors, the metadata column of the sample groups that get their own intercepts.
         stability: Also refit on resampled samples, and say how well each factor reproduces.
     """
-    from factorcheck.variance.build import require_threshold
+    from factorcheck.results.variance.build import require_threshold
 
     checking, reading = checking or CheckOptions(), reading or DataOptions()
     keywords = _model_keywords(method, groups, nmf or NmfOptions()) | _given(

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 if TYPE_CHECKING:
-    from factorcheck.containers.data import Data
-    from factorcheck.containers.model import Model
+    from factorcheck.model.data import Data
+    from factorcheck.model.model import Model
 
 #: An option that may be given once for each view.
 Repeated = Annotated[tuple[str, ...], Parameter(show_default=False, consume_multiple=False)]

@@ -32,8 +32,8 @@ def project(
         impute: Also write each view with its missing entries filled in, as tables/imputed_VIEW.csv.
         match: Pair features by id, or by position whatever their ids.
     """
-    from factorcheck.checking.new_samples import check_projection
     from factorcheck.fit.projection.api import Projection
+    from factorcheck.output.new_samples import check_projection
 
     checking, reading = checking or CheckOptions(), reading or DataOptions()
     importing = importing or ModelOptions()

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from factorcheck.containers.data import Data, View
-from factorcheck.containers.model_parts import by_view, order_like
-from factorcheck.containers.tables import labelled
 from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import has_ids
 from factorcheck.core.types import Array, Block
-from factorcheck.storage.blocks import Blocks, Partial
-from factorcheck.storage.matrix import InMemory, Matrix
-from factorcheck.storage.transformed import Transformed
+from factorcheck.matrix.base import InMemory, Matrix
+from factorcheck.matrix.blocks import Blocks, Partial
+from factorcheck.matrix.transformed import Transformed
+from factorcheck.model.arguments import by_view, order_like
+from factorcheck.model.data import Data, View
+from factorcheck.model.tables import labelled
 
 
 class Entries(NamedTuple):

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from factorcheck.align.study import AlignedView
-from factorcheck.containers.data import Data
 from factorcheck.core.errors import InputError, counted, listing, whole_number
 from factorcheck.core.ids import mismatch_hint
-from factorcheck.core.losses import Loss
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Array, Block
 from factorcheck.fit.holdout import hide, read_masks
 from factorcheck.io.data import load_data
-from factorcheck.passes.moments import Summary, summarise
-from factorcheck.storage.matrix import Matrix
+from factorcheck.matrix.base import Matrix
+from factorcheck.model.data import Data
+from factorcheck.model.predictor import Predictor
+from factorcheck.stats.moments import Summary, summarise
+from factorcheck.stats.tables import FitSums
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,26 +33,9 @@ class FitView:
     #: The hold-out mask, if any.
     mask: Block | None = None
 
-    def aligned(
-        self, scores: Array, loadings: Array, intercepts: Array, groups: Array, loss: Loss
-    ) -> AlignedView:
-        """This view beside a fit, without another first pass. `scores` and `groups` cover all samples."""
-        columns = np.arange(len(self.features))
-        view = AlignedView(
-            self.name,
-            self.matrix,
-            self.rows,
-            self.features,
-            model_columns=columns,
-            data_columns=columns,
-            scores=scores[self.rows],
-            loadings=loadings,
-            intercepts=intercepts,
-            groups=groups[self.rows],
-            loss=loss,
-        )
-        view.memo["summary"] = self.summary
-        return view
+    def sums(self, predictor: Predictor) -> FitSums:
+        """This view under a fit that covers all samples, without another first pass."""
+        return FitSums(self.matrix, predictor.select(self.rows), self.summary, self.name)
 
     @property
     def observed_shape(self) -> tuple[int, int]:
@@ -114,6 +97,12 @@ class FitInput:
     def max_rank(self) -> int:
         """The most factors that the data can determine."""
         return min(int(self.is_observed.sum()), sum(view.observed_shape[1] for view in self.views.values()))
+
+    @property
+    def unobserved_features(self) -> dict[str, list[int]]:
+        """By view, the positions of the features without an observation."""
+        views = self.views.items()
+        return {name: np.flatnonzero(view.summary.overall.count == 0).tolist() for name, view in views}
 
     def require_rank(self, rank: object) -> int:
         """`rank` as a number that the data allow."""

@@ -4,9 +4,9 @@ from typing import Any
 
 import pandas as pd
 
-from factorcheck.containers.data import Data
-from factorcheck.containers.model_parts import sample_groups
 from factorcheck.core.errors import InputError, listing
+from factorcheck.model.arguments import sample_groups
+from factorcheck.model.data import Data
 
 
 def read_groups(groups: Any, data: Data) -> pd.Series | None:

@@ -6,12 +6,12 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from factorcheck.containers.records import FitRecord
 from factorcheck.core.errors import counted, whole_number
 from factorcheck.core.notes import Note
 from factorcheck.core.progress import progress
 from factorcheck.fit.arguments import non_negative
-from factorcheck.storage.threads import single_blas_thread
+from factorcheck.matrix.threads import single_blas_thread
+from factorcheck.model.records import FitRecord
 
 
 class Solver(Protocol):

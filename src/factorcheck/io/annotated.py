@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from factorcheck.containers.data import View
-from factorcheck.containers.tables import labelled
 from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import as_ids
 from factorcheck.core.types import Array
 from factorcheck.io.found import Choice, Found
 from factorcheck.io.lazy import backed_matrix, left_on_disk
 from factorcheck.io.stores import Store, StoredMatrix, read_element
-from factorcheck.storage.matrix import InMemory, Matrix
+from factorcheck.matrix.base import InMemory, Matrix
+from factorcheck.model.data import View
+from factorcheck.model.tables import labelled
 
 
 def is_mudata(source: Any) -> bool:

@@ -8,18 +8,18 @@ from typing import Any
 import pandas as pd
 from scipy import sparse
 
-from factorcheck.containers.data import UNNAMED, Data, View
-from factorcheck.containers.model import Model
-from factorcheck.containers.tables import labelled
 from factorcheck.core.errors import InputError, listing, require_choice
 from factorcheck.core.ids import has_ids
 from factorcheck.core.notes import Note
 from factorcheck.io import annotated, files, sparse_files, stores
 from factorcheck.io.found import Choice, Expected, Found
 from factorcheck.io.metadata import with_annotation
-from factorcheck.io.normalised import normalised_like
 from factorcheck.io.orientation import orient, overlap
 from factorcheck.io.tables.table import Table
+from factorcheck.model.data import UNNAMED, Data, View
+from factorcheck.model.model import Model
+from factorcheck.model.tables import labelled
+from factorcheck.study.normalised import normalised_like
 
 
 def read_data(

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from factorcheck.containers.data import View
-from factorcheck.containers.model import Model
 from factorcheck.core.ids import has_ids
+from factorcheck.model.data import View
+from factorcheck.model.model import Model
 
 
 @dataclass

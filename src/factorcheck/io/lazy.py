@@ -7,9 +7,9 @@ from typing import Any
 
 from factorcheck.core.errors import InputError
 from factorcheck.core.memory import available_memory
-from factorcheck.storage.cluster import DaskMatrix, active_client, is_dask_array
-from factorcheck.storage.disk import Place, open_matrix
-from factorcheck.storage.matrix import Matrix
+from factorcheck.matrix.base import Matrix
+from factorcheck.matrix.cluster import DaskMatrix, active_client, is_dask_array
+from factorcheck.matrix.disk import Place, open_matrix
 
 #: Asked to choose, load a matrix that takes at most this share of the free memory: fitting makes copies.
 COMFORTABLE_SHARE = 0.25

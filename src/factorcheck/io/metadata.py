@@ -4,7 +4,6 @@ from typing import Any
 
 import pandas as pd
 
-from factorcheck.containers.data import Data, match_metadata
 from factorcheck.core.errors import InputError
 from factorcheck.core.ids import as_text, has_ids, may_be_row_numbers
 from factorcheck.core.notes import Note
@@ -12,6 +11,7 @@ from factorcheck.io import files
 from factorcheck.io.orientation import overlap
 from factorcheck.io.tables.cells import key, keys_of
 from factorcheck.io.tables.formats import ID_NAMES, TOTALS
+from factorcheck.model.data import Data, match_metadata
 
 
 def with_annotation(data: Data, own: list[pd.DataFrame], given: Any) -> Data:

@@ -5,14 +5,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from factorcheck.containers.model import Model
 from factorcheck.core.errors import InputError, listing
 from factorcheck.io import annotated, files, stores
-from factorcheck.io.prepare import paired
 from factorcheck.io.tools import cnmf, estimators
 from factorcheck.io.tools.embeddings import read_embedding
 from factorcheck.io.tools.factor_tables import read_named_tables, read_r_folder
 from factorcheck.io.tools.mofa import read_mofa
+from factorcheck.model.model import Model
+from factorcheck.model.reading import read_model_file
+from factorcheck.model.writing import is_model_file
+from factorcheck.study.prepare import paired
 
 
 def read_model(
@@ -116,8 +118,6 @@ def _reader_of_path(path: Path, loadings: Any) -> Callable[..., Model]:
     keys = files.hdf5_keys(path)
     if "expectations" in keys:
         return read_mofa
-    from factorcheck.containers.model_file import is_model_file, read_model_file
-
     if is_model_file(path):
         return read_model_file
     raise InputError(

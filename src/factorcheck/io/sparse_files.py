@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from factorcheck.containers.data import View
 from factorcheck.core.errors import InputError, listing
 from factorcheck.io import files
 from factorcheck.io.annotated import as_matrix
 from factorcheck.io.found import Found
+from factorcheck.model.data import View
 
 _FEATURE_COLUMNS = ("id", "name", "feature_type", "chromosome", "start", "end")
 

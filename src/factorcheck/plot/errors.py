@@ -9,9 +9,6 @@ from factorcheck.core.errors import counted
 from factorcheck.core.numerics import ratio
 from factorcheck.core.text import percent
 from factorcheck.core.types import Array
-from factorcheck.passes.moments import view_summary
-from factorcheck.passes.residual_sums import SQUARED
-from factorcheck.passes.tables import residual_sums
 from factorcheck.plot import encodings as vl
 from factorcheck.plot import forms
 from factorcheck.plot.figure import Figure
@@ -27,7 +24,8 @@ from factorcheck.plot.sources import (
     view_title,
 )
 from factorcheck.plot.style import FAINT, INK, NARROW, SIGNED, WIDE, view_colours
-from factorcheck.residuals.result import Residuals
+from factorcheck.results.residuals.result import Residuals
+from factorcheck.stats.residual_sums import SQUARED
 
 SAMPLE_KINDS = ("sample_swap", "sample_concentration")
 FEATURE_KINDS = ("feature_bias", "feature_misfit")
@@ -115,7 +113,7 @@ def feature_errors(result: Any, view: str) -> Figure:
     """Each feature's R² against its standard deviation. Those with the largest RMSE are named."""
     residuals = residuals_in(result)
     title, own = residual_title(residuals, view, "fit of each feature"), rows_of(residuals.features, view)
-    spread = np.sqrt(ratio(view_summary(residuals.study.view(view)).total_ss, own["n_observed"]))
+    spread = np.sqrt(ratio(residuals.study.view(view).summary.total_ss, own["n_observed"]))
     rmse, r2 = own["rmse"].to_numpy(), own["r2"].to_numpy()
     named = named_in_findings(result, view, "features", own.index, FEATURE_KINDS)
     table, note = forms.thinned(own.index, "feature", rmse, named, SD=spread, RMSE=rmse, r2=r2)
@@ -140,10 +138,10 @@ def outlier_correction(result: Any, view: str) -> Figure:
     """Each sample's RMSE after the model's outlier term is taken off, against its RMSE before."""
     study = residuals_in(result).study
     title, own = view_title(study, view, "sample RMSE before and after outlier correction"), study.view(view)
-    if own.outliers is None:
+    if own.predictor.outliers is None:
         return Figure(title, "The view has no outlier term.")
     before, after = (
-        np.sqrt(ratio(residual_sums(own, when).rows["samples"][:, SQUARED], view_summary(own).row_count))
+        np.sqrt(ratio(own.sums.residuals(when).rows["samples"][:, SQUARED], own.summary.row_count))
         for when in ("before", "after")
     )
     nobody = np.empty(0, dtype=np.intp)

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from factorcheck.align.study import Study, locate
 from factorcheck.core.errors import InputError, whole_number
 from factorcheck.core.numerics import ratio, unit_columns
 from factorcheck.core.text import printable
@@ -23,6 +22,7 @@ from factorcheck.plot.sources import (
     view_title,
 )
 from factorcheck.plot.style import SHARED
+from factorcheck.study.aligned import Study, locate
 
 MAP_FACTORS, MAP_FEATURES = 15, 24
 SCORE_POINTS, SCORE_EXTREMES = 70, 8

@@ -5,17 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from factorcheck.align.study import Study
-from factorcheck.containers.model import Model
 from factorcheck.core.errors import counted
 from factorcheck.core.types import Array
-from factorcheck.passes.moments import view_summary
+from factorcheck.model.model import Model
 from factorcheck.plot import encodings as vl
 from factorcheck.plot import forms
 from factorcheck.plot.encodings import Spec
 from factorcheck.plot.figure import Figure
 from factorcheck.plot.sources import sentences, short, shown_views, study_of
 from factorcheck.plot.style import BLANK, NARROW, SHARED, WIDE, view_colours
+from factorcheck.study.aligned import Study
 
 MOST_COLUMNS, MOST_ITERATIONS = 300, 200
 
@@ -26,7 +25,7 @@ def coverage(result: Any) -> Figure:
     views, note = shown_views(study)
     observed = np.zeros((len(views), len(study.samples)))
     for row, view in zip(observed, map(study.view, views), strict=True):
-        row[view.rows] = view_summary(view).row_count / len(view.features)
+        row[view.rows] = view.summary.row_count / len(view.features)
     if not observed.any():
         return Figure("Samples in each view", sentences("No entry is observed.", note))
     order = np.lexsort([-observed.sum(axis=0), *(observed[::-1] == 0)])

@@ -11,7 +11,7 @@ from factorcheck.plot.figure import Figure
 from factorcheck.plot.patterns import subsample_note
 from factorcheck.plot.sources import residual_title, residuals_in, sentences, short
 from factorcheck.plot.style import FAINT, INK, NARROW, SIGNED, WIDE, view_colours
-from factorcheck.residuals.ordered import Along
+from factorcheck.results.residuals.ordered import Along
 
 MOST_BINS, MOST_SHADED = 400, 50
 

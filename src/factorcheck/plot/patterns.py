@@ -24,9 +24,9 @@ from factorcheck.plot.sources import (
     sentences,
 )
 from factorcheck.plot.style import MUTED, SHARED, view_colours
-from factorcheck.residuals import cosines
-from factorcheck.residuals.panel import Panel
-from factorcheck.residuals.result import Residuals
+from factorcheck.results.residuals import cosines
+from factorcheck.results.residuals.panel import Panel
+from factorcheck.results.residuals.result import Residuals
 
 MAP_FEATURES, MAP_SAMPLES = 24, 80
 #: The features among which strong pairs are sought.
@@ -46,7 +46,7 @@ def by_fitted(result: Any, view: str, bins: int = 20) -> Figure:
         return Figure(title, "The fitted values do not vary.")
     if not _has_residuals(residuals, view):
         return Figure(title, NO_RESIDUALS)
-    shape = np.sqrt(residuals.study.view(view).loss.variance(binned["fitted"].to_numpy()))
+    shape = np.sqrt(residuals.study.view(view).family.variance(binned["fitted"].to_numpy()))
     expected = shape * pd.Series(ratio(binned["sd"], shape)).median()
     table = binned.assign(
         low=binned["mean"] - binned["sd"], high=binned["mean"] + binned["sd"], above=expected, below=-expected
@@ -138,7 +138,7 @@ def residual_map(result: Any, view: str, features: Any = None) -> Figure:
         subsample_note({"n_samples": len(samples), "is_subsample": panel.is_subsample}),
         "Grey is missing." * bool(np.isnan(values).any()),
     )
-    legend = f"{'' if own.loss.is_squared else 'Pearson '}residual / its feature's root mean square"
+    legend = f"{'' if own.family.is_quadratic else 'Pearson '}residual / its feature's root mean square"
     return forms.heat_map(title, table, 3, legend, note, row_height=10.5, name_columns=False)
 
 
@@ -252,7 +252,7 @@ def _pairs_in_panels(panels: list[Panel], columns: list[Array], size: int) -> tu
         "other_feature": panels[1].view.features[columns[1][second]],
         "cosine": values[first, second],
     }
-    pearson = "Of Pearson residuals." * (not all(panel.view.loss.is_squared for panel in panels))
+    pearson = "Of Pearson residuals." * (not all(panel.view.family.is_quadratic for panel in panels))
     return pd.DataFrame(table), sentences(
         pearson, subsample_note({"n_samples": len(rows[0]), "is_subsample": True})
     )

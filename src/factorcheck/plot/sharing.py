@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from factorcheck.core.text import printable
-from factorcheck.passes.moments import common_rows
 from factorcheck.plot import encodings as vl
 from factorcheck.plot import forms
 from factorcheck.plot.figure import Figure
@@ -89,7 +88,7 @@ def cross_covariances(
     """The strongest covariances between two views' fitted features, with their signs."""
     variance, study = variance_in(result), variance_in(result).study
     view, other = view_pair(list(study.views), view, other)
-    rows, _ = common_rows(study, study.view(view), study.view(other))
+    rows, _ = study.common_rows(study.view(view), study.view(other))
     title = f"{pair_label(view, other)}: strongest covariances"
     if len(study.views) == 1:
         return Figure("Strongest covariances between views", _ONE_VIEW)
@@ -99,7 +98,7 @@ def cross_covariances(
     table = table[table["value"] != 0]
     if table.empty:
         return Figure(title, f"These views have no {part} part in common.")
-    has_link = not (study.view(view).loss.is_linear and study.view(other).loss.is_linear)
+    has_link = not (study.view(view).family.link.is_identity and study.view(other).family.link.is_identity)
     note = sentences(
         f"Over {len(rows):,} samples, in the product of the two views' units.",
         "A view with a link is on the link's scale." * (has_link and part != "fitted"),

@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from factorcheck.align.study import Study
 from factorcheck.core.errors import InputError
 from factorcheck.core.text import printable
 from factorcheck.core.types import Array
-from factorcheck.residuals.result import Residuals
-from factorcheck.variance.result import Variance
+from factorcheck.results.residuals.result import Residuals
+from factorcheck.results.variance.result import Variance
+from factorcheck.study.aligned import Study
 
 #: The most views and factors on one chart.
 MOST_VIEWS, MOST_FACTORS = 12, 50
@@ -108,7 +108,7 @@ def view_title(study: Study, view: str, subject: str) -> str:
 
 def residual_title(residuals: Residuals, view: str, subject: str) -> str:
     """As `view_title`, saying which residuals they are if the view has an outlier term."""
-    has_term = residuals.study.view(view).outliers is not None
+    has_term = residuals.study.view(view).predictor.outliers is not None
     return view_title(
         residuals.study, view, subject + f", {residuals.outliers} outlier correction" * has_term
     )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from factorcheck.align.study import Study
+from factorcheck.study.aligned import Study
 
 #: Okabe and Ito's palette, then part of Paul Tol's muted one. Both are safe for colour-blind readers.
 VIEW_COLOURS = (

@@ -32,7 +32,7 @@ from factorcheck.plot.style import (
     WIDTH,
     view_colours,
 )
-from factorcheck.variance.result import Variance
+from factorcheck.results.variance.result import Variance
 
 #: For each measure of a factor: the title, and the columns of the view table that complete its sum.
 _MEASURES = {
@@ -133,7 +133,7 @@ def stacked_shares(title: str, variance: Variance, totals: pd.DataFrame, note: s
 
 
 def _measured(variance: Variance) -> str:
-    is_squared = {view.loss.is_squared for view in variance.study.views.values()}
+    is_squared = {view.family.is_quadratic for view in variance.study.views.values()}
     return "variance or deviance" if len(is_squared) > 1 else "variance" if all(is_squared) else "deviance"
 
 

@@ -17,7 +17,7 @@ from factorcheck.core.text import printable
 from factorcheck.report.verdict import joined, model_in_words
 
 if TYPE_CHECKING:
-    from factorcheck.checking.result import Check
+    from factorcheck.output.result import Check
 
 _FITTERS = {
     "nmf": "joint non-negative matrix factorisation",
@@ -69,7 +69,7 @@ def _model(result: Check) -> Iterator[str]:
     )
     by_loss: dict[str, list[str]] = {}
     for name, view in study.views.items():
-        by_loss.setdefault(view.loss.label, []).append(name)
+        by_loss.setdefault(view.family.description, []).append(name)
     losses = [label + f" for {joined(views)}" * (len(by_loss) > 1) for label, views in by_loss.items()]
     yield f"The loss was {'; '.join(losses[:8])}{'; and others' * (len(losses) > 8)}."
     yield "Missing entries were not imputed: all sums ran over observed entries, in data and fit alike."
@@ -79,7 +79,7 @@ def _model(result: Check) -> Iterator[str]:
 
 def _variation(result: Check) -> Iterator[str]:
     variance = result.variance
-    losses = [view.loss for view in variance.study.views.values()]
+    losses = [view.family for view in variance.study.views.values()]
     within = f", within each of {counted(len(variance.study.groups), 'sample group')}" * bool(
         variance.study.groups
     )
@@ -87,14 +87,14 @@ def _variation(result: Check) -> Iterator[str]:
         f"With X the data, Xhat the fit, R = X - Xhat and H centring each feature{within}, R² was "
         f"{QUANTITIES['r2'].formula}, where {QUANTITIES['total_ss'].formula}; values were not clipped."
     )
-    if any(loss.is_squared for loss in losses):
+    if any(loss.is_quadratic for loss in losses):
         yield (
             f"Under squared error, the share of factor k was its Shapley value, "
             f"{QUANTITIES['share'].formula}, "
             "where A_k is the factor's fitted component and G_jk = ⟨HA_j, HA_k⟩; the shares and an offset "
             "for wrong feature means add up to R²."
         )
-    if not all(loss.is_squared for loss in losses):
+    if not all(loss.is_quadratic for loss in losses):
         yield (
             f"Where the loss was not squared error, the deviance explained, "
             f"{QUANTITIES['deviance_explained'].formula}, "

@@ -17,7 +17,7 @@ from factorcheck.report.methods import methods_paragraph
 from factorcheck.report.sections import Sections
 
 if TYPE_CHECKING:
-    from factorcheck.checking.result import Check
+    from factorcheck.output.result import Check
 
 MOST_BYTES = 2_950_000
 #: How many views get charts of their own, and how many rows a table has. The first that fits is used.
@@ -28,7 +28,7 @@ def render_page(result: Check, *, rank: Any = None, stability: Any = None) -> st
     """The page. `rank` and `stability` are the results of `choose_rank` and `stability`, if they were run."""
     fit = result.variance.study.model.fit
     if rank is None and fit is not None and "rank_choice" in fit.settings:
-        from factorcheck.judge.rank import RankChoice
+        from factorcheck.selection.rank import RankChoice
 
         rank = RankChoice.of_model(result.variance.study.model)
     builder, notes = Sections(result, rank, stability), result.notes

@@ -14,10 +14,10 @@ from factorcheck.plot.sources import sentences
 from factorcheck.plot.style import view_colours
 from factorcheck.report import tables
 from factorcheck.report.blocks import Block, Chart, Group, Remarks, Section
-from factorcheck.residuals.ordered import Along
+from factorcheck.results.residuals.ordered import Along
 
 if TYPE_CHECKING:
-    from factorcheck.checking.result import Check
+    from factorcheck.output.result import Check
 
 MOST_PAIRS = 6
 
@@ -147,7 +147,7 @@ class Sections:
             patterns.cosine_pairs,
         )
         blocks: list[Block] = [self._chart(build, view) for build in builds]
-        if self.result.variance.study.view(view).outliers is not None:
+        if self.result.variance.study.view(view).predictor.outliers is not None:
             blocks.append(self._chart(errors.outlier_correction, view))
         if view in self.result.positions:
             along = self._along[view] = ordered.along_of(self.result, view, self._along.get(view))

@@ -7,20 +7,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from factorcheck.checks.finding import KINDS
 from factorcheck.core.errors import counted
 from factorcheck.core.numerics import ratio
 from factorcheck.core.text import printable
 from factorcheck.core.types import Array
-from factorcheck.findings.finding import KINDS
-from factorcheck.passes.moments import view_summary
 from factorcheck.plot.errors import correction, is_infinite, relative_loss
 from factorcheck.plot.factors import target_label
 from factorcheck.plot.sources import by_factor, in_turn, largest, named_in_findings, sentences
 from factorcheck.report.blocks import MOST_MESSAGE, Remarks, Table
-from factorcheck.residuals.ordered import Along
+from factorcheck.results.residuals.ordered import Along
 
 if TYPE_CHECKING:
-    from factorcheck.checking.result import Check
+    from factorcheck.output.result import Check
 
 #: Rows of a table that is not searchable; and loadings listed for each factor and view.
 MOST_LINES, TOP_LOADINGS = 40, 10
@@ -36,7 +35,7 @@ def inputs(result: Check) -> Table:
     """Each view's loss and size, and how many of its ids had no partner."""
     study, totals = result.variance.study, result.variance.views.head(MOST_LINES)
     views = [study.view(name) for name in totals.index]
-    table = pd.DataFrame({"view": totals.index, "loss": [view.loss.label for view in views]})
+    table = pd.DataFrame({"view": totals.index, "loss": [view.family.description for view in views]})
     table[["n_samples", "n_features", "n_observed"]] = totals[
         ["n_samples", "n_features", "n_observed"]
     ].to_numpy()
@@ -72,7 +71,7 @@ def variation(result: Check) -> Table:
     """The headline shares, and the energies beside them."""
     variance = result.variance
     columns = ["deviance_explained", "shared_share", "specific_share", "deviance_offset"]
-    if not all(view.loss.is_squared for view in variance.study.views.values()):
+    if not all(view.family.is_quadratic for view in variance.study.views.values()):
         columns.append("r2")
     columns.append("reconstruction_fraction")
     if len(variance.views) > 1:
@@ -109,7 +108,7 @@ def errors(result: Check, axis: str, most: int) -> Table:
         multiple[rows] = np.where(is_infinite(own), np.inf, relative_loss(own))
         badness: list[Array] = [multiple[rows]]
         if axis == "features":
-            spread[rows] = np.sqrt(ratio(view_summary(view).total_ss, own["n_observed"]))
+            spread[rows] = np.sqrt(ratio(view.summary.total_ss, own["n_observed"]))
             badness.append(-own["r2"].to_numpy())
         named = named_in_findings(result, view.name, axis, ids[rows], KINDS)
         orders.append(

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from factorcheck.containers.model import Model
+from factorcheck.checks.finding import Finding
 from factorcheck.core.errors import counted
 from factorcheck.core.text import percent, printable
-from factorcheck.findings.finding import Finding
+from factorcheck.model.model import Model
 from factorcheck.report.blocks import MOST_ID, MOST_MESSAGE
 from factorcheck.report.sections import anchor_of
 
 if TYPE_CHECKING:
-    from factorcheck.checking.result import Check
+    from factorcheck.output.result import Check
 
 MOST_FINDINGS, MOST_NAMED = 40, 6
 
@@ -137,7 +137,8 @@ def _how_much(result: Check) -> str:
     if totals.empty:
         return "How much it explains is undefined: the notes under Inputs say why."
     measures = {
-        view: "variance" if variance.study.view(view).loss.is_squared else "deviance" for view in totals.index
+        view: "variance" if variance.study.view(view).family.is_quadratic else "deviance"
+        for view in totals.index
     }
     parts, last = [], ""
     ends = totals if len(totals) <= 4 else totals.iloc[[np.argmin(totals), np.argmax(totals)]]

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from factorcheck.containers.data import Data, View
-from factorcheck.containers.model import Model
 from factorcheck.core.errors import InputError, require_choice, whole_number
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Array
+from factorcheck.model.data import Data, View
+from factorcheck.model.model import Model
 from factorcheck.simulation.faults import FAULTS, Places
 from factorcheck.simulation.truth import LOSSES, Draft, Noise, draw_truth
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from factorcheck.core.losses import resolve_loss
 from factorcheck.core.types import Array
+from factorcheck.families import resolve_family
 
 #: Each type of view, and the loss that suits it.
 LOSSES = {"gaussian": "squared", "nonnegative": "squared", "counts": "kl", "binary": "bernoulli"}
@@ -58,7 +58,7 @@ class Draft:
     def expected(self, view: ViewDraft) -> Array:
         """The mean of each entry under the present parameters."""
         eta = self.scores @ view.loadings.T + view.intercepts[self.groups]
-        return resolve_loss(view.loss, None, "").mean(eta)
+        return resolve_family(view.loss, None, "").mean(eta)
 
     def draw(self, view: ViewDraft, mean: Array) -> Array:
         """Data about `mean`."""

@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from factorcheck.containers.model import Model
 from factorcheck.core.errors import whole_number
 from factorcheck.core.options import options
 from factorcheck.fit.factors.assemble import assemble
@@ -14,6 +13,7 @@ from factorcheck.fit.factors.views import FactorInput
 from factorcheck.fit.holdout import read_masks
 from factorcheck.fit.starts import Stopping
 from factorcheck.io.data import load_data
+from factorcheck.model.model import Model
 
 DEFAULT_RANK = 15
 #: Below this, a product of complete data takes less time than handing it to a thread.

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from factorcheck.containers.model import Model
 from factorcheck.core.errors import counted, listing
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Array
@@ -16,6 +15,8 @@ from factorcheck.fit.factors.solver import FactorSolver
 from factorcheck.fit.factors.views import FactorInput
 from factorcheck.fit.inputs import FitView
 from factorcheck.fit.starts import Run
+from factorcheck.model.model import Model
+from factorcheck.model.objective import Objective
 
 #: Whole numbers up to here are taken for presence or genotype, not counts.
 LARGEST_CODE = 2
@@ -41,17 +42,14 @@ def assemble(prepared: FactorInput, run: Run[FactorSolver], settings: dict[str, 
         intercepts=intercepts,
         groups=prepared.groups,
     )
-    for_projection = {
-        "score_l2": [1.0] * rank,
-        "score_l2_per_feature": {name: own.uncertainty.tolist() for name, own in fitted.items()},
-    }
-    unseen = {name: np.flatnonzero(view.summary.overall.count == 0) for name, view in inputs.views.items()}
-    for_projection["unobserved_features"] = {
-        name: places.tolist() for name, places in unseen.items() if len(places)
-    }
+    objective = Objective(
+        l2=[1.0] * rank,
+        l2_per_feature={name: own.uncertainty.tolist() for name, own in fitted.items()},
+        unobserved_features=inputs.unobserved_features,
+    )
     notes = [*run.notes(), *inputs.notes(), *_remarks(prepared, solver.rank, settings["rank"])]
     return model.with_details(
-        weights=weights, fit=run.record("factors", settings | for_projection), notes=notes
+        weights=weights, objective=objective, fit=run.record("factors", settings), notes=notes
     )
 
 

@@ -9,9 +9,9 @@ from factorcheck.core.memory import aligned_zeros
 from factorcheck.core.types import Array, Block
 from factorcheck.core.vectors import padded
 from factorcheck.fit.factors.kernels import second_moments
-from factorcheck.fit.stored import Places
-from factorcheck.passes.tiles import group_rows
-from factorcheck.storage.blocks import Partial
+from factorcheck.matrix.blocks import Partial
+from factorcheck.matrix.stored import Places
+from factorcheck.matrix.tiles import group_rows
 
 #: With fewer entries missing than this, visiting them beats a dense product with the mask.
 FEW_GAPS = 0.03

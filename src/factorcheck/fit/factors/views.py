@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from factorcheck.containers.data import Data
 from factorcheck.core.types import Array, Block
 from factorcheck.core.vectors import padded
 from factorcheck.fit.factors import kernels, scaled
 from factorcheck.fit.factors.packed import triangle
 from factorcheck.fit.inputs import FitInput, FitView
 from factorcheck.fit.sample_groups import read_groups
-from factorcheck.passes.moments import Summary
-from factorcheck.storage.blocks import Blocks
+from factorcheck.matrix.blocks import Blocks
+from factorcheck.model.data import Data
+from factorcheck.stats.moments import Summary
 
 #: The least noise of any feature, as a part of its variance: an exact fit would weigh infinitely.
 NOISE_FLOOR = 1e-4

@@ -29,7 +29,7 @@ class StandIn:
     @property
     def weights(self) -> Array:
         """For each feature, as a column. The variance at its mean would pull a rare marker far too hard."""
-        return self.strength / self.view.loss.variance(self.view.feature_levels)[:, None]
+        return self.strength / self.view.family.variance(self.view.feature_levels)[:, None]
 
     def on_scores(self, loadings: Array) -> tuple[Array, Array]:
         """The Gram matrix and the target that each absent sample's scores get."""

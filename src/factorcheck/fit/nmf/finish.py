@@ -1,15 +1,14 @@
 """The last step of a fit: the exact scores for its loadings, as `project` would find them."""
 
-from typing import Any
-
 import numpy as np
 
 from factorcheck.core.types import Array
 from factorcheck.fit.nmf.problem import Factors
 from factorcheck.fit.nmf.sweep import Sweep
-from factorcheck.fit.projection.solver import TOLERANCE, Constraints, solve_scores
-from factorcheck.fit.projection.terms import Features, Term
 from factorcheck.fit.stand_in import condensed, stand_in_term
+from factorcheck.linalg.solver import TOLERANCE, Constraints, solve_scores
+from factorcheck.linalg.terms import Features, Term
+from factorcheck.model.objective import AbsentPrior
 
 #: Each Newton step costs a pass. One this small leaves an error near to that of float32.
 LAST_STEP = 1e-3
@@ -22,12 +21,12 @@ def exact_scores(sweep: Sweep, factors: Factors) -> Array:
     for view, places, weight, loadings in zip(
         problem.views, problem.places, problem.weights, factors.loadings, strict=True
     ):
-        beta, n_features = view.loss.beta, len(loadings)
+        beta, n_features = view.family.beta, len(loadings)
         thresholds = sweep.thresholds.get(view.name)
         features = Features(
             loadings.astype(float) * view.scale,
             np.zeros((1, n_features)),
-            view.loss,
+            view.family,
             np.full(n_features, weight / view.scale**beta),
             None if thresholds is None else thresholds * view.scale ** (beta / 2),
         )
@@ -40,7 +39,7 @@ def exact_scores(sweep: Sweep, factors: Factors) -> Array:
     return solve_scores(terms, len(factors.scores), constraints, factors.scores, tolerance).scores
 
 
-def stand_in_records(sweep: Sweep, loadings: list[Array], unit: float = 1.0) -> dict[int, dict[str, Any]]:
+def stand_in_records(sweep: Sweep, loadings: list[Array], unit: float = 1.0) -> dict[int, AbsentPrior]:
     """By view number, the pull on absent samples in an objective multiplied by `unit`."""
     return {
         number: condensed(

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from factorcheck.containers.model import Model
 from factorcheck.core.errors import whole_number
 from factorcheck.fit.inputs import FitInput
 from factorcheck.fit.nmf.settings import MAX_ITERATIONS, NmfSettings
 from factorcheck.fit.starts import best_run
-from factorcheck.storage.threads import single_blas_thread
+from factorcheck.matrix.threads import single_blas_thread
+from factorcheck.model.model import Model
 
 
 def fit_nmf(

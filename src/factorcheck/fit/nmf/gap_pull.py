@@ -10,7 +10,7 @@ import numpy as np
 
 from factorcheck.core.types import Array
 from factorcheck.fit.nmf.terms import SquaredTerm, Sums, Term, inner
-from factorcheck.fit.stored import Places
+from factorcheck.matrix.stored import Places
 
 
 @dataclass(frozen=True)

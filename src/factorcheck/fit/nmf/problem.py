@@ -75,7 +75,7 @@ class Problem:
         place = np.empty(len(others), np.intp)
         place[samples] = np.arange(len(samples))
         if settings.view_weights is None:
-            weights = np.array([view.scale**view.loss.beta for view in views])
+            weights = np.array([view.scale**view.family.beta for view in views])
         else:
             weights = np.array([settings.view_weights[view.name] / view.null_loss for view in views])
         places, unit = [place[view.samples] for view in views], float(weights.max())
@@ -84,12 +84,12 @@ class Problem:
     @cached_property
     def is_squared(self) -> bool:
         """Whether every view has squared error."""
-        return all(view.loss.is_squared for view in self.views)
+        return all(view.family.is_quadratic for view in self.views)
 
     @cached_property
     def exponent(self) -> float:
         """The power of the multiplicative update under which it is known to descend for each loss alone."""
-        betas = [view.loss.beta for view in self.views]
+        betas = [view.family.beta for view in self.views]
         return 1 / max(1, max(betas) - 1, 2 - min(betas) if min(betas) < 0 else 1)
 
     @cached_property

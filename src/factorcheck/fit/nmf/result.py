@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from factorcheck.containers.model import Model
 from factorcheck.core.errors import counted
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Array, Block
@@ -19,6 +18,8 @@ from factorcheck.fit.nmf.solver import NmfSolver
 from factorcheck.fit.nmf.views import ScaledView
 from factorcheck.fit.ordering import share_order
 from factorcheck.fit.starts import Run
+from factorcheck.model.model import Model
+from factorcheck.model.objective import Objective
 
 #: A factor whose part of the fit is this small beside the data is empty.
 EMPTY = 1e-7
@@ -46,7 +47,7 @@ def build_model(
         for view, own in zip(problem.views, factors.loadings, strict=True)
     }
     thresholds = {
-        view.name: sweep.thresholds[view.name] * view.scale ** (view.loss.beta / 2)
+        view.name: sweep.thresholds[view.name] * view.scale ** (view.family.beta / 2)
         for view in problem.views
         if view.name in sweep.thresholds
     }
@@ -80,25 +81,26 @@ def build_model(
     pulls = stand_in_records(
         sweep, [loadings[view.name][:, order] / view.scale for view in problem.views], problem.unit
     )
-    record = record | {
-        "score_l1": (penalty.l1 * problem.unit * sizes[order]).tolist(),
-        "score_l2": (penalty.l2 * problem.unit * sizes[order] ** 2).tolist(),
-        "pull": sweep.pull,
-        "absent_views": {problem.views[number].name: pull for number, pull in pulls.items()},
-        "unobserved_features": {
-            name: np.flatnonzero(view.summary.overall.count == 0).tolist()
-            for name, view in inputs.views.items()
-        },
-        "outlier_thresholds": {name: own.tolist() for name, own in thresholds.items()},
-    }
+    objective = Objective(
+        l1=(penalty.l1 * problem.unit * sizes[order]).tolist(),
+        l2=(penalty.l2 * problem.unit * sizes[order] ** 2).tolist(),
+        outlier_thresholds={name: own.tolist() for name, own in thresholds.items()},
+        absent_priors={problem.views[number].name: pull for number, pull in pulls.items()},
+        unobserved_features=inputs.unobserved_features,
+    )
     weights = {
         view.name: pd.Series(
-            weight * problem.unit / view.scale**view.loss.beta, model.loadings[view.name].index
+            weight * problem.unit / view.scale**view.family.beta, model.loadings[view.name].index
         )
         for view, weight in zip(problem.views, problem.weights, strict=True)
     }
     notes = [*run.notes(), *inputs.notes(), *_empty_notes(alive)]
-    return model.with_details(fit=run.record("nmf", record), weights=weights, notes=notes)
+    return model.with_details(
+        fit=run.record("nmf", record | {"pull": sweep.pull}),
+        objective=objective,
+        weights=weights,
+        notes=notes,
+    )
 
 
 def _reach(problem: Problem, factors: Factors) -> Array:

@@ -6,16 +6,15 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from factorcheck.core.losses import BetaLoss
 from factorcheck.core.types import Array, Block
+from factorcheck.families.beta import BetaDivergence
 from factorcheck.fit.inputs import FitView
 from factorcheck.fit.nmf.views import ScaledView
-from factorcheck.fit.outliers import stabilised, tolerated
-from factorcheck.passes.moments import summarise
-from factorcheck.passes.tiles import tile_spans
-from factorcheck.storage.blocks import Blocks, Partial, gather
-from factorcheck.storage.matrix import Matrix, dense, slice_rows
-from factorcheck.storage.transformed import Transformed
+from factorcheck.matrix.base import Matrix, dense, slice_rows
+from factorcheck.matrix.blocks import Blocks, Partial, gather
+from factorcheck.matrix.tiles import tile_spans
+from factorcheck.matrix.transformed import Transformed
+from factorcheck.stats.moments import summarise
 
 #: The entries, and the rows, from which a view's noise is measured.
 SAMPLE_ENTRIES, SAMPLE_ROWS = 2**22, 1000
@@ -27,7 +26,7 @@ LEAST_NOISE = 1e-3
 FENCE = 3
 
 
-def robust_view(view: FitView, loss: BetaLoss) -> ScaledView:
+def robust_view(view: FitView, loss: BetaDivergence) -> ScaledView:
     """A view whose scale, weight and means come from capped values, so that outliers cannot sway them."""
     values = _sample(view.matrix, view.summary.row_total)[1]
     lower, upper = (
@@ -39,7 +38,7 @@ def robust_view(view: FitView, loss: BetaLoss) -> ScaledView:
         replace(view, matrix=matrix, summary=summarise(matrix, view.name, view.features)), loss
     )
     whole = ScaledView.of(view, loss, capped.scale)
-    if loss.is_squared:  # Its loss is summed over the data less their outliers.
+    if loss.is_quadratic:  # Its loss is summed over the data less their outliers.
         whole = replace(whole, magnitude=capped.magnitude)
     return replace(
         whole,
@@ -67,25 +66,29 @@ class NoiseGauge:
 
     def noise(self, scores: Array, loadings: Array) -> Array:
         """Each feature's robust standard deviation of residuals, or the view's if that is larger."""
-        beta = self.view.loss.beta
+        beta = self.view.family.beta
         fit = np.maximum(scores[self.places].astype(float) @ loadings.T, np.finfo(np.float32).tiny)
-        sizes = np.abs(stabilised(self.values, beta) - stabilised(fit, beta))
+        sizes = np.abs(self.view.family.stabilised(self.values) - self.view.family.stabilised(fit))
         least = LEAST_NOISE * np.nanmedian(self.values) ** (beta / 2)
         return np.asarray(NORMAL_SPREAD * np.fmax(_quantiles(sizes, 0.5), max(np.nanmedian(sizes), least)))
 
 
 def outlier_term(view: ScaledView, scores: Array, loadings: Array, thresholds: Array) -> Block:
     """The term as CSR along the view's rows. All arguments and the result are in the data's units."""
-    kernel = partial(_block_term, view.loss, loadings, thresholds)
+    kernel = partial(_block_term, view.family, loadings, thresholds)
     return Blocks.of(view.matrix).fold(kernel, scores, label=f"Finding outliers in {view.name}").rows["term"]
 
 
-def _block_term(loss: BetaLoss, loadings: Array, thresholds: Array, block: Block, scores: Array) -> Partial:
+def _block_term(
+    loss: BetaDivergence, loadings: Array, thresholds: Array, block: Block, scores: Array
+) -> Partial:
     pieces = []
     for start, stop in tile_spans(block.shape):
         fit = scores[start:stop] @ loadings.T
         pieces.append(
-            sparse.csr_array(tolerated(loss, dense(slice_rows(block, start, stop)), fit, thresholds) - fit)
+            sparse.csr_array(
+                loss.with_outlier_term(dense(slice_rows(block, start, stop)), fit, thresholds) - fit
+            )
         )
     return Partial(rows={"term": sparse.vstack(pieces, format="csr")})
 

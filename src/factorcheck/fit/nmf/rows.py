@@ -9,8 +9,8 @@ from scipy import sparse
 
 from factorcheck.core.memory import aligned_zeros
 from factorcheck.core.types import Array, Block
-from factorcheck.fit.stored import Places
-from factorcheck.passes.tiles import tile_spans
+from factorcheck.matrix.stored import Places
+from factorcheck.matrix.tiles import tile_spans
 
 
 class Tile(NamedTuple):

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from factorcheck.containers.model_parts import by_view
 from factorcheck.core.errors import InputError, listing, require_choice, whole_number
-from factorcheck.core.losses import BetaLoss, resolve_loss
+from factorcheck.families import resolve_family
+from factorcheck.families.beta import BetaDivergence
 from factorcheck.fit.arguments import non_negative
 from factorcheck.fit.inputs import FitInput, FitView
+from factorcheck.model.arguments import by_view
 
 MAX_ITERATIONS = 2000
 #: In robust standard deviations. Normal noise passes it at 6 entries in 100,000.
@@ -21,7 +22,7 @@ OUTLIER_CUTOFF = 4.0
 class NmfSettings:
     """Everything about a fit but its data, rank and seed. See `fit_nmf`."""
 
-    losses: dict[str, BetaLoss]
+    losses: dict[str, BetaDivergence]
     specific_rank: dict[str, int]
     #: Each view's weight beside the others once all are put on an equal footing; None for the plain sum.
     view_weights: dict[str, float] | None
@@ -103,10 +104,10 @@ class NmfSettings:
         }
 
 
-def _beta_loss(given: Any, view: str) -> BetaLoss:
+def _beta_loss(given: Any, view: str) -> BetaDivergence:
     is_likelihood = isinstance(given, str) and given.strip().lower() in ("poisson", "bernoulli")
-    loss = None if is_likelihood else resolve_loss(given, None, view)
-    if not isinstance(loss, BetaLoss):
+    loss = None if is_likelihood else resolve_family(given, None, view)
+    if not isinstance(loss, BetaDivergence):
         raise InputError(
             f'View {view!r}: NMF has no link, so it cannot use the loss {given!r}. Use "kl" for counts '
             '(the Poisson likelihood without a link), "squared", "is" or a number.'

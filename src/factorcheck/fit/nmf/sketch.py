@@ -15,8 +15,8 @@ from factorcheck.fit.nmf.rows import Rows
 from factorcheck.fit.nmf.rules import LeastSquaresRule
 from factorcheck.fit.nmf.terms import gram_of, inner
 from factorcheck.fit.starts import Stopping, run
-from factorcheck.storage.blocks import Blocks, Partial
-from factorcheck.storage.matrix import InMemory
+from factorcheck.matrix.base import InMemory
+from factorcheck.matrix.blocks import Blocks, Partial
 
 POWER_STEPS, SPARE_DIRECTIONS = 3, 4
 SKETCH_RUN = Stopping(5e-5, 300, window=8)
@@ -27,7 +27,7 @@ class _Standardised:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        powers = [1 - view.loss.beta / 2 for view in problem.views]
+        powers = [1 - view.family.beta / 2 for view in problem.views]
         self.row_sizes = _sizes(problem.sample_levels / problem.sample_levels.mean(), float(np.mean(powers)))
         self.column_sizes = np.concatenate(
             [

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from factorcheck.containers.model import Model
 from factorcheck.core.types import Array
 from factorcheck.fit.nmf.problem import Factors, Problem
 from factorcheck.fit.nmf.sketch import sketched_factors
+from factorcheck.model.model import Model
 
 
 def random_start(problem: Problem, rank: int, random: np.random.Generator) -> Factors:

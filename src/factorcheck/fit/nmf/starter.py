@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from factorcheck.containers.model import Model
 from factorcheck.core.types import Array
 from factorcheck.fit.nmf.absent import STRENGTH
 from factorcheck.fit.nmf.problem import Factors, Problem
@@ -14,6 +13,7 @@ from factorcheck.fit.nmf.specific import allowed_loadings
 from factorcheck.fit.nmf.start import random_start, spectral_start, warm_start
 from factorcheck.fit.nmf.sweep import Sweep
 from factorcheck.fit.starts import Stopping, run
+from factorcheck.model.model import Model
 
 #: The noise is measured again after each short run, until it falls by less than `SETTLED`.
 SHORT_RUN, MOST_SHORT_RUNS, SETTLED = Stopping(1e-4, 20), 40, 0.02

@@ -14,7 +14,7 @@ from factorcheck.fit.nmf.problem import Factors, Problem
 from factorcheck.fit.nmf.rows import Rows
 from factorcheck.fit.nmf.rules import LeastSquaresRule, Moved, RatioRule
 from factorcheck.fit.nmf.terms import SquaredTerm, Sums, Term, gram_of, term_for
-from factorcheck.storage.blocks import Partial
+from factorcheck.matrix.blocks import Partial
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,7 @@ from factorcheck.core.types import Array
 from factorcheck.fit.nmf import kernels
 from factorcheck.fit.nmf.rows import Rows
 from factorcheck.fit.nmf.views import ScaledView, fit_dependent_loss
-from factorcheck.fit.outliers import tolerated
-from factorcheck.fit.stored import Places
+from factorcheck.matrix.stored import Places
 
 Sums = dict[Hashable, Any]
 
@@ -40,7 +39,7 @@ class Term(ABC):
     """`thresholds` are those of the view's outlier term, if it has one."""
 
     def __init__(self, view: ScaledView, loadings: Array, thresholds: Array | None) -> None:
-        self.loss, self.constant, self.loadings = view.loss, view.constant, loadings
+        self.family, self.constant, self.loadings = view.family, view.constant, loadings
         self.thresholds = None if thresholds is None else thresholds.astype(loadings.dtype)
 
     @abstractmethod
@@ -163,7 +162,7 @@ class KlTerm(Term):
         plain = rows.places.fits(scores, self.loadings)
         if self.thresholds is None:
             return rows.places, plain, 0.0
-        fits = tolerated(self.loss, rows.values, plain, self.thresholds[rows.places.columns])
+        fits = self.family.with_outlier_term(rows.values, plain, self.thresholds[rows.places.columns])
         return rows.places, fits, inner(rows.values / fits, fits - plain)
 
 
@@ -187,12 +186,12 @@ class BetaTerm(Term):
     def _slopes(
         self, rows: Rows, scores: Array, with_loss: bool
     ) -> Iterator[tuple[slice, Array, Array, float]]:
-        beta = self.loss.beta
+        beta = self.family.beta
         for span, x, gaps in rows.tiles():
             fit = plain = scores[span] @ self.loadings.T
             plain += np.finfo(plain.dtype).tiny
             if self.thresholds is not None:
-                fit = tolerated(self.loss, x, plain, self.thresholds)
+                fit = self.family.with_outlier_term(x, plain, self.thresholds)
             fit.put(gaps, 1)
             lowering = np.reciprocal(fit) if beta == 0 else np.exp((beta - 1) * np.log(fit))
             lowering.put(gaps, 0)
@@ -205,9 +204,9 @@ class BetaTerm(Term):
 
 def term_for(view: ScaledView, loadings: Array, thresholds: Array | None) -> Term:
     """The quickest term for the view's loss."""
-    if view.loss.is_squared:
+    if view.family.is_quadratic:
         return (SquaredTerm if thresholds is None else HuberTerm)(view, loadings, thresholds)
-    return (KlTerm if view.loss.is_linear_at_zero else BetaTerm)(view, loadings, thresholds)
+    return (KlTerm if view.family.is_linear_at_zero else BetaTerm)(view, loadings, thresholds)
 
 
 def _less_gaps(up: Array, down: Array, gaps: Array) -> tuple[Array, Array]:

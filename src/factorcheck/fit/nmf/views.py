@@ -8,14 +8,14 @@ import numpy as np
 from scipy import sparse
 
 from factorcheck.core.errors import InputError
-from factorcheck.core.losses import BetaLoss
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array, Block
+from factorcheck.families.beta import BetaDivergence
 from factorcheck.fit.inputs import FitView
 from factorcheck.fit.nmf.rows import Rows
-from factorcheck.passes.tiles import tile_spans
-from factorcheck.storage.blocks import Blocks, Partial
-from factorcheck.storage.matrix import Matrix, dense
+from factorcheck.matrix.base import Matrix, dense
+from factorcheck.matrix.blocks import Blocks, Partial
+from factorcheck.matrix.tiles import tile_spans
 
 #: Under squared error, a dense block with fewer non-zero entries than this is quicker as a sparse one.
 SPARSE_BELOW = 0.2
@@ -28,7 +28,7 @@ class ScaledView:
     """The rows of a view that have any observation. All but `matrix` is in units of `scale`."""
 
     name: str
-    loss: BetaLoss
+    family: BetaDivergence
     matrix: Matrix
     #: For each row, its position among the samples of the data.
     samples: Array
@@ -48,19 +48,19 @@ class ScaledView:
     _blocks: dict[Any, Blocks] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def of(cls, view: FitView, loss: BetaLoss, scale: float | None = None) -> "ScaledView":
+    def of(cls, view: FitView, loss: BetaDivergence, scale: float | None = None) -> "ScaledView":
         """Measure a view. Any loss but squared error takes one pass."""
         moments, summary = view.summary.overall, view.summary
         scale = scale or float(np.sqrt(np.sum(moments.raw_ss / moments.count.sum())))
         if abs(loss.beta * np.log10(scale)) > _LARGEST_EXPONENT:
             raise InputError(
-                f"View {view.name!r}: the {loss.label} loss of values near {scale:g} is out of range. "
+                f"View {view.name!r}: the {loss.description} loss of values near {scale:g} is out of range. "
                 "Rescale the view, or use a beta nearer to 1."
             )
         kept = np.flatnonzero(summary.row_count)
         matrix, means = view.matrix.select(kept), moments.mean / scale
         null_loss = moments.total_ss.sum() / scale**2 / 2
-        if null_loss and not loss.is_squared:
+        if null_loss and not loss.is_quadratic:
             kernel = partial(_null_loss, loss, scale, means)
             null_loss = Blocks.of(matrix).fold(kernel, label=f"Measuring {view.name}").sums["loss"]
         counts, levels = moments.count[means > 0], means[means > 0]
@@ -74,13 +74,13 @@ class ScaledView:
     @cached_property
     def precision(self) -> Array:
         """For each feature, one over the variance that the loss expects at its mean."""
-        return 1 / self.loss.variance(np.where(self.feature_means > 0, self.feature_means, 1.0))
+        return 1 / self.family.variance(np.where(self.feature_means > 0, self.feature_means, 1.0))
 
     def blocks(self, dtype: Any) -> Blocks:
         """The view as blocks of `Rows`."""
         if dtype not in self._blocks:
             # KL needs the fit at non-zero entries alone; the other betas need it everywhere.
-            dense_above = SPARSE_BELOW if self.loss.is_squared else float(self.loss.is_linear_at_zero)
+            dense_above = SPARSE_BELOW if self.family.is_quadratic else float(self.family.is_linear_at_zero)
             self._blocks[dtype] = Blocks.of(self.matrix).map(partial(Rows.of, self.scale, dtype, dense_above))
         return self._blocks[dtype]
 
@@ -93,7 +93,7 @@ def fit_dependent_loss(x: Array, fit: Array, beta: float, power: Array | None = 
     return np.asarray(x * power + np.log(fit) if beta == 0 else power * (fit / beta - x / (beta - 1)))
 
 
-def _null_loss(loss: BetaLoss, scale: float, means: Array, block: Block) -> Partial:
+def _null_loss(loss: BetaDivergence, scale: float, means: Array, block: Block) -> Partial:
     if not sparse.issparse(block):
         tiles = (dense(block[start:stop]) / scale for start, stop in tile_spans(block.shape))
         return Partial({"loss": sum(np.nansum(loss.divergence(x, means)) for x in tiles)})

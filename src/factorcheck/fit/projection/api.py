@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from factorcheck.containers.model import Model
 from factorcheck.core.errors import counted, listing, require_holdable
 from factorcheck.core.notes import Note, notes_from, notes_table
 from factorcheck.core.types import Array, Block
 from factorcheck.fit.projection.problem import Problem
-from factorcheck.fit.projection.solver import Solution
-from factorcheck.storage.blocks import gather
+from factorcheck.linalg.solver import Solution
+from factorcheck.matrix.blocks import gather
+from factorcheck.model.model import Model
+from factorcheck.model.predictor import Predictor
 
 #: A model's notes on these topics describe its own samples, and say nothing of new ones.
 _TRAINING_TOPICS = ("ids", "unobserved")
@@ -102,26 +103,19 @@ class Projection:
         old = self.problem.model
         scores = {view: self._table(solution.scores) for view, solution in self._distinct().items()}
         views = list(self.solutions)
-        model = Model(
-            scores[views[0]] if old.has_common_scores else scores,
-            {view: old.loadings[view] for view in views},
-            intercepts={view: old.intercepts[view] for view in views},
-            loss={view: old.losses[view] for view in views},
-            nonnegative=old.nonnegative,
-            shared=old.shared,
+        model = old.without_notes(lambda note: note.topic in _TRAINING_TOPICS).with_terms(
+            views,
+            scores=scores[views[0]] if old.has_common_scores else scores,
             groups=self.problem.groups,
             outliers={view: self._outliers(view) for view in self.problem.terms},
         )
-        notes = [note for note in notes_from(old.notes) if note.topic not in _TRAINING_TOPICS]
         message = "These scores were projected: the loadings and intercepts were fitted to other samples."
         if any(_is_open(solution).any() for solution in self.solutions.values()):
             message += " Scores that the data do not settle hold one of the values that fit equally well."
         return model.with_details(
             data=self.problem.data,
-            weights={view: weights for view, weights in old.weights.items() if view in views},
-            fit=old.fit,
             origin=old.origin and replace(old.origin, centred_views=(), stored_fit={}),
-            notes=[*notes, *self.problem.notes, *self.notes, Note("", "projection", message)],
+            notes=[*self.problem.notes, *self.notes, Note("", "projection", message)],
         )
 
     def imputed(self) -> dict[str, pd.DataFrame]:
@@ -147,14 +141,14 @@ class Projection:
     def _filled(self, view: str) -> pd.DataFrame:
         problem, solution = self.problem, self.solutions[view]
         model, loadings = problem.model, problem.model.loadings[view]
-        codes = 0 if problem.groups is None else problem.groups.cat.codes.to_numpy()
-        eta = solution.scores @ loadings.to_numpy().T + np.atleast_2d(model.intercepts[view])[codes]
-        fit = model.losses[view].mean(eta)
+        codes = None if problem.groups is None else problem.groups.cat.codes
+        fit = Predictor.of(
+            model.losses[view], solution.scores, loadings, model.intercepts[view], codes
+        ).mean()
         is_open = _is_open(solution)
         doubtful = np.flatnonzero(is_open.any(axis=1))
         fit[doubtful] = np.where(is_open[doubtful] @ (loadings.to_numpy().T != 0), np.nan, fit[doubtful])
-        if model.fit is not None:
-            fit[:, model.fit.settings.get("unobserved_features", {}).get(view, [])] = np.nan
+        fit[:, model.objective.unobserved_features.get(view, [])] = np.nan
         if view not in problem.terms:
             return pd.DataFrame(fit, index=problem.samples, columns=loadings.index, copy=False)
         # The data's columns stay where they are, and those that only the model has follow.
@@ -183,9 +177,7 @@ def _is_open(solution: Solution) -> Array:
 def _absences(problem: Problem) -> Iterator[Note]:
     """Under a prior no score is undetermined, so say where the prior alone speaks."""
     model = problem.model
-    if model.fit is None or not (
-        any(model.fit.settings.get("score_l2") or ()) or model.fit.settings.get("absent_views")
-    ):
+    if not model.objective.has_prior:
         return
     for view in model.views:
         lacking = problem.samples[problem.lacking(view)]

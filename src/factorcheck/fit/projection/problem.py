@@ -9,20 +9,20 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from factorcheck.align.match import Ledger, pair_view_features, pair_views
-from factorcheck.containers.data import Data
-from factorcheck.containers.model import Model
-from factorcheck.containers.model_parts import order_like, sample_groups
 from factorcheck.core.errors import InputError, listing, require_choice
 from factorcheck.core.ids import has_ids, pair_samples
 from factorcheck.core.notes import Note, notes_from
 from factorcheck.core.types import Array
-from factorcheck.fit.projection.solver import Constraints, Solution, solve_scores
-from factorcheck.fit.projection.terms import Features, Term
 from factorcheck.fit.sample_groups import read_groups
 from factorcheck.io.data import load_data
-from factorcheck.io.prepare import as_model, require_recovered
-from factorcheck.passes.moments import summarise
+from factorcheck.linalg.solver import Constraints, Solution, solve_scores
+from factorcheck.linalg.terms import Features, Term
+from factorcheck.model.arguments import order_like, sample_groups
+from factorcheck.model.data import Data
+from factorcheck.model.model import Model
+from factorcheck.stats.moments import summarise
+from factorcheck.study.pairing import Ledger, pair_view_features, pair_views
+from factorcheck.study.prepare import as_model, require_recovered
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,9 @@ class Problem:
         loadings = np.vstack([model.loadings[name] for name in users])
         nonnegative, start = model.nonnegative, None
         bounded = [
-            name for name in views if model.losses[name].is_linear and not model.losses[name].is_squared
+            name
+            for name in views
+            if model.losses[name].link.is_identity and not model.losses[name].is_quadratic
         ]
         if bounded and not nonnegative:
             nonnegative = bool(min(own_scores.min(), loadings.min()) >= 0)
@@ -88,7 +90,7 @@ class Problem:
             else:
                 start = np.tile(own_scores.mean(axis=0), (len(self.samples), 1))
         l1, l2 = (
-            np.zeros(len(model.factors)) + _setting(model, key, 0.0) for key in ("score_l1", "score_l2")
+            np.zeros(len(model.factors)) + (own or 0.0) for own in (model.objective.l1, model.objective.l2)
         )
         is_dead = _dead_factors(own_scores, [model.loadings[name].to_numpy() for name in users])
         terms = [self.terms[name].without(is_dead) for name in views] + self._stand_ins()
@@ -106,7 +108,7 @@ class Problem:
         """The pull that the fit put on samples that lack a view."""
         from factorcheck.fit.stand_in import stand_in_term
 
-        records = _setting(self.model, "absent_views", {})
+        records = self.model.objective.absent_priors
         return [stand_in_term(own, rows) for name, own in records.items() if len(rows := self.lacking(name))]
 
 
@@ -142,20 +144,16 @@ def _require_projectable(model: Model) -> None:
     require_recovered(model)
 
 
-def _setting(model: Model, key: str, default: Any) -> Any:
-    return default if model.fit is None else model.fit.settings.get(key) or default
-
-
 def _features_of(model: Model, view: str) -> Features:
     loadings = model.loadings[view].to_numpy(float)
-    thresholds = _setting(model, "outlier_thresholds", {}).get(view)
+    thresholds = model.objective.outlier_thresholds.get(view)
     return Features(
         loadings,
         np.atleast_2d(model.intercepts[view]),
         model.losses[view],
         model.weights[view].to_numpy(float) if view in model.weights else np.ones(len(loadings)),
         None if thresholds is None else np.array(thresholds, float),
-        np.array(_setting(model, "score_l2_per_feature", {}).get(view, 0.0)),
+        np.array(model.objective.l2_per_feature.get(view, 0.0)),
     )
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from factorcheck.containers.data import Data
-from factorcheck.containers.model import Model
 from factorcheck.core.errors import InputError, listing, require_choice
-from factorcheck.core.losses import BetaLoss, Loss
 from factorcheck.core.types import Array, Block
+from factorcheck.families import SQUARED_ERROR, Family
 from factorcheck.fit.inputs import FitInput
+from factorcheck.model.data import Data
+from factorcheck.model.model import Model
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Fitter:
     inputs: FitInput
     #: The group number of each of `inputs.samples`.
     groups: Array
-    losses: Mapping[str, Loss]
+    losses: Mapping[str, Family]
     max_rank: int
     #: Takes a rank, a seed and a model to start from, or None. The factors come in any order.
     fit: Callable[[int, int, Model | None], Model]
@@ -78,7 +78,7 @@ def _factors(data: Data, masks: Mapping[str, Block], groups: Any = None, **keywo
     return Fitter(
         prepared.inputs,
         prepared.codes,
-        dict.fromkeys(data.views, BetaLoss(2.0)),
+        dict.fromkeys(data.views, SQUARED_ERROR),
         max(prepared.max_rank, 1),
         lambda rank, seed, warm: fit_prepared(prepared, rank, settings, seed, warm),
     )

@@ -7,16 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from factorcheck.align.study import AlignedView
-from factorcheck.containers.data import Data
-from factorcheck.containers.model import Model
 from factorcheck.core.errors import InputError
 from factorcheck.core.types import Array, Block
 from factorcheck.fit.holdout import Entries, hide, masked_entries, random_mask
-from factorcheck.fit.inputs import FitView
 from factorcheck.fit.ranks.fitters import Fitter, prepare_fitter
 from factorcheck.fit.starts import generator
-from factorcheck.passes.tables import group_energies
+from factorcheck.model.data import Data
+from factorcheck.model.model import Model
 
 #: A fold hides this fraction of each view, up to this many entries.
 HIDDEN_FRACTION, MOST_HIDDEN = 0.1, 2_000_000
@@ -46,17 +43,15 @@ class Fold:
         """What a fit to this fold loses in one view."""
         view, loss = self.fitter.inputs.views[name], self.fitter.losses[name]
         rows, columns, values = self.hidden[name]
-        aligned = self._aligned(model, view)
-        fit = aligned.intercepts[aligned.groups[rows], columns]
-        for scores, loadings in zip(aligned.scores.T.copy(), aligned.loadings.T.copy(), strict=True):
-            fit += scores[rows] * loadings[columns]
-        if not loss.is_squared:
+        sums = view.sums(model.predictor(name))
+        fit = sums.predictor.eta_at(rows, columns)
+        if not loss.is_quadratic:
             fit = np.maximum(fit, LEAST_PREDICTION * self._means(name))
-        return Losses(loss.divergence(values, fit), sum(own.deviance for own in group_energies(aligned)))
+        return Losses(loss.divergence(values, fit), sum(own.deviance for own in sums.energies))
 
     def null_losses(self, model: Model, name: str) -> Losses:
         """The same for the feature means. `model` is any fit to this fold."""
-        energies = group_energies(self._aligned(model, self.fitter.inputs.views[name]))
+        energies = self.fitter.inputs.views[name].sums(model.predictor(name)).energies
         hidden = self.fitter.losses[name].divergence(self.hidden[name].values, self._means(name))
         return Losses(hidden, sum(own.null_deviance for own in energies))
 
@@ -64,15 +59,6 @@ class Fold:
         view, (rows, columns, _) = self.fitter.inputs.views[name], self.hidden[name]
         means = np.array([group.mean for group in view.summary.groups])
         return np.asarray(means[self.fitter.groups[view.rows[rows]], columns])
-
-    def _aligned(self, model: Model, view: FitView) -> AlignedView:
-        return view.aligned(
-            model.view_scores(view.name).to_numpy(),
-            np.ascontiguousarray(model.loadings[view.name]),
-            np.array(model.intercepts[view.name], ndmin=2, order="C"),
-            self.fitter.groups,
-            self.fitter.losses[view.name],
-        )
 
 
 def make_folds(

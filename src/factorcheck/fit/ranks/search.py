@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from factorcheck.containers.data import Data
-from factorcheck.containers.model import Model
 from factorcheck.core.errors import InputError, listing, whole_number
 from factorcheck.core.notes import Note, notes_from
 from factorcheck.core.numerics import ratio
@@ -17,6 +15,8 @@ from factorcheck.fit.holdout import read_masks
 from factorcheck.fit.ranks.fitters import live_factors, require_keywords
 from factorcheck.fit.ranks.folds import Fold, Losses, make_folds
 from factorcheck.io.data import load_data
+from factorcheck.model.data import Data
+from factorcheck.model.model import Model
 
 #: The ranks that a search climbs, until `PATIENCE` of them in a row bring nothing.
 LADDER, PATIENCE = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 19, 24, 30, 39, 50), 2
@@ -236,8 +236,7 @@ def fit_best_rank(data: Any, method: str, *, holdout: Any = None, seed: int = 0,
         Note("", "rank_choice", chosen if choice["best"] else "Rank 1 was fitted, as the least possible.")
     ]
     notes += [Note(*note) for note in choice["notes"]]
-    # The fitter's hint that a higher rank may find more is one that the search has followed up.
-    own = [note for note in notes_from(model.notes) if (note.topic, note.level) != ("rank", "note")]
     record = replace(model.fit, settings={**model.fit.settings, "rank_choice": choice})
-    model.notes = model.notes.iloc[:0]
-    return model.with_details(fit=record, notes=[*own, *notes])
+    # The fitter's hint that a higher rank may find more is one that the search has followed up.
+    model = model.without_notes(lambda note: (note.topic, note.level) == ("rank", "note"))
+    return model.with_details(fit=record, notes=notes)

@@ -14,7 +14,7 @@ from factorcheck.core.options import current_options
 from factorcheck.core.types import Array
 from factorcheck.io.tables.cells import MISSING, decimal_mark, is_number
 from factorcheck.io.tables.layout import SEPARATORS, Layout, split, trims_rows
-from factorcheck.storage.threads import in_order
+from factorcheck.matrix.threads import in_order
 
 #: Arrow pays for each column of each block, so blocks hold at least this many rows.
 BLOCK_ROWS = 256

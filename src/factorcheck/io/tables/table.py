@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from factorcheck.containers.data import View
 from factorcheck.core.errors import InputError, counted, listing
 from factorcheck.core.ids import has_ids
 from factorcheck.core.types import Array
 from factorcheck.io.found import Expected, Found
 from factorcheck.io.tables import formats
 from factorcheck.io.tables.cells import keys_of
-from factorcheck.storage.matrix import InMemory
+from factorcheck.matrix.base import InMemory
+from factorcheck.model.data import View
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from factorcheck.align.match import align
-from factorcheck.containers.data import UNNAMED, Data
-from factorcheck.containers.model import Model
-from factorcheck.containers.records import Origin
 from factorcheck.core.errors import InputError, listing, require_choice
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Array, Block
 from factorcheck.io import files
 from factorcheck.io.data import load_data
 from factorcheck.io.found import Expected
-from factorcheck.io.normalised import raw_totals, scale_genes
-from factorcheck.io.stored_fit import StoredFit, squares_about_intercepts
 from factorcheck.io.tools.estimators import NMF_LOSSES
 from factorcheck.io.tools.factor_tables import read_numbers
-from factorcheck.storage.blocks import Blocks, Partial
+from factorcheck.matrix.blocks import Blocks, Partial
+from factorcheck.model.data import UNNAMED, Data
+from factorcheck.model.model import Model
+from factorcheck.model.records import Origin
+from factorcheck.study.normalised import raw_totals, scale_genes
+from factorcheck.study.pairing import align
+from factorcheck.study.stored_fit import StoredFit, squares_about_intercepts
 
 _USAGES = re.compile(r"(?P<run>.+)\.usages\.(?P<tag>k_(?P<rank>\d+)\.dt_(?P<threshold>\w+))\.consensus\.txt")
 _PAIRINGS = {
@@ -175,7 +175,7 @@ def _prediction_error(chosen: _Solution) -> float | None:
 
 
 def _refitted(chosen: _Solution, model: Model) -> Model:
-    if not model.losses[UNNAMED].is_squared:
+    if not model.losses[UNNAMED].is_quadratic:
         raise InputError(
             'pairing="counts" refits by least squares, which is not this run\'s loss. Use "tpm".'
         )

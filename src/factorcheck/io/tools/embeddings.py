@@ -7,10 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from factorcheck.containers.data import UNNAMED, Data
-from factorcheck.containers.model import Model
-from factorcheck.containers.records import Origin
-from factorcheck.containers.tables import float_frame
 from factorcheck.core.errors import InputError, counted, listing
 from factorcheck.core.ids import as_ids, as_text
 from factorcheck.core.notes import Note
@@ -18,10 +14,14 @@ from factorcheck.core.types import Array
 from factorcheck.io.annotated import annotated_views, feature_places, is_mudata, modalities
 from factorcheck.io.found import Choice
 from factorcheck.io.metadata import with_annotation
-from factorcheck.io.recovery import Unsaved
-from factorcheck.io.stored_fit import StoredFit
 from factorcheck.io.tools.factor_tables import plain_model
 from factorcheck.io.tools.mofa import mofa_losses, pseudo_data_note
+from factorcheck.model.data import UNNAMED, Data
+from factorcheck.model.model import Model
+from factorcheck.model.records import Origin
+from factorcheck.model.tables import float_frame
+from factorcheck.study.recovery import Unsaved
+from factorcheck.study.stored_fit import StoredFit
 
 
 @dataclass(frozen=True)

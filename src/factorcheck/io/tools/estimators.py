@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from factorcheck.containers.data import UNNAMED, View
-from factorcheck.containers.model import Model
-from factorcheck.containers.records import Origin
 from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import as_ids, has_ids, pair_features
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.io.data import load_data
 from factorcheck.io.found import Expected
-from factorcheck.io.stored_fit import StoredFit
-from factorcheck.passes.moments import summarise
-from factorcheck.storage.blocks import Blocks, Partial
-from factorcheck.storage.matrix import Matrix, dense
+from factorcheck.matrix.base import Matrix, dense
+from factorcheck.matrix.blocks import Blocks, Partial
+from factorcheck.model.data import UNNAMED, View
+from factorcheck.model.model import Model
+from factorcheck.model.records import Origin
+from factorcheck.stats.moments import summarise
+from factorcheck.study.stored_fit import StoredFit
 
 KINDS = ("NMF", "MiniBatchNMF", "PCA", "IncrementalPCA", "TruncatedSVD", "FactorAnalysis")
 NMF_LOSSES = {"frobenius": "squared", "kullback-leibler": "kl", "itakura-saito": "is"}
@@ -63,7 +63,7 @@ def read_estimator(estimator: Any, *, data: Any = None) -> Model:
         loss=NMF_LOSSES.get(estimator.beta_loss, estimator.beta_loss) if is_nmf else "squared",
         nonnegative=is_nmf,
     )
-    fit = _stored_fit(estimator, kind, model.losses[name].is_squared, raw_ss)
+    fit = _stored_fit(estimator, kind, model.losses[name].is_quadratic, raw_ss)
     origin = Origin(
         "scikit-learn", details={"estimator": kind}, stored_fit={name: asdict(fit)} if fit else {}
     )

@@ -8,17 +8,17 @@ from typing import Any
 
 import pandas as pd
 
-from factorcheck.containers.data import UNNAMED
-from factorcheck.containers.model import Model
-from factorcheck.containers.records import Origin
 from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import has_ids
 from factorcheck.core.notes import Note
 from factorcheck.io import files
 from factorcheck.io.data import load_data, named_sources
 from factorcheck.io.found import Choice, Expected
-from factorcheck.io.recovery import Unsaved
 from factorcheck.io.tables.cells import keys_of
+from factorcheck.model.data import UNNAMED
+from factorcheck.model.model import Model
+from factorcheck.model.records import Origin
+from factorcheck.study.recovery import Unsaved
 
 #: Scores whose means are this small beside their spread cannot hold the features' means.
 CENTRED = 0.05

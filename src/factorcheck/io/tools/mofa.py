@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from factorcheck.containers.data import Data, View
-from factorcheck.containers.model import Model
-from factorcheck.containers.records import Origin
 from factorcheck.core.errors import InputError
 from factorcheck.core.notes import Note
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.io.files import hdf5_text
-from factorcheck.io.recovery import UNSAVED, Unsaved
-from factorcheck.io.stored_fit import StoredFit
-from factorcheck.storage.matrix import InMemory
+from factorcheck.matrix.base import InMemory
+from factorcheck.model.data import Data, View
+from factorcheck.model.model import Model
+from factorcheck.model.records import Origin
+from factorcheck.study.recovery import UNSAVED, Unsaved
+from factorcheck.study.stored_fit import StoredFit
 
 _LOSSES = {"gaussian": "squared", "bernoulli": "bernoulli", "poisson": "poisson"}
 #: How closely stored float32 data show a mean of 0 or a standard deviation of 1.

@@ -1,0 +1,293 @@
+"""Factors that are empty, repeat another, rest on a few samples, or track depth or missingness."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.sparse.csgraph import connected_components
+
+from factorcheck.checks.evidence import Evidence, Verdict, as_names, orthonormal, too_few
+from factorcheck.checks.finding import Finding, level_of
+from factorcheck.core.errors import counted, listing
+from factorcheck.core.numerics import centre_within, ratio, unit_columns
+from factorcheck.core.text import percent
+from factorcheck.core.types import Array
+from factorcheck.matrix.blocks import gather
+from factorcheck.results.variance.result import Variance
+from factorcheck.stats.entries import subsample
+
+LEAST_SAMPLES, LEAST_FEATURES = 20, 5
+#: The correlation of scores, and the cosine of loadings, from which two factors are one.
+SAME_SCORES, SAME_LOADINGS = 0.93, 0.997
+#: Those from which they are alike, as a spare factor often is to a real one. Alike in both is one.
+ALIKE_SCORES, ALIKE_LOADINGS = 0.8, 0.97
+#: The rank correlation from which a factor tracks depth or missingness.
+TRACKS = 0.8
+MOST_RANKED = 5000
+#: A factor's own samples are outliers if it moves their typical feature by this many residual SDs.
+OUTLIER_REACH = 1.6
+LEVERAGE = 0.75
+_TRACKED = {
+    "depth": (
+        "totals",
+        "That may reflect library size or loading. If the totals are technical, normalise them and refit, or "
+        "leave such a factor out of the interpretation.",
+    ),
+    "missingness": (
+        "numbers of missing entries",
+        "That may reflect sample quality or a detection limit. Find out why entries are missing before you "
+        "interpret such a factor.",
+    ),
+}
+
+
+class Scores:
+    """One set of scores and the views that use it: all views, or one that has its own."""
+
+    def __init__(self, views: Sequence[Evidence]) -> None:
+        self.views, self.study = views, views[0].variance.study
+        values = np.zeros((len(self.study.samples), len(self.study.factors)))
+        groups = np.full(len(values), -1)
+        for own in views:
+            values[own.view.rows], groups[own.view.rows] = own.view.scores, own.view.groups
+        #: Positions in `Study.samples`.
+        self.places = np.flatnonzero(groups >= 0)
+        self.groups = groups[self.places]
+        self.centred = centre_within(values[self.places], self.groups)
+        tables = [own.variance.factors.loc[own.name] for own in views]
+        #: Views x factors: the larger of each factor's share and energy.
+        self.size = np.nan_to_num(
+            [table[["deviance_share", "energy_fraction"]].abs().max(axis=1) for table in tables]
+        )
+
+    def views_of(self, factors: Sequence[int] | Array) -> tuple[str, ...]:
+        """The views in which some factors are felt, most strongly first."""
+        size = self.size[:, factors].max(axis=1)
+        return as_names(self.views[at].name for at in np.argsort(-size) if size[at] >= size.max() / 10)
+
+
+def inactive_factor(variance: Variance) -> Verdict:
+    """Factors with a negligible share and energy in every view."""
+    table = variance.factors[variance.factors["role"] == "inactive"]
+    if table.empty or variance.study.model.parts:
+        return None
+    factors = as_names(table.index.unique("factor"))
+    message = (
+        f"{counted(len(factors), 'factor')} of {len(variance.study.factors)} held no more than "
+        f"{percent(variance.active_share)} of any view: {listing(factors)}. The rank may be higher than the "
+        "data need. Look at the scores before you interpret such a factor."
+    )
+    effect = float(table["deviance_share"].abs().max())
+    return Finding("inactive_factor", "note", factors=factors, effect=effect, message=message)
+
+
+class Narrow(NamedTuple):
+    """A factor, the few samples that it rests on, and the fraction of its variance that they hold."""
+
+    factor: int
+    samples: tuple[str, ...]
+    held: float
+    is_outlier: bool
+    #: Whether that goes for a combination of factors, of which this one is the largest part.
+    is_blend: bool = False
+
+
+def outlier_factor(scores: Scores) -> Verdict:
+    """Factors whose variance lies in a handful of samples."""
+    if len(scores.places) < LEAST_SAMPLES:
+        return too_few(LEAST_SAMPLES, "samples")
+    found = sorted(_narrow_factors(scores), key=lambda own: -own.held)
+    by_level = ([own for own in found if own.is_outlier == is_outlier] for is_outlier in (True, False))
+    return [_describe_narrow(scores, narrow) for narrow in by_level if narrow]
+
+
+def _narrow_factors(scores: Scores) -> Iterator[Narrow]:
+    n, live = len(scores.places), np.flatnonzero(scores.size.max(axis=0) > 1e-3)
+    most = int(np.clip(n // 30, 1, 5))
+    needed = np.append(
+        np.interp(n, [40, 100], [0.85, 0.5]), np.full(most - 1, np.interp(n, [60, 100], [0.9, 0.8]))
+    )
+    axes, named = np.eye(len(scores.study.factors)), np.zeros(n, dtype=bool)
+    for k in live:
+        squares = np.square(scores.centred[:, k])
+        top = np.argpartition(-squares, most)[:most]
+        top = top[np.argsort(-squares[top])]
+        held = ratio(np.cumsum(squares[top]), squares.sum())
+        if (held > needed).any():
+            top = top[squares[top] > squares[top[0]] / 10]
+            named[top] = True
+            own = axes[k] * scores.centred[top[0], k]
+            yield _narrow(scores, int(k), top, held[len(top) - 1], own, np.delete(axes, k, axis=1))
+    # A rotation can spread such a factor over several, but leaves the sample's leverage as it was.
+    if n >= max(100, 10 * len(live)) and len(live) > 1:
+        basis = orthonormal(scores.centred[:, live])
+        leverage = np.einsum("ik,ik->i", basis, basis)
+        for row in np.flatnonzero((leverage > LEVERAGE) & ~named):
+            mixing, direction = scores.centred.T @ basis, basis[row] / np.sqrt(leverage[row])
+            others = mixing - np.outer(mixing @ direction, direction)
+            k = live[
+                np.nan_to_num(ratio(np.abs(scores.centred[row]), scores.centred.std(axis=0)))[live].argmax()
+            ]
+            narrow = _narrow(scores, int(k), np.array([row]), leverage[row], mixing @ basis[row], others)
+            if narrow.is_outlier:
+                yield narrow._replace(is_blend=True)
+
+
+def _narrow(scores: Scores, factor: int, rows: Array, held: float, own: Array, others: Array) -> Narrow:
+    """`own` is the first sample's step along the factor; the columns of `others` span the other factors."""
+    # A spare factor settles on the largest entry or the noisiest sample. A real outlier is far off in many
+    # features, by more than noise.
+    reach = max(_typical_effect(view, scores.places[rows[0]], own, others) for view in scores.views)
+    return Narrow(
+        factor, as_names(scores.study.samples[scores.places[rows]]), float(held), reach > OUTLIER_REACH
+    )
+
+
+def _describe_narrow(scores: Scores, narrow: list[Narrow]) -> Finding:
+    first, numbers = narrow[0], [own.factor for own in narrow]
+    factors = as_names(scores.study.factors[numbers].unique())
+    samples = tuple(dict.fromkeys(name for own in narrow for name in own.samples))
+    subject = "a combination of factors led by " * first.is_blend + repr(factors[0])
+    message = f"{percent(first.held)} of the variance of {subject} lies in {listing(first.samples)}. "
+    if len(factors) > 1:
+        message += (
+            f"The like holds for {listing(factors[1:])}, with {counted(len(samples), 'sample')} in all. "
+        )
+    message += (
+        "Such a factor describes outliers, not a pattern of the study. Look at their raw data, and refit "
+        "without them."
+        if first.is_outlier
+        else "Such a factor fits little more than noise or a few extreme values. Try a lower rank."
+    )
+    level = level_of(first.is_outlier)
+    return Finding(
+        "outlier_factor", level, scores.views_of(numbers), samples, (), factors, first.held, message
+    )
+
+
+def _typical_effect(evidence: Evidence, place: int, own: Array, others: Array) -> float:
+    """What a step does to a sample's observed features that the other factors could not, in residual SDs."""
+    view, summary = evidence.view, evidence.summary
+    row, used = np.flatnonzero(view.rows == place), summary.total_ss > 0
+    if len(row) and summary.row_count[row[0]] < len(used):
+        used &= ~np.isnan(gather(view.matrix, row)[0])
+    if not len(row) or used.sum() < evidence.rank + LEAST_FEATURES:
+        return 0.0
+    loadings = evidence.scaled_loadings[used]
+    effect, basis = loadings @ own, orthonormal(loadings @ others)
+    sizes = np.abs(effect - basis @ (basis.T @ effect))
+    if evidence.noise_follows_size:
+        sizes /= max(float(ratio(summary.row_total[row[0]], summary.overall.mean[used].sum())), 1) ** 0.5
+    typical = np.minimum(sizes, np.quantile(sizes, 0.85)).mean() / 0.73  # 1 for standard normal sizes.
+    return float(typical * (1 - 1.5 / np.sqrt(len(sizes))))  # A lower bound: few features tell little.
+
+
+def redundant_factors(scores: Scores) -> Verdict:
+    """Sets of factors with nearly the same scores, or nearly the same loadings."""
+    if len(scores.places) < LEAST_SAMPLES:
+        return too_few(LEAST_SAMPLES, "samples")
+    outlying = {
+        name for own in scores.views for found in own.found("outlier_factor") for name in found.factors
+    }
+    live = np.flatnonzero((scores.size.max(axis=0) > 1e-3) & ~scores.study.factors.isin(outlying))
+    if len(live) < 2:
+        return None
+    by_scores = _robust_cosine(scores.centred[:: len(scores.places) // MOST_RANKED + 1, live])
+    # Non-negative scores that trade off, as proportions do, are the two ends of a gradient and no repeat.
+    if any(own.view.scores.min() < 0 for own in scores.views):
+        by_scores = np.abs(by_scores)
+    by_loadings = _loading_cosine(scores, live)
+    _, labels = connected_components((by_scores > ALIKE_SCORES) | (by_loadings > ALIKE_LOADINGS))
+    found = []
+    for label in np.flatnonzero(np.bincount(labels) > 1):
+        members = np.flatnonzero(labels == label)
+        on_scores, on_loadings = (
+            np.triu(own[np.ix_(members, members)], 1).max() for own in (by_scores, by_loadings)
+        )
+        is_by_scores = on_scores > ALIKE_SCORES and not (
+            on_loadings > SAME_LOADINGS and on_scores < SAME_SCORES
+        )
+        is_same = on_scores > SAME_SCORES or on_loadings > (ALIKE_LOADINGS if is_by_scores else SAME_LOADINGS)
+        what, effect = (
+            ("scores (correlation", on_scores) if is_by_scores else ("loadings (cosine", on_loadings)
+        )
+        factors = as_names(scores.study.factors[live[members]])
+        message = (
+            f"{listing(factors)} have nearly the same {what} {effect:.2f} in size). They act as one factor, "
+            "and how its share divides among them means little. Read them together, or lower the rank."
+        )
+        views = scores.views_of(live[members])
+        found.append(
+            Finding("redundant_factors", level_of(is_same), views, (), (), factors, float(effect), message)
+        )
+    return found
+
+
+def _loading_cosine(scores: Scores, live: Array) -> Array:
+    """In feature SDs. Non-negative loadings all follow the features' levels, which is no repeat."""
+    loadings, beyond_level = [], []
+    for own in scores.views:
+        spread = np.sqrt(ratio(own.summary.total_ss, own.summary.overall.count))
+        varies = spread > 0
+        scaled = own.scaled_loadings[varies][:, live] * (own.residual_sd[varies] / spread[varies])[:, None]
+        level = orthonormal((own.summary.overall.mean[varies] / spread[varies])[:, None])
+        loadings.append(scaled)
+        beyond_level.append(scaled - level @ (level.T @ scaled))
+    # Two factors can be alike in some views and differ in one that is not being checked.
+    is_partial = scores.study.model.has_common_scores and len(scores.views) < len(scores.study.views)
+    if is_partial or sum(map(len, loadings)) < LEAST_SAMPLES:
+        return np.zeros((len(live), len(live)))
+    plain, beyond = (_robust_cosine(np.concatenate(own)) for own in (loadings, beyond_level))
+    return np.asarray(np.abs(plain) * (beyond * np.sign(plain) > 0.9))
+
+
+def _robust_cosine(values: Array) -> Array:
+    """Between columns; 0 where it rests on the largest tenth of the values alone."""
+    limit = np.quantile(np.abs(values), 0.9, axis=0)
+    plain, clipped = (
+        np.nan_to_num(ratio(own, np.linalg.norm(own, axis=0))) for own in (values, values.clip(-limit, limit))
+    )
+    return np.asarray(plain.T @ plain * (np.abs(clipped.T @ clipped) > 0.7))
+
+
+def depth_factor(scores: Scores) -> Verdict:
+    """Factors whose scores rank the samples as their totals, or their numbers of gaps, do."""
+    if len(scores.places) < LEAST_SAMPLES:
+        return too_few(LEAST_SAMPLES, "samples")
+    strongest: dict[int, tuple[float, str, str]] = {}
+    for own in scores.views:
+        summary, view = own.summary, own.view
+        priority = own.residuals.source.priority[view.rows]
+        rows = subsample(priority, np.flatnonzero(summary.row_count), 1, MOST_RANKED)
+        if len(rows) < LEAST_SAMPLES:
+            continue
+        technical = np.column_stack(
+            [summary.row_total[rows] / summary.row_count[rows], summary.row_count[rows]]
+        )
+        ranks = pd.DataFrame(np.column_stack([technical, view.scores[rows]])).rank().to_numpy()
+        unit = np.nan_to_num(unit_columns(ranks, view.groups[rows]))
+        depth, gaps = np.abs(unit[:, :2].T @ unit[:, 2:])
+        # Some factor always follows the mean of signed data; depth moves nearly all features the same way.
+        loadings = own.scaled_loadings
+        depth *= np.abs(loadings.sum(axis=0)) > 0.8 * np.abs(loadings).sum(axis=0)
+        for what, sizes in (("depth", depth), ("missingness", gaps)):
+            for k in np.flatnonzero((sizes > TRACKS) & (scores.size.max(axis=0) > 1e-3)).tolist():
+                strongest[k] = max(strongest.get(k, (0.0, "", "")), (float(sizes[k]), what, own.name))
+    return [_tracking(scores, what, strongest) for what in {what: 0 for _, what, _ in strongest.values()}]
+
+
+def _tracking(scores: Scores, what: str, strongest: dict[int, tuple[float, str, str]]) -> Finding:
+    ordered = sorted((k for k in strongest if strongest[k][1] == what), key=lambda k: -strongest[k][0])
+    factors, views = (
+        as_names(scores.study.factors[ordered]),
+        tuple(dict.fromkeys(strongest[k][2] for k in ordered)),
+    )
+    effect = strongest[ordered[0]][0]
+    measure, advice = _TRACKED[what]
+    message = (
+        f"The scores of {listing(factors)} have a rank correlation of up to {effect:.2f} in size with the "
+        f"samples' {measure} ({what}) in {listing(views)}. {advice}"
+    )
+    level = level_of(what == "missingness")
+    return Finding("depth_factor", level, views, (), (), factors, effect, message)

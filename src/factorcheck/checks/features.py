@@ -1,0 +1,179 @@
+"""Features that are off by a constant, or that fit far worse than their like."""
+
+import numpy as np
+
+from factorcheck.checks.evidence import EXACT, Evidence, Unable, Verdict, too_few
+from factorcheck.checks.finding import level_of
+from factorcheck.checks.robust import NOTE_RATE, WARNING_RATE, above_trend, bar, spread_of, worst_first
+from factorcheck.core.errors import counted, listing
+from factorcheck.core.numerics import ratio
+from factorcheck.core.text import number, percent
+from factorcheck.core.types import Array
+
+LEAST_SAMPLES, LEAST_FEATURES = 15, 15
+#: The bias, in residual SDs, from which a feature gets a warning; and is named beside one that does.
+SERIOUS_BIAS, NOTABLE_BIAS = 0.55, 0.4
+#: The multiple of the typical feature's residual size that counts as far worse.
+FAR_WORSE = 2.0
+#: The fraction of a feature's residual that other loadings must be able to remove.
+REMOVABLE = 0.25
+#: The variance of the size of a normal residual, over its squared mean.
+ENTRY_VARIANCE = np.pi / 2 - 1
+
+
+def feature_bias(evidence: Evidence) -> Verdict:
+    """A t test of each feature's mean residual, with a floor on its size."""
+    count, bias = evidence.summary.overall.count, np.nan_to_num(evidence.features["bias"].to_numpy())
+    if count.max() < LEAST_SAMPLES:
+        return too_few(LEAST_SAMPLES, "samples")
+    effect = np.nan_to_num(ratio(np.abs(bias), _noise_sd(evidence, bias)))
+    effect[(count < LEAST_SAMPLES) | evidence.columns_named("ordered_region", "feature_misfit")] = 0
+    score = effect * np.sqrt(count / (1 + _gap_variance(evidence)))
+    freedom = float(np.median(count[count >= LEAST_SAMPLES]))
+    chosen = (effect > NOTABLE_BIAS) & (score > bar(2 * len(count), NOTE_RATE, freedom))
+    if not chosen.any():
+        return None
+    is_serious = (effect > SERIOUS_BIAS) & (score > bar(2 * len(count), WARNING_RATE, freedom))
+    features = evidence.view.features[worst_first(effect, chosen)]
+    message = (
+        f"In view {evidence.name!r}, the fit of {counted(len(features), 'feature')} is too high or too low "
+        f"in most samples, by up to {number(effect[chosen].max())} residual SDs: {listing(features)}. The "
+        "intercepts may be wrong or absent, or these features may have been shifted since the fit. Compare "
+        "their means with the fitted ones."
+    )
+    return evidence.finding(
+        "feature_bias", level_of(is_serious.any()), effect[chosen].max(), message, features=features
+    )
+
+
+def _noise_sd(evidence: Evidence, bias: Array) -> Array:
+    """What each feature's bias is measured against."""
+    table, summary, loss = evidence.features, evidence.summary, evidence.view.family
+    count = summary.overall.count
+    # A feature that is nearly always 0 has a tiny residual SD, which would make any bias look large.
+    spread = np.nan_to_num(evidence.residual_sd)
+    typical = np.median(spread[summary.total_ss > 0])
+    floor = np.where(summary.total_ss > 0, np.sqrt(EXACT * summary.total_ss / np.maximum(count, 1)), typical)
+    if summary.is_counts:
+        fitted = np.abs(summary.overall.mean - bias)
+        if loss.describes_counts:
+            floor = np.maximum(floor, np.sqrt(fitted))
+        else:
+            floor = np.maximum(floor, np.sqrt(np.minimum(fitted, 0.25 if evidence.is_binary else 0.5)))
+    # Heavy tails inflate the SD; the mean absolute residual, less the bias, is steadier.
+    steady = 1.5 * np.sqrt(np.maximum(np.nan_to_num(table["mae"].to_numpy()) ** 2 - 0.64 * bias**2, 0))
+    one_sided = np.abs(table["positive_fraction"].to_numpy() - 0.5) > 0.25
+    if not evidence.noise_follows_size:
+        spread = np.where(one_sided, np.minimum(spread, steady), spread)
+    return np.asarray(np.maximum(spread, floor))
+
+
+def _gap_variance(evidence: Evidence) -> Array:
+    """What gaps add to the variance of a bias, as a multiple of what noise gives.
+
+    Tools take a feature's observed mean for its intercept. The scores average zero over all samples, not
+    over those that observe it, so the two differ by chance.
+    """
+    summary, view = evidence.summary, evidence.view
+    count = summary.overall.count
+    variance = ratio(summary.total_ss, count)
+    is_observed_mean = np.square(summary.groups[0].mean - view.intercepts[0]) < 1e-3 * variance
+    unseen = 1 - count / len(evidence.residuals.study.samples)
+    return np.asarray(
+        is_observed_mean * unseen * np.nan_to_num(ratio(variance, np.square(evidence.residual_sd)))
+    )
+
+
+def feature_misfit(evidence: Evidence) -> Verdict:
+    """Features whose loadings are wrong; failing that, features whose error dwarfs that of their like."""
+    usable = (evidence.summary.total_ss > 0) & (evidence.summary.overall.count >= LEAST_SAMPLES)
+    usable &= ~evidence.columns_named("ordered_region") & (evidence.residual_sd > 0)
+    if usable.sum() < LEAST_FEATURES:
+        return Unable(f"It needs {LEAST_FEATURES} features that vary, in {LEAST_SAMPLES} samples or more.")
+    columns = np.flatnonzero(usable)
+    return _wrong_loadings(evidence, columns) or _large_errors(evidence, columns)
+
+
+def _wrong_loadings(evidence: Evidence, columns: Array) -> Verdict:
+    """Residuals that follow the scores."""
+    panel = evidence.panel
+    basis = evidence.score_basis(panel.rows)
+    n, rank = basis.shape
+    if not 0 < rank < n / 3:
+        return None
+    energy = np.square(basis.T.astype(np.float32) @ panel.values, dtype=float).sum(axis=0)[columns]
+    seen = np.ones(len(columns)) if panel.missing is None else 1 - panel.missing.mean(axis=0)[columns]
+    removable = np.minimum(np.nan_to_num(ratio(energy, n * seen**2)), 1)
+    suspects = np.flatnonzero(removable * seen > REMOVABLE * seen + rank / n)
+    suspects = suspects[_could_be_refitted(evidence, columns[suspects])]
+    # The null allows for rows of high leverage that happen to have large residuals.
+    by_leverage = np.square(basis).sum(axis=1) @ np.square(panel.values[:, columns[suspects]])
+    null, score = np.maximum(by_leverage, rank * seen[suspects]), np.zeros(len(columns))
+    score[suspects] = (np.cbrt(energy[suspects] / null) - 1 + 2 / (9 * rank)) / np.sqrt(2 / (9 * rank))
+    chosen = score > bar(len(columns), NOTE_RATE)
+    # When a large part of the view is affected, a factor is missing from it: that is leftover structure.
+    if not (score > bar(len(columns))).any() or chosen.sum() > max(len(columns) / 10, 8):
+        return None
+    features = evidence.view.features[columns[worst_first(removable, chosen)]]
+    message = (
+        f"In view {evidence.name!r}, the residuals of {counted(len(features), 'feature')} follow the "
+        f"scores, so that other loadings would remove up to {percent(removable[chosen].max())} of the "
+        f"error: {listing(features)}. The features may be mislabelled or rescaled, or a constraint or prior "
+        "may hold their loadings back. Check their names and units."
+    )
+    return evidence.finding("feature_misfit", "warning", removable[chosen].max(), message, features=features)
+
+
+def _could_be_refitted(evidence: Evidence, columns: Array) -> Array:
+    """Whether a loading could move to lower the error. In a non-negative model, one of 0 can only rise."""
+    view, panel = evidence.view, evidence.panel
+    if view.loadings.min() < 0 or view.scores.min() < 0:
+        return np.ones(len(columns), dtype=bool)
+    scores, values = view.scores[panel.rows], panel.values[:, columns].astype(float)
+    lengths = np.outer(np.linalg.norm(values, axis=0), np.linalg.norm(scores, axis=0))
+    pull = np.nan_to_num(ratio(values.T @ scores, lengths))
+    size = view.loadings[columns] * scores.mean(axis=0)
+    is_free = size > 0.01 * size.sum(axis=1, keepdims=True)
+    return np.asarray(np.where(is_free, np.abs(pull), pull).max(axis=1) > 0.2)
+
+
+def _large_errors(evidence: Evidence, columns: Array) -> Verdict:
+    table, summary = evidence.features.iloc[columns], evidence.summary
+    size = np.log(summary.overall.mean[columns]) if evidence.noise_follows_size else None
+    # The mean absolute residual, less what a few extreme entries add: those do not condemn a feature.
+    error = np.minimum(table["mae"].to_numpy(), evidence.residual_sd[columns])
+    evenness = error / evidence.residual_sd[columns]
+    error = error * np.minimum(evenness / np.median(evenness), 1)
+    excess = above_trend(np.log(error), size)
+    score = excess / max(spread_of(excess), np.sqrt(ENTRY_VARIANCE / evidence.n_samples))
+    squares = np.square(evidence.residual_sd) * summary.overall.count
+    left = squares[columns] / summary.total_ss[columns]
+    # A feature with large values and a large error is sound if the factors explain it as well as the others.
+    is_poor = 1 - left < (1 - np.median(left)) / 2
+    if evidence.view.family.is_quadratic and np.median(left) < 0.5:
+        is_poor |= left > max(FAR_WORSE**2 * np.median(left), 0.01)
+    is_poor &= excess > np.log(FAR_WORSE)
+    chosen = is_poor & (score > bar(len(columns), NOTE_RATE))
+    if not chosen.any():
+        return None
+    is_serious = score[chosen].max() > bar(len(columns), freedom=len(columns) / 2) + 0.5
+    apart = _stand_apart(score)
+    chosen |= is_poor & apart
+    is_serious |= min(apart.sum(), chosen.sum()) >= 3
+    chosen |= is_poor & (score > 3) & (excess > 0.7 * np.median(excess[chosen]))
+    features = evidence.view.features[columns[worst_first(excess, chosen)]]
+    times = np.exp(excess[chosen].max())
+    message = (
+        f"In view {evidence.name!r}, the residuals of {counted(len(features), 'feature')} are up to "
+        f"{number(times)} times those of comparable features, and the factors explain little of them: "
+        f"{listing(features)}. They may be noisy, or vary in a way of their own. Look at their values "
+        "before you rely on their loadings."
+    )
+    return evidence.finding("feature_misfit", level_of(is_serious), times, message, features=features)
+
+
+def _stand_apart(score: Array) -> Array:
+    """The high scores above a wide gap. Several of those are surer than the highest alone."""
+    falling = np.sort(score)[::-1][: len(score) // 4 + 2]
+    gaps = np.flatnonzero((-np.diff(falling) > 1) & (falling[:-1] > 2.7))
+    return np.asarray(score >= (falling[gaps[-1]] if len(gaps) else np.inf))

@@ -1,0 +1,247 @@
+"""Patterns that remain in the residuals: along ordered features, or in any group of features."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.checks.evidence import Evidence, Unable, Verdict, as_names, orthonormal, too_few
+from factorcheck.checks.finding import Finding, level_of
+from factorcheck.checks.robust import worst_first
+from factorcheck.core.errors import counted, listing
+from factorcheck.core.numerics import ratio
+from factorcheck.core.text import number, percent
+from factorcheck.core.types import Array
+from factorcheck.results.residuals.spectrum import leading_components, surely_above
+
+LEAST_SAMPLES, LEAST_FEATURES = 20, 12
+#: A region gets a warning from this multiple of the typical energy.
+STRONG_REGION = 2.0
+#: A pattern that is spread over all features does not give one stretch this score.
+SURE_REGION = 10.0
+#: The autocorrelation from which neighbours are said to agree everywhere.
+SMOOTH = 0.3
+#: Fewer adjacent features than this, shifted in all samples alike, are biased features and no region.
+LEAST_SHIFTED = 10
+#: A component gets a warning from this multiple of chance, if it holds this much of the scaled residuals
+ABOVE_CHANCE, SERIOUS_FRACTION = 1.12, 0.015
+#: or this much of the residual of each of so many features.
+CARRIED, LEAST_CARRIERS = 0.25, 10
+#: In either case it must hold as much as the whole residual of this many features.
+LEAST_FEATURES_WORTH = 2.5
+MOST_NAMED = 100
+
+
+def ordered_region(evidence: Evidence, positions: Any) -> Verdict:
+    """The stretches and repeats that `Residuals.along` finds."""
+    if evidence.n_samples < LEAST_SAMPLES or len(evidence.view.features) < LEAST_FEATURES:
+        return Unable(f"It needs {LEAST_SAMPLES} samples and {LEAST_FEATURES} features.")
+    along = evidence.residuals.along(evidence.name, positions)
+    regions = along.regions
+    shifted = regions["n_features"] * regions["bias"] ** 2 > 0.7 * (regions["strength"] - 1)
+    regions = regions[~shifted | (regions["n_features"] >= LEAST_SHIFTED)]
+    swapped = evidence.sample_names(evidence.rows_named("sample_swap"))
+    is_swapped = np.array(
+        [np.isin(as_names(own), swapped).mean() > 0.3 for own in regions["samples"]], dtype=bool
+    )
+    regions = regions[~_are_part_of_a_pattern(evidence, regions) & ~is_swapped]
+    # A fit can absorb much of a region. What is left is still serious if it makes a clear pattern.
+    held = (_members(evidence, regions) @ np.square(evidence.clear_patterns.features)).max(axis=1, initial=0)
+    is_local = regions["n_features"] < len(evidence.view.features) / 5
+    strong = regions[(regions["strength"] > STRONG_REGION) | (is_local & (held > 0.4))]
+    if len(regions):
+        shown = strong if len(strong) else regions
+        top = shown.iloc[0]
+        chromosome = f"chromosome {top['chromosome']}, " * bool(top["chromosome"])
+        message = (
+            f"In view {evidence.name!r}, the residuals of neighbouring features move together in "
+            f"{counted(len(shown), 'stretch', 'stretches')}. The clearest has {top['n_features']} features, "
+            f"from {str(top['first_feature'])!r} to {str(top['last_feature'])!r} "
+            f"({chromosome}{top['start']:,.12g} to {top['end']:,.12g}), has {number(top['strength'])} times "
+            f"the usual energy, and is strongest in the samples {listing(top['samples'], 3)}. The factors "
+            "miss something local, real or technical. See `residuals.along`, and try more factors."
+        )
+        features = [name for own in shown["features"] for name in own]
+        level = level_of(len(strong))
+        return evidence.finding(
+            "ordered_region", level, top["strength"], message, samples=top["samples"], features=features
+        )
+    if len(along.repeats):
+        lag, excess = along.repeats["excess"].idxmax(), along.repeats["excess"].max()
+        message = (
+            f"In view {evidence.name!r}, residuals repeat every {lag} features: their autocorrelation there "
+            f"is {excess:.2f} above that of the lags around it. A plate or array layout, or a periodic "
+            "signal, can do that. See `residuals.along`."
+        )
+        # Any leftover factor gives the lags a scatter of about one over the root of the number of features.
+        level = level_of(excess > max(0.2, 4 / np.sqrt(len(along.track))))
+        return evidence.finding("ordered_region", level, excess, message)
+    if (smoothness := along.autocorrelation["autocorrelation"].get(1, 0.0)) > SMOOTH:
+        message = (
+            f"In view {evidence.name!r}, the residuals of neighbouring features agree all along the order "
+            f"(autocorrelation {smoothness:.2f}), and no stretch stands out from that. The view holds less "
+            "independent information than its number of features suggests. See `residuals.along`."
+        )
+        return evidence.finding("ordered_region", "note", smoothness, message)
+    return None
+
+
+def _members(evidence: Evidence, regions: pd.DataFrame) -> Array:
+    """Regions x features: 1 where the feature lies in the region."""
+    features = evidence.view.features
+    return np.array([features.isin(own) for own in regions["features"]], dtype=float).reshape(
+        -1, len(features)
+    )
+
+
+def _are_part_of_a_pattern(evidence: Evidence, regions: pd.DataFrame) -> Array:
+    """Whether most of each region's energy is leftover structure that lies mainly outside the regions."""
+    patterns = evidence.clear_patterns
+    inside = _members(evidence, regions)
+    is_broad = inside.max(axis=0, initial=0) @ np.square(patterns.features) < 0.4
+    energy = np.square(inside @ patterns.features * patterns.singular) @ is_broad
+    entries = inside @ evidence.summary.overall.count * len(evidence.panel.rows) / evidence.n_samples
+    is_mostly = energy / entries > (regions["strength"].to_numpy() - 1) / 2
+    return np.asarray(is_mostly & (regions["score"].to_numpy() < SURE_REGION))
+
+
+class Leftover(NamedTuple):
+    """The strongest residual component of some views that better scores could not remove."""
+
+    #: Its name and number in `Residuals.structure`.
+    label: str
+    component: int
+    above_chance: float
+    #: What it holds of the noise-scaled residuals, of the views' variance, and of each feature's residual.
+    fraction: float
+    of_variance: float
+    carried: Array
+    views: tuple[str, ...]
+    features: tuple[str, ...]
+    samples: tuple[str, ...]
+    is_serious: bool
+
+
+def residual_structure(views: Sequence[Evidence], covariates: pd.DataFrame) -> Verdict:
+    """One finding for all views, since a missing factor often shows in several."""
+    usable = [
+        own
+        for own in views
+        if own.n_samples >= max(LEAST_SAMPLES, 2 * own.rank)
+        and np.count_nonzero(own.summary.total_ss) >= max(LEAST_FEATURES, own.rank + 5)
+    ]
+    if not usable:
+        return too_few(LEAST_SAMPLES, f"samples, {LEAST_FEATURES} features, and well over the rank of each,")
+    structure = usable[0].residuals.structure
+    found = [_leftover(own.name, [own]) for own in usable]
+    if len(views) == len(views[0].variance.study.views) > 1 and not any(
+        own and own.is_serious for own in found
+    ):
+        found.append(_leftover(list(structure.sample_vectors)[-1], views))
+    ordered = sorted(filter(None, found), key=lambda own: (not own.is_serious, -own.fraction))
+    if not ordered:
+        return None
+    top = ordered[0]
+    ordered = [own for own in ordered if own.is_serious == top.is_serious]
+    names = tuple(dict.fromkeys(name for own in ordered for name in own.views))
+    others = ", ".join(
+        f"{own.label!r} ({percent(own.fraction)})" for own in ordered[1:] if len(own.views) == 1
+    )
+    where = f"view {top.views[0]!r}" if len(top.views) == 1 else f"the views {listing(top.views)}"
+    message = (
+        f"Residuals move together in {where}: one pattern holds {percent(top.fraction)} of the noise-scaled "
+        f"residuals and about {percent(top.of_variance)} of the variance, at {number(top.above_chance)} "
+        "times the chance level. It is strongest in "
+        f"{listing(top.features[:4])}{_followed(top, covariates)}. "
+        + f"There is leftover structure in {others} too. " * bool(others)
+        + "A factor may be missing, or a batch uncorrected. Try a higher rank; the nearest component in "
+        + f"`residuals.structure` is number {top.component}."
+    )
+    level = level_of(top.is_serious)
+    return Finding("residual_structure", level, names, top.samples, top.features, (), top.fraction, message)
+
+
+def _leftover(label: str, views: Sequence[Evidence]) -> Leftover | None:
+    structure = views[0].residuals.structure
+    left, right = structure.sample_vectors[label], structure.feature_vectors[label].to_numpy()
+    if not right.size:
+        return None
+    table = structure.table.loc[label]
+    edges = np.cumsum([len(own.view.features) for own in views])[:-1]
+    blocks = np.split(right * table["singular_value"].to_numpy(), edges)
+    patterns = np.concatenate([_unexplained(own, block) for own, block in zip(views, blocks, strict=True)])
+    singular, weights, rotation = leading_components(patterns, 1)
+    first = table.iloc[0]
+    if not len(singular) or not singular[0] > first["chance"] * surely_above(len(left), len(patterns)):
+        return None
+    above_chance = float(singular[0] / first["chance"])
+    fraction = float(first["variance_fraction"] * (singular[0] / first["singular_value"]) ** 2)
+    shares = np.split(np.square(weights[:, 0]) * fraction * len(views), edges)
+    carried = [
+        share * np.count_nonzero(own.residual_sd > 0) for share, own in zip(shares, views, strict=True)
+    ]
+    errors = [np.nan_to_num(own.residual_sd**2 * own.summary.overall.count) for own in views]
+    of_variance = np.mean(
+        [
+            part @ error / own.totals["total_ss"]
+            for part, error, own in zip(carried, errors, views, strict=True)
+        ]
+    )
+    by_feature = np.concatenate(carried)
+    named = worst_first(by_feature, by_feature > np.sort(by_feature)[-3] / 4)[:MOST_NAMED]
+    features = np.concatenate([own.view.features.astype(str) for own in views])[named]
+    by_sample = np.square(left.to_numpy() @ rotation[:, 0])
+    samples = left.index[worst_first(by_sample, by_sample > by_sample.max() / 4)[:MOST_NAMED]]
+    by_view = np.array([share.sum() for share in shares])
+    is_large = fraction > SERIOUS_FRACTION or (by_feature > CARRIED).sum() >= LEAST_CARRIERS
+    # Among few features and many samples, even a trifle is above chance and a sizeable fraction.
+    is_large &= by_feature.sum() > LEAST_FEATURES_WORTH
+    is_explained = any(own.found("mean_variance", "weak_sharing") for own in views)
+    return Leftover(
+        label,
+        int(np.abs(rotation[:, 0]).argmax()) + 1,
+        above_chance,
+        fraction,
+        float(of_variance),
+        by_feature,
+        as_names(views[at].name for at in worst_first(by_view, by_view > by_view.max() / 5)),
+        as_names(features),
+        as_names(samples),
+        bool(above_chance > ABOVE_CHANCE and is_large and not is_explained),
+    )
+
+
+def _unexplained(evidence: Evidence, patterns: Array) -> Array:
+    """Features x components, without what lies along the loadings or what other findings name.
+
+    Errors in the scores show in every feature in proportion to its loadings. They are no missing factor, yet
+    look like one wherever features differ in noise and the fit did not weigh them.
+    """
+    view = evidence.view
+    if view.parts:
+        fit = np.nan_to_num(sum(part[:: len(part) // 200 + 1] for part in view.parts))
+        scaled = np.nan_to_num(ratio(fit - fit.mean(axis=0), evidence.residual_sd))
+        loadings = leading_components(scaled, max(evidence.rank, 1))[2]
+    else:
+        # Loadings that a prior has shrunk to nothing carry no error, and often point along what was missed.
+        energy = np.square(evidence.scaled_loadings).mean(axis=0) * view.scores.var(axis=0)
+        loadings = evidence.scaled_loadings[:, energy > 0.005]
+    kept = ~evidence.columns_named("ordered_region", "feature_misfit")[:, None]
+    basis, patterns = orthonormal(loadings * kept), patterns * kept
+    return np.asarray(patterns - basis @ (basis.T @ patterns))
+
+
+def _followed(leftover: Leftover, covariates: pd.DataFrame) -> str:
+    """The covariate that the component follows most closely, as the end of a sentence."""
+    own = covariates[
+        (covariates["tested"] == "residual_component")
+        & (covariates["view"] == leftover.label)
+        & (covariates["name"] == str(leftover.component))
+    ]
+    held = own["effect"].where(own["statistic"] == "eta2", own["effect"] ** 2)[own["q"] < 0.01]
+    if not (held > 0.1).any():
+        return ", and follows no covariate closely" * bool((own["source"] == "metadata").any())
+    best = own.loc[held.idxmax()]
+    measure = "eta²" if best["statistic"] == "eta2" else "Spearman's rho"
+    return f", and follows the covariate {best['covariate']!r} ({measure} {best['effect']:.2f})"

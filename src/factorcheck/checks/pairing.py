@@ -1,0 +1,311 @@
+"""Whether the data are the ones that the model describes: in the same order, scale and origin.
+
+All three faults show in how the data regress on the fit. The slope is 1 for a sound fit, the factor between
+the scales for rescaled data, and the fraction of rows left in place for shuffled ones.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from factorcheck.checks.evidence import Evidence, Unable, Verdict, orthonormal, too_few
+from factorcheck.checks.excerpt import Excerpt, column_products
+from factorcheck.checks.robust import weighted_median, worst_first
+from factorcheck.core.errors import counted, listing
+from factorcheck.core.numerics import ratio
+from factorcheck.core.text import number, percent
+from factorcheck.core.types import Array
+
+LEAST_SAMPLES = 12
+#: A slope is taken to differ from another at this many standard errors.
+ERRORS = 4.0
+#: Beyond this slope the fit is nearly flat beside the data, which weak loadings explain as well as scale.
+FLAT_SLOPE = 6.0
+#: Fewer misplaced rows than this are left to the search for swaps.
+LEAST_MISPLACED = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """The data of one view against its fit."""
+
+    evidence: Evidence
+    excerpt: Excerpt
+
+    @cached_property
+    def sums(self) -> tuple[Array, Array, Array]:
+        """By feature: the data's squares, the products, and the fit's squares (0 if rounding error)."""
+        data, fit = self.excerpt.data, self.excerpt.fit
+        squares, level = column_products(fit, fit), np.square(self.excerpt.fit_means).max(axis=0)
+        squares *= squares > 1e-24 * level * len(fit)
+        return column_products(data, data), column_products(data, fit), squares
+
+    @cached_property
+    def weights(self) -> Array:
+        """Features count by the fraction of their variance that the fit has, up to all of it."""
+        return np.asarray(np.minimum(self.sums[2] / self.sums[0], 1.0))
+
+    @cached_property
+    def feature_slopes(self) -> Array:
+        """0 for a feature with a constant fit."""
+        return np.nan_to_num(ratio(self.sums[1], self.sums[2]))
+
+    @cached_property
+    def pooled(self) -> tuple[float, float]:
+        """The slope over all features, and its standard error with samples as the independent units."""
+        data, fit = self.excerpt.data, self.excerpt.fit
+        weighted = fit * np.nan_to_num(ratio(self.weights, self.sums[2]))
+        products, squares = np.einsum("ij,ij->i", data, weighted), np.einsum("ij,ij->i", fit, weighted)
+        slope = float(ratio(products.sum(), squares.sum()))
+        return slope, float(ratio(np.linalg.norm(products - slope * squares), squares.sum()))
+
+    @cached_property
+    def slope(self) -> float:
+        """Of three estimates, the nearest to 1, so that a few odd features decide nothing. NaN if flat."""
+        if not self.weights.any():
+            return np.nan
+        totals = self.evidence.totals
+        overall = 1 + float(ratio(totals["fit_residual_cross"], 2 * totals["reconstruction_fraction"]))
+        estimates = [self.pooled[0], weighted_median(self.feature_slopes, self.weights)]
+        if not totals["reconstruction_fraction"] < 1e-3:  # Below that, a few huge entries decide it.
+            estimates.append(overall)
+        return float(np.clip(1.0, np.nanmin(estimates), np.nanmax(estimates)))
+
+    @property
+    def is_off(self) -> bool:
+        """Whether the slope surely differs from 1."""
+        return len(self.excerpt.rows) >= LEAST_SAMPLES and abs(self.pooled[0] - 1) > ERRORS * self.pooled[1]
+
+    @property
+    def is_related(self) -> bool:
+        """Whether the data follow the fit at all."""
+        lengths = np.sqrt(self.sums[0] * self.sums[2])
+        by_row = (self.excerpt.data * self.excerpt.fit) @ np.nan_to_num(ratio(1.0, lengths))
+        is_correlated = by_row.sum() > (ERRORS - 1) * by_row.std() * len(by_row) ** 0.5
+        return bool(is_correlated or self.pooled[0] > (ERRORS - 1) * self.pooled[1])
+
+    @property
+    def beats_chance(self) -> bool:
+        """Whether they follow it more closely than noise follows a fit to itself."""
+        squared = np.nan_to_num(ratio(np.square(self.sums[1]), self.sums[0] * self.sums[2]))
+        return bool(squared.mean() > 1.2 * self.evidence.rank / self.evidence.n_samples + 0.005)
+
+    @property
+    def overshoots(self) -> bool:
+        """Whether the fit varies far more than the data do, which no fit to them would."""
+        typical = np.quantile(self.sums[2] / self.sums[0], 0.75)
+        return bool(typical > 2 and not self.evidence.totals["reconstruction_fraction"] <= 3)
+
+    @cached_property
+    def gain(self) -> float:
+        """The fraction of the centred error that rescaling each feature's fit would remove."""
+        errors = column_products(self.excerpt.residual, self.excerpt.residual)
+        removed = np.square(self.feature_slopes - 1) * self.sums[2]
+        return float(np.nan_to_num(ratio(removed, errors)).mean() - 1 / len(self.excerpt.rows))
+
+    @cached_property
+    def mean_gaps(self) -> Array:
+        """Each feature's mean residual (the root mean square over groups), in residual SDs."""
+        excerpt = self.excerpt
+        gaps = np.sqrt(np.square(excerpt.data_means - excerpt.fit_means).mean(axis=0))
+        spread = np.sqrt(column_products(excerpt.residual, excerpt.residual) / excerpt.count)
+        return np.asarray(gaps / np.maximum(spread, 1e-2))
+
+    @property
+    def means_are_wrong(self) -> bool:
+        """Whether that goes for the view, and not only for some features."""
+        chance = np.sqrt(len(self.excerpt.data_means) / self.excerpt.count)
+        return bool(np.mean(self.mean_gaps > np.maximum(0.3, 3 * chance)) > 0.4)
+
+
+def row_order(own: Regression) -> Verdict:
+    """The data hold the model's patterns at the right size, but in other rows."""
+    evidence, excerpt = own.evidence, own.excerpt
+    if len(excerpt.rows) < LEAST_SAMPLES:
+        return too_few(LEAST_SAMPLES, "samples")
+    if not own.weights.mean() > 0.005:
+        return Unable("The model fits too little of this view to tell.", "low power")
+    if not own.slope < min(0.95, 1 - 2 * own.pooled[1]) or own.overshoots or _was_fitted_so(evidence):
+        return None
+    data, fit = excerpt.data, excerpt.fit
+    sketch = fit @ evidence.rng().standard_normal((fit.shape[1], evidence.rank))
+    basis = orthonormal(fit.T @ orthonormal(sketch))
+    seen, fitted = data @ basis, fit @ basis
+    inside, rank = np.square(seen).sum(), basis.shape[1]
+    noise = (own.sums[0].sum() - inside) * rank / max(data.shape[1] - rank, 1)
+    size = np.sqrt(max(inside - noise, 0) / np.square(fitted).sum())
+    distance = np.square(seen - fitted).sum(axis=1)
+    misplaced = distance > 0.3 * np.square(fitted).sum(axis=1).mean()
+    if own.slope < 0.3:
+        is_shuffled = own.is_off and size > 0.35 and own.slope < 0.4 * size
+        extent = "Its rows do"
+    else:
+        misplaced &= distance > 6 * np.quantile(distance, own.slope / 2)
+        is_shuffled = size > 0.75 and own.slope < 0.95 * size and misplaced.sum() >= LEAST_MISPLACED
+        extent = f"About {1 - own.slope:.0%} of its rows do"
+    if not is_shuffled:
+        return None
+    samples = evidence.sample_names(excerpt.rows[worst_first(distance, misplaced)])
+    message = (
+        f"View {evidence.name!r} holds the model's patterns, but in other samples. {extent} not line up "
+        f"with the scores (R² {percent(evidence.totals['r2'])}; farthest off: {listing(samples, 3)}). The "
+        "table may have been sorted without its ids, or paired by position. Restore the order that the "
+        "model was fitted to."
+    )
+    return evidence.finding("row_order", "warning", min(1 - own.slope, 1), message, samples=samples)
+
+
+def _was_fitted_so(evidence: Evidence) -> bool:
+    """Whether the residuals are orthogonal to the uncentred fit, as least squares leaves them.
+
+    A model without intercepts can have a low slope in a view for which its factors only supply the means.
+    """
+    moments, totals = evidence.summary.overall, evidence.totals
+    bias = np.nan_to_num(evidence.features["bias"].to_numpy())
+    product = totals["fit_residual_cross"] / 2 * totals["total_ss"] + moments.count @ (
+        bias * (moments.mean - bias)
+    )
+    return bool(abs(product) < 0.02 * totals["fitted_energy"])
+
+
+def scale_mismatch(own: Regression, others: Sequence[Regression]) -> Verdict:
+    """The data follow the fit, but on another scale."""
+    evidence = own.evidence
+    if own.overshoots:
+        times = np.sqrt(evidence.totals["reconstruction_fraction"])
+        seen = f"The fit varies {number(times)} times as much as the data"
+    elif len(own.excerpt.rows) < LEAST_SAMPLES:
+        return Unable(f"Below {LEAST_SAMPLES} samples only a gross mismatch shows.", "low power")
+    elif np.isnan(own.slope):
+        return Unable("The fit of this view does not vary.")
+    elif own.is_related and _logs_were_fitted(own):
+        seen = "The data are positive and skewed, and dwarf a fit that is not, as if their logs were fitted"
+    elif (
+        evidence.is_binary or not own.is_related or (own.slope > FLAT_SLOPE and _fit_is_at_fault(own, others))
+    ):
+        return None
+    elif _slope_is_wrong(own):
+        seen = f"The data change {number(own.slope)} times as much as the fit does"
+    elif _features_are_rescaled(own):
+        seen = "The data follow the fit, but with another slope in each feature"
+    elif own.means_are_wrong and evidence.view.family.link.is_identity and _is_curved(own):
+        seen = "The data follow the fit along a curve, and at another level"
+    else:
+        return None
+    message = (
+        f"View {evidence.name!r} may not be on the scale that the model was fitted to. {seen} (R² "
+        f"{percent(evidence.totals['r2'])}). Likely causes are counts in place of logs or the reverse, "
+        "other units, and scaling of views or features. Pass the data as the fitter saw them."
+    )
+    return evidence.finding("scale_mismatch", "warning", own.slope, message)
+
+
+def _slope_is_wrong(own: Regression) -> bool:
+    """Priors and penalties shrink a fit, so a slope alone has to be far from 1."""
+    if not (own.is_off or own.slope > FLAT_SLOPE) or own.slope <= 0 or _was_fitted_so(own.evidence):
+        return False
+    evidence, factor = own.evidence, max(own.slope, 1 / own.slope)
+    if (
+        own.means_are_wrong
+        and not evidence.view.family.link.is_identity
+        and not evidence.view.intercepts.any()
+    ):
+        return False  # Under a link, a lost intercept changes the slope too.
+    is_disputed = any(
+        (note.view, note.topic, note.level) == (evidence.name, "stored_r2", "warning")
+        for note in evidence.variance.study.notes
+    )
+    if own.means_are_wrong or is_disputed or own.slope > FLAT_SLOPE:
+        return factor > 1.25
+    return own.beats_chance and (factor > 1.8 or (factor > 1.3 and own.gain > 0.1))
+
+
+def _features_are_rescaled(own: Regression) -> bool:
+    if not own.evidence.view.family.link.is_identity or own.gain < 0.1:
+        return False
+    slopes, fit = own.feature_slopes, own.excerpt.fit
+    leverage = (own.excerpt.data - slopes * fit) * fit
+    errors = ratio(np.sqrt(column_products(leverage, leverage)), own.sums[2])
+    is_off = (np.abs(slopes - 1) > ERRORS * errors) & ((slopes > 1.4) | (slopes < 1 / 1.4))
+    follows = slopes > (ERRORS - 1) * errors
+    return bool(np.count_nonzero(is_off & follows) > max(0.35 * follows.sum(), 0.1 * len(slopes), 5))
+
+
+def _is_curved(own: Regression) -> bool:
+    """Whether the residuals follow the square of the fit, in the same way in most features."""
+    excerpt = own.excerpt
+    bend = np.square(excerpt.fit)
+    bend -= bend.sum(axis=0) / excerpt.count * excerpt.observed
+    left = excerpt.data - own.feature_slopes * excerpt.fit
+    norms = np.sqrt(column_products(bend, bend) * column_products(left, left))
+    by_row = (bend * left) @ np.nan_to_num(ratio(own.weights, norms))
+    total = abs(by_row.sum())
+    return bool(total > 0.1 * own.weights.sum() and total > (ERRORS - 1) * by_row.std() * len(by_row) ** 0.5)
+
+
+def _means_agree(excerpt: Excerpt) -> bool:
+    """Whether data and fit have the same means, and these are far enough from 0 for that to say something."""
+    gap = np.median(np.abs(excerpt.data_means - excerpt.fit_means))
+    chance = np.sqrt(len(excerpt.data_means) / len(excerpt.rows))
+    return bool(gap < 0.1 + chance and np.median(np.abs(excerpt.fit_means)) > 0.3)
+
+
+def _logs_were_fitted(own: Regression) -> bool:
+    """Positive, skewed data that dwarf a symmetric fit. Their slope is too erratic to judge by."""
+    excerpt = own.excerpt
+    if own.evidence.summary.lowest <= 0 or np.median(own.weights) > 0.02 or _means_agree(excerpt):
+        return False
+    if own.evidence.totals["r2"] > 0.02:
+        return False
+    return _skewness(excerpt.data) > _skewness(excerpt.fit) + 1.5
+
+
+def _fit_is_at_fault(own: Regression, others: Sequence[Regression]) -> bool:
+    """For a nearly flat fit: whether the loadings are too small, rather than the data too large."""
+    if _means_agree(own.excerpt):
+        return True
+    # Nothing in the view itself can tell. The side that is unlike the sound views is at fault.
+    sound = [_log_spread(other) for other in others if 1 / FLAT_SLOPE < other.slope < FLAT_SLOPE]
+    if not sound:
+        return not (own.beats_chance or own.means_are_wrong)
+    return bool(_log_spread(own) - np.median(sound) < 0.75 * np.log(own.slope))
+
+
+def _skewness(values: Array) -> float:
+    squares = np.square(values)
+    each = ratio(column_products(squares, values) * len(values) ** 0.5, squares.sum(axis=0) ** 1.5)
+    return float(np.median(np.nan_to_num(each)))
+
+
+def _log_spread(own: Regression) -> float:
+    summary, columns = own.evidence.summary, own.excerpt.columns
+    return float(np.log(np.median(summary.total_ss[columns] / summary.overall.count[columns])) / 2)
+
+
+def missing_intercept(own: Regression) -> Verdict:
+    """Most features are off by a constant, and that is much of the error."""
+    evidence = own.evidence
+    share = float(ratio(-evidence.totals["offset"], 1 - evidence.totals["r2"]))
+    if evidence.is_exact or not own.means_are_wrong or not max(share, 0) > 0.1:
+        return None
+    factors_hold_means = not evidence.view.intercepts.any() and evidence.view.loadings.min(initial=0) >= 0
+    if own.weights.mean() < 0.01 and (factors_hold_means or share < 0.5):
+        return None  # Empty loadings take with them whatever part of the means the factors held.
+    worst = own.excerpt.columns[worst_first(own.mean_gaps, own.mean_gaps > 0.3)]
+    remedy = (
+        "The data may have been centred or shifted otherwise for the fit. Pass them as the fitter saw them."
+        if evidence.view.intercepts.any()
+        else "The model has no intercepts. If its tool centred the data, pass the feature means as "
+        "`intercepts`."
+    )
+    without = evidence.totals["r2"] - evidence.totals["offset"]
+    message = (
+        f"Wrong feature means make {percent(share)} of the error in view {evidence.name!r}, in "
+        f"{counted(len(worst), 'feature')} of the {len(own.mean_gaps):,} examined: R² is "
+        f"{percent(evidence.totals['r2'])}, and would be {percent(without)} with the right ones. {remedy}"
+    )
+    return evidence.finding(
+        "missing_intercept", "warning", share, message, features=evidence.view.features[worst]
+    )

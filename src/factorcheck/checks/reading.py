@@ -1,0 +1,77 @@
+"""Notes on reading the variance tables."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.checks.evidence import Evidence, Unable, Verdict, as_names
+from factorcheck.checks.finding import Finding
+from factorcheck.core.errors import listing
+from factorcheck.core.text import percent
+
+#: The fractions of a view's variance from which cross-terms, and the gap between energy and R², matter.
+CROSS_TERMS, GAP = 0.05, 0.05
+#: The fraction of the pooled variance from which one view dominates.
+DOMINANT = 0.8
+
+
+def _totals(views: Sequence[Evidence]) -> pd.DataFrame:
+    return pd.DataFrame([own.totals for own in views])
+
+
+def _beyond(sizes: pd.Series, threshold: float) -> tuple[str, ...]:
+    return as_names(sizes.abs()[sizes.abs() > threshold].sort_values(ascending=False).index)
+
+
+def _likewise(names: tuple[str, ...]) -> str:
+    return f" The like holds in {listing(names[1:])}." * (len(names) > 1)
+
+
+def nonadditive_energies(views: Sequence[Evidence]) -> Verdict:
+    """The factors overlap, so that their energies do not sum to the fit's."""
+    totals = _totals(views)
+    if totals["factor_cross"].isna().all():
+        return Unable("Energies are undefined under a nonlinear link.")
+    if not (names := _beyond(totals["factor_cross"], CROSS_TERMS)):
+        return None
+    cross, whole = totals.loc[names[0], ["factor_cross", "reconstruction_fraction"]]
+    message = (
+        f"The factors overlap: in view {names[0]!r} their energies sum to {percent(whole - cross)} of the "
+        f"variance, while the whole fit has {percent(whole)}.{_likewise(names)} Quote the shares, which add "
+        "up, and not the energies or each factor's R² alone."
+    )
+    return Finding("nonadditive_energies", "note", names, effect=float(cross), message=message)
+
+
+def not_projection(views: Sequence[Evidence]) -> Verdict:
+    """Fitted and residual energy do not sum to the total."""
+    totals = _totals(views)
+    gap = totals["r2"] - totals["reconstruction_fraction"]
+    if not (names := _beyond(gap, GAP)):
+        return None
+    r2, energy = totals.loc[names[0], ["r2", "reconstruction_fraction"]]
+    message = (
+        f"Fitted and residual energy do not add up to the total: in view {names[0]!r} R² is {percent(r2)}, "
+        f"but the reconstruction fraction {percent(energy)}.{_likewise(names)} Priors, constraints, other "
+        "losses and absent intercepts all do that. Quote the explained fraction, not the energy."
+    )
+    return Finding("not_projection", "note", names, effect=float(gap[names[0]]), message=message)
+
+
+def dominant_view(views: Sequence[Evidence]) -> Verdict:
+    """One view holds most of the pooled variance."""
+    variance = views[0].variance
+    if np.count_nonzero(variance.views["total_ss"]) < 2:
+        return Unable("It needs two views or more.")
+    held = variance.views["total_ss"] / variance.views["total_ss"].sum()
+    name = str(held.idxmax())
+    if not held[name] > DOMINANT or name not in [own.name for own in views]:
+        return None
+    by_energy, equally = np.asarray(variance.pooled["r2"])
+    message = (
+        f"View {name!r} holds {percent(held[name])} of the pooled variance, through its size or units, so "
+        f"figures pooled by energy describe little else (R² {percent(by_energy)}; with equal weights, "
+        f"{percent(equally)}). Quote each view, or the equal weighting."
+    )
+    return Finding("dominant_view", "note", (name,), effect=float(held[name]), message=message)

@@ -1,0 +1,174 @@
+"""Whether the views have anything in common, and whether they agree about the shared factors."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.checks.evidence import Evidence, Unable, Verdict, as_names, orthonormal
+from factorcheck.checks.finding import Finding, level_of
+from factorcheck.checks.signal import is_large_enough
+from factorcheck.core.errors import listing
+from factorcheck.core.numerics import centre_within, ratio
+from factorcheck.core.types import Array
+from factorcheck.results.variance.result import Variance
+
+#: With fewer samples in common, a real link between two views can go unseen.
+LEAST_COMMON = 50
+PERMUTATIONS, BATCH = 400, 50
+#: Views disagree about a factor below this correlation, if noise alone would allow twice as much.
+DISAGREEMENT = 0.5
+#: A joint fit to unrelated views makes them agree somewhat, but not this much; more if both are wide.
+AGREEMENT, WIDE_AGREEMENT = 0.7, 0.9
+
+
+def links(views: Sequence[Evidence]) -> dict[tuple[str, str], bool]:
+    """For the pairs of views that can be judged, whether their own principal components are related."""
+    found = {}
+    for first, second in combinations([own for own in views if is_large_enough(own)], 2):
+        if first.excerpt and second.excerpt and first.own_components.size and second.own_components.size:
+            _, rows, other_rows = np.intersect1d(
+                first.view.rows[first.excerpt.rows],
+                second.view.rows[second.excerpt.rows],
+                return_indices=True,
+            )
+            if len(rows) >= LEAST_COMMON // 3:
+                groups, width = first.view.groups[first.excerpt.rows[rows]], len(rows) // 5
+                left = centre_within(first.own_components[rows, :width], groups)
+                right = centre_within(second.own_components[other_rows, :width], groups)
+                is_related = _are_related(left, right, first.rng())
+                if is_related or (len(rows) >= LEAST_COMMON and _is_clear(first) and _is_clear(second)):
+                    found[first.name, second.name] = is_related
+    return found
+
+
+def _is_clear(evidence: Evidence) -> bool:
+    """Whether the view's first component is estimated well enough for a link to show."""
+    observed = evidence.excerpt.observed if evidence.excerpt else np.ones((1, 1))
+    noise = np.sqrt(observed.mean()) * np.sqrt(observed.shape).sum()
+    return bool(np.linalg.norm(evidence.own_components[:, 0]) > 1.25 * noise)
+
+
+def _are_related(left: Array, right: Array, rng: np.random.Generator) -> bool:
+    """Whether the first canonical correlation, or the RV coefficient, beats every permutation of the rows."""
+    bases = orthonormal(left), orthonormal(right)
+    if not (bases[0].size and bases[1].size):
+        return False
+
+    def statistics(orders: Array) -> Array:
+        canonical = np.linalg.svd(bases[0].T @ bases[1][orders], compute_uv=False)[:, 0]
+        return np.column_stack([canonical, np.square(left.T @ right[orders]).sum(axis=(1, 2))])
+
+    in_place = np.arange(len(left))
+    observed = statistics(in_place[None])[0]
+    is_ahead = np.ones(2, dtype=bool)
+    for _ in range(PERMUTATIONS // BATCH):
+        null = statistics(rng.permuted(np.tile(in_place, (BATCH, 1)), axis=1))
+        is_ahead &= observed > np.maximum(null.max(axis=0), null.mean(axis=0) + 4 * null.std(axis=0))
+        if not is_ahead.any() or (observed > null.mean(axis=0) + 10 * null.std(axis=0)).any():
+            break
+    return bool(is_ahead.any())
+
+
+def _agreeing(variance: Variance) -> set[str]:
+    """The views that agree closely with another about some factor, whatever their own components say."""
+    table = variance.agreement.reset_index()
+    widths = np.minimum(*(table[side].map(variance.views["n_features"]) for side in ("view", "other")))
+    needed = np.where(widths > table["n_samples"], WIDE_AGREEMENT, AGREEMENT)
+    close = table[table["active_in_both"].astype(bool) & (table["correlation"] > needed)]
+    return {*close["view"], *close["other"]}
+
+
+def stray_view(evidence: Evidence, linked: dict[tuple[str, str], bool]) -> Verdict:
+    """One view is unrelated to several that are related to each other, as if shuffled before the fit."""
+    own = [is_related for pair, is_related in linked.items() if evidence.name in pair]
+    if len(own) < 2 or any(own) or not any(linked.values()) or evidence.name in _agreeing(evidence.variance):
+        return None
+    others = dict.fromkeys(name for pair, is_related in linked.items() if is_related for name in pair)
+    message = (
+        f"View {evidence.name!r} has clear patterns, but none that follows the other views, although "
+        f"{listing(others)} follow each other. Its rows may have been in another order than its ids when the "
+        "model was fitted. Check how the table was labelled and joined, and refit."
+    )
+    return evidence.finding("row_order", "warning", 1.0, message)
+
+
+def weak_sharing(views: Sequence[Evidence], linked: dict[tuple[str, str], bool]) -> Verdict:
+    """The views are unrelated, or place the samples differently along factors that are called shared."""
+    if len(views) < 2:
+        return Unable("It needs two sound views or more.")
+    variance = views[0].variance
+    model = variance.study.model
+    if model.shared == [] or (model.shared is None and not model.has_common_scores):
+        return Unable("The model claims no shared factor.")
+    table = _shared_agreement(
+        variance, {own.name: own for own in views if own.n_samples >= LEAST_COMMON // 2}
+    )
+    best = table.sort_values("correlation").groupby("factor").tail(1)
+    poor = best[best["correlation"] < np.minimum(DISAGREEMENT, best["attainable"] / 2)]
+    poor = poor[poor["attainable"] - poor["correlation"] > 3 / np.sqrt(poor["n_samples"])]
+    factors = as_names(poor["factor"])
+    if linked and not any(linked.values()) and not _agreeing(variance):
+        names = as_names(dict.fromkeys(name for pair in linked for name in pair))
+        shared = (
+            f"{listing(factors)} only look shared"
+            if factors
+            else "a joint model adds nothing to separate ones"
+        )
+        message = (
+            f"The views {listing(names)} each have clear patterns, but these are related no more than in "
+            f"shuffled samples, so {shared}. Check that the rows of each table belong to its ids; if they "
+            "do, analyse the views separately."
+        )
+        return Finding(
+            "weak_sharing", "warning", names, (), (), factors, float(best["correlation"].max()), message
+        )
+    if poor.empty:
+        return None if linked or len(table) else Unable("Too few samples or patterns to tell.", "low power")
+    is_serious = model.shared is not None or (
+        len(poor) == len(best) > 1 and poor["n_samples"].min() >= LEAST_COMMON
+    )
+    message = (
+        f"The views disagree about {listing(factors)}, called shared: scores estimated from each view alone "
+        f"correlate by {poor['correlation'].max():z.2f} at most. Such a factor blends patterns that belong "
+        "to different views. Do not read it as a link between them; see `variance.agreement`, and try "
+        "view-specific factors."
+    )
+    names = as_names(pd.unique(poor[["view", "other"]].to_numpy().ravel()))
+    level = level_of(is_serious)
+    return Finding("weak_sharing", level, names, (), (), factors, float(poor["correlation"].min()), message)
+
+
+def _shared_agreement(variance: Variance, views: dict[str, Evidence]) -> pd.DataFrame:
+    """The agreement about shared factors, beside what is `attainable` given each view's noise."""
+    table = variance.agreement.reset_index().dropna()
+    roles = variance.factors["role"].groupby(level="factor").first()
+    table = table[
+        table["active_in_both"].astype(bool)
+        & (table["factor"].map(roles) == "shared")
+        & table["view"].isin(list(views))
+        & table["other"].isin(list(views))
+    ]
+    reliability = {
+        name: pd.Series(_reliability(own), variance.study.factors)
+        for name, own in views.items()
+        if len(table)
+    }
+    attainable = [
+        np.sqrt(reliability[view][factor] * reliability[other][factor])
+        for factor, view, other in table[["factor", "view", "other"]].itertuples(index=False)
+    ]
+    return table.assign(attainable=np.array(attainable, dtype=float))
+
+
+def _reliability(evidence: Evidence) -> Array:
+    """For each factor, the fraction of the variance of its one-view estimate that is not noise."""
+    sd = np.nan_to_num(evidence.residual_sd)[:, None]
+    loadings = evidence.scaled_loadings * sd * evidence.view.scores.std(axis=0)
+    if not evidence.view.family.is_quadratic:
+        loadings, sd = evidence.scaled_loadings * evidence.view.scores.std(axis=0), np.ones_like(sd)
+    errors = np.square(np.linalg.pinv(loadings, rcond=1e-6) * sd.T).sum(axis=1)
+    # Loadings fitted to noise promise a signal that is not there.
+    errors += ratio(np.square(sd).sum() / evidence.n_samples, np.square(loadings).sum(axis=0))
+    return np.asarray(1 / (1 + errors))

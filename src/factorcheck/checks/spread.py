@@ -1,0 +1,132 @@
+"""Whether the residual spread follows the fitted value as the loss expects.
+
+Features differ in noise for many reasons, so entries are compared only within a feature.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from factorcheck.checks.evidence import CLIP, Evidence, Unable, Verdict, too_few
+from factorcheck.checks.excerpt import Excerpt, column_products
+from factorcheck.checks.finding import level_of
+from factorcheck.core.numerics import ratio
+from factorcheck.core.text import number
+from factorcheck.core.types import Array
+
+LEAST_SAMPLES = 30
+#: Entries are low, middling or high in their feature, split at this many SDs of its fit.
+SPLIT = 0.7
+ERRORS = 4.0
+#: The ratios of spreads that get a warning, and a note.
+SERIOUS, NOTABLE = 1.8, 1.4
+
+
+class Trend(NamedTuple):
+    """How the spread differs between entries with a low, a middling and a high fit."""
+
+    #: The widest spread over the narrowest, and where those are.
+    times: float
+    wide: str
+    narrow: str
+    rises: bool
+    #: The power of the fitted value that the variance follows, beyond what the loss expects.
+    power: float
+
+
+def mean_variance(evidence: Evidence) -> Verdict:
+    """Compares squared Pearson residuals between the entries with a low and a high fit."""
+    excerpt, loss = evidence.excerpt, evidence.view.family
+    if excerpt is None or len(excerpt.rows) < LEAST_SAMPLES:
+        return too_few(LEAST_SAMPLES, "samples")
+    if evidence.is_binary:
+        if not loss.is_quadratic:
+            return Unable("The spread of 0/1 data is fixed by their mean.")
+        message = (
+            f"View {evidence.name!r} holds only 0 and 1 but was fitted with squared error, which expects "
+            "the same spread everywhere. Rare features then count for little. A Bernoulli loss suits such "
+            "data."
+        )
+        return evidence.finding("mean_variance", "note", np.nan, message)
+    groups = np.unique(evidence.view.groups[excerpt.rows], return_inverse=True)[1]
+    trend = _trend(evidence, excerpt, excerpt.fit + excerpt.fit_means[groups])
+    if not isinstance(trend, Trend):
+        return trend
+    values = (excerpt.data + excerpt.data_means[groups]) * excerpt.observed
+    least, is_serious, advice = _reading(evidence, trend, _are_sparse_logs(values, excerpt.count))
+    if trend.times < least:
+        return None
+    message = (
+        f"Within the features of view {evidence.name!r}, residuals spread {number(trend.times)} times as "
+        f"widely at {trend.wide} fitted values as at {trend.narrow} ones, beyond what the "
+        f"{loss.description} loss expects. {advice}"
+    )
+    return evidence.finding("mean_variance", level_of(is_serious), trend.times, message)
+
+
+def _trend(evidence: Evidence, excerpt: Excerpt, level: Array) -> Trend | Unable | None:
+    """None if the differences are within chance. `level` is the uncentred fit."""
+    loss, fit = evidence.view.family, excerpt.fit
+    expected = loss.variance(level)
+    used = excerpt.observed & (expected > 0) & np.isfinite(expected)
+    squares = np.divide(np.square(excerpt.residual), expected, out=np.zeros(level.shape), where=used)
+    squares *= np.nan_to_num(ratio(used.sum(axis=0), squares.sum(axis=0)))
+    # In sparse counts the large values are the signal.
+    if loss.is_quadratic and not evidence.summary.is_counts:
+        np.minimum(squares, CLIP**2, out=squares)
+    edge = SPLIT * np.sqrt(column_products(fit, fit) / excerpt.count)
+    used &= edge > 1e-3
+    is_low, is_high = fit < -edge, fit > edge
+    if np.count_nonzero(used & is_low) < LEAST_SAMPLES:  # A skewed fit has nothing that far below its mean.
+        is_low = fit < fit.min(axis=0) / 2
+    classes = used & is_low, used & ~is_low & ~is_high, used & is_high
+    counts = np.array([own.sum(axis=1) for own in classes])
+    if counts.sum(axis=1).min() < LEAST_SAMPLES:
+        return Unable("The fit varies too little within features to tell.", "low power")
+    sums = np.array([np.einsum("ij,ij->i", squares, own) for own in classes])
+    means = np.maximum(sums.sum(axis=1) / counts.sum(axis=1), 1e-12)
+    # A sample's entries share its noise level, so the samples are the independent units.
+    influence = (sums / means[:, None] - counts) / counts.sum(axis=1, keepdims=True)
+    wide, narrow = int(means.argmax()), int(means.argmin())
+    times = float(np.sqrt(means[wide] / means[narrow]))
+    if 2 * np.log(times) <= ERRORS * np.linalg.norm(influence[wide] - influence[narrow]):
+        return None
+    relative = np.nan_to_num(ratio(level, np.abs(level).mean(axis=0)))
+    low, _, high = (float(np.vdot(relative, own) / own.sum()) for own in classes)
+    rises = bool(means[2] > means[0])
+    power = np.log(means[2] / means[0]) / np.log(high / low) if 0 < low < high else 2.0 * rises
+    places = "low", "middling", "high"
+    return Trend(times, places[wide], places[narrow], rises, power)
+
+
+def _reading(evidence: Evidence, trend: Trend, is_sparse: bool) -> tuple[float, bool, str]:
+    """The least ratio worth a finding, whether this one is worth a warning, and what to try."""
+    if not evidence.view.family.is_quadratic:
+        if not trend.rises:
+            advice = "The noise grows less with the level than the loss expects. Try squared error."
+            return NOTABLE, trend.times > SERIOUS, advice
+        advice = (
+            "The data are more dispersed than the loss expects, so large values steer the fit more than "
+            "they should. That is common in counts; a beta below 1, or logs, gives them less weight."
+        )
+        return SERIOUS, False, advice
+    if evidence.summary.is_counts and trend.rises:
+        advice = (
+            'These look like counts, which squared error does not suit: refit with loss="kl", or normalise '
+            "and take logs. If the model was fitted with another loss, give that as its `loss`."
+        )
+        return 1.05 if trend.power > 0.5 else NOTABLE, True, advice
+    is_steep = trend.power > 1.2 or trend.times > 2.5 or evidence.summary.lowest < 0
+    advice = "Squared error expects one spread, so the noisiest entries steer the fit. " + (
+        "Data with many zeros keep some of this even as logs; a count model avoids it."
+        if is_sparse
+        else "Try a transform that steadies the variance, or another loss."
+    )
+    return NOTABLE, trend.times > SERIOUS and is_steep and not is_sparse, advice
+
+
+def _are_sparse_logs(values: Array, count: Array) -> bool:
+    """Many zeros, and other values of like size. No transform steadies the spread next to zero."""
+    filled = np.count_nonzero(np.abs(values) > 1e-6, axis=0)
+    unevenness = ratio(column_products(values, values) * filled, np.square(np.abs(values).sum(axis=0)))
+    return bool(filled.sum() < 0.7 * count.sum() and np.median(unevenness) < 1.5)

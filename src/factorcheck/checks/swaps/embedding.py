@@ -1,0 +1,227 @@
+"""Each sample of a view as a few coordinates, learned from the data alone and whatever their units."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from factorcheck.core.numerics import ratio, unit_columns
+from factorcheck.core.types import Array, Block
+from factorcheck.matrix.base import dense, slice_rows
+from factorcheck.matrix.blocks import Blocks, Partial, gather
+from factorcheck.matrix.tiles import tile_spans
+from factorcheck.stats.entries import subsample
+from factorcheck.study.aligned import AlignedView
+
+MOST_COMPONENTS = 30
+#: The directions are learned from at most this many features and rows; then all rows are placed.
+MOST_FEATURES, MOST_ROWS = 3000, 2000
+#: Up to this many entries, fitted values are placed too.
+FITTED_CELLS = 2**24
+#: Non-negative data whose typical feature is more skewed than this are put on a log scale.
+SKEWED = 1.0
+#: No entry counts for more than this many standard deviations.
+CLIP = 4.0
+#: No feature is trusted to have less noise than this fraction of its variance.
+LEAST_NOISE = 0.1
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Brings each feature to a mean of 0 and a variance of 1."""
+
+    #: Where the log scale sets in; None for a linear scale.
+    knee: Array | None
+    centre: Array
+    gain: Array
+
+    @classmethod
+    def of(cls, values: Array, nonnegative: bool) -> "Scaling":
+        """Learn it from dense rows."""
+        linear = cls._standardising(values, None)
+        probe = np.unique(np.linspace(0, values.shape[1] - 1, 200).astype(int))
+        standard = (values[:, probe] - linear.centre[probe]) * linear.gain[probe]
+        if not nonnegative or np.median(_column_means(standard * standard * standard)) < SKEWED:
+            return linear
+        typical = np.square(ratio(np.nansum(np.sqrt(values), axis=0), (values > 0).sum(axis=0)))
+        knee = np.where(typical > 0, typical / 2, np.inf)
+        return cls._standardising(np.log1p(values / knee), knee)
+
+    @classmethod
+    def _standardising(cls, values: Array, knee: Array | None) -> "Scaling":
+        centre = _column_means(values)
+        spread = np.sqrt(_column_means(np.square(values - centre)))
+        return cls(knee, centre, np.nan_to_num(ratio(spread > 1e-12 * np.abs(centre), spread)))
+
+    def __call__(self, values: Array, columns: Array | slice = slice(None)) -> Array:
+        """Scaled values in float32. `columns` says which feature each belongs to, if not its column's."""
+        if self.knee is None:
+            scaled = (values - self.centre[columns]) * self.gain[columns]
+        else:
+            scaled = np.log1p(np.minimum(values / self.knee[columns], 1e30).astype(np.float32))
+            scaled -= self.centre[columns].astype(np.float32)
+            scaled *= self.gain[columns].astype(np.float32)
+        return np.asarray(np.clip(scaled, -CLIP, CLIP, out=scaled), np.float32)
+
+
+def _column_means(values: Array) -> Array:
+    means: Array = values.mean(axis=0)
+    if (gaps := np.isnan(means)).any():
+        some = values[:, gaps]
+        means[gaps] = np.nansum(some, axis=0) / np.maximum((~np.isnan(some)).sum(axis=0), 1)
+    return means
+
+
+@dataclass(frozen=True)
+class Directions:
+    """Principal directions of weighted features."""
+
+    weights: Array
+    #: Features x components, orthonormal.
+    basis: Array
+    #: The fraction of each component's variance that is not noise.
+    signal: Array
+
+    def place(self, scaled: Array) -> Array:
+        """The coordinates of scaled rows, which may have gaps."""
+        missing = np.isnan(scaled)
+        if not missing.any():
+            return np.asarray(scaled @ (self.basis * self.weights[:, None]))
+        known = np.where(missing, 0, scaled * self.weights) @ self.basis
+        coordinates = known / np.maximum(1 - missing @ np.square(self.basis), 0.05)
+        for _ in range(3):
+            coordinates = known + (self.restore(coordinates) * missing) @ self.basis
+        return np.asarray(coordinates)
+
+    def restore(self, coordinates: Array) -> Array:
+        """The weighted rows that coordinates stand for, without their noise."""
+        return np.asarray((coordinates * self.signal) @ self.basis.T)
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """The samples of a view that have enough entries to be placed."""
+
+    #: Positions in `Study.samples`, ascending.
+    places: Array
+    coordinates: Array
+    #: What the model holds for each of them: scores, and perhaps the fit along the same directions.
+    model_terms: list[Array]
+    #: What subsample the directions came from; empty if none.
+    subsample: str
+    is_skewed: bool
+
+
+def embed(view: AlignedView, priority: Array, rng: np.random.Generator) -> Embedding | None:
+    """Place a view's samples, in at most two passes. None if nothing varies."""
+    summary = view.summary
+    varying = np.flatnonzero(summary.overall.total_ss > 0)
+    if not len(varying):
+        return None
+    stored = (summary.overall.count - summary.overall.unstored)[varying]
+    dispersion = summary.overall.total_ss[varying]
+    columns = np.sort(varying[np.lexsort((-dispersion, -stored))[:MOST_FEATURES]])
+    counts = summary.row_count
+    usable = np.flatnonzero(counts > np.median(counts[counts > 0]) / 4)
+    learning = subsample(priority[view.rows], usable, 1, MOST_ROWS)
+    chosen = None if len(columns) == len(view.features) else columns
+
+    values = gather(view.matrix, learning, chosen)
+    for_scale = subsample(priority[view.rows[learning]], np.arange(len(learning)), len(columns), 2**19)
+    scaling = Scaling.of(values[for_scale], summary.lowest >= 0)
+    scaled = np.concatenate([scaling(values[start:stop]) for start, stop in tile_spans(values.shape)])
+    directions = learn_directions(scaled, len(learning) < len(usable), rng)
+    if directions is None:
+        return None
+    if len(learning) == len(usable):
+        coordinates = directions.place(scaled)
+    else:
+        blocks = Blocks.of(view.matrix.select(None, chosen))
+        placed = blocks.fold(partial(_place_block, scaling, directions), label=f"Placing {view.name}")
+        coordinates = placed.rows["coordinates"][usable]
+
+    terms = [np.nan_to_num(unit_columns(view.scores[usable], np.zeros(len(usable), dtype=int)))]
+    bent = scaling.knee is not None or not view.family.link.is_identity
+    if view.parts or (bent and len(usable) * len(columns) <= FITTED_CELLS):
+        terms.append(_place_fit(view, usable, columns, scaling, directions))
+    remark = ""
+    if len(learning) < len(usable) or len(columns) < len(varying):
+        remark = (
+            f"The directions compared come from a subsample of {len(learning):,} samples and "
+            f"{len(columns):,} features; every sample was then placed along them."
+        )
+    order = np.argsort(view.rows[usable])
+    return Embedding(
+        view.rows[usable][order],
+        coordinates[order].astype(float),
+        [term[order] for term in terms],
+        remark,
+        scaling.knee is not None,
+    )
+
+
+def _place_fit(
+    view: AlignedView, rows: Array, columns: Array, scaling: Scaling, directions: Directions
+) -> Array:
+    """The coordinates of the fitted values, for when the scores are not linear in those of the data."""
+    placed, predictor = [], view.predictor.select(None, columns)
+    for start, stop in tile_spans((len(rows), len(columns))):
+        fit = predictor.mean(rows[start:stop])
+        placed.append(directions.place(scaling(fit if scaling.knee is None else np.maximum(fit, 0))))
+    return np.concatenate(placed).astype(float)
+
+
+def learn_directions(scaled: Array, for_others: bool, rng: np.random.Generator) -> Directions | None:
+    """Two rounds of PCA: the first says how noisy each feature is and fills the gaps for the second."""
+    missing = np.isnan(scaled)
+    filled = np.where(missing, 0, scaled) if missing.any() else scaled
+    if len(scaled) < 3 or not filled.any():
+        return None
+    width = min(MOST_COMPONENTS + 10, *scaled.shape)
+    sketch = filled @ rng.standard_normal((scaled.shape[1], width), dtype=np.float32)
+    first, sketch = _principal(filled, sketch, 2, 1.0)
+    strong = replace(first, signal=first.signal * (first.signal > 0.5))
+    left = strong.restore(strong.place(scaled))
+    if filled is not scaled:
+        np.copyto(filled, left, where=missing)
+    left -= filled
+    noise = np.einsum("ij,ij->j", left, left) / np.maximum(len(scaled) - missing.sum(axis=0), 1)
+    weights = (np.minimum(noise, 1) + LEAST_NOISE).astype(np.float32) ** -0.5
+    # A weak direction is larger in the rows it was learned from, which would make those look like outliers.
+    second, _ = _principal(filled * weights, sketch, 1, 2.0 if for_others else 1.0)
+    return replace(second, weights=weights)
+
+
+def _principal(values: Array, sketch: Array, rounds: int, margin: float) -> tuple[Directions, Array]:
+    """Subspace iteration from `sketch`. Keeps components that are `margin` times above the noise."""
+    n, p = values.shape
+    for _ in range(rounds):
+        sketch = values @ (values.T @ np.linalg.qr(sketch)[0])
+    left = np.linalg.qr(sketch)[0]
+    right = values.T @ left
+    energies, rotation = np.linalg.eigh(right.T.astype(float) @ right)
+    energies, rotation = energies[::-1], rotation[:, ::-1]
+    most = min(MOST_COMPONENTS, max(n // 4, 1), np.count_nonzero(energies > 1e-6 * energies[0]))
+    # The noise per entry that is left after each number of components, and the energy it would reach.
+    taken = np.arange(most)
+    rest = np.einsum("ij,ij->", values, values, dtype=float) - np.cumsum(energies[:most])
+    noise = np.maximum(rest, 0) / np.maximum((n - 2 - taken) * (p - 1 - taken), 1)
+    edge = noise * (np.sqrt(n - taken) + np.sqrt(p - taken)) ** 2
+    count = min(np.count_nonzero(np.cumprod(energies[:most] > margin * edge)) + 2, most)
+    if p <= 10:
+        count = most
+    basis = right @ (rotation[:, :count] / np.sqrt(energies[:count]))
+    signal = np.clip(1 - noise[min(count, max(p // 2, 1)) - 1] * (n + p) / energies[:count], 0, 1)
+    return Directions(np.ones(p, np.float32), basis.astype(np.float32), signal.astype(np.float32)), sketch
+
+
+def _place_block(scaling: Scaling, directions: Directions, block: Block) -> Partial:
+    if sparse.issparse(block) and not np.isnan(block.data).any():
+        zero = scaling(np.zeros(block.shape[1]))
+        steps = scaling(block.data, block.indices) - zero[block.indices]
+        shifted = sparse.csr_array((steps, block.indices, block.indptr), shape=block.shape)
+        weighted = directions.basis * directions.weights[:, None]
+        return Partial(rows={"coordinates": shifted @ weighted + zero @ weighted})
+    tiles = (dense(slice_rows(block, *span)) for span in tile_spans(block.shape))
+    return Partial(rows={"coordinates": np.concatenate([directions.place(scaling(tile)) for tile in tiles])})

@@ -1,0 +1,104 @@
+"""Which exchanges have enough evidence, and how many planted swaps would have had it."""
+
+from math import log
+from typing import NamedTuple
+
+import numpy as np
+
+from factorcheck.checks.swaps.exchange import MOST_SUSPECTS, Exchange
+from factorcheck.core.types import Array
+
+#: The regressions are learned from at most this many rows, and applied to this many at a time.
+MOST_TRAINING, CHUNK_ROWS = 3000, 50_000
+PLANTED = 400
+#: The evidence must exceed 2 log n, for an n of at least this: a small study knows its errors poorly.
+LEAST_COUNTED = 150
+#: It must do so by up to this much where few planted swaps reach that: among many samples that the views
+#: can hardly tell apart, an odd pair is more often chance than a swap.
+LOW_POWER_MARGIN = 6.0
+#: And by this range more for skewed data, such as counts, whose errors differ from place to place.
+SKEWED_MARGINS = 1.0, 9.0
+#: The less clear sample of a pair must bring this fraction of the evidence that is counted.
+LEAST_PART = 0.25
+
+
+class BothWays(NamedTuple):
+    """Each side predicted from the other. Both estimate one likelihood ratio, with different errors."""
+
+    forward: Exchange
+    backward: Exchange
+
+    @classmethod
+    def of(cls, left: Array, right: Array, training: Array) -> "BothWays":
+        """Fit to the rows where `training` is true."""
+        return cls(Exchange.of(left, right, training), Exchange.of(right, left, training))
+
+    def evidence(self, pairs: Array, planted: bool = False) -> Array:
+        """The log likelihood ratio of an exchange, as far as both samples bear it out."""
+        gains = (self.forward.gains(*pairs) + self.backward.gains(*pairs)[::-1]) * (-0.5 if planted else 0.5)
+        return np.asarray(np.minimum(gains.sum(axis=0), gains.min(axis=0) / LEAST_PART))
+
+    def ranked(self, least: float) -> tuple[Array, Array]:
+        """The candidates, strongest first, each row in one pair at most; and their evidence."""
+        pairs = np.hstack([exchange.candidates(least) for exchange in self])
+        evidence = self.evidence(pairs)
+        kept, taken = [], set[int]()
+        for number in np.argsort(-evidence, kind="stable"):
+            if taken.isdisjoint(pair := pairs[:, number].tolist()):
+                kept.append(number)
+                taken.update(pair)
+        return pairs[:, kept], evidence[kept]
+
+
+def screen_pairs(
+    left: Array, right: Array, priority: Array, rng: np.random.Generator, margin: float, skewed: bool
+) -> tuple[Array, Array, float]:
+    """The pairs of rows (2 x pairs) that one side has swapped, their evidence, and the power."""
+    base = 2 * log(max(len(left), LEAST_COUNTED))
+    training = np.zeros(len(left), dtype=bool)
+    training[np.argsort(priority)[:MOST_TRAINING]] = True
+    if not _both_vary(left, right, training):
+        return np.empty((2, 0), dtype=np.intp), np.empty(0), 0.0
+    rows = _rows_worth_holding(left, right, training)
+    left, right, training = left[rows], right[rows], training[rows]
+    tried = np.flatnonzero(training)[random_pairs(int(training.sum()), PLANTED, rng)]
+
+    fit = BothWays.of(left, right, training)
+    pairs, evidence = fit.ranked(base / 5)
+    if len(evidence) and evidence[0] > base / 4:
+        # A swap makes the errors' tails look heavy, and so hides itself and others.
+        training = training.copy()
+        training[pairs[:, : np.clip((evidence > base).sum(), 1, training.sum() // 8)]] = False
+        if _both_vary(left, right, training):
+            fit = BothWays.of(left, right, training)
+            pairs, evidence = fit.ranked(base / 5)
+    planted = fit.evidence(tried, planted=True) * fit.forward.would_be_suspects(*tried)
+    missed = float(np.mean(planted <= base))
+    threshold = (
+        base + margin + LOW_POWER_MARGIN * missed**2 + skewed * np.interp(missed, (0, 1), SKEWED_MARGINS)
+    )
+    found = evidence > threshold
+    return rows[pairs[:, found]], evidence[found], float(np.mean(planted > threshold))
+
+
+def _both_vary(left: Array, right: Array, rows: Array) -> bool:
+    return bool(np.ptp(left[rows], axis=0).any() and np.ptp(right[rows], axis=0).any())
+
+
+def _rows_worth_holding(left: Array, right: Array, training: Array) -> Array:
+    """The training rows and the worst-predicted of the others, ascending."""
+    seen, unseen = np.flatnonzero(training), np.flatnonzero(~training)
+    if len(unseen) <= 4 * MOST_SUSPECTS:
+        return np.arange(len(left))
+    misfits = []
+    for start in range(0, len(unseen), CHUNK_ROWS):
+        rows = np.append(seen, unseen[start : start + CHUNK_ROWS])
+        misfits.append(Exchange.of(left[rows], right[rows], training[rows]).misfits[len(seen) :])
+    worst = np.argpartition(np.concatenate(misfits), -4 * MOST_SUSPECTS)[-4 * MOST_SUSPECTS :]
+    return np.sort(np.append(seen, unseen[worst]))
+
+
+def random_pairs(n: int, count: int, rng: np.random.Generator) -> Array:
+    """2 x `count` rows, the two of a pair never the same."""
+    one = rng.integers(n, size=count)
+    return np.stack([one, (one + rng.integers(1, n, size=count)) % n])

@@ -1,0 +1,113 @@
+"""What every loss provides: its range, link, divergence, variance function and derivatives.
+
+`eta` is the linear predictor, and the fitted value is `family.mean(eta)`.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from factorcheck.core.errors import InputError
+from factorcheck.core.types import Array
+from factorcheck.families.links import IDENTITY, Link
+
+#: Predictors this close count as meeting: their secant would be rounding error.
+MEETING = 1e-5
+#: Every family by each of its names. Defining a subclass enters it here.
+FAMILIES: dict[str, type["Family"]] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Family(ABC):
+    """A per-entry loss. A subclass overrides a general method where it has a faster or safer one."""
+
+    #: What callers pass as `loss`. The first is saved; a subclass that gives none goes by its class name.
+    names: ClassVar[tuple[str, ...]]
+    #: The name in words.
+    label: ClassVar[str]
+    #: The links that it can take. Where there are several, the caller has to choose.
+    links: ClassVar[tuple[Link, ...]] = (IDENTITY,)
+    #: The least and the greatest value of the data and of a fitted mean.
+    mean_range: ClassVar[tuple[float, float]] = (0.0, math.inf)
+    #: What a share of this loss is a share of.
+    measure: ClassVar[str] = "deviance"
+    #: Whether the loss is `(x - eta)² / 2`, so that all its sums follow from Gram matrices.
+    is_quadratic: ClassVar[bool] = False
+    #: Whether an observed zero costs `eta`, so that all zeros can be summed without visiting them.
+    is_linear_at_zero: ClassVar[bool] = False
+    #: Whether `variance` is that of counts with this mean, and not merely proportional to the noise.
+    describes_counts: ClassVar[bool] = False
+
+    link: Link = IDENTITY
+
+    def __init_subclass__(cls) -> None:
+        cls.names = vars(cls).get("names", (cls.__name__.lower(),))
+        FAMILIES.update(dict.fromkeys(cls.names, cls))
+
+    @property
+    def spec(self) -> str | float:
+        """What a caller passes as `loss` to get this family."""
+        return self.names[0]
+
+    @property
+    def description(self) -> str:
+        """The label, with whatever else sets this loss apart from others of its family."""
+        return self.label if len(self.links) == 1 else f"{self.label} ({self.link.name} link)"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Family) and (self.spec, self.link) == (other.spec, other.link)
+
+    def __hash__(self) -> int:
+        return hash((self.spec, self.link.name))
+
+    @abstractmethod
+    def divergence(self, x: Array, eta: Array) -> Array:
+        """The loss of each entry: half the unit deviance."""
+
+    @abstractmethod
+    def variance(self, mean: Array) -> Array:
+        """The variance function: what the loss expects at a fitted value, up to one constant."""
+
+    def check_range(self, view: str, lowest: float, highest: float) -> None:
+        """Refuse data outside the loss's domain."""
+        if lowest < self.mean_range[0]:
+            raise InputError(
+                f"View {view!r} has negative values (down to {lowest:g}), which the {self.description} loss "
+                'does not allow. Use the counts or intensities before centring or logs, or loss="squared".'
+            )
+
+    def mean(self, eta: Array) -> Array:
+        """The fitted value."""
+        return self.link.inverse(eta)
+
+    def descent(self, x: Array, eta: Array) -> Array:
+        """Minus the derivative of `divergence` with respect to `eta`."""
+        mean = self.mean(eta)
+        with np.errstate(all="ignore"):
+            return np.asarray((x - mean) * self.link.slope(eta) / self.variance(mean))
+
+    def information(self, eta: Array) -> Array:
+        """The Fisher information: the expected second derivative of `divergence`."""
+        with np.errstate(all="ignore"):
+            return np.asarray(np.square(self.link.slope(eta)) / self.variance(self.mean(eta)))
+
+    def secant(self, x: Array, eta: Array, null_eta: Array, gain: Array) -> Array:
+        """`gain`, the fall in loss from `null_eta` to `eta`, per unit of `eta`; the slope where they meet."""
+        with np.errstate(all="ignore"):
+            step = eta - null_eta
+            slopes: Array = gain / step
+        meet = np.abs(step) <= MEETING * (np.abs(null_eta) if self.link.is_identity else 1.0)
+        if meet.any():
+            slopes[meet] = self.descent(x[meet], eta[meet] - step[meet] / 2)
+        return slopes
+
+    def with_outlier_term(self, x: Array, eta: Array, thresholds: Array) -> Array:
+        """The fit plus the part of its residual beyond a threshold.
+
+        That part minimises `divergence(x, eta + s) + strength * |s|`, where an entry's strength is the slope
+        of the loss at its threshold.
+        """
+        return np.asarray(np.fmin(np.fmax(eta, x - thresholds), x + thresholds))

@@ -1,0 +1,90 @@
+"""Link functions: between a fitted mean and the linear predictor `eta`."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import expit, logit
+
+from factorcheck.core.types import Array
+
+
+@dataclass(frozen=True)
+class Link(ABC):
+    """Called on a mean, it gives `eta`."""
+
+    name: ClassVar[str]
+    #: Whether the fit is `eta` itself, so that its components add on the data's scale.
+    is_identity: ClassVar[bool] = False
+
+    @abstractmethod
+    def __call__(self, mean: Array) -> Array: ...
+
+    @abstractmethod
+    def inverse(self, eta: Array) -> Array:
+        """The mean."""
+
+    @abstractmethod
+    def slope(self, eta: Array) -> Array:
+        """The derivative of the mean."""
+
+
+class Identity(Link):
+    name, is_identity = "identity", True
+
+    def __call__(self, mean: Array) -> Array:
+        return mean
+
+    def inverse(self, eta: Array) -> Array:
+        return eta
+
+    def slope(self, eta: Array) -> Array:
+        return np.ones_like(eta)
+
+
+class Log(Link):
+    name = "log"
+
+    def __call__(self, mean: Array) -> Array:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.asarray(np.log(mean))
+
+    def inverse(self, eta: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return np.asarray(np.exp(eta))
+
+    def slope(self, eta: Array) -> Array:
+        return self.inverse(eta)
+
+
+class Softplus(Link):
+    """MOFA's link for counts."""
+
+    name = "softplus"
+
+    def __call__(self, mean: Array) -> Array:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.asarray(mean + np.log(-np.expm1(-mean)))
+
+    def inverse(self, eta: Array) -> Array:
+        return np.asarray(np.maximum(eta, 0) + np.log1p(np.exp(-np.abs(eta))))
+
+    def slope(self, eta: Array) -> Array:
+        return np.asarray(expit(eta))
+
+
+class Logit(Link):
+    name = "logit"
+
+    def __call__(self, mean: Array) -> Array:
+        return np.asarray(logit(mean))
+
+    def inverse(self, eta: Array) -> Array:
+        return np.asarray(expit(eta))
+
+    def slope(self, eta: Array) -> Array:
+        return np.asarray(expit(eta) * expit(-eta))
+
+
+IDENTITY, LOG, SOFTPLUS, LOGIT = Identity(), Log(), Softplus(), Logit()

@@ -1,5 +1,0 @@
-"""Pairs of samples that fit each other's place in a view better than their own."""
-
-from factorcheck.findings.swaps.search import find_swaps
-
-__all__ = ["find_swaps"]

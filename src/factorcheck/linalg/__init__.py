@@ -1,0 +1,1 @@
+"""The numerics that fitters, findings and readers share: one SVD, and one solver."""

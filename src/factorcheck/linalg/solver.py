@@ -1,0 +1,201 @@
+"""Each sample's best scores, by Newton's method. Arrays in, arrays out; samples never affect each other."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from factorcheck.core.numerics import ratio
+from factorcheck.core.progress import progress
+from factorcheck.core.types import Array
+from factorcheck.linalg.terms import Term
+from factorcheck.matrix.threads import single_blas_thread
+
+#: Samples are solved in batches whose factor x factor matrices hold this many numbers together.
+BATCH_ENTRIES = 2**22
+MOST_STEPS = 200
+TOLERANCE = 1e-7
+#: Under a link, a direction left with this part of its first curvature is running off to infinity.
+VANISHED = 1e-7
+
+
+class Constraints(NamedTuple):
+    """What is asked of the scores. The penalty sums `l1 * z + l2 * z**2 / 2`; `l1` needs `z >= 0`."""
+
+    nonnegative: bool
+    l1: Array
+    l2: Array
+
+
+class Solution(NamedTuple):
+    """Scores, all finite, and what is wrong with them."""
+
+    scores: Array
+    #: Samples x factors: other values fit as well, or ever larger ones fit better.
+    undetermined: Array
+    unbounded: Array
+    #: By sample: whether it had no usable entry, and whether the search ended short of the optimum.
+    unobserved: Array
+    unsettled: Array
+
+
+def solve_scores(
+    terms: Sequence[Term],
+    n_samples: int,
+    constraints: Constraints,
+    start: Array | None = None,
+    tolerance: float = TOLERANCE,
+) -> Solution:
+    """Minimise, for each sample, the sum of the terms and the penalty. `start` is a guess at the scores.
+
+    The last step is one of less than `tolerance`, relative to the scores, and leaves about its square.
+    """
+    terms = [term for term in map(Term.informative, terms) if term.matrix.shape[1]]
+    if start is None and any(term.features.thresholds is not None for term in terms):
+        plain = [term._replace(features=replace(term.features, thresholds=None)) for term in terms]
+        start = solve_scores(plain, n_samples, constraints, None, tolerance).scores
+    size = max(BATCH_ENTRIES // len(constraints.l2) ** 2, 1)
+    parts = []
+    with single_blas_thread(), progress("Projecting", -(-n_samples // size)) as advance:
+        for first in range(0, n_samples, size):
+            samples = np.arange(first, min(first + size, n_samples))
+            batch = _Batch.of(_among(terms, samples), len(samples), constraints)
+            parts.append(batch.solve(None if start is None else start[samples], tolerance))
+            advance()
+    return Solution(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _among(terms: Sequence[Term], samples: Array) -> list[Term]:
+    return [own for term in terms if len((own := term.among(samples)).rows)]
+
+
+def _diagonals(grams: Array) -> Array:
+    """A writable view of each matrix's diagonal."""
+    return np.asarray(np.einsum("nkk->nk", grams))
+
+
+def _times(grams: Array, vectors: Array) -> Array:
+    return np.asarray(np.einsum("njk,nk->nj", grams, vectors))
+
+
+class _Point(NamedTuple):
+    """Each sample's objective near some scores."""
+
+    cost: Array
+    descent: Array
+    gram: Array
+
+
+@dataclass(frozen=True)
+class _Batch:
+    nonnegative: bool
+    #: The quadratic terms and the penalties, as `z' gram z / 2 - pull' z`; and the other terms.
+    gram: Array
+    pull: Array
+    curved: list[Term]
+    #: Singular exactly where the observed features leave the scores open.
+    structure: Array
+    count: Array
+    #: Non-negative scores that give the views which need a positive fit about their totals.
+    level: Array
+
+    @classmethod
+    def of(cls, terms: list[Term], n_samples: int, constraints: Constraints) -> "_Batch":
+        rank = len(constraints.l2)
+        gram, pull = np.zeros((n_samples, rank, rank)), np.zeros((n_samples, rank)) - constraints.l1
+        _diagonals(gram)[:] = constraints.l2
+        count, level, votes = np.zeros(n_samples), np.zeros(pull.shape), np.zeros(pull.shape)
+        curved = [term for term in terms if not term.features.is_quadratic]
+        structure = np.zeros_like(gram) if curved else gram
+        for term in terms:
+            own, features = term.least_squares(), term.features
+            rows = slice(None) if np.array_equal(term.rows, np.arange(n_samples)) else term.rows
+            count[rows] += own["count"]
+            _diagonals(own["gram"])[:] += own["count"][:, None] * features.l2_per_feature
+            if features.is_quadratic:
+                gram[rows] += own["gram"]
+                pull[rows] += own["pull"]
+            if curved:
+                structure[rows] += own["gram"] / features.gram.trace()
+            if features.family.link.is_identity and not features.is_quadratic:
+                totals = np.abs(features.loadings).sum(axis=0)
+                level[rows] += np.nan_to_num(ratio(np.abs(own["total"])[:, None], rank * totals))
+                votes[rows] += totals > 0
+        if curved:
+            _diagonals(structure)[:] += constraints.l2 > 0
+        return cls(
+            constraints.nonnegative, gram, pull, curved, structure, count, level / np.maximum(votes, 1)
+        )
+
+    def solve(self, start: Array | None, tolerance: float) -> Solution:
+        from factorcheck.linalg.kernels import DEPENDENT, flat_factors, minimise_each
+
+        undetermined = flat_factors(self.structure, _diagonals(self.structure).copy(), DEPENDENT)
+        unbounded, unsettled = np.zeros_like(undetermined), np.zeros(len(self.count), bool)
+        if not self.curved:
+            guess = np.zeros_like(self.pull) if start is None else np.array(start, float, order="C")
+            scores = minimise_each(self.gram, self.pull, guess, self.nonnegative)
+            return Solution(scores, undetermined, unbounded, self.count == 0, unsettled)
+        scores = np.array(self.level if start is None else start, float, order="C")
+        point = self._at(scores, np.arange(len(scores)))
+        if start is not None and len(lost := np.flatnonzero(~np.isfinite(point.cost))):
+            scores[lost] = self.level[lost]
+            for whole, part in zip(point, self._at(scores[lost], lost), strict=True):
+                whole[lost] = part
+        first_curvature = _diagonals(point.gram).copy()
+        unsettled = self._descend(scores, point, tolerance)
+        if not all(term.features.family.link.is_identity for term in self.curved):
+            _diagonals(point.gram)[:] += first_curvature * (self.nonnegative & (scores == 0))
+            unbounded = flat_factors(point.gram, first_curvature, VANISHED) & ~undetermined
+        return Solution(scores, undetermined, unbounded, self.count == 0, unsettled & ~unbounded.any(axis=1))
+
+    def _at(self, scores: Array, samples: Array) -> _Point:
+        gram, pull = self.gram[samples], self.pull[samples]
+        descent = pull - _times(gram, scores)
+        cost = -(scores * (pull + descent)).sum(axis=1) / 2
+        for term in _among(self.curved, samples):
+            own = term.slopes(scores, self.nonnegative)
+            with np.errstate(invalid="ignore", over="ignore"):
+                cost[term.rows] += own["cost"]
+                descent[term.rows] += own["descent"]
+                gram[term.rows] += own["gram"]
+        return _Point(cost, descent, gram)
+
+    def _descend(self, scores: Array, point: _Point, tolerance: float) -> Array:
+        """Move `scores` and `point` to the optimum. Gives the samples that did not get there."""
+        linked = [term.features.loadings for term in self.curved if not term.features.family.link.is_identity]
+        # Under a link, a score counts as small beside one that moves the predictor by 1.
+        unit = np.nan_to_num(ratio(1.0, np.abs(np.vstack(linked)).max(axis=0))) if linked else 0.0
+        unsettled, stride = np.ones(len(scores), bool), np.ones(len(scores))
+        active = np.flatnonzero(np.isfinite(point.cost))
+        for _ in range(MOST_STEPS):
+            now, descent, gram = scores[active], point.descent[active], point.gram[active]
+            step = self._newton_step(now, descent, gram, np.abs(now) + self.level[active] + unit)
+            size = _times(np.abs(gram), np.abs(now) + unit)
+            is_done = (np.abs(_times(gram, step)) <= tolerance * size).all(axis=1)
+            scores[active[is_done]] += step[is_done]
+            unsettled[active[is_done]] = False
+            goes_on = ~is_done & (stride[active] > 1e-12)
+            active, step = active[goes_on], (stride[active, None] * step)[goes_on]
+            if not len(active):
+                break
+            trial, cost = self._at(scores[active] + step, active), point.cost[active]
+            promised = (descent[goes_on] * step).sum(axis=1)
+            rounding = 1e-13 * (np.abs(cost) + (size * (np.abs(now) + unit))[goes_on].sum(axis=1))
+            is_better = trial.cost <= cost - 1e-4 * promised + rounding
+            scores[active[is_better]] += step[is_better]
+            for whole, part in zip(point, trial, strict=True):
+                whole[active[is_better]] = part[is_better]
+            stride[active] = np.where(is_better, 1.0, stride[active] / 3)
+        return unsettled
+
+    def _newton_step(self, scores: Array, descent: Array, gram: Array, sizes: Array) -> Array:
+        """The step, after damping `gram` in place so that it is finite where the loss is flat."""
+        from factorcheck.linalg.kernels import minimise_each
+
+        diagonals = _diagonals(gram)
+        diagonals += 1e-9 * diagonals + 0.01 * np.nan_to_num(ratio(np.abs(descent), sizes))
+        return np.asarray(
+            minimise_each(gram, descent + _times(gram, scores), scores, self.nonnegative) - scores
+        )

@@ -1,0 +1,142 @@
+"""Arrays, ids and tables in an HDF5 file, each with a checksum.
+
+Strings of variable length are avoided: HDF5 keeps them in a heap that no checksum covers.
+"""
+
+import json
+import zlib
+from dataclasses import dataclass
+from io import BytesIO
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from factorcheck.core.ids import has_ids
+from factorcheck.core.types import Array, Block
+from factorcheck.matrix.base import Matrix
+from factorcheck.matrix.blocks import Blocks
+
+
+@dataclass(frozen=True)
+class Store:
+    """One group of an open file."""
+
+    file: Any
+    prefix: str = ""
+
+    def below(self, name: str) -> "Store":
+        """A group inside this one."""
+        return Store(self.file, f"{self.prefix}{name}/")
+
+    def __contains__(self, name: str) -> bool:
+        return self.prefix + name in self.file
+
+    def put(self, name: str, values: Array) -> None:
+        """Write an array."""
+        values = np.ascontiguousarray(values)
+        self.file.create_dataset(self.prefix + name, data=values).attrs["crc32"] = _checksum(values)
+
+    def append(self, name: str, rows: Array) -> None:
+        """Write an array a few rows at a time."""
+        if name not in self:
+            rest = rows.shape[1:]
+            growing = self.file.create_dataset(
+                self.prefix + name, (0, *rest), rows.dtype, maxshape=(None, *rest)
+            )
+            growing.attrs["crc32"] = 0
+        dataset = self.file[self.prefix + name]
+        rows, start = np.ascontiguousarray(rows, dataset.dtype), len(dataset)
+        dataset.resize(start + len(rows), axis=0)
+        dataset[start:] = rows
+        dataset.attrs.modify("crc32", _checksum(rows, int(dataset.attrs["crc32"])))
+
+    def get(self, name: str) -> Array:
+        """Read an array."""
+        dataset = self.file[self.prefix + name]
+        values: Array = dataset[...]
+        if _checksum(values) != dataset.attrs["crc32"]:
+            raise ValueError(f"{self.prefix + name} does not match its checksum")
+        return values
+
+    def put_text(self, name: str, text: str) -> None:
+        """Write one string."""
+        self._put_strings(name, [text])
+
+    def text(self, name: str) -> str:
+        """Read one string."""
+        return str(self.get(name)[0].decode())
+
+    def put_ids(self, name: str, ids: pd.Index) -> None:
+        """Write ids, if the axis has any."""
+        if has_ids(ids):
+            self._put_strings(name, ids.tolist())
+
+    def ids(self, name: str, size: int) -> pd.Index:
+        """Read the ids of an axis of this size."""
+        return (
+            pd.Index([one.decode() for one in self.get(name).tolist()])
+            if name in self
+            else pd.RangeIndex(size)
+        )
+
+    def put_matrix(self, name: str, matrix: Matrix) -> None:
+        """Write a matrix block by block: as one array or, if it is sparse, as CSR."""
+        parts, stored = self.below(name), 0
+        if matrix.is_sparse:
+            parts.put("shape", np.array(matrix.shape))
+            parts.append("indptr", np.zeros(1, np.int64))
+        for read in Blocks.of(matrix).readers:
+            block = read()
+            if matrix.is_sparse:
+                parts.append("data", block.data)
+                parts.append("indices", block.indices)
+                parts.append("indptr", block.indptr[1:].astype(np.int64) + stored)
+                stored += block.nnz
+            else:
+                self.append(name, block)
+
+    def matrix(self, name: str) -> Block:
+        """Read a dense or sparse matrix."""
+        parts = self.below(name)
+        if isinstance(self.file[self.prefix + name], h5py.Dataset):
+            return self.get(name)
+        arrays = tuple(parts.get(part) for part in ("data", "indices", "indptr"))
+        values = sparse.csr_array(arrays, tuple(parts.get("shape").tolist()))
+        values.check_format()
+        return values
+
+    def put_annotation(self, name: str, table: pd.DataFrame) -> None:
+        """Write columns of any type, without their index, as Parquet. Mixed types become text."""
+        columns = {str(number): _of_one_type(column) for number, (_, column) in enumerate(table.items())}
+        content = pd.DataFrame({key: column.array for key, column in columns.items()}).to_parquet()
+        self.below(name).put("parquet", np.frombuffer(content, np.uint8))
+        self.below(name).put_text("columns", json.dumps(table.columns.tolist(), default=str))
+
+    def annotation(self, name: str, index: pd.Index) -> pd.DataFrame:
+        """Read such columns."""
+        table = pd.read_parquet(BytesIO(self.below(name).get("parquet").tobytes()))
+        names = json.loads(self.below(name).text("columns"))
+        return table.set_axis(names, axis=1).set_axis(index) if names else pd.DataFrame(index=index)
+
+    def _put_strings(self, name: str, strings: list[str]) -> None:
+        encoded = np.array([one.encode() for one in strings])
+        self.put(name, encoded.astype(h5py.string_dtype("utf-8", encoded.itemsize)))
+
+
+def _checksum(values: Array, so_far: int = 0) -> int:
+    return zlib.crc32(values.reshape(-1).view(np.uint8).data, so_far)
+
+
+def _of_one_type(column: pd.Series) -> pd.Series:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        categories = column.cat.categories
+        return (
+            column.cat.rename_categories(str)
+            if categories.inferred_type in ("mixed", "mixed-integer", "interval")
+            else column
+        )
+    is_mixed = pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer")
+    return column.map(str, na_action="ignore") if is_mixed else column

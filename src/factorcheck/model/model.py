@@ -1,0 +1,277 @@
+"""A factor model of one or more views."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import filterfalse
+from os import PathLike
+from typing import Any, Final
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.core.errors import InputError, counted, listing, require_choice, require_holdable
+from factorcheck.core.ids import as_text, require_unique
+from factorcheck.core.notes import Note, notes_from, notes_table
+from factorcheck.core.types import Array
+from factorcheck.model import arguments
+from factorcheck.model.arguments import ImpliedIds
+from factorcheck.model.components import Parts, of_factors, of_parts, read_parts
+from factorcheck.model.data import Data, chosen_view, join_samples
+from factorcheck.model.objective import Objective
+from factorcheck.model.predictor import Predictor
+from factorcheck.model.records import FitRecord, Origin
+from factorcheck.model.writing import write_model
+
+
+@dataclass(frozen=True)
+class Details:
+    """All that a model holds beside the terms of its fit. Its properties of these names say what each is."""
+
+    data: Data | None = None
+    weights: Mapping[str, pd.Series] = field(default_factory=dict)
+    objective: Objective = field(default_factory=Objective)
+    fit: FitRecord | None = None
+    origin: Origin | None = None
+    notes: tuple[Note, ...] = ()
+    implied_ids: tuple[ImpliedIds, ...] = ()
+
+
+class Model:
+    """The fit `g(scores @ loadings.T + intercepts)` of each view.
+
+    `loadings`, `intercepts`, `loss`, `link` and `outliers` are one value or a dict by view; so is `scores`,
+    for views that have their own. Inputs are copied, and a model never changes.
+
+    Args:
+        scores: Samples x factors.
+        loadings: Features x factors.
+        intercepts: One per feature or, with `groups`, groups x features. Zero by default.
+        loss: "squared", "kl", "is", a number (beta-divergence), "bernoulli" or "poisson".
+        link: "log" or "softplus", for the Poisson loss.
+        nonnegative: Whether the scores of new samples are kept non-negative.
+        shared: The names of the shared factors. By default, those that are active in two views or more.
+        groups: A group label for each sample. Feature means are then taken within groups.
+        outliers: A samples x features term that the fit set aside, dense or sparse.
+        parts: Fitted matrices in place of scores and loadings. Use `from_fitted`.
+
+    Attributes:
+        factors: The factors' names.
+        samples: The ids of all samples.
+        losses: The family of each view's loss.
+    """
+
+    def __init__(
+        self,
+        scores: Any,
+        loadings: Any,
+        *,
+        intercepts: Any = None,
+        loss: Any = "squared",
+        link: Any = None,
+        nonnegative: bool = False,
+        shared: Iterable[str] | None = None,
+        groups: Any = None,
+        outliers: Any = None,
+        parts: Parts | None = None,
+    ) -> None:
+        own_scores, own_loadings, factors = of_parts(parts) if parts else of_factors(scores, loadings)
+        self.scores: Final[Any] = own_scores
+        self.loadings: Final = own_loadings
+        self.factors: Final = factors
+        self.parts: Final = parts or {}
+        self.nonnegative: Final = bool(nonnegative)
+        ids = {view: self.view_scores(view).index for view in self.views}
+        features = {view: table.index for view, table in own_loadings.items()}
+        for view, index in ids.items():
+            require_unique(index, f"View {view!r}: the model's sample ids")
+        roster = join_samples(ids)
+        self.samples: Final = roster.samples
+        self._rows: Final = roster.rows
+        self.losses: Final = arguments.losses_by_view(loss, link, self.views)
+        self.shared: Final = None if shared is None else self._known_factors(shared)
+        self.groups: Final = None if groups is None else arguments.sample_groups(groups, self.samples)
+        self.intercepts: Final = {
+            view: arguments.view_intercepts(given, features[view], self.groups, view)
+            for view, given in arguments.by_view(intercepts, self.views, "intercepts").items()
+        }
+        self.outliers: Final = {
+            view: arguments.entry_table(given, ids[view], features[view], f"View {view!r}, outliers")
+            for view, given in arguments.by_view(outliers, self.views, "outliers").items()
+            if given is not None
+        }
+        labels = pd.Series(groups) if isinstance(groups, Mapping) else groups
+        implied = (
+            *arguments.implied_ids(ids, "sample", groups=labels, outliers=outliers),
+            *arguments.implied_ids(features, "feature", intercepts=intercepts, outliers=outliers),
+        )
+        self._details = Details(notes=tuple(roster.notes), implied_ids=implied)
+
+    @classmethod
+    def from_fitted(
+        cls, shared: Any = None, specific: Any = None, *, intercepts: Any = None, groups: Any = None
+    ) -> Model:
+        """A squared-error model known only by its fitted matrices, as JIVE and its kin give them.
+
+        Its two components are `shared` and `specific`: each a samples x features matrix or a dict of them
+        by view. One that is left out is zero. NaN is allowed where the data are missing.
+        """
+        parts = read_parts(shared, specific)
+        return cls(None, None, parts=parts, intercepts=intercepts, groups=groups, shared=["shared"])
+
+    @property
+    def data(self) -> Data | None:
+        """The data that came with the model, if any."""
+        return self._details.data
+
+    @property
+    def weights(self) -> Mapping[str, pd.Series]:
+        """By view, each feature's weight in the objective, where the fit had weights."""
+        return self._details.weights
+
+    @property
+    def objective(self) -> Objective:
+        """The priors, penalties and thresholds under which samples get their scores."""
+        return self._details.objective
+
+    @property
+    def fit(self) -> FitRecord | None:
+        """The settings, loss trace and convergence of a fit made by factorcheck."""
+        return self._details.fit
+
+    @property
+    def origin(self) -> Origin | None:
+        """The tool that an imported model came from."""
+        return self._details.origin
+
+    @property
+    def notes(self) -> pd.DataFrame:
+        """What was recovered or assumed while reading or fitting."""
+        return notes_table(self._details.notes)
+
+    @property
+    def implied_ids(self) -> tuple[ImpliedIds, ...]:
+        """Where scores or loadings have no ids, those of the arguments paired with them in order."""
+        return self._details.implied_ids
+
+    def _known_factors(self, names: Any) -> list[str]:
+        given = [as_text(name) for name in ([names] if np.isscalar(names) else names)]
+        unknown = [name for name in given if name not in self.factors]
+        if unknown:
+            raise InputError(
+                f"`shared` names {listing(unknown)}, but the factors are {listing(self.factors, 20)}. "
+                "List factors by name."
+            )
+        return [name for name in self.factors if name in given]
+
+    @property
+    def views(self) -> list[str]:
+        """The names of the views."""
+        return list(self.loadings)
+
+    @property
+    def loss(self) -> dict[str, str | float]:
+        """Each view's loss, as the constructor takes it."""
+        return {view: loss.spec for view, loss in self.losses.items()}
+
+    @property
+    def link(self) -> dict[str, str]:
+        """Each view's link."""
+        return {view: loss.link.name for view, loss in self.losses.items()}
+
+    @property
+    def has_common_scores(self) -> bool:
+        """Whether all views use the same scores."""
+        return not isinstance(self.scores, dict)
+
+    def view_scores(self, view: str) -> pd.DataFrame:
+        """The scores that a view uses."""
+        require_choice("view", view, self.loadings)
+        return self.scores if self.has_common_scores else self.scores[view]
+
+    def rows(self, view: str) -> Array:
+        """For each row of a view's scores, its position in `samples`."""
+        return self._rows[view]
+
+    def group_codes(self) -> Array:
+        """For each of `samples`, the number of its group; all 0 without groups."""
+        if self.groups is None:
+            return np.zeros(len(self.samples), dtype=np.intp)
+        return np.asarray(self.groups.cat.codes, dtype=np.intp)
+
+    def fitted(self, view: str | None = None) -> pd.DataFrame:
+        """The fitted values of a view on the data's scale, without any outlier term."""
+        view = chosen_view(view, self.views)
+        scores, loadings = self.view_scores(view), self.loadings[view]
+        if self.origin is not None and not self.origin.unsaved.get(view, {}).get("holds_processed"):
+            self.origin.require_units(view)
+        require_holdable(
+            f"The fit of view {view!r}",
+            len(scores),
+            len(loadings),
+            "Multiply the rows of `scores` and `loadings` that you need.",
+        )
+        fitted = self.predictor(view).mean()
+        return pd.DataFrame(fitted, index=scores.index, columns=loadings.index, copy=False)
+
+    def predictor(self, view: str) -> Predictor:
+        """A view's fit as arrays, along its scores and loadings."""
+        outliers = self.outliers.get(view)
+        return Predictor.of(
+            self.losses[view],
+            self.view_scores(view),
+            self.loadings[view],
+            self.intercepts[view],
+            self.group_codes()[self.rows(view)],
+            parts=tuple(part.to_numpy() for part in self.parts.get(view, {}).values()),
+            outliers=outliers.to_numpy() if isinstance(outliers, pd.DataFrame) else outliers,
+        )
+
+    def with_details(self, *, notes: Iterable[Note] = (), **details: Any) -> Model:
+        """The same fit with more notes, and with fields of `Details` such as `data` or `origin` replaced."""
+        model = copy.copy(self)
+        model._details = replace(self._details, notes=(*self._details.notes, *notes), **details)
+        return model
+
+    def without_notes(self, is_outdated: Callable[[Note], bool]) -> Model:
+        """The same fit, less the notes that no longer hold."""
+        model = copy.copy(self)
+        model._details = replace(self._details, notes=tuple(filterfalse(is_outdated, self._details.notes)))
+        return model
+
+    def with_terms(self, views: Iterable[str] | None = None, **terms: Any) -> Model:
+        """A model of some `views`, with these arguments of the constructor replaced and all others kept."""
+        kept = self.views if views is None else list(views)
+
+        def of_views(by_view: Mapping[str, Any]) -> dict[str, Any]:
+            return {view: by_view[view] for view in kept if view in by_view}
+
+        own: dict[str, Any] = {
+            "scores": self.scores if self.has_common_scores else of_views(self.scores),
+            "loadings": of_views(self.loadings),
+            "intercepts": of_views(self.intercepts),
+            "loss": of_views(self.losses),
+            "nonnegative": self.nonnegative,
+            "shared": self.shared,
+            "groups": self.groups,
+            "outliers": of_views(self.outliers),
+            "parts": of_views(self.parts),
+        }
+        model = Model(**own | terms)
+        implied = tuple(ids for ids in self.implied_ids if ids.kind == "feature" or "scores" not in terms)
+        model._details = replace(self._details, weights=of_views(self.weights), implied_ids=implied)
+        return model
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the whole model to one HDF5 file, which `read_model` opens."""
+        write_model(self, path)
+
+    def __repr__(self) -> str:
+        lines = [f"Model: {counted(len(self.factors), 'factor')}, {counted(len(self.samples), 'sample')}"]
+        for view, loadings in self.loadings.items():
+            lines.append(f"  {view}: {counted(len(loadings), 'feature')}, {self.losses[view].description}")
+        for note in notes_from(self.notes):
+            lines.append(f"  {note.level}: {note.view}{': ' * bool(note.view)}{note.message}")
+        return "\n".join(lines)

@@ -1,0 +1,40 @@
+"""What a fit minimised over each sample's scores, so that new samples can be given theirs alike."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class AbsentPrior:
+    """The Gaussian prior on the scores of a sample that lacks a view: a pseudo-observation per factor."""
+
+    loadings: list[list[float]]
+    values: list[float]
+
+
+@dataclass(frozen=True)
+class Objective:
+    """Each view's loss times `Model.weights`, plus these terms. All hold values that JSON can hold."""
+
+    #: By factor, the penalty `l1 * z + l2 * z² / 2`; None for none. An `l2` of 1 is a standard normal prior.
+    l1: list[float] | None = None
+    l2: list[float] | None = None
+    #: By view and factor, the `l2` that each observed feature adds through its loading's posterior variance.
+    l2_per_feature: Mapping[str, list[float]] = field(default_factory=dict)
+    #: By view and feature, where the outlier term sets in.
+    outlier_thresholds: Mapping[str, list[float]] = field(default_factory=dict)
+    absent_priors: Mapping[str, AbsentPrior] = field(default_factory=dict)
+    #: By view, the positions of the features that the fit never saw, and so cannot predict.
+    unobserved_features: Mapping[str, list[int]] = field(default_factory=dict)
+
+    @classmethod
+    def of_record(cls, record: Mapping[str, Any]) -> "Objective":
+        """The inverse of `dataclasses.asdict`."""
+        priors = {view: AbsentPrior(**own) for view, own in record.get("absent_priors", {}).items()}
+        return cls(**{**record, "absent_priors": priors})
+
+    @property
+    def has_prior(self) -> bool:
+        """Whether a sample gets scores even for the factors that its data say nothing about."""
+        return any(self.l2 or ()) or bool(self.absent_priors)

@@ -1,0 +1,113 @@
+"""The formula of the fit, `g(Z W' + b)`, for one view. Arrays only."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from factorcheck.core.types import Array, Block
+from factorcheck.families import Family
+from factorcheck.matrix.base import dense, slice_rows
+
+ALL = slice(None)
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """Some rows and features of a view's fit. Whatever needs fitted values gets them here."""
+
+    family: Family
+    #: Rows x factors, and features x factors.
+    scores: Array
+    loadings: Array
+    #: Groups x features; one row when there are no groups.
+    intercepts: Array
+    #: For each row, the number of its group.
+    groups: Array
+    #: The fitted matrices of a model without scores and loadings.
+    parts: tuple[Array, ...] = ()
+    #: What a fit set aside, on the data's scale. It counts as fit only on request.
+    outliers: Block | None = None
+
+    @classmethod
+    def of(
+        cls,
+        family: Family,
+        scores: Any,
+        loadings: Any,
+        intercepts: Any = None,
+        groups: Any = None,
+        **terms: Any,
+    ) -> "Predictor":
+        """From tables or arrays in any layout. By default there is one group, with intercepts of 0."""
+        intercepts = np.zeros(len(loadings)) if intercepts is None else intercepts
+        scores, loadings, intercepts = (
+            np.ascontiguousarray(own, float) for own in (scores, loadings, np.atleast_2d(intercepts))
+        )
+        groups = np.zeros(len(scores), np.intp) if groups is None else np.asarray(groups, np.intp)
+        return cls(family, scores, loadings, intercepts, groups, **terms)
+
+    @property
+    def n_components(self) -> int:
+        """The factors, or the fitted matrices that stand in their place."""
+        return len(self.parts) or self.scores.shape[1]
+
+    @property
+    def is_nonnegative(self) -> bool:
+        """Whether no term of the fit is negative."""
+        terms = self.scores, self.loadings, self.intercepts
+        return not self.parts and all(own.min(initial=0) >= 0 for own in terms)
+
+    @property
+    def by_row(self) -> tuple[Block | None, ...]:
+        """The terms that have a row for each sample, which the block loop cuts as it cuts the data."""
+        return self.scores, self.groups, self.outliers, *self.parts
+
+    def with_rows(self, *by_row: Any) -> "Predictor":
+        """The same features, for other rows. The arguments are as `by_row` gives them."""
+        scores, groups, outliers, *parts = by_row
+        return replace(self, scores=scores, groups=groups, outliers=outliers, parts=tuple(parts))
+
+    def select(self, rows: Array | slice | None = None, columns: Array | None = None) -> "Predictor":
+        """Some rows and features, in any order."""
+        chosen = self if rows is None else self.with_rows(*(_take(own, rows) for own in self.by_row))
+        if columns is None:
+            return chosen
+        return replace(
+            chosen,
+            loadings=np.ascontiguousarray(self.loadings[columns]),
+            intercepts=np.ascontiguousarray(self.intercepts[:, columns]),
+            parts=tuple(part[:, columns] for part in chosen.parts),
+            outliers=None if chosen.outliers is None else chosen.outliers[:, columns],
+        )
+
+    def eta(self, rows: Array | slice = ALL, with_outliers: bool = False) -> Array:
+        """The linear predictor of some rows, as a dense matrix. The caller bounds its size."""
+        eta: Array = self.scores[rows] @ self.loadings.T
+        groups = self.groups[rows]
+        eta += self.intercepts[groups[:1] if (groups == groups[:1]).all() else groups]
+        for part in self.parts:
+            eta += part[rows]
+        if with_outliers and self.outliers is not None:
+            term = dense(_take(self.outliers, rows))
+            eta = np.where(term == 0, eta, self.family.link(self.family.mean(eta) + term))
+        return eta
+
+    def mean(self, rows: Array | slice = ALL, with_outliers: bool = False) -> Array:
+        """The fitted values of some rows, on the data's scale."""
+        return self.family.mean(self.eta(rows, with_outliers))
+
+    def eta_at(self, rows: Array, columns: Array) -> Array:
+        """The linear predictor at some entries, in memory that follows their number."""
+        eta: Array = self.intercepts[self.groups[rows], columns]
+        for scores, loadings in zip(self.scores.T.copy(), self.loadings.T.copy(), strict=True):
+            eta += scores[rows] * loadings[columns]
+        for part in self.parts:
+            eta += part[rows, columns]
+        return eta
+
+
+def _take(term: Block | None, rows: Array | slice) -> Block | None:
+    if term is None:
+        return None
+    return slice_rows(term, *rows.indices(term.shape[0])[:2]) if isinstance(rows, slice) else term[rows]

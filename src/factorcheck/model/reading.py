@@ -1,0 +1,121 @@
+"""Opens the file of `Model.save`, of any version. docs/model-file.md gives its layout."""
+
+import json
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import h5py
+import pandas as pd
+
+from factorcheck.core.errors import InputError
+from factorcheck.core.notes import Note
+from factorcheck.matrix.base import InMemory
+from factorcheck.model.arguments import ImpliedIds
+from factorcheck.model.components import FITTED_PARTS
+from factorcheck.model.data import Data, View
+from factorcheck.model.hdf5 import Store
+from factorcheck.model.model import Model
+from factorcheck.model.objective import Objective
+from factorcheck.model.records import FitRecord, Origin
+from factorcheck.model.writing import DAMAGE, VERSION
+
+#: Version 1 kept the fields of the objective among the fit's settings, under these keys.
+_OBJECTIVE_IN_VERSION_1 = {
+    "l1": "score_l1",
+    "l2": "score_l2",
+    "l2_per_feature": "score_l2_per_feature",
+    "outlier_thresholds": "outlier_thresholds",
+    "absent_priors": "absent_views",
+    "unobserved_features": "unobserved_features",
+}
+
+
+def read_model_file(path: str | PathLike[str]) -> Model:
+    """The model as it was saved, or an InputError if any of it is damaged."""
+    try:
+        with h5py.File(Path(path).expanduser(), "r") as file:
+            version = int(file.attrs["version"])
+            if version <= VERSION:
+                return _read(Store(file), _description(Store(file), version))
+    except DAMAGE as error:
+        raise InputError(
+            f"{str(path)!r} is damaged, or is not a factorcheck model ({error}). Copy it or save it again."
+        ) from error
+    raise InputError(
+        f"{str(path)!r} is a model file of version {version}, but this factorcheck reads up to version "
+        f"{VERSION}. Upgrade factorcheck."
+    )
+
+
+def _description(store: Store, version: int) -> dict[str, Any]:
+    """The description, as the current version writes it."""
+    described: dict[str, Any] = json.loads(store.text("description"))
+    if version == 1:
+        settings = (described["fit"] or {}).get("settings", {})
+        moved = {name: settings.pop(key) for name, key in _OBJECTIVE_IN_VERSION_1.items() if key in settings}
+        described |= {"objective": moved, "implied_ids": []}
+    return described
+
+
+def _read(store: Store, described: dict[str, Any]) -> Model:
+    views = {name: store.below(f"views/{number}") for number, name in enumerate(described["views"])}
+    features = {name: own.ids("features", len(own.get("loadings"))) for name, own in views.items()}
+    groups, group_names = None, described["groups"]
+    intercepts = {name: own.get("intercepts") for name, own in views.items()}
+    if group_names is not None:
+        groups = pd.Categorical.from_codes(store.get("groups"), group_names)
+        intercepts = {name: pd.DataFrame(own, index=group_names) for name, own in intercepts.items()}
+
+    if FITTED_PARTS[0] in next(iter(views.values())):
+        parts = (
+            {name: _by_sample(own, part, features[name]) for name, own in views.items()}
+            for part in FITTED_PARTS
+        )
+        model = Model.from_fitted(*parts, intercepts=intercepts, groups=groups)
+    else:
+        factors = described["factors"]
+        model = Model(
+            _by_sample(store, "scores", factors)
+            if "scores" in store
+            else {name: _by_sample(own, "scores", factors) for name, own in views.items()},
+            {name: pd.DataFrame(own.get("loadings"), features[name], factors) for name, own in views.items()},
+            intercepts=intercepts,
+            loss=described["loss"],
+            link=described["link"],
+            nonnegative=described["nonnegative"],
+            shared=described["shared"],
+            groups=groups,
+            outliers={name: own.matrix("outliers") for name, own in views.items() if "outliers" in own},
+        )
+    fit, origin, data = (described[key] for key in ("fit", "origin", "data"))
+    return model.with_details(
+        data=_read_data(data, store.below("data")) if data else None,
+        weights={
+            name: pd.Series(own.get("weights"), features[name])
+            for name, own in views.items()
+            if "weights" in own
+        },
+        objective=Objective.of_record(described["objective"]),
+        fit=FitRecord(**fit | {"trace": tuple(fit["trace"])}) if fit else None,
+        origin=Origin(**origin | {"centred_views": tuple(origin["centred_views"])}) if origin else None,
+        notes=[Note(*note) for note in described["notes"]],
+        implied_ids=tuple(ImpliedIds(*own) for own in described["implied_ids"]),
+    )
+
+
+def _by_sample(store: Store, name: str, columns: Any) -> pd.DataFrame:
+    values = store.get(name)
+    return pd.DataFrame(values, store.ids("samples", len(values)), columns, copy=False)
+
+
+def _read_data(described: dict[str, Any], store: Store) -> Data:
+    views = {}
+    for number, name in enumerate(described["views"]):
+        own = store.below(f"views/{number}")
+        matrix = InMemory(own.matrix("values"))
+        samples, features = own.ids("samples", matrix.shape[0]), own.ids("features", matrix.shape[1])
+        annotation = own.annotation("feature_metadata", features) if "feature_metadata" in own else None
+        views[name] = View(matrix, samples, features, annotation)
+    data = Data(views, notes=[Note(*note) for note in described["notes"]])
+    return data.with_metadata(store.annotation("metadata", data.samples)) if "metadata" in store else data

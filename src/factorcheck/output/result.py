@@ -1,0 +1,126 @@
+"""What `check` returns."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from factorcheck.checks.finding import Finding
+from factorcheck.core.notes import notes_from, notes_table
+from factorcheck.core.text import html_table, notes_text, paragraphs
+from factorcheck.output.folder import Writer, write_folder
+from factorcheck.output.page import write_page
+from factorcheck.output.summary import findings_table, summary_of, tables_of
+from factorcheck.output.text import findings_text
+from factorcheck.results.residuals.result import Residuals
+from factorcheck.results.residuals.text import worst_text
+from factorcheck.results.variance.result import Variance
+from factorcheck.results.variance.text import variance_text
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Check:
+    """A checked model.
+
+    Attributes:
+        variance: What it explains.
+        residuals: Where it fails.
+        findings: What to look at, most important first.
+        checks: The outcome of every check, with those that could not run or had little power.
+        covariates: How scores and errors relate to the metadata, depth and missingness.
+        positions: By view, the feature positions that were given.
+        seed: The seed of the subsamples and chance levels.
+    """
+
+    variance: Variance
+    residuals: Residuals
+    findings: list[Finding]
+    checks: pd.DataFrame
+    covariates: pd.DataFrame
+    positions: dict[str, Any]
+    seed: int
+
+    @property
+    def notes(self) -> pd.DataFrame:
+        """What was assumed, left out or undefined."""
+        notes = [*notes_from(self.variance.notes), *notes_from(self.residuals.notes)]
+        # A finding names the cause that the variance tables' warning about scale can only guess at.
+        explained = {
+            view for finding in self.findings if finding.level == "warning" for view in finding.views
+        }
+        return notes_table(note for note in notes if note.topic != "scale" or note.view not in explained)
+
+    @property
+    def unmatched(self) -> pd.DataFrame:
+        """Every view, sample and feature that had no partner."""
+        return self.variance.unmatched
+
+    @property
+    def has_warnings(self) -> bool:
+        """Whether anything calls for action before the model is interpreted."""
+        return "warning" in [*self.notes["level"], *(finding.level for finding in self.findings)]
+
+    def to_html(
+        self, path: str | PathLike[str] | None = None, *, rank: Any = None, stability: Any = None
+    ) -> str:
+        """The report, as one self-contained page. It is also written to `path`, if that is given.
+
+        Args:
+            path: A new file, or an earlier report.
+            rank: A result of `choose_rank` to show. A model fitted with `rank="auto"` brings its own.
+            stability: A result of `stability` to show.
+        """
+        from factorcheck.report.page import render_page
+
+        page = render_page(self, rank=rank, stability=stability)
+        if path is not None:
+            write_page(page, Path(path))
+        return page
+
+    def save(
+        self,
+        folder: str | PathLike[str],
+        *,
+        rank: Any = None,
+        stability: Any = None,
+        tables: Mapping[str, pd.DataFrame] | None = None,
+        files: Mapping[str, Writer] | None = None,
+        inputs: Iterable[str | PathLike[str]] = (),
+    ) -> Path:
+        """Write `report.html`, `summary.json` and `tables/*.csv`: all of them, or none.
+
+        An earlier output in the folder is replaced; any other file in the way is an error.
+
+        Args:
+            folder: Where to write. It is made if need be.
+            rank: See `to_html`.
+            stability: See `to_html`.
+            tables: Further tables, by name.
+            files: Further files, by name: each a function that writes to the path it is given.
+            inputs: Paths that must not be replaced, even if factorcheck wrote them.
+        """
+        all_tables = tables_of(self) | dict(tables or {})
+        if rank is not None:
+            all_tables["rank"] = rank.table
+        if stability is not None:
+            all_tables |= {"stability": stability.factors, "stability_sharing": stability.sharing}
+        page: Writer = partial(self.to_html, rank=rank, stability=stability)
+        return write_folder(
+            Path(folder), summary_of(self), all_tables, {"report.html": page, **(files or {})}, inputs
+        )
+
+    def __repr__(self) -> str:
+        return paragraphs(
+            variance_text(self.variance),
+            worst_text(self.residuals),
+            findings_text(self.findings, self.checks),
+            notes_text(self.notes, most=3),
+        )
+
+    def _repr_html_(self) -> str:
+        findings = findings_table(self.findings)[["level", "kind", "message"]]
+        return html_table("Findings", findings) + self.variance._repr_html_() + self.residuals._repr_html_()

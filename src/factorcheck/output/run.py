@@ -1,0 +1,70 @@
+"""`check`: everything about one model and its data."""
+
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any
+
+from factorcheck.checks.run import diagnose
+from factorcheck.core.errors import InputError
+from factorcheck.io.metadata import read_metadata
+from factorcheck.model.arguments import by_view
+from factorcheck.output.result import Check
+from factorcheck.results.residuals.build import require_residual_options, residuals_of
+from factorcheck.results.residuals.positions import feature_order
+from factorcheck.results.variance.build import require_threshold, restrict, variance_of
+from factorcheck.study.aligned import Study
+from factorcheck.study.prepare import as_model, prepare
+
+
+def check(
+    model: Any,
+    data: Any = None,
+    *,
+    metadata: Any = None,
+    positions: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    active_share: float = 0.01,
+    samples: str = "all",
+    outliers: str = "before",
+    match: str = "id",
+) -> Check:
+    """Decompose a model's variation, inspect its residuals, and name the few things that matter.
+
+    Args:
+        model: A `Model`, or a path or fitted object that `read_model` opens.
+        data: Anything that `read_data` takes. It may be left out if the model holds its data.
+        metadata: A table of sample annotation, or its path, to relate to scores and errors.
+        positions: By view, where its features lie: one number each, or a table of chromosome and position, or
+            its path.
+        seed: For subsamples and chance levels.
+        active_share: See `decompose`.
+        samples: See `decompose`.
+        outliers: See `inspect_residuals`.
+        match: See `decompose`.
+    """
+    require_threshold(active_share)
+    require_residual_options(outliers, seed)
+    sums = (outliers,) if samples == "all" else ()
+    study = restrict(prepare(as_model(model, data), data, match=match, metadata=metadata, sums=sums), samples)
+    placed = _positions_by_view(study, positions)
+    for view in study.views.values():
+        view.sums.make("components", outliers)
+    variance, residuals = variance_of(study, active_share), residuals_of(study, outliers, seed)
+    found = diagnose(variance, residuals, positions=placed, seed=seed)
+    return Check(variance, residuals, found.findings, found.checks, found.covariates, placed, seed)
+
+
+def _positions_by_view(study: Study, positions: Any) -> dict[str, Any]:
+    if positions is None:
+        return {}
+    if not isinstance(positions, Mapping) and len(study.views) > 1:
+        raise InputError("`positions` must be a dict that names each view whose features are ordered.")
+    given = by_view(positions, study.model.views, "positions")
+    placed = {
+        view: read_metadata(own, study.view(view).features) if isinstance(own, str | PathLike) else own
+        for view, own in given.items()
+        if own is not None and view in study.views
+    }
+    for view, own in placed.items():  # Refuse bad positions before the long work.
+        feature_order(study, study.view(view), own)
+    return placed

@@ -1,0 +1,105 @@
+"""What goes into `summary.json` and `tables/`. docs/output.md describes both."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, fields
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from factorcheck.checks.finding import Finding
+
+if TYPE_CHECKING:
+    from factorcheck.output.result import Check
+
+WORST_LISTED = 10
+
+
+def summary_of(result: Check) -> dict[str, Any]:
+    """The figures that a program would look for."""
+    variance, residuals = result.variance, result.residuals
+    model = variance.study.model
+    worst_features, worst_samples = (
+        residuals.worst_features(WORST_LISTED),
+        residuals.worst_samples(WORST_LISTED),
+    )
+    views = {
+        name: {
+            "loss": view.family.spec,
+            "link": view.family.link.name,
+            **_by_label(variance.views)[name],
+            **_by_label(residuals.views)[name],
+            "factors": _by_label(variance.factors.loc[name]),
+            "worst_features": _records_of(worst_features, name),
+            "worst_samples": _records_of(worst_samples, name),
+        }
+        for name, view in variance.study.views.items()
+    }
+    return {
+        "settings": {
+            "active_share": variance.active_share,
+            "sharing_rule": variance.sharing_rule,
+            "outliers": residuals.outliers,
+            "seed": result.seed,
+        },
+        "model": {
+            "factors": model.factors,
+            "groups": variance.study.groups,
+            "source": model.origin.tool if model.origin else model.fit.method if model.fit else None,
+            "converged": model.fit.converged if model.fit else None,
+        },
+        "views": views,
+        "pooled": _by_label(variance.pooled),
+        "findings": [asdict(finding) for finding in result.findings],
+        "checks": result.checks.to_dict("records"),
+        "notes": result.notes.to_dict("records"),
+    }
+
+
+def _by_label(table: pd.DataFrame) -> dict[str, Any]:
+    return dict(table.to_dict("index"))
+
+
+def _records_of(table: pd.DataFrame, view: str) -> Any:
+    flat = table.reset_index()
+    return flat[flat.pop("view") == view].to_dict("records")
+
+
+def findings_table(findings: list[Finding]) -> pd.DataFrame:
+    """One row for each finding."""
+    return pd.DataFrame(map(asdict, findings), columns=[item.name for item in fields(Finding)])
+
+
+def tables_of(result: Check) -> dict[str, pd.DataFrame]:
+    """The complete tables, by file name. Empty ones are left out."""
+    variance, residuals = result.variance, result.residuals
+    cross_terms = pd.concat(
+        {view: variance.cross_terms(view) for view in variance.views.index}, names=["view"]
+    )
+    pooled = residuals.pooled.to_frame().T.astype({"n_observed": int})
+    by_residual = {
+        "residual_views": residuals.views,
+        "residual_pooled": pooled.reset_index(drop=True),
+        "residual_features": residuals.features,
+        "residual_samples": residuals.samples,
+    }
+    if variance.study.model.outliers:
+        by_residual = {name: table.assign(outliers=residuals.outliers) for name, table in by_residual.items()}
+    tables = {
+        "findings": findings_table(result.findings),
+        "checks": result.checks,
+        "covariates": result.covariates,
+        "variance_views": variance.views,
+        "variance_factors": variance.factors,
+        "variance_pooled": variance.pooled,
+        "variance_pooled_factors": variance.pooled_factors,
+        "variance_groups": variance.groups,
+        "cross_terms": cross_terms,
+        "score_correlation": variance.score_correlation,
+        "sharing_sensitivity": variance.sharing_sensitivity,
+        "agreement": variance.agreement,
+        **by_residual,
+        "notes": result.notes,
+        "unmatched": result.unmatched,
+    }
+    return {name: table for name, table in tables.items() if len(table)}

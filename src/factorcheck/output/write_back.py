@@ -1,0 +1,180 @@
+"""Puts a model and its diagnostics into an AnnData or MuData, matched by id."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.core.errors import InputError, listing
+from factorcheck.core.ids import as_ids, has_ids, pair_features, pair_samples, require_unique
+from factorcheck.core.types import Array
+from factorcheck.io.annotated import feature_places, is_annotated, is_mudata
+from factorcheck.io.orientation import overlap
+from factorcheck.model.model import Model
+from factorcheck.output.result import Check
+from factorcheck.results.residuals.build import residuals_of
+from factorcheck.results.residuals.result import Residuals
+from factorcheck.results.variance.build import variance_of
+from factorcheck.study.aligned import Study
+from factorcheck.study.prepare import prepare
+
+
+def write_back(result: Check | Residuals | Model, target: Any, *, key: str = "factorcheck") -> None:
+    """Write scores, loadings and diagnostics into `target`, the one call that changes what it is given.
+
+    Rows and columns are matched by id; those that were not fitted get NaN. An earlier write under the same
+    `key` is replaced. `scanpy.pl.umap(adata, color="factorcheck_rmse")` then shows where the fit is poor.
+
+    | Where | What |
+    |---|---|
+    | `obsm["X_<key>"]` | The scores |
+    | `varm["<key>_loadings"]` | The loadings |
+    | `obs["<key>_<column>"]` | The table by sample. A MuData's own `obs` has `<key>_<view>_<column>` |
+    | `var["<key>_<column>"]` | The table by feature |
+    | `uns["<key>"]` | The factors' names, the tables by view and by factor, the findings and the notes |
+
+    Args:
+        result: From `check` or `inspect_residuals`; or a model, which is inspected on its own data or, if it
+            holds none, on `target`.
+        target: An AnnData, which gets the one view with its features, or a MuData.
+        key: The prefix of everything that is written.
+    """
+    if not is_annotated(target):
+        raise InputError(f"write_back fills an AnnData or MuData object, not a {type(target).__name__}.")
+    if not isinstance(key, str) or not key or "/" in key:
+        raise InputError(f"`key` must be a name without '/', not {key!r}.")
+    residuals, record = _results(result, target)
+    study = residuals.study
+    parts = _parts_by_view(study, target)
+    # Everything is matched before anything is written, so that an error leaves `target` as it was.
+    entries: list[tuple[Any, str, str, Any]] = []
+    for view, part in parts.items():
+        by_sample, by_feature = residuals.samples.loc[view], residuals.features.loc[view]
+        rows = _sample_rows(study.samples, part, view)
+        columns = _feature_rows(study.view(view).features, part, view)
+        entries += [(part, "obs", f"{key}_{name}", _take(own, rows)) for name, own in by_sample.items()]
+        entries += [(part, "var", f"{key}_{name}", _take(own, columns)) for name, own in by_feature.items()]
+        if not study.model.parts:
+            entries.append((part, "obsm", f"X_{key}", _take(_scores(study, view), rows)))
+            entries.append((part, "varm", f"{key}_loadings", _take(study.view(view).loadings, columns)))
+        if part is not target:
+            rows = _sample_rows(study.samples, target, view)
+            entries += [
+                (target, "obs", f"{key}_{view}_{name}", _take(own, rows)) for name, own in by_sample.items()
+            ]
+    if is_mudata(target) and study.model.has_common_scores:
+        entries.append((target, "obsm", f"X_{key}", _take(_scores(study, view), rows)))
+        entries.append((target, "varm", f"{key}_loadings", _stacked_loadings(study, target, parts)))
+    entries.append((target, "uns", key, record))
+    for holder, slot, name, value in entries:
+        getattr(holder, slot)[name] = value
+
+
+def _results(result: Any, target: Any) -> tuple[Residuals, dict[str, Any]]:
+    """The residual tables, and what goes into `uns`."""
+    tables = {}
+    if isinstance(result, Model):
+        result = residuals_of(prepare(result, target if result.data is None else None), "before", 0)
+    if isinstance(result, Check):
+        residuals, variance, notes = result.residuals, result.variance, result.notes
+        rows = [(finding.level, finding.kind, finding.message) for finding in result.findings]
+        tables["findings"] = pd.DataFrame(rows, columns=["level", "kind", "message"])
+    elif isinstance(result, Residuals):
+        residuals, variance, notes = result, variance_of(result.study, 0.01), result.notes
+    else:
+        raise InputError(f"Pass a Check, Residuals or Model first, not a {type(result).__name__}.")
+    tables |= {
+        "views": variance.views.reset_index(),
+        "shares": variance.factors.reset_index(),
+        "residuals": residuals.views.reset_index(),
+        "notes": notes,
+    }
+    record = {name: _storable(table) for name, table in tables.items() if len(table)}
+    return residuals, {
+        "factors": list(residuals.study.model.factors),
+        "outliers": residuals.outliers,
+        **record,
+    }
+
+
+def _storable(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with text as categories, which every version of anndata can write."""
+    columns = {
+        name: column.to_numpy()
+        if column.dtype.kind in "biuf"
+        else pd.Categorical(column.astype(object).map(str))
+        for name, column in table.items()
+    }
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(table)))
+
+
+def _parts_by_view(study: Study, target: Any) -> dict[str, Any]:
+    """The AnnData that holds each view: by name, or else by its features."""
+    parts = dict(target.mod) if is_mudata(target) else {"": target}
+    found = {view: parts[view] for view in study.views if view in parts}
+    for name, part in parts.items():
+        free = {view: own.features for view, own in study.views.items() if view not in found}
+        alike = [view for view, features in free.items() if overlap(features, pd.Index(part.var_names)) > 0.5]
+        if len(parts) == len(study.views) == 1:
+            alike = list(free)
+        if name not in found and len(alike) == 1:
+            found[alike[0]] = part
+    if not found:
+        raise InputError(
+            f"None of the views {listing(study.views)} is clearly the one in this object. Pass a MuData "
+            "whose modalities have those names, or an AnnData with the features of one view."
+        )
+    return found
+
+
+def _sample_rows(samples: pd.Index, holder: Any, view: str) -> Array:
+    ids = as_ids(holder.obs_names, "obs_names")
+    require_unique(ids, "obs_names")
+    return _rows(samples, ids, view, "sample")
+
+
+def _feature_rows(features: pd.Index, holder: Any, view: str) -> Array:
+    return _rows(features, as_ids(holder.var_names, "var_names"), view, "feature")
+
+
+def _rows(known: pd.Index, ids: pd.Index, view: str, kind: str) -> Array:
+    """For each of the target's `ids`, its position among the result's, or -1."""
+    where = f"View {view!r}"
+    # AnnData numbers the rows of a plain array '0', '1', ..., which are the result's row numbers too.
+    if not has_ids(known) and list(ids) != list(known.astype(str)):
+        raise InputError(
+            f"{where}: the result has no {kind} ids. Check the model against this object itself."
+        )
+    known = known.astype(str)
+    rows = pair_samples(ids, known, where).positions if kind == "sample" else pair_features(ids, known, where)
+    if (rows < 0).all():
+        raise InputError(
+            f"{where}: the result ({listing(known, 3)}) and the object ({listing(ids, 3)}) have no {kind} "
+            "ids in common. Pass the object that holds the fitted data."
+        )
+    return rows
+
+
+def _take(values: Any, rows: Array) -> Array:
+    """The rows of `values`, and NaN for -1."""
+    taken = np.asarray(values, dtype=float)[rows]
+    taken[rows < 0] = np.nan
+    return taken
+
+
+def _scores(study: Study, view: str) -> Array:
+    """The scores that a view uses, along the study's samples."""
+    scores = np.full((len(study.samples), len(study.model.factors)), np.nan)
+    for own in study.views.values() if study.model.has_common_scores else [study.view(view)]:
+        scores[own.rows] = own.scores
+    return scores
+
+
+def _stacked_loadings(study: Study, target: Any, parts: dict[str, Any]) -> Array:
+    """All views' loadings along a MuData's own features."""
+    stacked = np.full((target.n_vars, len(study.model.factors)), np.nan)
+    for view, part in parts.items():
+        name = next(name for name, own in target.mod.items() if own is part)
+        own = study.view(view)
+        stacked[feature_places(target, name)] = _take(own.loadings, _feature_rows(own.features, part, view))
+    return stacked

@@ -1,0 +1,1 @@
+"""The labelled results: what a model explains, and where it fails."""

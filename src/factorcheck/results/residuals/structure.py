@@ -1,0 +1,140 @@
+"""Low-rank structure that is left in the residuals, beside what chance gives."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.core.numerics import ratio
+from factorcheck.core.text import html_table
+from factorcheck.core.types import Array
+from factorcheck.results.residuals.panel import Panel, ResidualSource, centre_observed, zero_missing
+from factorcheck.results.residuals.spectrum import chance_level, leading_components
+from factorcheck.stats.entries import subsample
+from factorcheck.study.aligned import AlignedView
+
+COMPONENTS = 5
+_COLUMNS = ["singular_value", "chance", "variance_fraction", "n_samples", "n_features", "is_subsample"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Structure:
+    """Leading components of the noise-scaled residuals, by view and for all views together ("joint").
+
+    Attributes:
+        table: By (view, component): `singular_value`, its `chance` level, the `variance_fraction` of the
+            noise-scaled residuals that it holds, and the size of the matrix that was decomposed.
+        sample_vectors: By view, samples x components.
+        feature_vectors: By view, features x components; the joint ones are indexed by (view, feature).
+    """
+
+    table: pd.DataFrame
+    sample_vectors: dict[str, pd.DataFrame]
+    feature_vectors: dict[str, pd.DataFrame]
+
+    def __repr__(self) -> str:
+        return f"Leftover structure\n{self.table.to_string()}"
+
+    def _repr_html_(self) -> str:
+        return html_table("Leftover structure", self.table)
+
+
+def residual_structure(source: ResidualSource) -> Structure:
+    """Decompose each view's panel, and then all of them side by side with equal weight."""
+    study, rng = source.study, np.random.default_rng(source.seed)
+    panels = {name: source.panel(view) for name, view in study.views.items()}
+    tables, sample_vectors, feature_vectors = {}, {}, {}
+
+    def add(name: str, values: Array, places: Array, features: pd.Index, own: list[Panel]) -> None:
+        rank = fitted_rank([panel.view for panel in own])
+        singular, left, right = leading_components(values, COMPONENTS)
+        labels = pd.RangeIndex(1, len(singular) + 1, name="component")
+        fraction = ratio(np.square(singular), np.einsum("ij,ij->", values, values, dtype=float))
+        chance = chance_level(values, rank, len(own[0].view.intercepts), rng) if len(singular) else np.nan
+        columns = singular, chance, fraction, *values.shape, any(panel.is_subsample for panel in own)
+        tables[name] = pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)), index=labels)
+        order = np.argsort(places)
+        sample_vectors[name] = pd.DataFrame(left[order], index=study.samples[places[order]], columns=labels)
+        feature_vectors[name] = pd.DataFrame(right, index=features, columns=labels)
+
+    for name, panel in panels.items():
+        add(name, panel.centred(), panel.view.rows[panel.rows], panel.view.features, [panel])
+    if len(panels) > 1:
+        features = pd.concat({name: panel.view.features.to_series() for name, panel in panels.items()}).index
+        joint = "joint" if "joint" not in panels else "(joint)"
+        add(
+            joint,
+            *_side_by_side(source, list(panels.values())),
+            features.set_names(["view", "feature"]),
+            [*panels.values()],
+        )
+    return Structure(source.tag(pd.concat(tables, names=["view"])), sample_vectors, feature_vectors)
+
+
+def fitted_rank(views: list[AlignedView]) -> int:
+    """The number of directions that the model could remove from these views' residuals."""
+    if views[0].parts:
+        corners = [np.nan_to_num(sum(view.parts, np.zeros(1))[:200, :200]) for view in views]
+        return max(int(np.linalg.matrix_rank(corner, rtol=1e-4)) for corner in corners)
+    return int(np.any([view.loadings.any(axis=0) & view.scores.any(axis=0) for view in views], axis=0).sum())
+
+
+def _side_by_side(source: ResidualSource, panels: list[Panel]) -> tuple[Array, Array]:
+    """The panels over one set of samples, each with the same sum of squares; and those samples."""
+    places = [panel.view.rows[panel.rows] for panel in panels]
+    cut = [
+        source.priority[own].max() for own, panel in zip(places, panels, strict=True) if panel.is_subsample
+    ]
+    union = np.unique(np.concatenate(places))
+    union = union[source.priority[union] <= min(cut, default=len(source.priority))]
+    edges = np.cumsum([0, *(panel.values.shape[1] for panel in panels)])
+    values = np.zeros((len(union), edges[-1]), np.float32)
+    for own, panel, start in zip(places, panels, edges, strict=False):
+        kept = np.isin(own, union)
+        block = panel.centred()[kept]
+        if block.any():
+            block *= np.sqrt(values.size / len(panels) / np.einsum("ij,ij->", block, block, dtype=float))
+            values[np.searchsorted(union, own[kept]), start : start + block.shape[1]] = block
+    return values, union
+
+
+def view_similarity(source: ResidualSource) -> pd.DataFrame:
+    """By (view, other): the RV coefficient of the centred residuals, and its mean under random pairing."""
+    records = []
+    for view, other in combinations(source.study.views.values(), 2):
+        rows, other_rows = source.study.common_rows(view, other)
+        width = max(len(view.features), len(other.features))
+        kept = subsample(source.priority[view.rows[rows]], np.arange(len(rows)), width)
+        left, right = _centred(source, view, rows[kept]), _centred(source, other, other_rows[kept])
+        if len(kept) <= width:
+            own, theirs = left @ left.T, right @ right.T
+            product = np.einsum("ij,ij->", own, theirs, dtype=float)
+        else:
+            own, theirs = left.T @ left, right.T @ right
+            product = np.square(left.T @ right, dtype=float).sum()
+        norms = np.sqrt(
+            np.einsum("ij,ij->", own, own, dtype=float) * np.einsum("ij,ij->", theirs, theirs, dtype=float)
+        )
+        freedom = max(len(kept) - len(np.unique(view.groups[rows[kept]])) - fitted_rank([view, other]), 1)
+        chance = np.minimum(
+            ratio(np.trace(own, dtype=float) * np.trace(theirs, dtype=float) / freedom, norms), 1
+        )
+        records.append(
+            (
+                view.name,
+                other.name,
+                float(ratio(product, norms)),
+                float(chance),
+                len(kept),
+                len(kept) < len(rows),
+            )
+        )
+    table = pd.DataFrame(records, columns=["view", "other", "rv", "chance", "n_samples", "is_subsample"])
+    return source.tag(table.set_index(["view", "other"]))
+
+
+def _centred(source: ResidualSource, view: AlignedView, rows: Array) -> Array:
+    dtype = np.float64 if len(rows) * len(view.features) < 2**20 else np.float32
+    values = source.entries(view, "signed", rows, dtype=dtype, unit=source.rmse(view).max())
+    return centre_observed(values, zero_missing(values), view.groups[rows])

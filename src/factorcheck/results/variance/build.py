@@ -1,0 +1,191 @@
+"""`decompose`: the variance tables, with their labels."""
+
+from dataclasses import replace
+from functools import reduce
+from numbers import Real
+from operator import add
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.core.errors import InputError, counted, listing, require_choice
+from factorcheck.core.notes import Note, notes_table
+from factorcheck.core.numerics import ratio, unit_columns
+from factorcheck.core.quantities import GROUP_QUANTITIES, VIEW_QUANTITIES
+from factorcheck.core.types import Array
+from factorcheck.results.variance.notes import variance_notes
+from factorcheck.results.variance.result import Variance
+from factorcheck.results.variance.shares import factor_terms, fractions, pool, view_terms
+from factorcheck.results.variance.sharing import Sharing
+from factorcheck.stats.moments import Moments
+from factorcheck.stats.tables import Energies
+from factorcheck.study.aligned import AlignedView, Study
+from factorcheck.study.prepare import as_model, prepare
+
+THRESHOLDS = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1)
+
+
+def decompose(
+    model: Any, data: Any = None, *, active_share: float = 0.01, samples: str = "all", match: str = "id"
+) -> Variance:
+    """Divide what a model explains among its factors, in shares that add up.
+
+    Args:
+        model: A `Model`, or a path or fitted object that `read_model` opens.
+        data: Anything that `read_data` takes. It may be left out if the model holds its data.
+        active_share: The share above which a factor is active in a view.
+        samples: "all", or "common" for only the samples that every view has.
+        match: "id", or "position" to pair samples and features in order, whatever their ids.
+    """
+    require_threshold(active_share)
+    return variance_of(restrict(prepare(as_model(model, data), data, match=match), samples), active_share)
+
+
+def require_threshold(active_share: object) -> None:
+    """Refuse a threshold that is not a fraction."""
+    if not isinstance(active_share, Real) or not 0 <= float(active_share) < 1:
+        raise InputError(f"`active_share` is a fraction, such as 0.01 for 1%, not {active_share!r}.")
+
+
+def restrict(study: Study, samples: str) -> Study:
+    """The study over all its samples, or over those that every view has observed."""
+    require_choice("samples", samples, ("all", "common"))
+    if samples == "all":
+        return study
+    common = np.ones(len(study.samples), dtype=bool)
+    for view in study.views.values():
+        common &= np.isin(np.arange(len(common)), view.rows[view.summary.row_count > 0])
+    if not common.any():
+        raise InputError(
+            f'No sample is observed in all of the views {listing(study.views)}. Use samples="all".'
+        )
+    if common.all():
+        return study
+    position, views = np.cumsum(common) - 1, {}
+    for name, view in study.views.items():
+        kept = view.select(np.flatnonzero(common[view.rows]))
+        views[name] = replace(kept, rows=position[kept.rows])
+    message = (
+        f"Only the {counted(int(common.sum()), 'sample')} that all views have are used, of {len(common):,}."
+    )
+    return replace(
+        study, views=views, samples=study.samples[common], notes=(*study.notes, Note("", "samples", message))
+    )
+
+
+def variance_of(study: Study, active_share: float = 0.01) -> Variance:
+    """The variance tables of a study."""
+    energies = {name: reduce(add, view.sums.energies) for name, view in study.views.items()}
+    by_factor = [factor_terms(view) for view in energies.values()]
+    factor_fractions = [fractions(terms) for terms in by_factor]
+    sharing = Sharing.of(study.model, factor_fractions)
+    shared = sharing.shared(active_share)
+
+    names = pd.Index(list(study.views), name="view")
+    factors = _factor_table(factor_fractions, names, study.factors)
+    factors["active"] = sharing.active(active_share).ravel()
+    factors["role"] = np.tile(sharing.roles(active_share), len(names))
+    rows = [
+        _view_row(view, energies[name], view.summary.overall, view.summary.row_count, shared)
+        for name, view in study.views.items()
+    ]
+    weightings = pd.Index(["energy", "equal"], name="weighting")
+    correlation = _score_correlation(study)
+    return Variance(
+        views=pd.DataFrame(rows, index=names),
+        factors=factors,
+        pooled=pd.DataFrame(_pooled_rows(study, energies, shared), index=weightings),
+        pooled_factors=_factor_table(list(pool(by_factor).values()), weightings, study.factors),
+        groups=_group_table(study, shared),
+        score_correlation=correlation,
+        sharing_rule=sharing.rule(active_share),
+        sharing_sensitivity=_sensitivity(study, energies, sharing, active_share),
+        active_share=active_share,
+        notes=notes_table([*study.notes, *variance_notes(study, energies, correlation)]),
+        unmatched=study.unmatched,
+        study=study,
+        _energies=energies,
+        _sharing=sharing,
+    )
+
+
+def _view_row(
+    view: AlignedView, energies: Energies, moments: Moments, row_count: Array, shared: Array
+) -> dict[str, float]:
+    return {
+        "n_samples": int(np.count_nonzero(row_count)),
+        "n_features": int(np.count_nonzero(moments.count)),
+        "n_observed": int(row_count.sum()),
+        "total_ss": float(energies.total_ss),
+        "fitted_energy": float(energies.fitted_energy),
+        "residual_ss": float(energies.residual_ss),
+        **_floats(fractions(view_terms(energies, shared, view.family.is_quadratic))),
+    }
+
+
+def _floats(row: dict[str, Array]) -> dict[str, float]:
+    return {name: float(value) for name, value in row.items()}
+
+
+def _pooled_rows(study: Study, energies: dict[str, Energies], shared: Array) -> list[dict[str, float]]:
+    terms = [
+        view_terms(energies[name], shared, view.family.is_quadratic) for name, view in study.views.items()
+    ]
+    return [_floats(row) for row in pool(terms).values()]
+
+
+def _factor_table(rows: list[dict[str, Array]], outer: pd.Index, factors: pd.Index) -> pd.DataFrame:
+    columns = {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
+    codes = np.divmod(np.arange(len(outer) * len(factors)), len(factors))
+    return pd.DataFrame(columns, index=pd.MultiIndex([outer, factors], codes, names=[outer.name, "factor"]))
+
+
+def _group_table(study: Study, shared: Array) -> pd.DataFrame:
+    rows = []
+    for name, view in study.views.items() if study.groups else ():
+        summary = view.summary
+        between = np.array(
+            [group.count @ np.square(group.mean - summary.overall.mean) for group in summary.groups]
+        )
+        if study.model.origin is not None and name in study.model.origin.centred_views:
+            between[:] = np.nan
+        held = ratio(between, summary.overall.total_ss.sum())
+        for group, energies in enumerate(view.sums.energies):
+            row = _view_row(
+                view, energies, summary.groups[group], summary.row_count[view.groups == group], shared
+            )
+            rows.append(row | {"group_mean_ss": between[group], "group_mean_fraction": held[group]})
+    codes = np.divmod(np.arange(len(rows)), max(len(study.groups), 1))
+    index = pd.MultiIndex([list(study.views), study.groups], codes, names=["view", "group"])
+    return pd.DataFrame(rows, index=index, columns=[*VIEW_QUANTITIES, *GROUP_QUANTITIES])
+
+
+def _sensitivity(study: Study, energies: dict[str, Energies], sharing: Sharing, own: float) -> pd.DataFrame:
+    thresholds, rows = sorted({*THRESHOLDS, own}), []
+    for threshold in thresholds:
+        shared = sharing.shared(threshold)
+        rows += [{"n_shared": int(shared.sum())} | row for row in _pooled_rows(study, energies, shared)]
+    index = pd.MultiIndex.from_product([thresholds, ["energy", "equal"]], names=["active_share", "weighting"])
+    columns = ["n_shared", "shared_share", "specific_share", "shared_fraction", "specific_fraction"]
+    return pd.DataFrame(rows, index=index, columns=columns)
+
+
+def _score_correlation(study: Study) -> pd.DataFrame:
+    def table(scores: Array, groups: Array) -> pd.DataFrame:
+        unit = np.full((1, len(study.factors)), np.nan) if study.model.parts else unit_columns(scores, groups)
+        return pd.DataFrame(unit.T @ unit, index=study.factors, columns=study.factors)
+
+    views = study.views.values()
+    if not study.model.has_common_scores:
+        return pd.concat({view.name: table(view.scores, view.groups) for view in views}, names=["view"])
+    for view in views:
+        if len(view.rows) == len(study.samples):
+            return table(view.scores, view.groups)
+    scores, groups = (
+        np.empty((len(study.samples), len(study.factors))),
+        np.empty(len(study.samples), dtype=int),
+    )
+    for view in views:
+        scores[view.rows], groups[view.rows] = view.scores, view.groups
+    return table(scores, groups)

@@ -1,0 +1,76 @@
+"""Why a value in the variance tables is undefined, and how to read the others."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.core.errors import listing
+from factorcheck.core.notes import Note
+from factorcheck.stats.tables import Energies
+from factorcheck.study.aligned import AlignedView, Study
+
+
+def variance_notes(study: Study, energies: dict[str, Energies], correlation: pd.DataFrame) -> Iterator[Note]:
+    """The notes of a `Variance`."""
+    for name, view in study.views.items():
+        yield from _view_notes(study, view, energies[name])
+    if study.groups:
+        message = "Features are centred within each sample group: no factor is credited with the group means."
+        yield Note("", "groups", message)
+    if len({view.family for view in study.views.values()}) > 1:
+        message = "The views have different losses, whose sums are not comparable: quote the equal weighting."
+        yield Note("", "pooled", message)
+    if study.model.parts:
+        message = (
+            "A model given by its fitted matrices has no scores, so their correlation and agreement are NaN."
+        )
+        yield Note("", "score_correlation", message)
+        return
+    constant = (
+        correlation.index[np.isnan(correlation.to_numpy()).all(axis=1)].get_level_values("factor").unique()
+    )
+    if len(constant):
+        yield Note("", "score_correlation", f"Correlations of {listing(constant)} are NaN: constant scores.")
+
+
+def _view_notes(study: Study, view: AlignedView, energies: Energies) -> Iterator[Note]:
+    name, loss = view.name, view.family
+    if not energies.total_ss:
+        cause = "no variance" if view.summary.row_count.any() else "no observed entries"
+        message = f"The view has {cause}, so its fractions are NaN and the equal weighting leaves it out."
+        yield Note(name, "r2", message)
+    elif flat := [
+        label for label, own in zip(study.groups, view.sums.energies, strict=False) if not own.total_ss
+    ]:
+        message = (
+            f"The groups {listing(flat)} have no variance or no observed entries: their fractions are NaN."
+        )
+        yield Note(name, "groups", message)
+    if loss.is_quadratic and energies.residual_ss > 2 * energies.total_ss > 0:
+        message = (
+            "The fit is far worse than the feature means alone. The data may not be on the scale that the "
+            "model was fitted to (logs against counts, centred against raw), or the model may lack its "
+            "intercepts."
+        )
+        yield Note(name, "scale", message, "warning")
+    if not loss.is_quadratic:
+        yield Note(
+            name, "deviance_share", f"The headline numbers are shares of the {loss.description} deviance."
+        )
+    if not loss.link.is_identity:
+        message = (
+            f"Squared-error shares, energies and cross-terms are NaN, here and pooled: the {loss.link.name} "
+            "link is a nonlinear link. R² and the reconstruction fraction are on the data's scale."
+        )
+        yield Note(name, "share", message)
+    if energies.undefined:
+        note = view.undefined_loss_note(energies.undefined, "deviance_explained")
+        yield note._replace(message=note.message + " Roles rest on squared-error shares instead.")
+    if view.predictor.outliers is not None:
+        yield Note(
+            name, "outliers", "The outlier term counts as residual here: no factor is credited with it."
+        )
+    if study.groups and study.model.origin is not None and name in study.model.origin.centred_views:
+        message = "What the group means hold is NaN: the stored data have lost them. Pass the original table."
+        yield Note(name, "group_mean_fraction", message)

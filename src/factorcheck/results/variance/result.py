@@ -1,0 +1,148 @@
+"""What `decompose` returns."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.core.errors import require_choice, require_holdable, whole_number
+from factorcheck.core.ids import require_unique
+from factorcheck.core.numerics import ratio
+from factorcheck.core.text import html_table, notes_text, paragraphs
+from factorcheck.core.types import Array
+from factorcheck.results.variance.agreement import agreement_table
+from factorcheck.results.variance.covariance import Factored, factored_covariance, strongest_entries
+from factorcheck.results.variance.shares import sequential_energy
+from factorcheck.results.variance.sharing import Sharing
+from factorcheck.results.variance.text import variance_text
+from factorcheck.stats.tables import Energies
+from factorcheck.study.aligned import Study, locate
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Variance:
+    """How a model's fitted variation divides, in unclipped fractions. `notes` explains each NaN.
+
+    Attributes:
+        views: Totals and how they reconcile, by view.
+        factors: Shares, energies and roles, by (view, factor).
+        pooled: The fractions of `views`, by weighting: "energy" or "equal".
+        pooled_factors: The fractions of `factors`, by (weighting, factor).
+        groups: The table of `views` by (view, group), with what the group means alone hold.
+        score_correlation: Factors x factors, within groups; by (view, factor) where views have their own
+            scores.
+        sharing_rule: The rule that made factors shared, in words.
+        sharing_sensitivity: The pooled shared and specific figures, by (active_share, weighting).
+        active_share: The threshold that was used.
+        notes: What was assumed, left out or undefined.
+        unmatched: Every view, sample and feature that had no partner.
+    """
+
+    views: pd.DataFrame
+    factors: pd.DataFrame
+    pooled: pd.DataFrame
+    pooled_factors: pd.DataFrame
+    groups: pd.DataFrame
+    score_correlation: pd.DataFrame
+    sharing_rule: str
+    sharing_sensitivity: pd.DataFrame
+    active_share: float
+    notes: pd.DataFrame
+    unmatched: pd.DataFrame
+    study: Study
+    _energies: dict[str, Energies]
+    _sharing: Sharing
+
+    @cached_property
+    def agreement(self) -> pd.DataFrame:
+        """By (factor, view, other): the correlation of the factor's scores as estimated from each view alone.
+
+        NaN where a view holds next to nothing of the factor. Large studies use a subsample: see `n_samples`.
+        """
+        present = self._sharing.matters(min(self.active_share, 0.01) / 10)
+        return agreement_table(self.study, present, self._sharing.active(self.active_share))
+
+    def cross_terms(self, view: str) -> pd.DataFrame:
+        """The matrix `G` of inner products between a view's centred components, in squared data units."""
+        gram = self._energies[self.study.view(view).name].gram
+        return pd.DataFrame(gram.copy(), index=self.study.factors, columns=self.study.factors)
+
+    def sequential(self, order: Iterable[str] | None = None) -> pd.DataFrame:
+        """Views x factors: the sequential increments for another order. Factors not named come last."""
+        factors = self.study.factors
+        first = locate(factors, order, "`order`", "factors")
+        require_unique(factors[first], "The factors in `order`")
+        positions = [*first, *np.setdiff1d(np.arange(len(factors)), first)]
+        rows = [
+            ratio(sequential_energy(view.gram, positions), view.total_ss) for view in self._energies.values()
+        ]
+        return pd.DataFrame(rows, index=self.views.index, columns=factors[positions])
+
+    def cross_covariance(
+        self, view: str, other: str, *, part: str = "shared", features: Any = None, other_features: Any = None
+    ) -> pd.DataFrame:
+        """The covariance between two views' fitted features, over the samples that both have.
+
+        `part` is "shared", "specific" or "fitted". Under a link the first two are on the link's scale.
+        `attrs["n_samples"]` holds the number of samples.
+        """
+        columns = (
+            self.study.view(view).locate_features(features),
+            self.study.view(other).locate_features(other_features),
+        )
+        require_holdable(
+            f"The cross-covariance of {view!r} and {other!r}",
+            len(columns[0]),
+            len(columns[1]),
+            "Choose `features` and `other_features`, or list the strongest with top_covariances().",
+        )
+        left, right, n_samples = self._covariance(view, other, part, columns)
+        index, labels = (
+            self.study.view(view).features[columns[0]],
+            self.study.view(other).features[columns[1]],
+        )
+        table = pd.DataFrame(left @ right.T, index=index, columns=labels, copy=False)
+        table.attrs.update(n_samples=n_samples, part=part)
+        return table
+
+    def top_covariances(self, view: str, other: str, *, part: str = "shared", n: int = 20) -> pd.DataFrame:
+        """The `n` entries of `cross_covariance` that are largest in size, without holding the matrix."""
+        whole_number("n", n)
+        features, other_features = self.study.view(view).features, self.study.view(other).features
+        columns = np.arange(len(features)), np.arange(len(other_features))
+        left, right, n_samples = self._covariance(view, other, part, columns)
+        found = strongest_entries(left, right, n)
+        names = {"feature": features[found.pairs[:, 0]], "other_feature": other_features[found.pairs[:, 1]]}
+        return pd.DataFrame(names | {"covariance": found.values, "n_samples": n_samples})
+
+    def _covariance(self, view: str, other: str, part: str, columns: tuple[Array, Array]) -> Factored:
+        shared = self._sharing.shared(self.active_share)
+        parts = {"shared": shared, "specific": ~shared, "fitted": None}
+        require_choice("part", part, parts)
+        return factored_covariance(
+            self.study, (self.study.view(view), self.study.view(other)), columns, parts[part]
+        )
+
+    def __repr__(self) -> str:
+        return paragraphs(variance_text(self), notes_text(self.notes))
+
+    def _repr_html_(self) -> str:
+        totals = [
+            "n_samples",
+            "n_features",
+            "deviance_explained",
+            "shared_share",
+            "specific_share",
+            "deviance_offset",
+        ]
+        return (
+            html_table("Variation explained", self.views[totals])
+            + html_table("Pooled", self.pooled[totals[2:]])
+            + html_table(
+                self.sharing_rule, self.factors[["deviance_share", "energy_fraction", "active", "role"]]
+            )
+            + html_table("Notes", self.notes)
+        )

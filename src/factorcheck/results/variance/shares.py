@@ -1,0 +1,82 @@
+"""From energies to the fractions of the variance tables. Arrays only."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from factorcheck.core.numerics import ratio
+from factorcheck.core.types import Array
+from factorcheck.stats.tables import Energies
+
+#: A component adds no direction if what is new in it holds less than this of its own energy,
+DEPENDENT = 1e-11
+#: or if it holds less than this of all the components' energy.
+NEGLIGIBLE = 1e-12
+
+#: A fraction as its numerator and denominator, which pool separately.
+Terms = dict[str, tuple[Array | float, float]]
+
+
+def sequential_energy(gram: Array, order: Sequence[int]) -> Array:
+    """The fit's energy along each component's new direction, when the components are entered in `order`."""
+    if np.isnan(gram).any():
+        return np.full(len(order), np.nan)
+    gram = gram[np.ix_(order, order)]
+    upper, along = np.zeros_like(gram), np.zeros(len(gram))
+    for k, energy in enumerate(np.diag(gram)):
+        remainder = gram[k] - upper[:k, k] @ upper[:k]
+        if remainder[k] > DEPENDENT * energy and energy > NEGLIGIBLE * np.trace(gram):
+            upper[k] = remainder / np.sqrt(remainder[k])
+            along[k] = upper[k].sum()
+    return np.asarray(np.square(along))
+
+
+def factor_terms(energies: Energies) -> Terms:
+    """The per-factor fractions."""
+    gram, cross, total = energies.gram, energies.data_cross, energies.total_ss
+    return {
+        "energy_fraction": (np.diag(gram), total),
+        "share": (2 * cross - gram.sum(axis=0), total),
+        "sequential": (sequential_energy(gram, range(len(gram))), total),
+        "r2_alone": (2 * cross - np.diag(gram), total),
+        "deviance_share": (energies.deviance_gain, energies.null_deviance),
+    }
+
+
+def view_terms(energies: Energies, shared: Array, is_squared: bool) -> Terms:
+    """The per-view fractions. `shared` marks the shared factors."""
+    gram, total = energies.gram, energies.total_ss
+    gain, null = energies.deviance_gain, energies.null_deviance
+    # Weights, not subsets: NaN then reaches the sum over no factors as well.
+    inside, outside = shared.astype(float), 1.0 - shared
+    rest = -energies.offset_ss / 2 if is_squared else null - energies.deviance - gain.sum()
+    return {
+        "reconstruction_fraction": (energies.fitted_energy, total),
+        "r2": (total - energies.residual_ss, total),
+        "fit_residual_cross": (energies.fit_residual_cross, total),
+        "offset": (0.0 - energies.offset_ss, total),
+        "factor_cross": (np.sum(gram * (1 - np.eye(len(gram)))), total),
+        "shared_fraction": (inside @ gram @ inside, total),
+        "specific_fraction": (outside @ gram @ outside, total),
+        "shared_specific_cross": (2 * inside @ gram @ outside, total),
+        "shared_share": (inside @ gain, null),
+        "specific_share": (outside @ gain, null),
+        "deviance_explained": (null - energies.deviance, null),
+        "deviance_offset": (rest, null),
+    }
+
+
+def fractions(terms: Terms) -> dict[str, Array]:
+    """Each numerator over its denominator."""
+    return {name: ratio(*pair) for name, pair in terms.items()}
+
+
+def pool(views: Sequence[Terms]) -> dict[str, dict[str, Array]]:
+    """The views' fractions pooled by energy and equally. Views without variance have none to average."""
+    by_energy, equally = {}, {}
+    for name in views[0]:
+        pairs = [terms[name] for terms in views]
+        by_energy[name] = ratio(sum(top for top, _ in pairs), sum(bottom for _, bottom in pairs))
+        defined = [ratio(top, bottom) for top, bottom in pairs if bottom > 0]
+        equally[name] = np.mean(defined, axis=0) if defined else by_energy[name]
+    return {"energy": by_energy, "equal": equally}

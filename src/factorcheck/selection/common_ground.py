@@ -1,0 +1,128 @@
+"""Several models on the entries that all of them cover, and what each fits there that the others do not."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from factorcheck.core.errors import InputError, counted, listing
+from factorcheck.core.ids import pair_samples
+from factorcheck.core.notes import Note
+from factorcheck.core.numerics import unit_columns
+from factorcheck.core.types import Array
+from factorcheck.families import SQUARED_ERROR
+from factorcheck.model.data import Data
+from factorcheck.stats.tables import Energies
+from factorcheck.study.aligned import AlignedView, Study
+
+#: A direction with less than this of the strongest one's size is rounding error, also in float32 files.
+NEGLIGIBLE = 1e-5
+
+
+@dataclass(frozen=True)
+class CommonView:
+    """One view under each model, with the same rows and the same features."""
+
+    fits: dict[str, AlignedView]
+    #: For each row, its position in `Data.samples`.
+    places: Array
+
+
+def common_views(studies: Mapping[str, Study], data: Data) -> tuple[dict[str, CommonView], list[Note]]:
+    """By the data's names for them. The notes say what had to be left out."""
+    views, notes = {}, []
+    for name in data.views:
+        given = data[name]
+        fits = {
+            label: view
+            for label, study in studies.items()
+            for own, view in study.views.items()
+            if study.data[own].matrix is given.matrix
+        }
+        if lacking := [label for label in studies if label not in fits]:
+            notes.append(Note(name, "compare", f"Left out, since the models {listing(lacking)} lack it."))
+            continue
+        held = {
+            label: np.arange(len(view.rows))
+            if len(view.rows) == len(given.samples)
+            else pair_samples(studies[label].samples[view.rows], given.samples, f"View {name!r}").positions
+            for label, view in fits.items()
+        }
+        rows = reduce(np.intersect1d, held.values())
+        columns = reduce(np.intersect1d, (view.data_columns for view in fits.values()))
+        if not len(rows) or not len(columns):
+            notes.append(Note(name, "compare", "Left out, since the models cover different parts of it."))
+            continue
+        if any(view.matrix.shape != (len(rows), len(columns)) for view in fits.values()):
+            used = f"{counted(len(rows), 'sample')} and {counted(len(columns), 'feature')}"
+            notes.append(Note(name, "compare", f"Only the {used} that every model has are used."))
+        chosen = {
+            label: view.select(
+                np.flatnonzero(np.isin(held[label], rows)),
+                np.flatnonzero(np.isin(view.data_columns, columns)),
+            )
+            for label, view in fits.items()
+        }
+        views[name] = CommonView(chosen, data.rows(name)[rows])
+    if not views:
+        reasons = " ".join(f"View {note.view!r}: {note.message}" for note in notes)
+        raise InputError(f"The models have no data in common. {reasons} Compare models of the same data.")
+    return views, notes
+
+
+def energies_of(view: AlignedView) -> Energies:
+    """Over all groups."""
+    return reduce(add, view.sums.energies)
+
+
+def gains_of(energies: Energies) -> Array:
+    """Each component's part of the fall in squared error."""
+    return np.asarray(2 * energies.data_cross - energies.gram.sum(axis=0))
+
+
+def unique_gains(view: AlignedView, others: Iterable[AlignedView]) -> Array:
+    """The same for what is left of each component once the others' scores and groups are regressed out."""
+    if not view.family.link.is_identity:
+        return np.full(view.scores.shape[1], np.nan)
+    observed = view.summary.row_count > 0
+    scores, loadings, owners = _factored(view)
+    known = np.hstack([_directions(other)[observed] for other in others] + [_members(view)[observed]])
+    unit = np.nan_to_num(unit_columns(known, np.zeros(len(known), dtype=int)))
+    left, sizes, _ = np.linalg.svd(unit, full_matrices=False)
+    basis = left[:, sizes > NEGLIGIBLE * sizes.max(initial=0)]
+    rest = np.zeros_like(scores)
+    if observed.any():
+        rest[observed] = scores[observed] - scores[observed].mean(axis=0)
+        rest[observed] -= basis @ (basis.T @ rest[observed])
+    alone = view.with_fit(scores=rest, loadings=loadings, family=SQUARED_ERROR, parts=(), outliers=None)
+    return np.bincount(owners, gains_of(energies_of(alone)))
+
+
+def _members(view: AlignedView) -> Array:
+    return np.asarray(view.groups[:, None] == np.arange(len(view.intercepts)), dtype=float)
+
+
+def _directions(view: AlignedView) -> Array:
+    """What a model uses to tell this view's samples apart."""
+    scores, loadings, _ = _factored(view)
+    return np.hstack([scores[:, loadings.any(axis=0)], _members(view)])
+
+
+def _factored(view: AlignedView) -> tuple[Array, Array, Array]:
+    """Scores, loadings and the component that each column belongs to, also for fitted matrices."""
+    if not view.parts:
+        return view.scores, view.loadings, np.arange(view.scores.shape[1])
+    pieces = [_low_rank(part) for part in view.parts]
+    scores, loadings = (np.hstack(side) for side in zip(*pieces, strict=True))
+    return scores, loadings, np.repeat(np.arange(len(pieces)), [own.shape[1] for own, _ in pieces])
+
+
+def _low_rank(part: Array) -> tuple[Array, Array]:
+    """Exact where the matrix is complete; gaps take their column's mean."""
+    known = np.isfinite(part)
+    means = np.where(known, part, 0).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
+    left, sizes, right = np.linalg.svd(np.where(known, part - means, 0), full_matrices=False)
+    rank = max(int((sizes > NEGLIGIBLE * sizes[0]).sum()), 1)
+    return left[:, :rank], right[:rank].T * sizes[:rank]

@@ -1,0 +1,225 @@
+"""`compare`: several models of the same data, side by side."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.core.errors import InputError, counted
+from factorcheck.core.notes import Note, notes_table
+from factorcheck.core.numerics import ratio
+from factorcheck.core.text import html_table, notes_text, paragraphs, percent, text_table, wrap
+from factorcheck.core.types import Array
+from factorcheck.io.data import load_data
+from factorcheck.model.model import Model
+from factorcheck.selection.common_ground import CommonView, common_views, energies_of, gains_of, unique_gains
+from factorcheck.selection.matching import correlations, partners
+from factorcheck.study.aligned import Study
+from factorcheck.study.prepare import prepare
+
+#: Paired factors whose scores correlate less than this are not called a match.
+MATCHED = 0.5
+MOST_SHOWN = 12
+_LEGEND = (
+    "R² is over the entries that all models cover, and rises with the number of factors. 'Only here' is the "
+    "variance that a model fits along directions that the others' scores lack."
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """Models on the samples and features that all of them cover.
+
+    Attributes:
+        views: By (view, model): `n_samples`, `n_features`, `n_factors`, `r2`, `deviance_explained` under the
+            model's own `loss`, and `unique_share`, the variance that it fits and the others miss.
+        factors: By (model, view, factor): the factor's `share` of the variance, and its `unique_share`.
+        matches: For each pair of models, the factors paired one to one, the closest first: `model`, `factor`,
+            `other`, `other_factor`, the `correlation` of their scores, and whether that makes them `matched`.
+        notes: What was left out or undefined.
+    """
+
+    views: pd.DataFrame
+    factors: pd.DataFrame
+    matches: pd.DataFrame
+    notes: pd.DataFrame
+
+    def __repr__(self) -> str:
+        rows = [["view", "model", "factors", "R²", "only here", "mostly from"]]
+        for (view, model), own in self.views.iterrows():
+            unique = self.factors["unique_share"].loc[model].loc[view]
+            source = unique.idxmax() if own["unique_share"] >= 0.001 else ""
+            rows.append(
+                [view, model, str(own["n_factors"]), *map(percent, own[["r2", "unique_share"]]), source]
+            )
+        parts = [f"Fit by view\n{text_table(rows)}\n{wrap(_LEGEND, '  ')}"]
+        for (model, other), pairs in self.matches.groupby(["model", "other"], sort=False):
+            close = pairs[pairs["matched"]]
+            rows = [[model, other, "correlation"]] + [
+                [pair.factor, pair.other_factor, f"{pair.correlation:.2f}"]
+                for pair in close.head(MOST_SHOWN).itertuples()
+            ]
+            title = counted(len(close), "pair") + f" of factors with a correlation of {MATCHED} or more"
+            parts.append(f"{title}{', the closest shown' * (len(close) > MOST_SHOWN)}\n{text_table(rows)}")
+        return paragraphs(*parts, notes_text(self.notes))
+
+    def _repr_html_(self) -> str:
+        views = self.views.assign(unique_share=self.views["unique_share"].map(percent))
+        return (
+            html_table("Fit by view", views.rename(columns={"unique_share": "only here"}))
+            + f"<p>{_LEGEND}</p>"
+            + html_table("Paired factors", self.matches)
+            + html_table("Notes", self.notes)
+        )
+
+
+def compare(
+    models: Mapping[str, Model] | Sequence[Model], data: Any = None, *, match: str = "id"
+) -> Comparison:
+    """Set models of the same data side by side: their fit, their matching factors, and what only one finds.
+
+    Args:
+        models: Two or more, in a dict by name or in a list.
+        data: Anything that `read_data` takes. By default, the data of the first model that holds any.
+        match: "id", or "position" to pair samples and features in order, whatever their ids.
+    """
+    named = _named(models)
+    holder = next((model for model in named.values() if model.data is not None), next(iter(named.values())))
+    loaded, studies = load_data(data, model=holder), {}
+    for name, model in named.items():
+        try:
+            studies[name] = prepare(model, loaded, match=match)
+        except InputError as error:
+            raise InputError(f"Model {name!r}: {error}") from error
+    common, notes = common_views(studies, loaded)
+
+    views, factors = {}, {}
+    for name, study in studies.items():
+        for view, ground in common.items():
+            views[view, name], factors[name, view] = _judge(ground, name, study)
+        notes += [note._replace(message=f"Model {name!r}: {note.message}") for note in study.notes]
+    order = [(view, name) for view in common for name in named]
+    by_view = pd.DataFrame(
+        [views[key] for key in order], pd.MultiIndex.from_tuples(order, names=["view", "model"])
+    )
+    return Comparison(
+        by_view,
+        pd.concat(factors, names=["model", "view"]),
+        _matches(common, studies, len(loaded.samples)),
+        notes_table([*_remarks(by_view, common, studies), *notes]),
+    )
+
+
+def _named(models: Any) -> dict[str, Model]:
+    if isinstance(models, Mapping):
+        named = {str(name): model for name, model in models.items()}
+    elif isinstance(models, list | tuple):
+        named = {f"model{number}": model for number, model in enumerate(models, 1)}
+    else:
+        named = {}
+    if len(named) < 2:
+        raise InputError(
+            'Pass two models or more in a dict or list, such as compare({"a": a, "b": b}, data).'
+        )
+    for name, model in named.items():
+        if not isinstance(model, Model):
+            raise InputError(f"Model {name!r} is a {type(model).__name__}. Open it with read_model first.")
+    return named
+
+
+def _judge(ground: CommonView, name: str, study: Study) -> tuple[dict[str, Any], pd.DataFrame]:
+    """A row of the view table, and the factors' shares. All models get the same denominator."""
+    view = ground.fits[name]
+    summary, energies = view.summary, energies_of(view)
+    total = summary.overall.total_ss.sum()
+    unique = ratio(unique_gains(view, (other for other in ground.fits.values() if other is not view)), total)
+    row = {
+        "n_samples": int(np.count_nonzero(summary.row_count)),
+        "n_features": int(np.count_nonzero(summary.overall.count)),
+        "n_factors": len(view.parts) or int(_in_use(view.scores, view.loadings).sum()),
+        "r2": float(1 - ratio(energies.residual_ss, total)),
+        "loss": str(view.family.spec),
+        "deviance_explained": float(1 - ratio(energies.deviance, energies.null_deviance)),
+        "unique_share": float(unique.sum()),
+    }
+    return row, pd.DataFrame(
+        {"share": ratio(gains_of(energies), total), "unique_share": unique}, study.factors
+    )
+
+
+def _in_use(scores: Array, loadings: Array) -> Array:
+    return np.asarray(scores.any(axis=0) & loadings.any(axis=0))
+
+
+def _score_columns(common: Mapping[str, CommonView], name: str, study: Study, n_samples: int) -> pd.DataFrame:
+    """The factors in use, NaN for samples without data. A view's own scores are named `view: factor`."""
+    columns: dict[str, Array] = {}
+    for view_name, ground in common.items():
+        view = ground.fits[name]
+        seen = view.summary.row_count > 0
+        for k in np.flatnonzero(_in_use(view.scores, view.loadings)):
+            label = study.factors[k] if study.model.has_common_scores else f"{view_name}: {study.factors[k]}"
+            columns.setdefault(label, np.full(n_samples, np.nan))[ground.places[seen]] = view.scores[seen, k]
+    return pd.DataFrame(columns, index=range(n_samples))
+
+
+def _matches(common: Mapping[str, CommonView], studies: Mapping[str, Study], n_samples: int) -> pd.DataFrame:
+    scores = {name: _score_columns(common, name, study, n_samples) for name, study in studies.items()}
+    records = []
+    for (name, own), (other, theirs) in combinations(scores.items(), 2):
+        alike = np.zeros((own.shape[1], theirs.shape[1]))
+        for rows, mine in _by_samples(own):
+            for other_rows, yours in _by_samples(theirs):
+                if (both := rows & other_rows).sum() > 2:
+                    sides = own.to_numpy()[both][:, mine], theirs.to_numpy()[both][:, yours]
+                    alike[np.ix_(mine, yours)] = correlations(*sides, np.zeros(both.sum(), dtype=int))
+        # Non-negative factors have no sign to flip: two that exclude each other are not the same.
+        signed = not (studies[name].model.nonnegative and studies[other].model.nonnegative)
+        likeness = np.abs(alike) if signed else alike
+        pairs = [(k, j) for k, j in enumerate(partners(likeness)) if j >= 0]
+        records += [
+            (name, own.columns[k], other, theirs.columns[j], alike[k, j], likeness[k, j] >= MATCHED)
+            for k, j in sorted(pairs, key=lambda pair: -likeness[pair])
+        ]
+    table = pd.DataFrame(
+        records, columns=["model", "factor", "other", "other_factor", "correlation", "matched"]
+    )
+    return table.astype({"correlation": float, "matched": bool})
+
+
+def _by_samples(scores: pd.DataFrame) -> Iterator[tuple[Array, list[int]]]:
+    """Sets of samples, each with the columns that cover just those."""
+    sets: dict[bytes, list[int]] = {}
+    known = scores.notna().to_numpy()
+    for number, column in enumerate(known.T):
+        sets.setdefault(column.tobytes(), []).append(number)
+    return ((known[:, numbers[0]], numbers) for numbers in sets.values())
+
+
+def _remarks(
+    table: pd.DataFrame, common: Mapping[str, CommonView], studies: Mapping[str, Study]
+) -> Iterator[Note]:
+    for (view, name), row in table.iterrows():
+        if np.isnan(row["r2"]):
+            yield Note(view, "r2", "The view has no variance, so its fractions are NaN.")
+        elif row["r2"] < 0:
+            message = (
+                f"Model {name!r} fits worse than the feature means. It may be on another scale than the data."
+            )
+            yield Note(view, "r2", message, "warning")
+        if not common[view].fits[name].family.link.is_identity:
+            yield Note(view, "share", f"Model {name!r} has a link, so its shares of squared error are NaN.")
+        if np.isnan(row["deviance_explained"]) and not np.isnan(row["r2"]):
+            message = f"Model {name!r}: the loss is infinite or nothing varies, so deviance_explained is NaN."
+            yield Note(view, "deviance_explained", message)
+    for name, study in studies.items():
+        if study.groups:
+            message = f"Model {name!r} has sample groups. Here its R² includes what their means explain."
+            yield Note("", "groups", message)
+        if study.model.parts:
+            yield Note(
+                "", "matches", f"Model {name!r} is known only by its fit, so it has no factors to match."
+            )

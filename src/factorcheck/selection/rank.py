@@ -1,0 +1,99 @@
+"""`choose_rank`: how many factors the data can support."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from factorcheck.core.errors import counted
+from factorcheck.core.notes import Note, notes_table
+from factorcheck.core.text import html_table, notes_text, paragraphs, percent, text_table, wrap
+from factorcheck.fit.ranks.search import COLUMNS, search_ranks
+from factorcheck.io.data import load_data
+from factorcheck.model.model import Model
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RankChoice:
+    """The error on hidden entries at each rank.
+
+    Attributes:
+        table: By (rank, view), with "pooled" after the views: `heldout_error`, its `standard_error` and
+            `training_error`, as fractions of the loss of the feature means (rank 0); and `n_factors` kept.
+        best: The smallest rank within one standard error of the least pooled error. 0 means no structure.
+        still_falling: Whether the error is still falling at the largest rank tried.
+        method: "nmf" or "factors".
+        n_hidden: The entries that were scored, over all `n_folds` folds.
+        notes: What was left out or undefined.
+    """
+
+    table: pd.DataFrame
+    best: int
+    still_falling: bool
+    method: str
+    n_hidden: int
+    n_folds: int
+    notes: pd.DataFrame
+
+    @classmethod
+    def of_model(cls, model: Model) -> "RankChoice | None":
+        """The curve that a model fitted with `rank="auto"` carries; None for any other model."""
+        record = None if model.fit is None else model.fit.settings.get("rank_choice")
+        return None if record is None else cls.of_record(record)
+
+    @classmethod
+    def of_record(cls, record: Mapping[str, Any]) -> "RankChoice":
+        """From what the search returns."""
+        table = pd.DataFrame(list(record["rows"]), columns=COLUMNS).astype(dict.fromkeys(COLUMNS[2:5], float))
+        return cls(
+            table=table.set_index(["rank", "view"]),
+            notes=notes_table(Note(*note) for note in record["notes"]),
+            **{name: record[name] for name in ("best", "still_falling", "method", "n_hidden", "n_folds")},
+        )
+
+    def _headline(self) -> str:
+        return f"Best rank: {self.best}" + " (no structure)" * (not self.best)
+
+    def __repr__(self) -> str:
+        views = list(self.table.loc[0].index[:-1])
+        views = views if 1 < len(views) <= 5 else []
+        rows = [["rank", "factors", "held out", "SE", "training", *views]]
+        for rank, own in self.table.groupby("rank"):
+            error, spread, training, n_factors = own.iloc[-1]
+            rows.append(
+                [f"{rank}{' <' * (rank == self.best)}", f"{n_factors:.0f}", percent(error), f"{spread:.2%}"]
+                + [percent(value) for value in (training, *own["heldout_error"].iloc[: len(views)])]
+            )
+        legend = (
+            f"Errors are percentages of the loss of the feature means, over {self.n_hidden:,} entries hidden "
+            f"in {counted(self.n_folds, 'fold')}. The best rank is the smallest within one SE of the least."
+        )
+        return paragraphs(
+            f"{self._headline()}\n{text_table(rows)}\n{wrap(legend, '  ')}", notes_text(self.notes)
+        )
+
+    def _repr_html_(self) -> str:
+        return html_table(self._headline(), self.table) + html_table("Notes", self.notes)
+
+
+def choose_rank(
+    data: Any,
+    ranks: Iterable[int] | None = None,
+    *,
+    method: str = "nmf",
+    holdout: Any = None,
+    seed: int = 0,
+    **keywords: Any,
+) -> RankChoice:
+    """Hide entries at random, fit each rank to the rest, and see which predicts them best.
+
+    Args:
+        data: Anything that `read_data` takes.
+        ranks: The ranks to try. By default they rise until the error stops falling, up to 50.
+        method: "nmf" or "factors".
+        holdout: Entries to keep out of both the fits and their scoring, as the fitters take it.
+        seed: For the hidden entries and the starts.
+        **keywords: Further arguments of `fit_nmf` or `fit_factors`, such as `loss` or `groups`.
+    """
+    return RankChoice.of_record(search_ranks(load_data(data), ranks, method, holdout, seed, keywords))

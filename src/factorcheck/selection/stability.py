@@ -1,0 +1,195 @@
+"""`stability`: which factors come back in other samples, and how much sharing chance alone gives."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.core.errors import InputError, counted, whole_number
+from factorcheck.core.notes import Note, notes_table
+from factorcheck.core.progress import progress
+from factorcheck.core.text import html_table, notes_text, paragraphs, percent, text_table, wrap
+from factorcheck.core.types import Array
+from factorcheck.fit.starts import generator
+from factorcheck.model.model import Model
+from factorcheck.results.variance.build import require_threshold, variance_of
+from factorcheck.selection.matching import correlations, partners
+from factorcheck.selection.refits import Recipe, Sample
+from factorcheck.stats.entries import sample_priority
+from factorcheck.study.aligned import Study
+from factorcheck.study.pairing import align
+from factorcheck.study.prepare import prepare
+
+#: The reproducibility from which a factor is called stable.
+STABLE = 0.7
+LEAST_SAMPLES = 8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Stability:
+    """What refitting showed.
+
+    Attributes:
+        factors: By factor: `reproducibility` from 0 to 1, its `lowest` value in any split, the `chance` level
+            that a wrong partner reaches, and whether it is `stable`.
+        refits: Splits x factors: the values of which `reproducibility` is the mean.
+        sharing: By view, and pooled: the model's `shared_share`, its `chance` level in fits to shuffled
+            views, and the `excess`. Empty for one view.
+        notes: What was assumed or left out.
+    """
+
+    factors: pd.DataFrame
+    refits: pd.DataFrame
+    sharing: pd.DataFrame
+    notes: pd.DataFrame
+
+    def _headline(self) -> str:
+        stable = f"{self.factors['stable'].sum()} of {counted(len(self.factors), 'factor')}"
+        return f"Stability: {stable} came back in separate halves of the samples"
+
+    def __repr__(self) -> str:
+        rows = [["factor", "reproducibility", "lowest", "chance", "stable"]]
+        for name, *values, stable in self.factors.itertuples():
+            rows.append([name, *(f"{value:.2f}" for value in values), "yes" if stable else "no"])
+        legend = (
+            f"Correlations of scores over {counted(len(self.refits), 'split')}. A stable factor reaches "
+            f"{STABLE} and exceeds chance; it may still be technical."
+        )
+        shares = [["view", "shared share", "shuffled", "excess"]]
+        shares += [[name, *map(percent, values)] for name, *values in self.sharing.itertuples()]
+        return paragraphs(
+            f"{self._headline()}\n{text_table(rows)}\n{wrap(legend, '  ')}",
+            f"Sharing, beside fits to shuffled views\n{text_table(shares)}" * (len(shares) > 1),
+            notes_text(self.notes),
+        )
+
+    def _repr_html_(self) -> str:
+        return (
+            html_table(self._headline(), self.factors)
+            + html_table("Sharing, beside fits to shuffled views", self.sharing.map(percent))
+            + html_table("Notes", self.notes)
+        )
+
+
+def stability(
+    model: Model,
+    data: Any = None,
+    *,
+    n_splits: int = 5,
+    n_shuffles: int = 3,
+    active_share: float = 0.01,
+    match: str = "id",
+    seed: int = 0,
+    **keywords: Any,
+) -> Stability:
+    """Refit a model to separate halves of its samples, and to shuffled views.
+
+    Args:
+        model: From a fitter, whose settings are used again; or any NMF, PCA or Gaussian MOFA model.
+        data: Anything that `read_data` takes. It may be left out if the model holds its data.
+        n_splits: Random splits of the samples. Each costs two fits to half the data.
+        n_shuffles: Fits to views whose rows were shuffled independently. 0 leaves sharing out.
+        active_share: See `decompose`.
+        match: See `decompose`.
+        seed: For the splits, the shuffles and the starts.
+        **keywords: Arguments of the fitter, to use in place of the model's own.
+    """
+    for name, value, least in (("n_splits", n_splits, 1), ("n_shuffles", n_shuffles, 0), ("seed", seed, 0)):
+        whole_number(name, value, least)
+    require_threshold(active_share)
+    study = prepare(model, data, match=match)
+    scores = np.zeros((len(study.samples), len(study.factors)))
+    for view in study.views.values() if model.has_common_scores else ():
+        scores[view.rows] = view.scores
+    recipe = Recipe.of(study, scores, keywords)
+    sample = Sample.of(study, sample_priority(len(study.samples), seed))
+    for name, (_, numbers) in sample.views.items():
+        if len(numbers) < LEAST_SAMPLES:
+            raise InputError(
+                f"View {name!r} has {counted(len(numbers), 'sample')} to refit, too few to split in halves: "
+                f"that takes {LEAST_SAMPLES}. Leave the view out of the data."
+            )
+
+    n_shuffles *= len(study.views) > 1
+    splits, shuffles = [], []
+    with progress("Refitting", n_splits + n_shuffles) as advance:
+        for number in range(n_splits):
+            splits.append(_split(recipe, sample, scores[sample.places], generator(seed, 0, number)))
+            advance()
+        for number in range(n_shuffles):
+            random = generator(seed, 1, number)
+            shuffled = sample.shuffled(random)
+            refit = recipe.fit(shuffled, int(random.integers(2**31)))
+            shuffles.append(_shared_shares(align(refit, shuffled.data()), active_share))
+            advance()
+
+    likeness, rivals = np.array(splits).transpose(1, 0, 2)
+    factors = pd.DataFrame(
+        {
+            "reproducibility": likeness.mean(axis=0),
+            "lowest": likeness.min(axis=0),
+            "chance": rivals.mean(axis=0),
+        },
+        index=study.factors,
+    )
+    factors["stable"] = (factors["reproducibility"] >= STABLE) & (
+        factors["reproducibility"] > factors["chance"]
+    )
+    notes = list(recipe.notes)
+    if (used := len(sample.places)) < len(study.samples):
+        notes.append(
+            Note("", "stability", f"The refits used {used:,} of the {len(study.samples):,} samples.")
+        )
+    refits = pd.DataFrame(likeness, pd.RangeIndex(1, n_splits + 1, name="split"), study.factors)
+    return Stability(
+        factors, refits, _sharing_table(study, shuffles, active_share), notes_table([*notes, *study.notes])
+    )
+
+
+def _split(recipe: Recipe, sample: Sample, scores: Array, random: np.random.Generator) -> tuple[Array, Array]:
+    """For each factor, how well two fits with no sample in common agree on it; and on a wrong partner.
+
+    Resamples that overlap would have noise in common, and so would agree on factors fitted to it.
+    """
+    first = np.zeros(len(scores), dtype=bool)
+    first[np.lexsort((random.random(len(scores)), sample.strata()))[::2]] = True
+    # A fit needs every group, for its intercepts. A group of one says nothing about the factors.
+    alone = np.bincount(sample.groups)[sample.groups] == 1
+
+    def alike(one: Array, other: Array) -> Array:
+        found = correlations(one, other, sample.groups)
+        return np.maximum(found, 0) if recipe.method == "nmf" else np.abs(found)
+
+    matched = []
+    for half in (first, ~first):
+        own = sample.scores(recipe.fit(sample.only(half | alone), int(random.integers(2**31))))
+        matched.append(np.pad(own, ((0, 0), (0, 1)))[:, partners(alike(scores, own))])
+    between = alike(*matched)
+    likeness = np.min([between.diagonal(), *(alike(scores, own).diagonal() for own in matched)], axis=0)
+    wrong = np.hstack([_off_diagonal(between), _off_diagonal(between.T)])
+    if not wrong.size:
+        wrong = np.zeros((1, 1))
+    # What a factor has in common with most others, such as the samples' depth, is no credit to it.
+    common = np.minimum(np.median(wrong, axis=1), 0.999)
+    own, rival = ((values - common) / (1 - common) for values in (likeness, wrong.max(axis=1)))
+    return own.clip(0, 1), rival.clip(min(2 / np.sqrt(len(scores)), 1), 1)
+
+
+def _off_diagonal(square: Array) -> Array:
+    return np.asarray(square[~np.eye(len(square), dtype=bool)].reshape(len(square), len(square) - 1))
+
+
+def _shared_shares(study: Study, active_share: float) -> Array:
+    variance = variance_of(study, active_share)
+    return np.append(variance.views["shared_share"], variance.pooled.loc["equal", "shared_share"])
+
+
+def _sharing_table(study: Study, shuffles: list[Array], active_share: float) -> pd.DataFrame:
+    names = pd.Index([*study.views, "pooled" if "pooled" not in study.views else "(pooled)"], name="view")
+    if not shuffles:
+        return pd.DataFrame(index=names[:0], columns=["shared_share", "chance", "excess"], dtype=float)
+    observed, chance = _shared_shares(study, active_share), np.mean(shuffles, axis=0)
+    return pd.DataFrame(
+        {"shared_share": observed, "chance": chance, "excess": observed - chance}, index=names
+    )

@@ -1,0 +1,168 @@
+"""The second pass: the sums behind the variance and residual tables, made once per view."""
+
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from factorcheck.core.errors import InputError
+from factorcheck.core.numerics import CANCELLATION
+from factorcheck.core.types import Array
+from factorcheck.matrix.base import Matrix
+from factorcheck.model.predictor import Predictor
+from factorcheck.stats.component_sums import Centres, sum_components, sum_fit_directly, sum_parts
+from factorcheck.stats.moments import Summary
+from factorcheck.stats.residual_sums import SQUARED, sum_residuals
+from factorcheck.stats.scan import Kernel, Scanned, scan
+
+#: "components" for the variance tables; "before" or "after" outlier correction for the residual tables.
+Wanted = str
+
+
+@dataclass(frozen=True)
+class Energies:
+    """The numerators and denominators of the variance tables, for some rows. They add over groups."""
+
+    total_ss: float
+    fitted_energy: float
+    residual_ss: float
+    #: `2 <H Xhat, H R>` and `||R - H R||^2`.
+    fit_residual_cross: float
+    offset_ss: float
+    #: `<H A_j, H A_k>` and `<H X, H A_k>`; NaN under a link.
+    gram: Array
+    data_cross: Array
+    deviance: float
+    null_deviance: float
+    #: `<s, H A_k>`: each factor's part of the fall in deviance.
+    deviance_gain: Array
+    #: Entries whose loss is infinite or undefined.
+    undefined: int
+
+    def __add__(self, other: "Energies") -> "Energies":
+        return Energies(*(getattr(self, item.name) + getattr(other, item.name) for item in fields(self)))
+
+
+@dataclass(frozen=True, eq=False)
+class FitSums:
+    """The sums of a matrix under a fit, each made once, when it is first needed."""
+
+    matrix: Matrix
+    predictor: Predictor
+    summary: Summary
+    #: The view's name, for progress bars and errors.
+    name: str
+    _made: dict[Wanted, Scanned] = field(default_factory=dict, init=False, repr=False)
+
+    def make(self, *wanted: Wanted) -> None:
+        """Make in one pass those of the sums that are still lacking."""
+        kernels = {key: self._kernel(key) for key in map(self._key, wanted) if key not in self._made}
+        if kernels:
+            self._made.update(scan(self.matrix, self.predictor, kernels, f"Checking {self.name}"))
+
+    def scan(self, kernel: Kernel) -> Scanned:
+        """One pass with any other kernel."""
+        return scan(self.matrix, self.predictor, {"only": kernel}, f"Checking {self.name}")["only"]
+
+    def residuals(self, outliers: Wanted = "before") -> Scanned:
+        """The sums of `stats.residual_sums`: "features" and "undefined" by group, "samples" by row."""
+        self.make(outliers)
+        sums = self._made[self._key(outliers)]
+        self._require_finite(sums.rows["samples"][:, SQUARED].sum())
+        return sums
+
+    @cached_property
+    def energies(self) -> list[Energies]:
+        """The energies of each sample group; one item if there are no groups."""
+        self.make("components")
+        return [self._energies(group) for group in range(len(self.predictor.intercepts))]
+
+    @property
+    def residual_ss(self) -> float:
+        """The residual sum of squares."""
+        return sum(group.residual_ss for group in self.energies)
+
+    @cached_property
+    def part_totals(self) -> Scanned | None:
+        """The sums of `sum_parts`, for a model that has fitted matrices."""
+        return self.scan(sum_parts) if self.predictor.parts else None
+
+    @cached_property
+    def _centres(self) -> Centres:
+        return Centres.of(self.predictor, self.summary, self.part_totals)
+
+    @cached_property
+    def _direct(self) -> Scanned:
+        return self.scan(partial(sum_fit_directly, self._centres))
+
+    def _key(self, wanted: Wanted) -> Wanted:
+        return "before" if wanted == "after" and self.predictor.outliers is None else wanted
+
+    def _kernel(self, wanted: Wanted) -> Kernel:
+        if wanted == "components":
+            return partial(sum_components, self._centres, self.predictor.loadings.T @ self.predictor.loadings)
+        return partial(sum_residuals, wanted == "after")
+
+    def _energies(self, group: int) -> Energies:
+        moments, centres = self.summary.groups[group], self._centres
+        predictor = self.predictor
+        size = predictor.n_components
+        if not moments.count.any():
+            return Energies(0, 0, 0, 0, 0, np.zeros((size, size)), np.zeros(size), 0, 0, np.zeros(size), 0)
+        sums, total_ss = self._made["components"].groups[group], float(moments.total_ss.sum())
+        # Features x factors: each component's mean over the feature's observed rows, less its complete mean.
+        drift = np.zeros((len(moments.count), size))
+        if "score_sums" in sums:
+            observed_share = np.divide(1.0, moments.count, out=np.zeros(len(drift)), where=moments.count > 0)
+            drift = sums["score_sums"] * observed_share[:, None] * predictor.loadings
+
+        if predictor.family.link.is_identity:
+            gram, data_cross = sums["gram"] - (drift.T * moments.count) @ drift, sums["data_cross"]
+            np.fill_diagonal(gram, np.maximum(np.diag(gram), 0.0))
+            mean_fit = predictor.loadings @ (centres.score_anchors[group] + centres.score_shifts[group])
+            mean_fit += drift.sum(axis=1) + centres.part_means[group].sum(axis=0)
+            bias = (moments.anchor - predictor.intercepts[group]) + moments.shift - mean_fit
+            offset_ss = float(moments.count @ np.square(bias))
+            fitted, cross = max(gram.sum(), 0.0), data_cross.sum()
+            residual_ss, terms = total_ss - 2 * cross + fitted + offset_ss, np.trace(sums["gram"])
+            if fitted < CANCELLATION * terms:
+                fitted, cross, _, _ = _from_direct_sums(self._direct.groups[group], moments.count)
+            if residual_ss < CANCELLATION * (total_ss + terms):
+                residual_ss = self.residuals().groups[group]["features"][:, SQUARED].sum()
+        else:
+            gram, data_cross = np.full((size, size), np.nan), np.full(size, np.nan)
+            self._require_finite(sums["fit_products"][0])
+            fitted, cross, residual_ss, offset_ss = _from_direct_sums(sums, moments.count)
+        self._require_finite(residual_ss)
+
+        gain = data_cross - gram.sum(axis=0) / 2
+        squared = Energies(
+            total_ss, fitted, residual_ss, 2 * (cross - fitted), offset_ss, gram, data_cross,
+            residual_ss / 2, total_ss / 2, gain, 0,
+        )  # fmt: skip
+        if predictor.family.is_quadratic:
+            return squared
+        deviance, null_deviance, undefined = sums["deviances"]
+        gain = sums["secant_cross"] - np.broadcast_to(sums["secant_sums"], len(drift)) @ drift
+        return replace(
+            squared,
+            deviance=np.nan if undefined else deviance,
+            null_deviance=null_deviance if total_ss else 0.0,
+            deviance_gain=np.full(size, np.nan) if undefined else gain,
+            undefined=int(undefined),
+        )
+
+    def _require_finite(self, residual_ss: float) -> None:
+        if not np.isfinite(residual_ss):
+            raise InputError(
+                f"View {self.name!r}: the fitted values overflow under the {self.predictor.family.link.name} "
+                "link. Check that the scores and loadings are on that link's scale."
+            )
+
+
+def _from_direct_sums(sums: dict[Any, Any], count: Array) -> tuple[float, float, float, float]:
+    """`||H Xhat||^2`, `<H X, H Xhat>`, `||R||^2` and `||R - H R||^2`."""
+    uncentred, cross, residual_ss = sums["fit_products"]
+    offset_ss = float(np.sum(np.square(sums["fit_sums"]) / np.maximum(count, 1)))
+    return max(uncentred - offset_ss, 0.0), cross, residual_ss, offset_ss

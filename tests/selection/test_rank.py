@@ -1,0 +1,148 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import factorcheck as fc
+from factorcheck.fit.ranks.folds import make_folds
+from factorcheck.selection.rank import RankChoice
+from tests.selection.planted import FITTERS, planted
+
+
+def small(kind, rank=3):
+    return planted(kind, 50, (40, 20), rank)
+
+
+@pytest.mark.parametrize("kind", FITTERS)
+def test_a_planted_rank_is_found_by_the_stated_rule(kind):
+    choice = fc.choose_rank(small(kind), **FITTERS[kind])
+    pooled = choice.table.xs("pooled", level="view")
+    least = pooled.loc[pooled["heldout_error"].idxmin()]
+    assert choice.best == 3
+    assert (
+        choice.best == (pooled["heldout_error"] <= least["heldout_error"] + least["standard_error"]).idxmax()
+    )
+    assert not choice.still_falling
+    assert (pooled["training_error"] < pooled["heldout_error"]).iloc[1:].all()
+    assert "Best rank: 3" in repr(choice)
+    assert "<table" in choice._repr_html_()
+
+
+@pytest.mark.parametrize("kind", FITTERS)
+def test_noise_has_no_structure(kind):
+    choice = fc.choose_rank(small(kind, 0), [1, 2], **FITTERS[kind])
+    assert (choice.best, choice.still_falling) == (0, False)
+    assert "No structure" in repr(choice)
+
+
+def test_a_curve_that_still_falls_says_so():
+    choice = fc.choose_rank(small("signed", 5), np.array([2, 1]), method="factors")
+    assert (choice.best, choice.still_falling) == (2, True)
+    assert "still falling" in repr(choice)
+
+
+def test_the_search_closes_the_gaps_in_its_ladder():
+    assert fc.choose_rank(planted("signed", 100, (200,), 7), method="factors").best == 7
+
+
+def test_errors_match_a_plain_fit_with_the_same_entries_hidden():
+    x = planted("positive", 300, (400,), 2)["v0"]
+    (fold,) = make_folds("nmf", fc.read_data(x), {}, {}, 0)
+    mask = fold.fitter.inputs.views["data"].mask.toarray()
+    squares = ((x - fc.fit_nmf(x, 2, holdout=mask).fitted()) ** 2).to_numpy()
+    null = ((x - x.mask(mask).mean()) ** 2).to_numpy()
+    row = fc.choose_rank(x, [2]).table.loc[2, "data"]
+    assert row["heldout_error"] == pytest.approx(squares[mask].sum() / null[mask].sum(), rel=1e-3)
+    assert row["training_error"] == pytest.approx(squares[~mask].sum() / null[~mask].sum(), rel=1e-3)
+    assert mask.mean() == pytest.approx(0.1, abs=0.01)
+
+
+def test_the_standard_error_is_the_spread_between_masks():
+    x = planted("signed", 200, (500,), 1)["v0"]
+    rows = pd.DataFrame(
+        [fc.choose_rank(x, [1], method="factors", seed=s).table.loc[1, "pooled"] for s in range(8)]
+    )
+    assert 0.4 < rows["standard_error"].mean() / rows["heldout_error"].std() < 2.5
+
+
+def test_storage_units_and_row_order_of_other_views_do_not_matter():
+    x = small("counts")["v0"].to_numpy()
+    tables = [fc.choose_rank(own, [2], loss="kl").table for own in (x, sparse.csr_array(x), x * 1e-9)]
+    for table in tables[1:]:
+        pd.testing.assert_frame_equal(table, tables[0], rtol=0.02)
+    views = small("signed")
+    views["v1"] = views["v1"].iloc[:5:-1].mask(lambda own: own > 4)
+    assert fc.choose_rank(views, range(2, 5), method="factors").best == 3
+
+
+def test_the_callers_holdout_is_never_seen():
+    x = small("positive")["v0"]
+    mask = np.random.default_rng(0).random(x.shape) < 0.1
+    tables = [fc.choose_rank(own, [2], holdout=mask).table for own in (x, x.mask(mask, 999.0))]
+    pd.testing.assert_frame_equal(*tables)
+
+
+def test_group_means_are_not_structure():
+    x = small("signed", 0)["v0"]
+    groups = pd.Series(np.arange(50) % 2, index=x.index)
+    x = x + np.outer(groups, np.linspace(-5, 5, 40))
+    assert fc.choose_rank(x, [1], method="factors").best == 1
+    assert fc.choose_rank(x, [1], method="factors", groups=groups).best == 0
+
+
+@pytest.mark.parametrize(("fit", "kind"), [(fc.fit_nmf, "positive"), (fc.fit_factors, "signed")])
+def test_rank_auto_carries_its_curve_through_a_file(fit, kind, tmp_path):
+    views = small(kind, 2)
+    model = fit(views, "auto")
+    pd.testing.assert_frame_equal(model.scores, fit(views, 2).scores)
+    json.dumps(model.fit.settings, allow_nan=False)
+    model.save(tmp_path / "model.h5")
+    pd.testing.assert_frame_equal(
+        RankChoice.of_model(fc.read_model(tmp_path / "model.h5")).table, RankChoice.of_model(model).table
+    )
+    assert RankChoice.of_model(fit(views, 2)) is None
+
+
+def test_rank_auto_warns_about_noise():
+    model = fc.fit_nmf(small("positive", 0), "auto")
+    assert len(model.factors) == 1
+    assert model.notes.query("level == 'warning'")["message"].str.contains("No structure").any()
+
+
+def test_a_constant_view_is_left_out_of_the_pooled_error():
+    views = small("signed") | {"flat": pd.DataFrame(1.0, small("signed")["v0"].index, ["a", "b"])}
+    choice = fc.choose_rank(views, [2, 3], method="factors")
+    assert choice.best == 3
+    assert np.isnan(choice.table.loc[(3, "flat"), "heldout_error"])
+    assert "flat" in set(choice.notes["view"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"ranks": 5}, "range"),
+        ({"ranks": []}, "no rank"),
+        ({"ranks": [1.5]}, "whole number"),
+        ({"ranks": [900]}, "at most 50"),
+        ({"method": "pca"}, "Unknown method"),
+        ({"method": "factors", "loss": "kl"}, "does not take 'loss'"),
+        ({"seed": -1}, "seed"),
+    ],
+)
+def test_bad_arguments(arguments, words):
+    with pytest.raises(fc.InputError, match=words):
+        fc.choose_rank(small("positive"), **arguments)
+
+
+def test_too_little_data():
+    with pytest.raises(fc.InputError, match="too few"):
+        fc.choose_rank(np.arange(6.0).reshape(3, 2))
+
+
+def test_the_tumours_curve_is_still_falling(shared_data):
+    files = {
+        name: shared_data / "real" / "breast_tcga" / f"{name}.csv.gz" for name in ("mrna", "mirna", "protein")
+    }
+    assert fc.choose_rank(files, [20, 40], method="factors").still_falling
