@@ -20,7 +20,7 @@ class Solver(Protocol):
     def step(self) -> float:
         """Make one iteration and give the objective, which is to be minimised."""
 
-    def yardstick(self) -> float:
+    def objective_scale(self) -> float:
         """The positive size against which a fall in the objective counts as small."""
 
 
@@ -29,7 +29,7 @@ AnySolver = TypeVar("AnySolver", bound=Solver)
 
 @dataclass(frozen=True)
 class Stopping:
-    """A fit has converged once the objective moves by under `tolerance` yardsticks an iteration."""
+    """A fit has converged once the objective moves by under `tolerance` of its scale an iteration."""
 
     tolerance: float
     max_iterations: int
@@ -40,10 +40,10 @@ class Stopping:
         non_negative("tolerance", self.tolerance)
         whole_number("max_iterations", self.max_iterations)
 
-    def is_met(self, trace: Sequence[float], yardstick: float) -> bool:
+    def is_met(self, trace: Sequence[float], scale: float) -> bool:
         """Whether a fit with this trace has converged."""
         recent = trace[-self.window - 1 :]
-        limit = self.tolerance * self.window * yardstick
+        limit = self.tolerance * self.window * scale
         return len(recent) > self.window and max(recent) - min(recent) <= limit
 
 
@@ -82,7 +82,7 @@ def run(solver: AnySolver, stopping: Stopping, label: str) -> Run[AnySolver]:
         while len(trace) < stopping.max_iterations:
             trace.append(float(solver.step()))
             advance()
-            if stopping.is_met(trace, solver.yardstick()):
+            if stopping.is_met(trace, solver.objective_scale()):
                 return Run(solver, tuple(trace), True)
     return Run(solver, tuple(trace), False)
 

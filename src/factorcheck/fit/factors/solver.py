@@ -63,7 +63,7 @@ class FactorSolver:
         else:
             self._begin_with_gaps(sums)
 
-    def yardstick(self) -> float:
+    def objective_scale(self) -> float:
         """The observed entries; and more where a near-exact fit magnifies rounding."""
         weights = (own.freedom * own.noise_precision for own in self.loadings)
         return self.n_entries + ROUNDING * sum(float(np.linalg.norm(own)) for own in weights)

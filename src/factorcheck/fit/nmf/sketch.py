@@ -105,7 +105,7 @@ class _SketchSolver(Descent):
         self.long, self.short, self.rank = Blocks.of(InMemory(long)), short, rank
         self.energy, self.left_out = float(energy), float(left_out)
 
-    def yardstick(self) -> float:
+    def objective_scale(self) -> float:
         """About the loss of these factors on the whole data."""
         return self.objective + self.left_out
 

@@ -48,7 +48,7 @@ class NmfSolver:
         """The objective without the outliers' part, as a fraction of that of the feature means."""
         return min(max(self._descent.objective, 0.0), self.sweep.noise_loss) / self.sweep.problem.null_loss
 
-    def yardstick(self) -> float:
+    def objective_scale(self) -> float:
         """What is unexplained; more once that is negligible, so that a crawl to 0 ends."""
         problem, left = self.sweep.problem, self.unexplained
         return max(left, min(1e3 * left, 1e-3)) * problem.null_loss * problem.unit
