@@ -1,46 +1,77 @@
-"""Fast products between some entries of a block and padded scores or loadings."""
+"""Fast products between some entries of a block and scores or loadings."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from factorcheck.core.memory import aligned_zeros
 from factorcheck.core.types import Array
-from factorcheck.core.vectors import shape_tag
+from factorcheck.core.vectors import padded, padded_width, shape_tag
 from factorcheck.matrix import stored_kernels as kernels
 
 
-class Places(NamedTuple):
+class SparsityPattern(NamedTuple):
     """Where some entries of a block are, in CSR form.
 
-    The scores, loadings and sums handed to its methods are C-ordered, of one dtype and one `padded_width`.
+    Operands of `gather` and `scatter` are C-ordered, of one dtype and one `padded_width`. Others may be any.
     """
 
     columns: Array
     pointers: Array
 
     @classmethod
-    def of(cls, columns: Array, pointers: Array) -> "Places":
+    def of(cls, columns: Array, pointers: Array) -> "SparsityPattern":
         """From CSR indices. Unsigned ones spare the kernels a test for negative positions."""
         return cls(np.require(columns, np.int32, ["C", "W"]).view(np.uint32), pointers.astype(np.uint64))
 
-    def where(self, keep: Array) -> "Places":
-        """The entries for which `keep` is true."""
-        return Places.of(
-            self.columns[keep], np.searchsorted(np.flatnonzero(keep), self.pointers.view(np.int64))
-        )
+    @classmethod
+    def among(cls, stored: "SparsityPattern | None", chosen: Array) -> "SparsityPattern":
+        """The entries that `chosen` marks, among those stored or, without any, in a dense matrix."""
+        if stored is not None:
+            pointers = np.searchsorted(np.flatnonzero(chosen), stored.pointers.view(np.int64))
+            return cls.of(stored.columns[chosen], pointers)
+        columns = np.broadcast_to(np.arange(chosen.shape[1], dtype=np.int32), chosen.shape)
+        return cls.of(columns[chosen], np.append(0, np.count_nonzero(chosen, axis=1).cumsum()))
 
-    def fits(self, scores: Array, loadings: Array) -> Array:
-        """`scores @ loadings.T` at these entries."""
+    def in_tile(self, start: int, stop: int, width: int) -> tuple[slice, Array]:
+        """The entries of some rows, and their positions in those rows' flattened dense tile."""
+        pointers = self.pointers[start : stop + 1].astype(int)
+        entries = slice(pointers[0], pointers[-1])
+        return entries, np.repeat(np.arange(stop - start) * width, np.diff(pointers)) + self.columns[entries]
+
+    def fits(self, scores: Array, loadings: Array, intercepts: Array | None = None) -> Array:
+        """`scores @ loadings.T + intercepts` at these entries."""
+        scores, loadings = _wide(scores, scores.dtype), _wide(loadings, scores.dtype)
         fits = np.empty(len(self.columns), scores.dtype)
-        kernels.fit(self.columns, self.pointers, scores, loadings, fits, shape_tag(scores.shape[1]))
+        kernels.fit(*self, scores, loadings, intercepts, fits, shape_tag(scores.shape[1]))
         return fits
+
+    def times(self, values: Array, right: Array) -> Array:
+        """`X @ right`, where `X` holds `values` at these entries."""
+        wide = _wide(right, values.dtype)
+        sums = np.zeros((len(self.pointers) - 1, wide.shape[1]), values.dtype)
+        return self.gather(values, wide, sums)[:, : right.shape[1]]
+
+    def transposed_times(self, values: Array, left: Array, width: int) -> Array:
+        """`X.T @ left`, where `X` has `width` columns."""
+        wide = _wide(left, values.dtype)
+        sums = aligned_zeros((width, wide.shape[1]), values.dtype)
+        return self.scatter(values, wide, sums)[:, : left.shape[1]]
 
     def gather(self, values: Array, loadings: Array, sums: Array) -> Array:
         """Add `X @ loadings` to `sums`, where `X` holds `values` at these entries."""
-        kernels.gather(values, self.columns, self.pointers, loadings, sums, shape_tag(sums.shape[1]))
+        kernels.gather(values, *self, loadings, sums, shape_tag(sums.shape[1]))
         return sums
 
     def scatter(self, values: Array, scores: Array, sums: Array) -> Array:
         """Add `X.T @ scores` to `sums`, where `X` holds `values` at these entries."""
-        kernels.scatter(values, self.columns, self.pointers, scores, sums, shape_tag(sums.shape[1]))
+        kernels.scatter(values, *self, scores, sums, shape_tag(sums.shape[1]))
         return sums
+
+
+def _wide(factors: Array, dtype: Any) -> Array:
+    """As the kernels take them; without a copy if they are so already."""
+    is_padded = factors.shape[1] == padded_width(max(factors.shape[1], 1))
+    return (
+        factors if is_padded and factors.dtype == dtype and factors.flags.carray else padded(factors, dtype)
+    )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from factorcheck.core.jit import kernel
+from factorcheck.core.jit import exact_kernel, kernel
 from factorcheck.core.types import Array
 from factorcheck.core.vectors import add_scaled, dot, load, store
 
@@ -27,10 +27,13 @@ def scatter(values: Array, columns: Array, pointers: Array, scores: Array, sums:
             store(sums, column, add_scaled(load(sums, column, tag), values[entry], own))
 
 
-@kernel
-def fit(columns: Array, pointers: Array, scores: Array, loadings: Array, fits: Array, tag: Any) -> None:
-    """`scores @ loadings.T` at the stored entries."""
+@exact_kernel
+def fit(
+    columns: Array, pointers: Array, scores: Array, loadings: Array, intercepts: Any, fits: Array, tag: Any
+) -> None:
+    """`scores @ loadings.T` at the stored entries, plus `intercepts` unless they are None."""
     for row in range(len(pointers) - 1):
         own = load(scores, row, tag)
         for entry in range(pointers[row], pointers[row + 1]):
-            fits[entry] = dot(own, load(loadings, columns[entry], tag))
+            value = dot(own, load(loadings, columns[entry], tag))
+            fits[entry] = value if intercepts is None else value + intercepts[columns[entry]]

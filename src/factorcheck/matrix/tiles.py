@@ -28,6 +28,15 @@ def group_rows(groups: Array) -> Iterator[tuple[int, Array | None]]:
         yield int(group), None if len(present) == 1 else np.flatnonzero(groups == group)
 
 
+def group_totals(values: Array, groups: Array, n_groups: int) -> Array:
+    """The sum of the rows of each group."""
+    if n_groups == 1:
+        return np.asarray(values.sum(axis=0, keepdims=True))
+    totals = np.zeros((n_groups, values.shape[1]))
+    np.add.at(totals, groups, values)
+    return totals
+
+
 def stored_entries(block: Block) -> tuple[Array, Array, Array]:
     """The values, columns and row pointers of a CSR block, in the one set of types that kernels take."""
     return (

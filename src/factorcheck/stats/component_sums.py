@@ -19,6 +19,8 @@ from factorcheck.stats.moments import Summary
 from factorcheck.stats.scan import FitBlock, Scanned, observed_divergence
 
 _ENTRIES_AT_ONCE = 2048
+#: With raw sums of squares up to this many times the centred ones, centring a product costs two digits.
+SMALL_MEANS = 1e4
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Centres:
             if part_totals is not None:
                 counts = np.maximum(summary.groups[group].count, 1)
                 part_means[group] = part_totals.groups[group]["parts"] / counts
-        small = bool(summary.overall.raw_ss.sum() <= 1e4 * summary.total_ss.sum())
+        small = bool(summary.overall.raw_ss.sum() <= SMALL_MEANS * summary.total_ss.sum())
         zeros = bool(2 * summary.overall.unstored.sum() > summary.overall.count.sum())
         return cls(means, shifts, anchors, offsets, part_means, summary.is_complete, small, zeros or small)
 
@@ -98,11 +100,8 @@ def sum_fit_directly(centres: Centres, block: FitBlock) -> Partial:
 def _centred_product(centres: Centres, block: FitBlock) -> Array:
     """`(H X) W`, with missing entries as 0."""
     if sparse.issparse(block.x):
-        from factorcheck.stats.stored_kernels import stored_product
-
         shifted, rest = _shifted_values(centres, block)
-        _, loadings, _, tag = block.wide_terms
-        return np.asarray(stored_product(shifted, *block.stored[1:], loadings, tag)[:, : len(rest)] - rest)
+        return np.asarray(block.pattern.times(shifted, block.wide_loadings)[:, : len(rest)] - rest)
     means = centres.means[block.group]
     if centres.is_complete and centres.has_small_means:
         return np.asarray(block.x @ block.predictor.loadings - means @ block.predictor.loadings)
@@ -198,13 +197,22 @@ def _tile_secants(centres: Centres, block: FitBlock, scores: Array) -> dict[Any,
 
 def _stored_kl_sums(centres: Centres, block: FitBlock, scores: Array) -> dict[Any, Any]:
     """Under KL the secant is -1 at every zero, and adding 1 everywhere changes no product with `H A_k`."""
+    from factorcheck.core.vectors import padded, shape_tag
     from factorcheck.stats.stored_kernels import kl_sweep
 
     means = centres.means[block.group]
     shifted, rest = _shifted_values(centres, block)
-    values, columns, pointers = block.stored
+    values, columns, _ = block.stored
+    wide = padded(block.predictor.scores, float)
     fit, loss, slopes, products, totals = kl_sweep(
-        values, columns, pointers, shifted, means, *block.wide_terms
+        values,
+        *block.pattern,
+        shifted,
+        means,
+        wide,
+        block.wide_loadings,
+        block.intercepts,
+        shape_tag(wide.shape[1]),
     )
     block.remember(fit, loss)
     whole_fit = (

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,8 +15,11 @@ from factorcheck.matrix.blocks import Blocks, Partial
 from factorcheck.matrix.tiles import group_rows, stored_entries, tile_spans
 from factorcheck.model.predictor import Predictor
 
+if TYPE_CHECKING:
+    from factorcheck.matrix.stored import SparsityPattern
 
-class Tile(NamedTuple):
+
+class FitTile(NamedTuple):
     """A few dense rows of a block, with their linear predictor."""
 
     rows: slice
@@ -61,12 +64,11 @@ class FitBlock:
         return stored_entries(self.x)
 
     @cached_property
-    def wide_terms(self) -> tuple[Array, Array, Array, tuple[int, ...]]:
-        """The scores, loadings and intercepts as the kernels over stored entries take them, and their tag."""
-        from factorcheck.core.vectors import padded, shape_tag
+    def pattern(self) -> "SparsityPattern":
+        """Where the entries of a sparse block are."""
+        from factorcheck.matrix.stored import SparsityPattern
 
-        scores = padded(self.predictor.scores, float)
-        return scores, self.wide_loadings, self.intercepts, shape_tag(scores.shape[1])
+        return SparsityPattern.of(*self.stored[1:])
 
     def remember(self, stored_fit: Array, stored_divergence: Array) -> None:
         """Keep what one kernel has computed on its way, for the next."""
@@ -75,10 +77,7 @@ class FitBlock:
     @cached_property
     def stored_fit(self) -> Array:
         """The fit at the stored entries."""
-        from factorcheck.stats.stored_kernels import fit_at
-
-        _, columns, pointers = self.stored
-        return fit_at(columns, pointers, *self.wide_terms)
+        return self.pattern.fits(self.predictor.scores, self.wide_loadings, self.intercepts)
 
     @cached_property
     def stored_divergence(self) -> Array:
@@ -90,10 +89,10 @@ class FitBlock:
         for start, stop in tile_spans(self.x.shape):
             yield slice(start, stop), dense(slice_rows(self.x, start, stop))
 
-    def tiles(self, with_outliers: bool = False) -> Iterator[Tile]:
+    def tiles(self, with_outliers: bool = False) -> Iterator[FitTile]:
         """The data and the linear predictor as dense tiles; the outlier term counts as fit if asked."""
         for rows, x in self.data_tiles():
-            yield Tile(rows, x, self.predictor.eta(rows, with_outliers))
+            yield FitTile(rows, x, self.predictor.eta(rows, with_outliers))
 
     def take_rows(self, rows: Array) -> "FitBlock":
         """Some of the rows."""

@@ -1,4 +1,4 @@
-"""Products of the factors at the stored entries of a CSR block. Factors are padded: see `core.vectors`."""
+"""The KL sums over the stored entries of a CSR block. Factors are padded: see `core.vectors`."""
 
 import math
 
@@ -9,40 +9,7 @@ from factorcheck.core.types import Array
 from factorcheck.core.vectors import add_scaled, dot, load, store
 from factorcheck.families.base import MEETING
 from factorcheck.families.kernels import kl_divergence
-
-Tag = tuple[int, ...]
-
-
-@exact_kernel
-def fit_at(
-    columns: Array, pointers: Array, scores: Array, loadings: Array, intercepts: Array, tag: Tag
-) -> Array:
-    """`Z W' + b` at the stored entries."""
-    fitted = np.empty(pointers[-1])
-    for row in range(len(scores)):
-        own = load(scores, row, tag)
-        for entry in range(np.uint64(pointers[row]), np.uint64(pointers[row + 1])):
-            column = np.uint32(columns[entry])
-            fitted[entry] = dot(own, load(loadings, column, tag)) + intercepts[column]
-    return fitted
-
-
-@exact_kernel
-def _row_product(values: Array, columns: Array, loadings: Array, product: Array, row: int, tag: Tag) -> None:
-    total = load(product, row, tag)
-    for entry in range(len(values)):
-        total = add_scaled(total, values[entry], load(loadings, columns[entry], tag))
-    store(product, row, total)
-
-
-@exact_kernel
-def stored_product(values: Array, columns: Array, pointers: Array, loadings: Array, tag: Tag) -> Array:
-    """The block times the loadings."""
-    product = np.zeros((len(pointers) - 1, loadings.shape[1]))
-    for row in range(len(product)):
-        first, last = pointers[row], pointers[row + 1]
-        _row_product(values[first:last], columns[first:last], loadings, product, row, tag)
-    return product
+from factorcheck.matrix.stored_kernels import gather
 
 
 @exact_kernel
@@ -84,14 +51,14 @@ def kl_sweep(
     scores: Array,
     loadings: Array,
     intercepts: Array,
-    tag: Tag,
+    tag: tuple[int, ...],
 ) -> tuple[Array, Array, Array, Array, Array]:
     """Everything that KL needs from the stored entries, each row while its loadings are in the cache.
 
     By entry: the fit, the loss, and the secant plus 1. By row: `shifted` and those secants times the
     loadings. In all: the loss, the null loss, the undefined entries, the fit and the means.
     """
-    fitted, losses, slopes = np.empty(pointers[-1]), np.empty(pointers[-1]), np.empty(pointers[-1])
+    fitted, losses, slopes = np.empty(len(values)), np.empty(len(values)), np.empty(len(values))
     null_fit, null_losses = np.empty(len(means)), np.empty(len(means))
     products, totals = np.zeros((2, len(scores), scores.shape[1])), np.zeros(5)
     for row in range(len(scores)):
@@ -99,7 +66,7 @@ def kl_sweep(
         places, fit = columns[own], fitted[own]
         row_scores, product, weights = load(scores, row, tag), load(products[0], row, tag), shifted[own]
         for entry in range(len(places)):
-            column = np.uint32(places[entry])
+            column = places[entry]
             feature = load(loadings, column, tag)
             fit[entry] = dot(row_scores, feature) + intercepts[column]
             product = add_scaled(product, weights[entry], feature)
@@ -107,5 +74,5 @@ def kl_sweep(
         _kl_terms(values[own], fit, null_fit, losses[own], null_losses, slopes[own])
         _add_totals(losses[own], null_losses, fit, null_fit, totals)
         store(products[0], row, product)
-        _row_product(slopes[own], places, loadings, products[1], row, tag)
+        gather(slopes, columns, pointers[row : row + 2], loadings, products[1, row:], tag)
     return fitted, losses, slopes, products, totals

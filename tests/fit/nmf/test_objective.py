@@ -11,7 +11,7 @@ from factorcheck.core.vectors import padded, padded_width
 from factorcheck.fit.inputs import FitInput
 from factorcheck.fit.nmf import NmfSettings, fit_prepared
 from factorcheck.fit.nmf.kernels import divide_and_sum_logs
-from factorcheck.matrix.stored import Places
+from factorcheck.matrix.stored import SparsityPattern
 
 
 def objective(model, views):
@@ -175,7 +175,7 @@ def test_products_over_stored_entries(random, rank, dtype):
     x = sparse.random_array((30, 20), density=0.2, format="csr", dtype=dtype, rng=random)
     scores, loadings = (padded(random.random((size, rank)), dtype) for size in x.shape)
     assert scores.shape[1] == padded_width(rank) >= rank
-    places = Places.of(x.indices, x.indptr)
+    places = SparsityPattern.of(x.indices, x.indptr)
     assert_allclose(places.fits(scores, loadings), (scores @ loadings.T)[x.nonzero()], rtol=1e-5)
     assert_allclose(places.gather(x.data, loadings, np.ones_like(scores)), 1 + x @ loadings, rtol=1e-5)
     assert_allclose(places.scatter(x.data, scores, np.ones_like(loadings)), 1 + x.T @ scores, rtol=1e-5)

@@ -1,13 +1,14 @@
 """One view's side of the fit: its loadings, their priors and its noise."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from factorcheck.core.types import Array
-from factorcheck.fit.factors import kernels
+from factorcheck.fit.factors import gaps, kernels
 from factorcheck.fit.factors.packed import triangle
-from factorcheck.fit.factors.views import NOISE_FLOOR, ScaledView, ScoreSums
+from factorcheck.fit.factors.views import NOISE_FLOOR, GaussianView, ScoreSums
 
 #: The variance of a slab, in standard units times samples, from which a factor can still return to a view.
 NARROWEST_SLAB = 1e-4
@@ -32,7 +33,7 @@ class Evidence(NamedTuple):
 class Loadings:
     """The posterior of a view's loadings, factors x features, in standard units."""
 
-    def __init__(self, view: ScaledView, cross: Array) -> None:
+    def __init__(self, view: GaussianView, cross: Array) -> None:
         """Begin at least squares, given the inner products with white scores."""
         self.view, self.freedom = view, view.freedom
         self.means = cross / view.counts.sum(axis=0)
@@ -92,15 +93,18 @@ class Loadings:
     def pull_on_scores(self) -> tuple[Array, Array]:
         """For each row, its scores' linear term; and their packed precision, by row only with gaps."""
         layout, weighted = triangle(len(self.means)), self.means * self.noise_precision
-        if self.view.has_gaps:
+        data = self.view.data
+        if self.view.masked is not None:
             moments = np.zeros((len(self.freedom), len(layout.rows)))
             moments[:, layout.diagonal] = (self.variances * self.noise_precision).T
             kernels.second_moments(
                 np.ascontiguousarray((self.means * np.sqrt(self.noise_precision)).T), moments
             )
-            return self.view.pull_on_scores(weighted, self.offsets, moments)
+            kernel = partial(gaps.natural_parameters, weighted.T, data.shifts, self.offsets, moments)
+            found = self.view.masked.fold(kernel).rows
+            return found["product"], found["moments"]
         precision = weighted @ self.means.T + np.diag(self.variances @ self.noise_precision)
-        pull = self.view.times(weighted) - (self.offsets @ weighted.T)[self.view.groups]
+        pull = data.times(weighted.T) - (self.offsets @ weighted.T)[data.groups]
         return pull, layout.pack(precision)
 
     @property

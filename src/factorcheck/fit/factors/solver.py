@@ -14,7 +14,8 @@ from factorcheck.fit.factors import kernels
 from factorcheck.fit.factors.loadings import Loadings
 from factorcheck.fit.factors.packed import triangle
 from factorcheck.fit.factors.start import sparsest_turn
-from factorcheck.fit.factors.views import FactorInput, ScoreSums, group_totals
+from factorcheck.fit.factors.views import FactorInput, ScoreSums
+from factorcheck.matrix.tiles import group_totals
 
 #: Iterations in which a weak factor may find its features before it has to pay for itself.
 GRACE = 3

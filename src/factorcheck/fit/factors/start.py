@@ -3,7 +3,7 @@
 import numpy as np
 
 from factorcheck.core.types import Array
-from factorcheck.fit.factors.views import FactorInput, ScaledView
+from factorcheck.fit.factors.views import FactorInput, GaussianView
 
 POWER_STEPS = 3
 EXTRA_COLUMNS = 5
@@ -43,15 +43,15 @@ def first_scores(
     return scores @ turn.T, [turn @ cross for cross in crosses]
 
 
-def _weights(view: ScaledView) -> Array:
+def _weights(view: GaussianView) -> Array:
     """By feature. The views' noise eigenvalues then scatter alike, so a narrow view is not drowned."""
     return np.asarray(1 / (np.sqrt(len(view.columns)) * (1 + view.least_noise)))
 
 
-def _power_step(views: list[ScaledView], basis: Array) -> Array:
+def _power_step(views: list[GaussianView], basis: Array) -> Array:
     product = np.zeros_like(basis)
     for view in views:
-        product[view.rows] += view.times(_weights(view) * view.cross(basis))
+        product[view.rows] += view.data.times((_weights(view) * view.cross(basis)).T)
     return product
 
 

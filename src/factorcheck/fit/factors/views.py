@@ -2,19 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from factorcheck.core.types import Array, Block
-from factorcheck.core.vectors import padded
-from factorcheck.fit.factors import kernels, scaled
+from factorcheck.fit.factors import gaps, kernels
 from factorcheck.fit.factors.packed import triangle
 from factorcheck.fit.inputs import FitInput, FitView
 from factorcheck.fit.sample_groups import read_groups
 from factorcheck.matrix.blocks import Blocks
+from factorcheck.matrix.standardised import StandardisedView
+from factorcheck.matrix.tiles import group_totals
 from factorcheck.model.data import Data
 from factorcheck.stats.moments import Summary
 
@@ -35,26 +36,25 @@ class ScoreSums(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class ScaledView:
+class GaussianView:
     """The rows of a view that hold data and its features that vary, with group means 0 and variance 1."""
 
     name: str
-    blocks: Blocks
-    #: For each row, its position among all samples, and its group.
+    data: StandardisedView
+    #: The same blocks with their masks, if there are gaps.
+    masked: Blocks | None
+    #: For each row, its position among all samples.
     rows: Array
-    groups: Array
     #: For each feature, its position in the view, and its standard deviation in the data's units.
     columns: Array
     spread: Array
-    #: Groups x features: observed entries, and the means that sparse blocks still hold.
+    #: Groups x features: the observed entries.
     counts: Array
-    shifts: Array
-    has_gaps: bool
     #: For each feature, the part of its variance that counts as noise however well it is fitted.
     least_noise: Array
 
     @classmethod
-    def of(cls, view: FitView, groups: Array) -> "ScaledView":
+    def of(cls, view: FitView, groups: Array) -> "GaussianView":
         """`groups` holds the group number of each sample. Some feature of `view` must vary."""
         summary = view.summary
         kept, columns = np.flatnonzero(summary.row_count), np.flatnonzero(summary.total_ss)
@@ -63,67 +63,50 @@ class ScaledView:
             for name in ("count", "mean", "unstored")
         )
         spread = np.sqrt(summary.total_ss[columns] / _freedom(counts))
-        # A feature without unstored zeros is centred outright, since its mean may dwarf its spread.
-        shifts = np.where(unstored > 0, means / spread, 0.0)
-        has_gaps = bool(counts.sum() < len(kept) * len(columns))
-        scale = partial(scaled.scale_block, np.where(unstored > 0, 0.0, means), 1 / spread, shifts, has_gaps)
-        rows = view.rows[kept]
-        blocks = Blocks.of(view.matrix.select(kept, columns), BLOCK_ENTRIES).map(scale, groups[rows])
-        return cls(
-            view.name,
-            blocks,
-            rows,
-            groups[rows],
-            columns,
+        rows, matrix = view.rows[kept], view.matrix.select(kept, columns)
+        data = StandardisedView.of(
+            matrix,
+            np.float32,
             spread,
-            counts,
-            shifts,
-            has_gaps,
-            _least_noise(summary, columns),
+            means=means,
+            unstored=unstored,
+            groups=groups[rows],
+            block_entries=BLOCK_ENTRIES,
         )
+        has_gaps = counts.sum() < len(kept) * len(columns)
+        masked = data.blocks.map(gaps.MaskedBlock.of, data.groups) if has_gaps else None
+        return cls(view.name, data, masked, rows, columns, spread, counts, _least_noise(summary, columns))
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether any entry of these rows and features is missing."""
+        return self.masked is not None
 
     @property
     def freedom(self) -> Array:
         """Each feature's degrees of freedom, which is also its sum of squares."""
         return _freedom(self.counts)
 
-    def times(self, loadings: Array) -> Array:
-        """The centred data times a factors x features matrix, transposed."""
-        kernel = partial(scaled.times, padded(loadings.T, np.float32), len(loadings))
-        product = self.blocks.fold(kernel).rows["product"]
-        return np.asarray(product - (self.shifts @ loadings.T)[self.groups])
-
     def cross(self, scores: Array) -> Array:
         """Factors x features: the inner products of all samples' `scores` with the centred data."""
-        own = scores[self.rows]
-        return np.asarray(
-            self.blocks.fold(scaled.cross, own).sums["cross"] - self._totals(own).T @ self.shifts
-        )
-
-    def pull_on_scores(self, weighted: Array, offsets: Array, moments: Array) -> tuple[Array, Array]:
-        """For each row, sums over its observed features: `(x - offsets) weighted'`, and `moments`."""
-        result = self.blocks.fold(partial(scaled.pull_on_scores, weighted.T, self.shifts, offsets, moments))
-        return result.rows["product"], result.rows["moments"]
+        return np.ascontiguousarray(self.data.transposed_times(scores[self.rows]).T)
 
     def score_sums(self, scores: Array, covariances: Array, kinds: Array) -> ScoreSums:
         """The sums for scores whose packed `covariances` are, for each sample, the row that `kinds` names."""
         own, kinds, layout = scores[self.rows], kinds[self.rows], triangle(scores.shape[1])
-        if self.has_gaps:
-            sums = self.blocks.fold(scaled.sums_with_gaps, own, covariances[kinds]).sums
-            cross, grams = sums["cross"] - self._totals(own).T @ self.shifts, sums["grams"]
+        if self.masked is not None:
+            sums = self.masked.fold(gaps.score_sums, own, covariances[kinds]).sums
+            cross, grams = np.ascontiguousarray(self.data.centred(sums["cross"], own).T), sums["grams"]
             absent = np.zeros_like(cross)
             totals = np.array([sums.get(group, absent) for group in range(len(self.counts))])
         else:
             uncertainty = np.bincount(kinds, minlength=len(covariances)) @ covariances
             cross, grams = self.cross(scores), (layout.pack(own.T @ own) + uncertainty)[:, None]
-            totals = self._totals(own)[:, :, None]
+            totals = group_totals(own, self.data.groups, len(self.counts))[:, :, None]
         means = totals / np.maximum(self.counts[:, None, : grams.shape[1]], 1)
         for total, mean in zip(totals, means, strict=True):
             kernels.centre_grams(grams, total, mean, layout.places)
         return ScoreSums(cross, grams, means)
-
-    def _totals(self, scores: Array) -> Array:
-        return group_totals(scores, self.groups, len(self.counts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +118,7 @@ class FactorInput:
     groups: pd.Series | None
     codes: Array
     #: The views in which something varies.
-    views: list[ScaledView]
+    views: list[GaussianView]
 
     @classmethod
     def of(cls, data: Data, masks: Mapping[str, Block], groups: Any = None) -> "FactorInput":
@@ -143,7 +126,9 @@ class FactorInput:
         labels = read_groups(groups, data)
         codes = np.zeros(len(data.samples), np.intp) if labels is None else labels.cat.codes.to_numpy(np.intp)
         inputs = FitInput.masked(data, masks, codes, int(codes.max()) + 1)
-        views = [ScaledView.of(view, codes) for view in inputs.views.values() if view.summary.total_ss.any()]
+        views = [
+            GaussianView.of(view, codes) for view in inputs.views.values() if view.summary.total_ss.any()
+        ]
         return cls(inputs, labels, codes, views)
 
     @cached_property
@@ -162,15 +147,6 @@ class FactorInput:
         """The most factors that are left to find once the means are fitted."""
         sizes = np.bincount(self.codes, self.inputs.is_observed)
         return min(int(_freedom(sizes)), sum(len(view.columns) for view in self.views))
-
-
-def group_totals(values: Array, groups: Array, n_groups: int) -> Array:
-    """The sum of the rows of each group."""
-    if n_groups == 1:
-        return np.asarray(values.sum(axis=0, keepdims=True))
-    totals = np.zeros((n_groups, values.shape[1]))
-    np.add.at(totals, groups, values)
-    return totals
 
 
 def _least_noise(summary: Summary, columns: Array) -> Array:

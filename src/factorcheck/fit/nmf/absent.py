@@ -10,7 +10,7 @@ import numpy as np
 
 from factorcheck.core.types import Array
 from factorcheck.fit.nmf.terms import Sums, gram_of, inner
-from factorcheck.fit.nmf.views import ScaledView
+from factorcheck.fit.nmf.views import NmfView
 
 #: The weight of a stand-in entry beside a real one, per unit of the fraction that the fit leaves unexplained.
 #: So data that a model fits exactly are not pulled at all.
@@ -21,7 +21,7 @@ STRENGTH = 0.2
 class StandIn:
     """Half the squared distance of the fit from the feature means, in units of the loss's variance."""
 
-    view: ScaledView
+    view: NmfView
     #: The positions of the absent samples among the scores.
     places: Array
     strength: float

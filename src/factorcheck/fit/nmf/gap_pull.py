@@ -10,7 +10,7 @@ import numpy as np
 
 from factorcheck.core.types import Array
 from factorcheck.fit.nmf.terms import SquaredTerm, Sums, Term, inner
-from factorcheck.matrix.stored import Places
+from factorcheck.matrix.stored import SparsityPattern
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class GapPull:
     weights: Array
     means: Array
 
-    def add_to_scores(self, parts: list[Array], gaps: Places, scores: Array) -> list[Array]:
+    def add_to_scores(self, parts: list[Array], gaps: SparsityPattern, scores: Array) -> list[Array]:
         """`up`, and `down` if it is among the parts."""
         loadings = self.term.loadings
         _, raising, lowering, _ = self._slopes(gaps, scores)
@@ -29,7 +29,7 @@ class GapPull:
             return [gaps.gather(raising - lowering, loadings, parts[0]), *parts[1:]]
         return [gaps.gather(raising, loadings, parts[0]), gaps.gather(lowering, loadings, parts[1].copy())]
 
-    def add_to_loadings(self, sums: Sums, gaps: Places, scores: Array) -> Sums:
+    def add_to_loadings(self, sums: Sums, gaps: SparsityPattern, scores: Array) -> Sums:
         """Under squared error the pull moves the value that fills each gap."""
         fits, raising, lowering, loss = self._slopes(gaps, scores)
         if isinstance(self.term, SquaredTerm):
@@ -42,7 +42,7 @@ class GapPull:
             "pull": gaps.scatter(lowering, scores, np.zeros_like(sums["up"])),
         }
 
-    def _slopes(self, gaps: Places, scores: Array) -> tuple[Array, Array, Array, float]:
+    def _slopes(self, gaps: SparsityPattern, scores: Array) -> tuple[Array, Array, Array, float]:
         fits, weights, means = (
             gaps.fits(scores, self.term.loadings),
             self.weights[gaps.columns],

@@ -10,7 +10,7 @@ from factorcheck.core.types import Array
 from factorcheck.fit.inputs import FitInput
 from factorcheck.fit.nmf.robust import robust_view
 from factorcheck.fit.nmf.settings import NmfSettings
-from factorcheck.fit.nmf.views import ScaledView
+from factorcheck.fit.nmf.views import NmfView
 from factorcheck.fit.starts import Stopping
 
 #: Default tolerances. Coordinate descent takes longer steps than the multiplicative update, so it is as near
@@ -45,7 +45,7 @@ class Factors(NamedTuple):
 class Problem:
     """The largest view leads: samples take its order, and it is read once an iteration, the others twice."""
 
-    views: list[ScaledView]
+    views: list[NmfView]
     lead: int
     #: The samples with any observation, as positions among those of the data.
     samples: Array
@@ -63,7 +63,7 @@ class Problem:
         """Scaled views are kept on `inputs` for the next fit."""
         views = []
         for name, view in inputs.views.items():
-            measure = robust_view if name in settings.outlier_cutoffs else ScaledView.of
+            measure = robust_view if name in settings.outlier_cutoffs else NmfView.of
             key = measure, name, settings.losses[name]
             if key not in inputs.memo:
                 inputs.memo[key] = measure(view, settings.losses[name])

@@ -15,7 +15,7 @@ from factorcheck.fit.nmf.problem import Factors, Problem
 from factorcheck.fit.nmf.robust import outlier_term
 from factorcheck.fit.nmf.rules import FLOOR
 from factorcheck.fit.nmf.solver import NmfSolver
-from factorcheck.fit.nmf.views import ScaledView
+from factorcheck.fit.nmf.views import NmfView
 from factorcheck.fit.ordering import share_order
 from factorcheck.fit.starts import Run
 from factorcheck.model.model import Model
@@ -115,7 +115,7 @@ def _reach(problem: Problem, factors: Factors) -> Array:
     return np.asarray(largest(factors.scores, problem.sample_levels) * np.max(by_view, axis=0))
 
 
-def _along_samples(term: Block, view: ScaledView, inputs: FitInput) -> Block:
+def _along_samples(term: Block, view: NmfView, inputs: FitInput) -> Block:
     """An outlier term with a row for every sample; dense if the data are held so."""
     entries = term.tocoo()
     shape = len(inputs.samples), term.shape[1]

@@ -9,7 +9,7 @@ from scipy import sparse
 from factorcheck.core.types import Array, Block
 from factorcheck.families.beta import BetaDivergence
 from factorcheck.fit.inputs import FitView
-from factorcheck.fit.nmf.views import ScaledView
+from factorcheck.fit.nmf.views import NmfView
 from factorcheck.matrix.base import Matrix, dense, slice_rows
 from factorcheck.matrix.blocks import Blocks, Partial, gather
 from factorcheck.matrix.tiles import tile_spans
@@ -26,7 +26,7 @@ LEAST_NOISE = 1e-3
 FENCE = 3
 
 
-def robust_view(view: FitView, loss: BetaDivergence) -> ScaledView:
+def robust_view(view: FitView, loss: BetaDivergence) -> NmfView:
     """A view whose scale, weight and means come from capped values, so that outliers cannot sway them."""
     values = _sample(view.matrix, view.summary.row_total)[1]
     lower, upper = (
@@ -34,10 +34,10 @@ def robust_view(view: FitView, loss: BetaDivergence) -> ScaledView:
     )
     fences = upper + FENCE * np.where(upper > lower, upper - lower, upper)
     matrix = Transformed(view.matrix, partial(_cap, fences, upper))
-    capped = ScaledView.of(
+    capped = NmfView.of(
         replace(view, matrix=matrix, summary=summarise(matrix, view.name, view.features)), loss
     )
-    whole = ScaledView.of(view, loss, capped.scale)
+    whole = NmfView.of(view, loss, capped.scale)
     if loss.is_quadratic:  # Its loss is summed over the data less their outliers.
         whole = replace(whole, magnitude=capped.magnitude)
     return replace(
@@ -54,12 +54,12 @@ def robust_view(view: FitView, loss: BetaDivergence) -> ScaledView:
 class NoiseGauge:
     """Measures a view's noise on some of its rows."""
 
-    view: ScaledView
+    view: NmfView
     places: Array
     values: Array
 
     @classmethod
-    def of(cls, view: ScaledView, places: Array) -> "NoiseGauge":
+    def of(cls, view: NmfView, places: Array) -> "NoiseGauge":
         """`places` are the positions of the view's rows among the scores."""
         rows, values = _sample(view.matrix, view.row_means)
         return cls(view, places[rows], values / view.scale)
@@ -73,7 +73,7 @@ class NoiseGauge:
         return np.asarray(NORMAL_SPREAD * np.fmax(_quantiles(sizes, 0.5), max(np.nanmedian(sizes), least)))
 
 
-def outlier_term(view: ScaledView, scores: Array, loadings: Array, thresholds: Array) -> Block:
+def outlier_term(view: NmfView, scores: Array, loadings: Array, thresholds: Array) -> Block:
     """The term as CSR along the view's rows. All arguments and the result are in the data's units."""
     kernel = partial(_block_term, view.family, loadings, thresholds)
     return Blocks.of(view.matrix).fold(kernel, scores, label=f"Finding outliers in {view.name}").rows["term"]

@@ -11,7 +11,6 @@ from factorcheck.core.types import Array
 from factorcheck.core.vectors import padded, padded_width
 from factorcheck.fit.nmf.momentum import Descent, Swept
 from factorcheck.fit.nmf.problem import Factors, Penalty, Problem
-from factorcheck.fit.nmf.rows import Rows
 from factorcheck.fit.nmf.rules import LeastSquaresRule
 from factorcheck.fit.nmf.terms import gram_of, inner
 from factorcheck.fit.starts import Stopping, run
@@ -44,16 +43,14 @@ class _Standardised:
         parts = np.split(right / self.column_sizes, self.edges)
         for view, places, means, part in zip(problem.views, problem.places, self.means, parts, strict=True):
             own = np.tile(means @ part, (len(problem.samples), 1))
-            kernel = partial(_times, padded(part, problem.dtype), means)
-            own[places] = view.blocks(problem.dtype).fold(kernel, label="Starting").rows["product"]
+            own[places] = view.standardised(problem.dtype).times(padded(part, problem.dtype), means)
             product += own
         return np.asarray(product / self.row_sizes)
 
     def transposed_times(self, left: Array) -> Array:
         problem, left, parts = self.problem, left / self.row_sizes, []
         for view, places, means in zip(problem.views, problem.places, self.means, strict=True):
-            kernel = partial(_transposed_times, means)
-            part = view.blocks(problem.dtype).fold(kernel, left[places], label="Starting").sums["product"]
+            part = view.standardised(problem.dtype).transposed_times(left[places], means)
             if len(places) < len(left):
                 part += np.outer(means, np.delete(left, places, axis=0).sum(axis=0))
             parts.append(part)
@@ -137,14 +134,6 @@ def _move_long(rule: LeastSquaresRule, within: Array, basis: Array, start: Array
 def _sizes(levels: Array, power: float) -> Array:
     """The spread of the noise at each level. Low ones are raised, or rare counts would lead the sketch."""
     return np.asarray((levels + 2 * levels.mean()) ** np.clip(power, 0, 1))[:, None]
-
-
-def _times(right: Array, means: Array, rows: Rows) -> Partial:
-    return Partial(rows={"product": rows.times(right, rows.gaps and means[rows.gaps.columns])})
-
-
-def _transposed_times(means: Array, rows: Rows, left: Array) -> Partial:
-    return Partial({"product": rows.transposed_times(left, rows.gaps and means[rows.gaps.columns])})
 
 
 def _orthonormal(columns: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.fit.nmf.problem import Factors, Problem
-from factorcheck.fit.nmf.views import ScaledView
+from factorcheck.fit.nmf.views import NmfView
 
 
 def allowed_loadings(problem: Problem, free: Factors) -> Array:
@@ -25,7 +25,7 @@ def allowed_loadings(problem: Problem, free: Factors) -> Array:
     return allowed
 
 
-def _variation(scores: Array, view: ScaledView, places: Array, loadings: Array) -> Array:
+def _variation(scores: Array, view: NmfView, places: Array, loadings: Array) -> Array:
     """What each factor varies by in a view. Its size would not do: it may only carry the view's baseline."""
     return np.asarray(
         len(places) * scores[places].var(axis=0, dtype=float) * (view.precision @ np.square(loadings))

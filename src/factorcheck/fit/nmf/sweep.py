@@ -11,10 +11,10 @@ from factorcheck.fit.nmf.absent import StandIn
 from factorcheck.fit.nmf.gap_pull import GapPull
 from factorcheck.fit.nmf.momentum import Swept
 from factorcheck.fit.nmf.problem import Factors, Problem
-from factorcheck.fit.nmf.rows import Rows
 from factorcheck.fit.nmf.rules import LeastSquaresRule, Moved, RatioRule
 from factorcheck.fit.nmf.terms import SquaredTerm, Sums, Term, gram_of, term_for
 from factorcheck.matrix.blocks import Partial
+from factorcheck.matrix.standardised import StandardisedBlock
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Sweep:
         others = [number for number in range(len(terms)) if number != lead]
         parts = self._other_parts(terms, others, start) if others else None
         kernel = partial(_lead_block, self._worker(terms, lead), rule)
-        found = problem.views[lead].blocks(dtype).fold(kernel, start, old, parts, by_row)
+        found = problem.views[lead].standardised(dtype).blocks.fold(kernel, start, old, parts, by_row)
         scores = Moved(found.rows["plain"], found.rows["ahead"])
         if len(scores.plain) < len(start):
             assert parts is not None
@@ -90,7 +90,10 @@ class Sweep:
         for number in others:
             kernel = partial(_loading_sums, self._worker(terms, number))
             sums[number] = (
-                problem.views[number].blocks(dtype).fold(kernel, scores.ahead[problem.places[number]]).sums
+                problem.views[number]
+                .standardised(dtype)
+                .blocks.fold(kernel, scores.ahead[problem.places[number]])
+                .sums
             )
         return scores, sums
 
@@ -106,7 +109,10 @@ class Sweep:
         problem = self.problem
         parts = np.zeros((len(scores), 1 if problem.is_squared else 2, scores.shape[1]), scores.dtype)
         for number in others:
-            places, blocks = problem.places[number], problem.views[number].blocks(scores.dtype.type)
+            places, blocks = (
+                problem.places[number],
+                problem.views[number].standardised(scores.dtype.type).blocks,
+            )
             kernel = partial(_score_parts, self._worker(terms, number))
             parts[places] += blocks.fold(kernel, scores[places]).rows["parts"]
         for number, stand_in in self.stand_ins.items():
@@ -164,7 +170,7 @@ class _Worker(NamedTuple):
     weight: float
     is_squared: bool
 
-    def score_parts(self, rows: Rows, scores: Array) -> list[Array]:
+    def score_parts(self, rows: StandardisedBlock, scores: Array) -> list[Array]:
         parts = (
             [self.term.target(rows, scores)] if self.is_squared else list(self.term.score_sums(rows, scores))
         )
@@ -172,12 +178,12 @@ class _Worker(NamedTuple):
             parts = self.pull.add_to_scores(parts, rows.gaps, scores)
         return parts if self.weight == 1 else [self.weight * part for part in parts]
 
-    def loading_sums(self, rows: Rows, scores: Array) -> Sums:
+    def loading_sums(self, rows: StandardisedBlock, scores: Array) -> Sums:
         sums: Sums = self.term.loading_sums(rows, scores)
         return self.pull.add_to_loadings(sums, rows.gaps, scores) if self.pull and rows.gaps else sums
 
 
-def _score_parts(worker: _Worker, rows: Rows, scores: Array) -> Partial:
+def _score_parts(worker: _Worker, rows: StandardisedBlock, scores: Array) -> Partial:
     return Partial(rows={"parts": np.stack(worker.score_parts(rows, scores), axis=1)})
 
 
@@ -189,7 +195,7 @@ def _apply(rule: Any, start: Array, old: Array, parts: list[Array], by_row: Arra
 def _lead_block(
     worker: _Worker,
     rule: Any,
-    rows: Rows,
+    rows: StandardisedBlock,
     start: Array,
     old: Array,
     others: Array | None,
@@ -202,5 +208,5 @@ def _lead_block(
     return Partial(worker.loading_sums(rows, moved.ahead), {"plain": moved.plain, "ahead": moved.ahead})
 
 
-def _loading_sums(worker: _Worker, rows: Rows, scores: Array) -> Partial:
+def _loading_sums(worker: _Worker, rows: StandardisedBlock, scores: Array) -> Partial:
     return Partial(worker.loading_sums(rows, scores))

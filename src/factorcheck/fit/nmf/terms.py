@@ -13,9 +13,9 @@ import numpy as np
 from factorcheck.core.memory import aligned_zeros
 from factorcheck.core.types import Array
 from factorcheck.fit.nmf import kernels
-from factorcheck.fit.nmf.rows import Rows
-from factorcheck.fit.nmf.views import ScaledView, fit_dependent_loss
-from factorcheck.matrix.stored import Places
+from factorcheck.fit.nmf.views import NmfView, fit_dependent_loss
+from factorcheck.matrix.standardised import StandardisedBlock
+from factorcheck.matrix.stored import SparsityPattern
 
 Sums = dict[Hashable, Any]
 
@@ -38,16 +38,16 @@ def inner(one: Array, other: Array) -> float:
 class Term(ABC):
     """`thresholds` are those of the view's outlier term, if it has one."""
 
-    def __init__(self, view: ScaledView, loadings: Array, thresholds: Array | None) -> None:
+    def __init__(self, view: NmfView, loadings: Array, thresholds: Array | None) -> None:
         self.family, self.constant, self.loadings = view.family, view.constant, loadings
         self.thresholds = None if thresholds is None else thresholds.astype(loadings.dtype)
 
     @abstractmethod
-    def score_sums(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+    def score_sums(self, rows: StandardisedBlock, scores: Array) -> tuple[Array, Array]:
         """`up` and `down` for the block's scores."""
 
     @abstractmethod
-    def loading_sums(self, rows: Rows, scores: Array) -> Sums:
+    def loading_sums(self, rows: StandardisedBlock, scores: Array) -> Sums:
         """The block's part of "up" for the loadings, and of what `loading_down` and `value` need."""
 
     def loading_down(self, sums: Sums) -> Array:
@@ -62,14 +62,14 @@ class Term(ABC):
 class SquaredTerm(Term):
     """Gaps are filled with the current fit, which bounds the loss by that of a complete matrix."""
 
-    def target(self, rows: Rows, scores: Array) -> Array:
+    def target(self, rows: StandardisedBlock, scores: Array) -> Array:
         """The filled data times the loadings."""
         return rows.times(self.loadings, rows.gaps and rows.gaps.fits(scores, self.loadings))
 
-    def score_sums(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+    def score_sums(self, rows: StandardisedBlock, scores: Array) -> tuple[Array, Array]:
         return self.target(rows, scores), scores @ (self.loadings.T @ self.loadings)
 
-    def loading_sums(self, rows: Rows, scores: Array) -> Sums:
+    def loading_sums(self, rows: StandardisedBlock, scores: Array) -> Sums:
         fill = rows.gaps and rows.gaps.fits(scores, self.loadings)
         added = 0.0 if fill is None else inner(fill, fill) / 2
         return {"up": rows.transposed_times(scores, fill), "gram": gram_of(scores), "loss": added}
@@ -88,22 +88,22 @@ class SquaredTerm(Term):
 class HuberTerm(SquaredTerm):
     """Squared error with an outlier term, which is taken off the data tile by tile."""
 
-    def __init__(self, view: ScaledView, loadings: Array, thresholds: Array | None) -> None:
+    def __init__(self, view: NmfView, loadings: Array, thresholds: Array | None) -> None:
         super().__init__(view, loadings, thresholds)
         # The data's own energy holds the outliers, so each sweep sums that of the cleaned data instead.
         self.constant = 0.0
 
-    def target(self, rows: Rows, scores: Array) -> Array:
+    def target(self, rows: StandardisedBlock, scores: Array) -> Array:
         return np.concatenate([clean @ self.loadings for _, clean, _ in self._cleaned(rows, scores)])
 
-    def loading_sums(self, rows: Rows, scores: Array) -> Sums:
+    def loading_sums(self, rows: StandardisedBlock, scores: Array) -> Sums:
         up, loss = np.zeros_like(self.loadings), 0.0
         for span, clean, penalty in self._cleaned(rows, scores):
             up += clean.T @ scores[span]
             loss += penalty + inner(clean, clean) / 2
         return {"up": up, "gram": gram_of(scores), "loss": loss}
 
-    def _cleaned(self, rows: Rows, scores: Array) -> Iterator[tuple[slice, Array, float]]:
+    def _cleaned(self, rows: StandardisedBlock, scores: Array) -> Iterator[tuple[slice, Array, float]]:
         assert self.thresholds is not None
         for span, x, gaps in rows.tiles():
             fit = scores[span] @ self.loadings.T
@@ -118,11 +118,11 @@ class HuberTerm(SquaredTerm):
 class KlTerm(Term):
     """Needs the fit at the non-zero entries and the gaps alone."""
 
-    def __init__(self, view: ScaledView, loadings: Array, thresholds: Array | None) -> None:
+    def __init__(self, view: NmfView, loadings: Array, thresholds: Array | None) -> None:
         super().__init__(view, loadings, thresholds)
         self.totals = kernels.column_totals(loadings)
 
-    def score_sums(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+    def score_sums(self, rows: StandardisedBlock, scores: Array) -> tuple[Array, Array]:
         places, fits, _ = self._fits(rows, scores)
         up = places.gather(np.divide(rows.values, fits, out=fits), self.loadings, np.zeros_like(scores))
         down = np.broadcast_to(self.totals.astype(scores.dtype), scores.shape)
@@ -131,7 +131,7 @@ class KlTerm(Term):
         ones = np.ones(len(rows.gaps.columns), scores.dtype)
         return _less_gaps(up, down, rows.gaps.gather(ones, self.loadings, np.zeros_like(scores)))
 
-    def loading_sums(self, rows: Rows, scores: Array) -> Sums:
+    def loading_sums(self, rows: StandardisedBlock, scores: Array) -> Sums:
         places, fits, loss = self._fits(rows, scores)
         if fits.dtype == np.float32:
             loss -= kernels.divide_and_sum_logs(rows.values, fits)
@@ -156,26 +156,26 @@ class KlTerm(Term):
     def _zeros(self) -> Array:
         return aligned_zeros(self.loadings.shape, self.loadings.dtype)
 
-    def _fits(self, rows: Rows, scores: Array) -> tuple[Places, Array, float]:
+    def _fits(self, rows: StandardisedBlock, scores: Array) -> tuple[SparsityPattern, Array, float]:
         """The non-zero entries, the fit there with any outlier term, and what that term adds to the loss."""
-        assert rows.places is not None
-        plain = rows.places.fits(scores, self.loadings)
+        assert rows.stored is not None
+        plain = rows.stored.fits(scores, self.loadings)
         if self.thresholds is None:
-            return rows.places, plain, 0.0
-        fits = self.family.with_outlier_term(rows.values, plain, self.thresholds[rows.places.columns])
-        return rows.places, fits, inner(rows.values / fits, fits - plain)
+            return rows.stored, plain, 0.0
+        fits = self.family.with_outlier_term(rows.values, plain, self.thresholds[rows.stored.columns])
+        return rows.stored, fits, inner(rows.values / fits, fits - plain)
 
 
 class BetaTerm(Term):
     """Any other beta-divergence, through dense tiles."""
 
-    def score_sums(self, rows: Rows, scores: Array) -> tuple[Array, Array]:
+    def score_sums(self, rows: StandardisedBlock, scores: Array) -> tuple[Array, Array]:
         up, down = np.empty_like(scores), np.empty_like(scores)
         for span, raising, lowering, _ in self._slopes(rows, scores, with_loss=False):
             up[span], down[span] = raising @ self.loadings, lowering @ self.loadings
         return up, down
 
-    def loading_sums(self, rows: Rows, scores: Array) -> Sums:
+    def loading_sums(self, rows: StandardisedBlock, scores: Array) -> Sums:
         up, down, total = np.zeros_like(self.loadings), np.zeros_like(self.loadings), 0.0
         for span, raising, lowering, loss in self._slopes(rows, scores, with_loss=True):
             up += raising.T @ scores[span]
@@ -184,7 +184,7 @@ class BetaTerm(Term):
         return {"up": up, "down": down, "loss": total}
 
     def _slopes(
-        self, rows: Rows, scores: Array, with_loss: bool
+        self, rows: StandardisedBlock, scores: Array, with_loss: bool
     ) -> Iterator[tuple[slice, Array, Array, float]]:
         beta = self.family.beta
         for span, x, gaps in rows.tiles():
@@ -202,7 +202,7 @@ class BetaTerm(Term):
             yield span, raising, lowering, loss
 
 
-def term_for(view: ScaledView, loadings: Array, thresholds: Array | None) -> Term:
+def term_for(view: NmfView, loadings: Array, thresholds: Array | None) -> Term:
     """The quickest term for the view's loss."""
     if view.family.is_quadratic:
         return (SquaredTerm if thresholds is None else HuberTerm)(view, loadings, thresholds)

@@ -12,9 +12,9 @@ from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array, Block
 from factorcheck.families.beta import BetaDivergence
 from factorcheck.fit.inputs import FitView
-from factorcheck.fit.nmf.rows import Rows
 from factorcheck.matrix.base import Matrix, dense
 from factorcheck.matrix.blocks import Blocks, Partial
+from factorcheck.matrix.standardised import StandardisedView
 from factorcheck.matrix.tiles import tile_spans
 
 #: Under squared error, a dense block with fewer non-zero entries than this is quicker as a sparse one.
@@ -24,7 +24,7 @@ _LARGEST_EXPONENT = 290
 
 
 @dataclass(frozen=True, eq=False)
-class ScaledView:
+class NmfView:
     """The rows of a view that have any observation. All but `matrix` is in units of `scale`."""
 
     name: str
@@ -44,11 +44,11 @@ class ScaledView:
     #: The size of the terms that cancel in the loss, which sets its rounding error.
     magnitude: float
     #: For a view with an outlier term, the same view with its extreme values capped.
-    capped: "ScaledView | None" = None
-    _blocks: dict[Any, Blocks] = field(default_factory=dict, init=False, repr=False)
+    capped: "NmfView | None" = None
+    _converted: dict[Any, StandardisedView] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def of(cls, view: FitView, loss: BetaDivergence, scale: float | None = None) -> "ScaledView":
+    def of(cls, view: FitView, loss: BetaDivergence, scale: float | None = None) -> "NmfView":
         """Measure a view. Any loss but squared error takes one pass."""
         moments, summary = view.summary.overall, view.summary
         scale = scale or float(np.sqrt(np.sum(moments.raw_ss / moments.count.sum())))
@@ -76,13 +76,13 @@ class ScaledView:
         """For each feature, one over the variance that the loss expects at its mean."""
         return 1 / self.family.variance(np.where(self.feature_means > 0, self.feature_means, 1.0))
 
-    def blocks(self, dtype: Any) -> Blocks:
-        """The view as blocks of `Rows`."""
-        if dtype not in self._blocks:
-            # KL needs the fit at non-zero entries alone; the other betas need it everywhere.
-            dense_above = SPARSE_BELOW if self.family.is_quadratic else float(self.family.is_linear_at_zero)
-            self._blocks[dtype] = Blocks.of(self.matrix).map(partial(Rows.of, self.scale, dtype, dense_above))
-        return self._blocks[dtype]
+    def standardised(self, dtype: Any) -> StandardisedView:
+        """The values in units of `scale`."""
+        if dtype not in self._converted:
+            # KL needs the fit at non-zero entries alone; other losses need it everywhere.
+            below = SPARSE_BELOW if self.family.is_quadratic else float(self.family.is_linear_at_zero)
+            self._converted[dtype] = StandardisedView.of(self.matrix, dtype, self.scale, sparse_below=below)
+        return self._converted[dtype]
 
 
 def fit_dependent_loss(x: Array, fit: Array, beta: float, power: Array | None = None) -> Array:
