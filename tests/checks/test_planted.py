@@ -95,7 +95,9 @@ def test_sparse_storage_gives_the_same_findings():
 
 
 def test_a_noisy_sample_is_found_outside_the_subsample(monkeypatch):
-    monkeypatch.setattr("factorcheck.results.residuals.panel.subsample", lambda _, rows, *limits: rows[:100])
+    monkeypatch.setattr(
+        "factorcheck.study.subsample.Sampler.within", lambda self, view: self.take(view, np.arange(100))
+    )
     study, result = checked(n_samples=1500, faults="sample_concentration")
     assert int(study.planted[0].samples[0][1:]) > 100
     assert the(result, "sample_concentration").samples == study.planted[0].samples

@@ -126,7 +126,7 @@ class Evidence:
     @cached_property
     def excerpt(self) -> Excerpt | None:
         """Data and fit side by side; None if nothing varies."""
-        return take_excerpt(self.view, self.residuals.source.priority, self.rng())
+        return take_excerpt(self.residuals.source, self.view, self.rng())
 
     @cached_property
     def residual_sd(self) -> Array:

@@ -6,15 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from factorcheck.core.types import Array
-from factorcheck.matrix.blocks import Partial
 from factorcheck.results.residuals.panel import centre_observed
-from factorcheck.stats.entries import subsample
-from factorcheck.stats.scan import FitBlock
 from factorcheck.study.aligned import AlignedView
+from factorcheck.study.subsample import Sampler, Subsample
 
 MOST_ROWS, MOST_CELLS = 1000, 2**19
 #: A fit this many SDs from the data is as wrong as any, and its square still fits in float32.
 FARTHEST = 1e12
+#: A feature whose centred squares, in its own SDs, add to less than this is constant in these rows.
+CONSTANT = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,35 +48,31 @@ def column_products(left: Array, right: Array) -> Array:
     return np.asarray(np.einsum("ij,ij->j", left, right))
 
 
-def take_excerpt(view: AlignedView, priority: Array, rng: np.random.Generator) -> Excerpt | None:
+def take_excerpt(sampler: Sampler, view: AlignedView, rng: np.random.Generator) -> Excerpt | None:
     """One pass over the chosen rows. None if no feature varies."""
-    summary = view.summary
-    present, varying = np.flatnonzero(summary.row_count), np.flatnonzero(summary.total_ss)
+    varying = np.flatnonzero(view.summary.total_ss)
     if not len(varying):
         return None
-    rows = subsample(priority[view.rows], present, 1, MOST_ROWS)
-    columns = np.sort(rng.permutation(varying)[: MOST_CELLS // len(rows)])
-    is_part = len(rows) < len(present) or len(columns) < len(varying)
-    found = view.select(rows, columns).scan(_data_and_fit).rows
+    rows = sampler.rows(view, MOST_ROWS)
+    return excerpt_of(sampler.take(view, rows, np.sort(rng.permutation(varying)[: MOST_CELLS // len(rows)])))
+
+
+def excerpt_of(subsample: Subsample) -> Excerpt | None:
+    """Scale and centre a subsample of features that vary in the view. None if none does in these rows."""
+    summary, rows, columns = subsample.view.summary, subsample.rows, subsample.columns
     spread = np.sqrt(summary.total_ss[columns] / summary.overall.count[columns])
-    observed, groups = ~np.isnan(found["data"]), view.groups[rows]
+    observed, groups = subsample.observed, subsample.predictor.groups
     members = groups == np.unique(groups)[:, None]
     counts = np.maximum(members.astype(float) @ observed, 1)
     centred, means = [], []
-    for values in (found["data"], found["fit"]):
+    for values in (subsample.data, subsample.fit()):
         values = np.where(observed, np.clip(values, -FARTHEST * spread, FARTHEST * spread) / spread, 0.0)
         means.append(members @ values / counts)
         centred.append(centre_observed(values, ~observed, groups))
-    kept = column_products(centred[0], centred[0]) > 1e-6
+    kept = column_products(centred[0], centred[0]) > CONSTANT
     if not kept.any():
         return None
-    remark = f"From a subsample of {len(rows):,} samples and {len(columns):,} features." * is_part
+    is_part = subsample.omits_rows or len(columns) < np.count_nonzero(summary.total_ss)
+    remark = f"From a subsample of {len(rows):,} samples and {len(columns):,} features." if is_part else ""
     data, fit, observed, data_means, fit_means = (own[:, kept] for own in (*centred, observed, *means))
     return Excerpt(rows, columns[kept], data, fit, observed, data_means, fit_means, remark)
-
-
-def _data_and_fit(block: FitBlock) -> Partial:
-    data, fit = np.empty(block.x.shape), np.empty(block.x.shape)
-    for rows, x, eta in block.tiles():
-        data[rows], fit[rows] = x, block.family.mean(eta)
-    return Partial(rows={"data": data, "fit": fit})

@@ -15,7 +15,7 @@ from factorcheck.core.text import percent
 from factorcheck.core.types import Array
 from factorcheck.matrix.blocks import gather
 from factorcheck.results.variance.result import Variance
-from factorcheck.stats.entries import subsample
+from factorcheck.study.subsample import subsample
 
 LEAST_SAMPLES, LEAST_FEATURES = 20, 5
 #: The correlation of scores, and the cosine of loadings, from which two factors are one.

@@ -8,7 +8,6 @@ from typing import Any
 import pandas as pd
 
 from factorcheck.checks import factors, features, leftover, pairing, reading, sharing, signal
-from factorcheck.checks.covariates import associate
 from factorcheck.checks.evidence import Evidence, Unable, Verdict
 from factorcheck.checks.finding import KINDS, Finding, Outcome, checks_table
 from factorcheck.checks.ids import unmatched_ids
@@ -16,6 +15,7 @@ from factorcheck.checks.samples import sample_concentration
 from factorcheck.checks.spread import mean_variance
 from factorcheck.checks.swaps import find_swaps
 from factorcheck.matrix.threads import single_blas_thread
+from factorcheck.results.associations import associate
 from factorcheck.results.residuals.result import Residuals
 from factorcheck.results.variance.result import Variance
 

@@ -17,8 +17,8 @@ from factorcheck.matrix.blocks import Blocks, Partial
 from factorcheck.model.data import Data, View
 from factorcheck.model.model import Model
 from factorcheck.selection.principal import fit_principal, principal_weights
-from factorcheck.stats.entries import subsample
 from factorcheck.study.aligned import Study
+from factorcheck.study.subsample import subsample
 
 #: Refits use at most this many samples, and stored entries.
 MOST_SAMPLES, MOST_ENTRIES = 10_000, 2**26

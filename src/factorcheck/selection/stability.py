@@ -16,10 +16,10 @@ from factorcheck.model.model import Model
 from factorcheck.results.variance.build import require_threshold, variance_of
 from factorcheck.selection.matching import correlations, partners
 from factorcheck.selection.refits import Recipe, Sample
-from factorcheck.stats.entries import sample_priority
 from factorcheck.study.aligned import Study
 from factorcheck.study.pairing import align
 from factorcheck.study.prepare import prepare
+from factorcheck.study.subsample import sample_priority
 
 #: The reproducibility from which a factor is called stable.
 STABLE = 0.7

@@ -8,17 +8,18 @@ from scipy import sparse
 
 from factorcheck.core.numerics import ratio, unit_columns
 from factorcheck.core.types import Array, Block
+from factorcheck.linalg.svd import randomised_svd
 from factorcheck.matrix.base import dense, slice_rows
-from factorcheck.matrix.blocks import Blocks, Partial, gather
+from factorcheck.matrix.blocks import Blocks, Partial
 from factorcheck.matrix.tiles import tile_spans
-from factorcheck.stats.entries import subsample
 from factorcheck.study.aligned import AlignedView
+from factorcheck.study.subsample import Sampler, Subsample, subsample
 
 MOST_COMPONENTS = 30
 #: The directions are learned from at most this many features and rows; then all rows are placed.
 MOST_FEATURES, MOST_ROWS = 3000, 2000
-#: Up to this many entries, fitted values are placed too.
-FITTED_CELLS = 2**24
+#: The scaling is learned from this many entries. Up to the second number, fitted values are placed too.
+SCALE_CELLS, FITTED_CELLS = 2**19, 2**24
 #: Non-negative data whose typical feature is more skewed than this are put on a log scale.
 SKEWED = 1.0
 #: No entry counts for more than this many standard deviations.
@@ -113,7 +114,7 @@ class Embedding:
     is_skewed: bool
 
 
-def embed(view: AlignedView, priority: Array, rng: np.random.Generator) -> Embedding | None:
+def embed(sampler: Sampler, view: AlignedView, rng: np.random.Generator) -> Embedding | None:
     """Place a view's samples, in at most two passes. None if nothing varies."""
     summary = view.summary
     varying = np.flatnonzero(summary.overall.total_ss > 0)
@@ -124,36 +125,36 @@ def embed(view: AlignedView, priority: Array, rng: np.random.Generator) -> Embed
     columns = np.sort(varying[np.lexsort((-dispersion, -stored))[:MOST_FEATURES]])
     counts = summary.row_count
     usable = np.flatnonzero(counts > np.median(counts[counts > 0]) / 4)
-    learning = subsample(priority[view.rows], usable, 1, MOST_ROWS)
-    chosen = None if len(columns) == len(view.features) else columns
-
-    values = gather(view.matrix, learning, chosen)
-    for_scale = subsample(priority[view.rows[learning]], np.arange(len(learning)), len(columns), 2**19)
+    whole = sampler.take(view, usable, columns)
+    learning = sampler.take(view, sampler.rows(view, MOST_ROWS, usable), columns)
+    values, for_others = learning.data, len(learning.rows) < len(usable)
+    for_scale = subsample(
+        sampler.priority[learning.places], np.arange(len(values)), len(columns), SCALE_CELLS
+    )
     scaling = Scaling.of(values[for_scale], summary.lowest >= 0)
     scaled = np.concatenate([scaling(values[start:stop]) for start, stop in tile_spans(values.shape)])
-    directions = learn_directions(scaled, len(learning) < len(usable), rng)
+    directions = learn_directions(scaled, for_others, rng)
     if directions is None:
         return None
-    if len(learning) == len(usable):
-        coordinates = directions.place(scaled)
+    if for_others:
+        kernel = partial(_place_block, scaling, directions)
+        coordinates = Blocks.of(whole.matrix).fold(kernel, label=f"Placing {view.name}").rows["coordinates"]
     else:
-        blocks = Blocks.of(view.matrix.select(None, chosen))
-        placed = blocks.fold(partial(_place_block, scaling, directions), label=f"Placing {view.name}")
-        coordinates = placed.rows["coordinates"][usable]
+        coordinates = directions.place(scaled)
 
     terms = [np.nan_to_num(unit_columns(view.scores[usable], np.zeros(len(usable), dtype=int)))]
     bent = scaling.knee is not None or not view.family.link.is_identity
     if view.parts or (bent and len(usable) * len(columns) <= FITTED_CELLS):
-        terms.append(_place_fit(view, usable, columns, scaling, directions))
+        terms.append(_place_fit(whole, scaling, directions))
     remark = ""
-    if len(learning) < len(usable) or len(columns) < len(varying):
+    if for_others or len(columns) < len(varying):
         remark = (
-            f"The directions compared come from a subsample of {len(learning):,} samples and "
+            f"The directions compared come from a subsample of {len(values):,} samples and "
             f"{len(columns):,} features; every sample was then placed along them."
         )
-    order = np.argsort(view.rows[usable])
+    order = np.argsort(whole.places)
     return Embedding(
-        view.rows[usable][order],
+        whole.places[order],
         coordinates[order].astype(float),
         [term[order] for term in terms],
         remark,
@@ -161,13 +162,11 @@ def embed(view: AlignedView, priority: Array, rng: np.random.Generator) -> Embed
     )
 
 
-def _place_fit(
-    view: AlignedView, rows: Array, columns: Array, scaling: Scaling, directions: Directions
-) -> Array:
+def _place_fit(whole: Subsample, scaling: Scaling, directions: Directions) -> Array:
     """The coordinates of the fitted values, for when the scores are not linear in those of the data."""
-    placed, predictor = [], view.predictor.select(None, columns)
-    for start, stop in tile_spans((len(rows), len(columns))):
-        fit = predictor.mean(rows[start:stop])
+    placed = []
+    for start, stop in tile_spans(whole.matrix.shape):
+        fit = whole.fit(slice(start, stop))
         placed.append(directions.place(scaling(fit if scaling.knee is None else np.maximum(fit, 0))))
     return np.concatenate(placed).astype(float)
 
@@ -196,12 +195,7 @@ def learn_directions(scaled: Array, for_others: bool, rng: np.random.Generator) 
 def _principal(values: Array, sketch: Array, rounds: int, margin: float) -> tuple[Directions, Array]:
     """Subspace iteration from `sketch`. Keeps components that are `margin` times above the noise."""
     n, p = values.shape
-    for _ in range(rounds):
-        sketch = values @ (values.T @ np.linalg.qr(sketch)[0])
-    left = np.linalg.qr(sketch)[0]
-    right = values.T @ left
-    energies, rotation = np.linalg.eigh(right.T.astype(float) @ right)
-    energies, rotation = energies[::-1], rotation[:, ::-1]
+    left, right, energies = randomised_svd(values, sketch, rounds)
     most = min(MOST_COMPONENTS, max(n // 4, 1), np.count_nonzero(energies > 1e-6 * energies[0]))
     # The noise per entry that is left after each number of components, and the energy it would reach.
     taken = np.arange(most)
@@ -211,9 +205,9 @@ def _principal(values: Array, sketch: Array, rounds: int, margin: float) -> tupl
     count = min(np.count_nonzero(np.cumprod(energies[:most] > margin * edge)) + 2, most)
     if p <= 10:
         count = most
-    basis = right @ (rotation[:, :count] / np.sqrt(energies[:count]))
+    basis = right[:, :count] / np.sqrt(energies[:count])
     signal = np.clip(1 - noise[min(count, max(p // 2, 1)) - 1] * (n + p) / energies[:count], 0, 1)
-    return Directions(np.ones(p, np.float32), basis.astype(np.float32), signal.astype(np.float32)), sketch
+    return Directions(np.ones(p, np.float32), basis.astype(np.float32), signal.astype(np.float32)), left
 
 
 def _place_block(scaling: Scaling, directions: Directions, block: Block) -> Partial:

@@ -13,8 +13,8 @@ from factorcheck.core.errors import listing
 from factorcheck.core.types import Array
 from factorcheck.matrix.threads import single_blas_thread
 from factorcheck.results.residuals.result import Residuals
-from factorcheck.stats.entries import sample_priority
 from factorcheck.study.aligned import Study
+from factorcheck.study.subsample import Sampler
 
 KIND = "sample_swap"
 LEAST_SAMPLES = 12
@@ -47,7 +47,7 @@ def find_swaps(
     Views in `skip_views` are neither examined nor used to judge the others.
     """
     study = residuals.study
-    priority = sample_priority(len(study.samples), seed)
+    sampler = Sampler(study, residuals.outliers, seed)
     embeddings, reasons = {}, {}
     with single_blas_thread():
         for name, view in study.views.items():
@@ -55,13 +55,13 @@ def find_swaps(
                 reasons[name] = "Another finding about this view has to be put right first."
             elif len(view.rows) < LEAST_SAMPLES:
                 reasons[name] = f"It needs {LEAST_SAMPLES} samples or more."
-            elif (found := embed(view, priority, np.random.default_rng(seed))) is None:
+            elif (found := embed(sampler, view, np.random.default_rng(seed))) is None:
                 reasons[name] = "Nothing varies in this view."
             elif len(found.places) < LEAST_SAMPLES:
                 reasons[name] = f"It needs {LEAST_SAMPLES} well-observed samples or more."
             else:
                 embeddings[name] = found
-        screens = {name: _screen(study, name, embeddings, priority, seed) for name in embeddings}
+        screens = {name: _screen(sampler, name, embeddings) for name in embeddings}
     findings = list(_findings(study, screens, embeddings))
     named = {view for finding in findings for view in finding.views}
     return findings, [
@@ -72,18 +72,19 @@ def find_swaps(
     ]
 
 
-def _screen(study: Study, name: str, embeddings: dict[str, Embedding], priority: Array, seed: int) -> Screen:
+def _screen(sampler: Sampler, name: str, embeddings: dict[str, Embedding]) -> Screen:
+    study = sampler.study
     own, view = embeddings[name], study.views[name]
     groups = view.groups[study.row_of_sample(view)[own.places]]
     indicators = (groups[:, None] == np.unique(groups)[1:]).astype(float)
     skewed = any(embedding.is_skewed for embedding in embeddings.values())
-    rng, n = np.random.default_rng(seed), len(own.places)
+    rng, n = np.random.default_rng(sampler.seed), len(own.places)
 
     def compare(rows: Array, terms: list[Array], found: dict[Pair, float], margin: float = 0.0) -> float:
         """Adds to `found`, and gives the fraction of swaps among `rows` that would have been found."""
         predictors = np.hstack([_balanced(block) for block in (*terms, indicators[rows])])
         pairs, evidence, power = screen_pairs(
-            own.coordinates[rows], predictors, priority[own.places[rows]], rng, margin, skewed
+            own.coordinates[rows], predictors, sampler.priority[own.places[rows]], rng, margin, skewed
         )
         for (one, other), strength in zip(own.places[rows[pairs.T]].tolist(), evidence.tolist(), strict=True):
             found[one, other] = max(found.get((one, other), 0.0), strength)

@@ -18,14 +18,13 @@ BINNED_CELLS, EDGE_CELLS = 2**25, 2**18
 
 def by_fitted(source: ResidualSource, view: AlignedView, bins: int) -> pd.DataFrame:
     """One row for each bin that holds entries. The bins hold about equal numbers."""
-    sample = source.entries(view, "fitted", source.observed_rows(view, EDGE_CELLS)[0])
+    sample = source.within(view, EDGE_CELLS).entries("fitted")
     sample = sample[~np.isnan(sample)]
     sample = sample[:: max(len(sample) // EDGE_CELLS, 1) | 1] if len(sample) else np.zeros(1)
     edges = np.unique(np.quantile(sample, np.linspace(0, 1, bins + 1)[1:-1]))
-    rows, is_subsample = source.observed_rows(view, BINNED_CELLS)
-    scanned = (view.select(rows) if len(rows) else view).scan(
-        partial(_bin, edges, source.outliers == "after")
-    )
+    binned = source.within(view, BINNED_CELLS)
+    rows = binned.rows
+    scanned = (view.select(rows) if len(rows) else view).scan(partial(_bin, edges, binned.with_outliers))
     count, fitted, residual, squared = scanned.total("bins")
     mean = ratio(residual, count)
     columns = {
@@ -37,7 +36,7 @@ def by_fitted(source: ResidualSource, view: AlignedView, bins: int) -> pd.DataFr
         "sd": np.sqrt(np.maximum(ratio(squared, count) - np.square(mean), 0.0)),
     }
     table = pd.DataFrame(columns)[count > 0].reset_index(drop=True).rename_axis("bin")
-    return source.tag(table, n_samples=len(rows), is_subsample=is_subsample)
+    return source.tag(table, n_samples=len(rows), is_subsample=binned.omits_rows)
 
 
 def _bin(edges: Array, with_outliers: bool, block: FitBlock) -> Partial:

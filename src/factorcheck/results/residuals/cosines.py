@@ -11,8 +11,8 @@ from factorcheck.core.numerics import ratio
 from factorcheck.core.strongest import Strongest, tiled
 from factorcheck.core.types import Array
 from factorcheck.results.residuals.panel import ResidualSource, zero_missing
-from factorcheck.stats.entries import SUBSAMPLE_CELLS, subsample
 from factorcheck.study.aligned import AlignedView
+from factorcheck.study.subsample import SUBSAMPLE_CELLS, subsample
 
 #: Over fewer samples than this, a cosine near 1 says nothing.
 MIN_OVERLAP = 5

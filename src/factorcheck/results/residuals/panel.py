@@ -1,18 +1,19 @@
 """Dense residuals of bounded size, for the questions that sums by feature and by sample cannot answer."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
-from factorcheck.stats.entries import SUBSAMPLE_CELLS, entries, sample_priority, subsample
 from factorcheck.stats.residual_sums import SQUARED
-from factorcheck.study.aligned import AlignedView, Study
+from factorcheck.study.aligned import AlignedView
+from factorcheck.study.subsample import Sampler, Subsample
 
 Table = TypeVar("Table")
+#: Mean squares that are only rounding error: of residuals in float32, and of a constant one once centred.
+UNDERFLOW, CONSTANT = 1e-60, 1e-10
 
 
 @dataclass(frozen=True)
@@ -28,43 +29,36 @@ class Panel:
     missing: Array | None
     is_subsample: bool
 
+    @classmethod
+    def of(cls, subsample: Subsample, rmse: Array) -> "Panel":
+        """The features' `rmse` keeps the residuals within the range of float32."""
+        view = subsample.view
+        spread = np.sqrt(view.family.variance(view.summary.overall.mean))
+        unit = rmse / np.where(np.isfinite(spread) & (spread > 0), spread, 1.0)
+        values = subsample.entries("pearson", np.float32, unit)
+        missing = zero_missing(values)
+        values = _to_unit_mean_square(values, missing, UNDERFLOW)
+        return cls(view, subsample.rows, values, missing, subsample.omits_rows)
+
     def centred(self) -> Array:
         """The noise-scaled residuals: a copy with mean 0 within groups and a mean square of 1."""
         values = centre_observed(self.values.copy(), self.missing, self.view.groups[self.rows])
-        # What centring leaves of a constant residual is rounding error.
-        return _to_unit_mean_square(values, self.missing, floor=1e-10)
+        return _to_unit_mean_square(values, self.missing, CONSTANT)
 
 
 @dataclass(frozen=True, eq=False)
-class ResidualSource:
+class ResidualSource(Sampler):
     """A study's residuals, on request."""
 
-    study: Study
-    outliers: str
-    seed: int
     _panels: dict[str, Panel] = field(default_factory=dict, repr=False)
 
-    @cached_property
-    def priority(self) -> Array:
-        """Subsamples take the study's samples in this order, so that those of different views overlap."""
-        return sample_priority(len(self.study.samples), self.seed)
-
     def entries(
-        self,
-        view: AlignedView,
-        kind: str,
-        rows: Array | None = None,
-        columns: Array | None = None,
-        **narrowing: Any,
+        self, view: AlignedView, kind: str, rows: Array, columns: Array | None = None, **narrowing: Any
     ) -> Array:
-        """See `stats.entries.entries`."""
-        return entries(view.sums, kind, rows, columns, outliers=self.outliers, **narrowing)
-
-    def observed_rows(self, view: AlignedView, cells: int = SUBSAMPLE_CELLS) -> tuple[Array, bool]:
-        """As many of the view's observed rows as fit in `cells`; and whether that is a subsample."""
-        observed = np.flatnonzero(view.summary.row_count)
-        rows = subsample(self.priority[view.rows], observed, len(view.features), cells)
-        return rows, len(rows) < len(observed)
+        """`Subsample.entries`, for rows in any order."""
+        distinct, order = np.unique(rows, return_inverse=True)
+        values = self.take(view, distinct, columns).entries(kind, **narrowing)
+        return values if np.array_equal(distinct, rows) else values[order]
 
     def rmse(self, view: AlignedView) -> Array:
         """Each feature's RMSE, or the largest where it is 0: a unit that suits float32."""
@@ -75,14 +69,7 @@ class ResidualSource:
     def panel(self, view: AlignedView) -> Panel:
         """The view's panel, made once."""
         if view.name not in self._panels:
-            rows, is_subsample = self.observed_rows(view)
-            spread = np.sqrt(view.family.variance(view.summary.overall.mean))
-            unit = self.rmse(view) / np.where(np.isfinite(spread) & (spread > 0), spread, 1.0)
-            values = self.entries(view, "pearson", rows, dtype=np.float32, unit=unit)
-            missing = zero_missing(values)
-            self._panels[view.name] = Panel(
-                view, rows, _to_unit_mean_square(values, missing), missing, is_subsample
-            )
+            self._panels[view.name] = Panel.of(self.within(view), self.rmse(view))
         return self._panels[view.name]
 
     def tag(self, table: Table, **attrs: Any) -> Table:
@@ -112,7 +99,7 @@ def centre_observed(values: Array, missing: Array | None, groups: Array) -> Arra
     return values
 
 
-def _to_unit_mean_square(values: Array, missing: Array | None, floor: float = 1e-60) -> Array:
+def _to_unit_mean_square(values: Array, missing: Array | None, floor: float) -> Array:
     count = len(values) - (0 if missing is None else missing.sum(axis=0))
     mean_square = np.einsum("ij,ij->j", values, values, dtype=float) / np.maximum(count, 1)
     values *= np.where(mean_square > floor, ratio(1.0, np.sqrt(mean_square)), 0.0).astype(values.dtype)

@@ -16,8 +16,9 @@ from factorcheck.results.residuals import cosines
 from factorcheck.results.residuals.by_fitted import by_fitted
 from factorcheck.results.residuals.panel import ResidualSource
 from factorcheck.results.residuals.text import CAUTION, totals_text, worst_text
-from factorcheck.stats.entries import RESIDUAL_KINDS, SUBSAMPLE_CELLS
+from factorcheck.stats.entries import RESIDUAL_KINDS
 from factorcheck.study.aligned import AlignedView, Study, locate
+from factorcheck.study.subsample import SUBSAMPLE_CELLS
 
 if TYPE_CHECKING:
     from factorcheck.results.residuals.ordered import Along

@@ -1,15 +1,21 @@
 """Leading singular values of a dense matrix, and the size that chance gives them."""
 
 import numpy as np
-from scipy.linalg import eigh, qr
 
 from factorcheck.core.types import Array
+from factorcheck.linalg.svd import gram_svd, randomised_svd
 
 #: Chance is the largest of up to this many sign-flipped copies. Large matrices vary little and get fewer.
 MOST_DRAWS, DRAW_CELLS = 5, 2**18
 #: Up to this many rows or columns the decomposition is exact. Beyond, it is that of a Krylov subspace:
 #: accurate for components that stand out, and a few percent low for those that noise makes.
-EXACT_SIDE, KRYLOV_STEPS = 256, 4
+EXACT_SIDE, KRYLOV_STEPS = 256, 3
+#: A sketch has a few more columns than are wanted, and never very few: the last ones converge slowly.
+SPARE_COLUMNS, LEAST_COLUMNS = 3, 8
+#: It only pays where the short side has this many rows for each component.
+ROWS_PER_COMPONENT = 6
+#: A component with less than this of the first one's energy is rounding error in float32.
+NEGLIGIBLE = 1e-6
 
 
 def leading_components(values: Array, count: int) -> tuple[Array, Array, Array]:
@@ -17,30 +23,18 @@ def leading_components(values: Array, count: int) -> tuple[Array, Array, Array]:
     wide = values if len(values) <= values.shape[1] else values.T
     if not wide.size:
         return np.empty(0), np.empty((len(values), 0)), np.empty((values.shape[1], 0))
-    basis, reduced = (None, wide) if len(wide) <= max(EXACT_SIDE, 6 * count) else _krylov(wide, count)
-    size = len(reduced)
-    gram = (reduced @ reduced.T).astype(float)
-    energies, vectors = eigh(gram, subset_by_index=(max(size - count, 0), size - 1), check_finite=False)
-    kept = np.flatnonzero(energies > 1e-6 * max(energies[-1], 0))[::-1]
-    singular, short = np.sqrt(energies[kept]), vectors[:, kept]
-    long = (reduced.T @ short.astype(values.dtype)) / singular
-    short = short if basis is None else basis @ short
+    if len(wide) <= max(EXACT_SIDE, ROWS_PER_COMPONENT * count):
+        short, long, energies = gram_svd(wide, count)
+    else:
+        shape = max(count + SPARE_COLUMNS, LEAST_COLUMNS), wide.shape[1]
+        sketch = wide @ np.random.default_rng(0).standard_normal(shape).astype(wide.dtype).T
+        short, long, energies = randomised_svd(wide, sketch, KRYLOV_STEPS, count=count, krylov=True)
+    kept = energies > NEGLIGIBLE * energies[0]
+    singular = np.sqrt(energies[kept])
+    short, long = short[:, kept].astype(float), long[:, kept] / singular
     left, right = (short, long) if wide is values else (long, short)
     sign = np.sign(right[np.abs(right).argmax(axis=0), np.arange(len(singular))])
     return singular, left * sign, right * sign
-
-
-def _krylov(wide: Array, count: int) -> tuple[Array, Array]:
-    """An orthonormal basis of the short side, and the matrix in that basis."""
-    rng = np.random.default_rng(0)
-    width = max(count + 3, 8)
-    rows = [rng.standard_normal((width, wide.shape[1])).astype(wide.dtype)]
-    basis = np.empty((len(wide), 0), wide.dtype)
-    for _ in range(KRYLOV_STEPS):
-        # One QR of everything keeps the basis orthonormal even when the matrix has low rank.
-        basis = qr(np.hstack([basis, wide @ rows[-1].T]), mode="economic", check_finite=False)[0]
-        rows.append(basis[:, -width:].T @ wide)
-    return basis, np.concatenate(rows[1:])
 
 
 def chance_level(values: Array, rank: int, n_groups: int, rng: np.random.Generator) -> float:

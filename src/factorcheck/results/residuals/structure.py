@@ -11,8 +11,8 @@ from factorcheck.core.text import html_table
 from factorcheck.core.types import Array
 from factorcheck.results.residuals.panel import Panel, ResidualSource, centre_observed, zero_missing
 from factorcheck.results.residuals.spectrum import chance_level, leading_components
-from factorcheck.stats.entries import subsample
 from factorcheck.study.aligned import AlignedView
+from factorcheck.study.subsample import subsample
 
 COMPONENTS = 5
 _COLUMNS = ["singular_value", "chance", "variance_fraction", "n_samples", "n_features", "is_subsample"]

@@ -8,8 +8,8 @@ import pandas as pd
 from factorcheck.core.numerics import ratio, unit_columns
 from factorcheck.core.types import Array
 from factorcheck.matrix.blocks import gather
-from factorcheck.stats.entries import sample_priority, subsample
 from factorcheck.study.aligned import AlignedView, Study
+from factorcheck.study.subsample import sample_priority, subsample
 
 #: A correlation over this many samples is known to about 0.015.
 MOST_SAMPLES = 5000

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import factorcheck as fc
-from factorcheck.checks.covariates import COLUMNS, associate
+from factorcheck.results.associations import COLUMNS, associate
 from tests.checks.swaps.studies import simulate, svd_model
 
 N = 90

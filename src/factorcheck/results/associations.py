@@ -14,8 +14,8 @@ from factorcheck.core.types import Array
 from factorcheck.model.data import match_metadata
 from factorcheck.results.residuals.result import Residuals
 from factorcheck.results.variance.result import Variance
-from factorcheck.stats.entries import subsample
 from factorcheck.study.aligned import Study
+from factorcheck.study.subsample import subsample
 
 COLUMNS = ["tested", "name", "view", "covariate", "source", "statistic", "effect", "n", "p", "q"]
 LEAST_SAMPLES = 5
