@@ -7,21 +7,10 @@ from factorcheck.core.types import Array
 
 #: A factor with less than this part of its energy left after the others depends on them.
 DEPENDENT = 1e-11
+#: A gradient below this part of the terms that cancel in it is rounding error.
+ROUNDING = 1e-13
 #: The entries whose loadings are copied together for one matrix product.
 _BUNDLE = 256
-
-
-@kernel
-def entry_fits(columns: Array, pointers: Array, scores: Array, loadings: Array) -> Array:
-    """`scores @ loadings.T` at the entries."""
-    fits = np.empty(len(columns))
-    for row in range(len(scores)):
-        for entry in range(pointers[row], pointers[row + 1]):
-            total, column = 0.0, columns[entry]
-            for factor in range(scores.shape[1]):
-                total += scores[row, factor] * loadings[column, factor]
-            fits[entry] = total
-    return fits
 
 
 @kernel
@@ -46,22 +35,22 @@ def entry_grams(columns: Array, pointers: Array, weights: Array, loadings: Array
 
 
 @exact_kernel
-def minimise_each(grams: Array, pulls: Array, starts: Array, nonnegative: bool) -> Array:
-    """For each row, the `z` that minimises `z' gram z / 2 - pull' z`. A dependent factor gets 0.
+def minimise_each(grams: Array, rhs_by_row: Array, starts: Array, nonnegative: bool) -> Array:
+    """For each row, the `z` that minimises `z' gram z / 2 - rhs' z`. A dependent factor gets 0.
 
     Non-negative solutions come from Lawson and Hanson's active set method, begun at `starts`.
     """
-    rank = pulls.shape[1]
-    solutions, target = np.zeros(pulls.shape), np.empty(rank)
+    rank = rhs_by_row.shape[1]
+    solutions, target = np.zeros(rhs_by_row.shape), np.empty(rank)
     lower, order, free = np.empty((rank, rank)), np.empty(rank, np.int64), np.empty(rank, np.bool_)
-    for row in range(len(pulls)):
-        gram, pull, solution = grams[row], pulls[row], solutions[row]
+    for row in range(len(rhs_by_row)):
+        gram, rhs, solution = grams[row], rhs_by_row[row], solutions[row]
         for factor in range(rank):
             solution[factor] = starts[row, factor]
             free[factor] = not nonnegative or solution[factor] > 0
         for _ in range(10 * rank):
             count = _factorise(gram, np.diag(gram), free, DEPENDENT, lower, order)
-            _substitute(lower, order, count, pull, target)
+            _substitute(lower, order, count, rhs, target)
             reach, blocker = 1.0, -1
             for factor in range(rank):
                 if nonnegative and target[factor] < 0:
@@ -74,7 +63,7 @@ def minimise_each(grams: Array, pulls: Array, starts: Array, nonnegative: bool) 
             if blocker >= 0:
                 solution[blocker], free[blocker] = 0.0, False
                 continue
-            entering = _steepest(gram, pull, solution, free)
+            entering = _steepest(gram, rhs, solution, free)
             if entering < 0:
                 break
             for factor in range(rank):
@@ -100,16 +89,16 @@ def flat_factors(grams: Array, sizes: Array, tolerance: float) -> Array:
 
 
 @exact_kernel
-def _steepest(gram: Array, pull: Array, solution: Array, free: Array) -> int:
+def _steepest(gram: Array, rhs: Array, solution: Array, free: Array) -> int:
     """The factor held at 0 that would gain most from rising; -1 if none would."""
     best, most = -1, 0.0
-    for factor in range(len(pull)):
+    for factor in range(len(rhs)):
         if not free[factor] and gram[factor, factor] > 0:
-            slope, size = pull[factor], abs(pull[factor])
-            for other in range(len(pull)):
+            slope, size = rhs[factor], abs(rhs[factor])
+            for other in range(len(rhs)):
                 slope -= gram[factor, other] * solution[other]
                 size += abs(gram[factor, other] * solution[other])
-            if slope > 1e-13 * size and slope * (slope / gram[factor, factor]) > most:
+            if slope > ROUNDING * size and slope * (slope / gram[factor, factor]) > most:
                 best, most = factor, slope * (slope / gram[factor, factor])
     return best
 
@@ -144,10 +133,10 @@ def _factorise(gram: Array, sizes: Array, free: Array, tolerance: float, lower: 
 
 
 @kernel
-def _substitute(lower: Array, order: Array, count: int, pull: Array, solution: Array) -> None:
+def _substitute(lower: Array, order: Array, count: int, rhs: Array, solution: Array) -> None:
     solution[:] = 0.0
     for step in range(count):
-        total = pull[order[step]]
+        total = rhs[order[step]]
         for earlier in range(step):
             total -= lower[order[step], earlier] * solution[order[earlier]]
         solution[order[step]] = total / lower[order[step], step]

@@ -1,4 +1,7 @@
-"""Each sample's best scores, by Newton's method. Arrays in, arrays out; samples never affect each other."""
+"""Each sample's best scores, by Newton's method. Samples never affect each other.
+
+With a `TransposedTerm`, read "feature" for "sample", and "loadings" or "intercepts" for "scores".
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +12,7 @@ import numpy as np
 from factorcheck.core.numerics import ratio
 from factorcheck.core.progress import progress
 from factorcheck.core.types import Array
-from factorcheck.linalg.terms import Term
+from factorcheck.linalg.terms import LossTerm
 from factorcheck.matrix.threads import single_blas_thread
 
 #: Samples are solved in batches whose factor x factor matrices hold this many numbers together.
@@ -18,6 +21,12 @@ MOST_STEPS = 200
 TOLERANCE = 1e-7
 #: Under a link, a direction left with this part of its first curvature is running off to infinity.
 VANISHED = 1e-7
+#: A step must gain this part of what its gradient promises (Armijo's rule), up to the rounding of the cost.
+SUFFICIENT_DECREASE, COST_ROUNDING = 1e-4, 1e-13
+#: A line search that has shrunk to this part of the Newton step has failed.
+SHORTEST_STRIDE = 1e-12
+#: Damping: a ridge relative to the Hessian's diagonal, and the longest step in multiples of a score's size.
+RIDGE, LONGEST_STEP = 1e-9, 100
 
 
 class Constraints(NamedTuple):
@@ -41,7 +50,7 @@ class Solution(NamedTuple):
 
 
 def solve_scores(
-    terms: Sequence[Term],
+    terms: Sequence[LossTerm],
     n_samples: int,
     constraints: Constraints,
     start: Array | None = None,
@@ -51,13 +60,13 @@ def solve_scores(
 
     The last step is one of less than `tolerance`, relative to the scores, and leaves about its square.
     """
-    terms = [term for term in map(Term.informative, terms) if term.matrix.shape[1]]
-    if start is None and any(term.features.thresholds is not None for term in terms):
-        plain = [term._replace(features=replace(term.features, thresholds=None)) for term in terms]
+    terms = [own for term in terms if (own := term.informative()).matrix.shape[1]]
+    if start is None and any(term.thresholds is not None for term in terms):
+        plain = [replace(term, thresholds=None) for term in terms]
         start = solve_scores(plain, n_samples, constraints, None, tolerance).scores
     size = max(BATCH_ENTRIES // len(constraints.l2) ** 2, 1)
     parts = []
-    with single_blas_thread(), progress("Projecting", -(-n_samples // size)) as advance:
+    with single_blas_thread(), progress("Solving", -(-n_samples // size)) as advance:
         for first in range(0, n_samples, size):
             samples = np.arange(first, min(first + size, n_samples))
             batch = _Batch.of(_among(terms, samples), len(samples), constraints)
@@ -66,8 +75,8 @@ def solve_scores(
     return Solution(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _among(terms: Sequence[Term], samples: Array) -> list[Term]:
-    return [own for term in terms if len((own := term.among(samples)).rows)]
+def _among(terms: Sequence[LossTerm], samples: Array) -> list[LossTerm]:
+    return [own for term in terms if len((own := term.among(samples)).samples)]
 
 
 def _diagonals(grams: Array) -> Array:
@@ -83,17 +92,17 @@ class _Point(NamedTuple):
     """Each sample's objective near some scores."""
 
     cost: Array
-    descent: Array
-    gram: Array
+    gradient: Array
+    hessian: Array
 
 
 @dataclass(frozen=True)
 class _Batch:
     nonnegative: bool
-    #: The quadratic terms and the penalties, as `z' gram z / 2 - pull' z`; and the other terms.
+    #: The quadratic terms and the penalties, as `z' gram z / 2 - rhs' z`; and the other terms.
     gram: Array
-    pull: Array
-    curved: list[Term]
+    rhs: Array
+    curved: list[LossTerm]
     #: Singular exactly where the observed features leave the scores open.
     structure: Array
     count: Array
@@ -101,32 +110,30 @@ class _Batch:
     level: Array
 
     @classmethod
-    def of(cls, terms: list[Term], n_samples: int, constraints: Constraints) -> "_Batch":
+    def of(cls, terms: list[LossTerm], n_samples: int, constraints: Constraints) -> "_Batch":
         rank = len(constraints.l2)
-        gram, pull = np.zeros((n_samples, rank, rank)), np.zeros((n_samples, rank)) - constraints.l1
+        gram, rhs = np.zeros((n_samples, rank, rank)), np.zeros((n_samples, rank)) - constraints.l1
         _diagonals(gram)[:] = constraints.l2
-        count, level, votes = np.zeros(n_samples), np.zeros(pull.shape), np.zeros(pull.shape)
-        curved = [term for term in terms if not term.features.is_quadratic]
+        count, level, votes = np.zeros(n_samples), np.zeros(rhs.shape), np.zeros(rhs.shape)
+        curved = [term for term in terms if not term.is_quadratic]
         structure = np.zeros_like(gram) if curved else gram
         for term in terms:
-            own, features = term.least_squares(), term.features
-            rows = slice(None) if np.array_equal(term.rows, np.arange(n_samples)) else term.rows
+            own = term.normal_equations()
+            rows = slice(None) if np.array_equal(term.samples, np.arange(n_samples)) else term.samples
             count[rows] += own["count"]
-            _diagonals(own["gram"])[:] += own["count"][:, None] * features.l2_per_feature
-            if features.is_quadratic:
+            _diagonals(own["gram"])[:] += own["count"][:, None] * term.l2_per_feature
+            if term.is_quadratic:
                 gram[rows] += own["gram"]
-                pull[rows] += own["pull"]
+                rhs[rows] += own["rhs"]
             if curved:
-                structure[rows] += own["gram"] / features.gram.trace()
-            if features.family.link.is_identity and not features.is_quadratic:
-                totals = np.abs(features.loadings).sum(axis=0)
+                structure[rows] += own["gram"] / term.gram.trace()
+            if term.family.link.is_identity and not term.is_quadratic:
+                totals = np.abs(term.design).sum(axis=0)
                 level[rows] += np.nan_to_num(ratio(np.abs(own["total"])[:, None], rank * totals))
                 votes[rows] += totals > 0
         if curved:
             _diagonals(structure)[:] += constraints.l2 > 0
-        return cls(
-            constraints.nonnegative, gram, pull, curved, structure, count, level / np.maximum(votes, 1)
-        )
+        return cls(constraints.nonnegative, gram, rhs, curved, structure, count, level / np.maximum(votes, 1))
 
     def solve(self, start: Array | None, tolerance: float) -> Solution:
         from factorcheck.linalg.kernels import DEPENDENT, flat_factors, minimise_each
@@ -134,8 +141,8 @@ class _Batch:
         undetermined = flat_factors(self.structure, _diagonals(self.structure).copy(), DEPENDENT)
         unbounded, unsettled = np.zeros_like(undetermined), np.zeros(len(self.count), bool)
         if not self.curved:
-            guess = np.zeros_like(self.pull) if start is None else np.array(start, float, order="C")
-            scores = minimise_each(self.gram, self.pull, guess, self.nonnegative)
+            guess = np.zeros_like(self.rhs) if start is None else np.array(start, float, order="C")
+            scores = minimise_each(self.gram, self.rhs, guess, self.nonnegative)
             return Solution(scores, undetermined, unbounded, self.count == 0, unsettled)
         scores = np.array(self.level if start is None else start, float, order="C")
         point = self._at(scores, np.arange(len(scores)))
@@ -143,59 +150,58 @@ class _Batch:
             scores[lost] = self.level[lost]
             for whole, part in zip(point, self._at(scores[lost], lost), strict=True):
                 whole[lost] = part
-        first_curvature = _diagonals(point.gram).copy()
+        first_curvature = _diagonals(point.hessian).copy()
         unsettled = self._descend(scores, point, tolerance)
-        if not all(term.features.family.link.is_identity for term in self.curved):
-            _diagonals(point.gram)[:] += first_curvature * (self.nonnegative & (scores == 0))
-            unbounded = flat_factors(point.gram, first_curvature, VANISHED) & ~undetermined
+        if not all(term.family.link.is_identity for term in self.curved):
+            _diagonals(point.hessian)[:] += first_curvature * (self.nonnegative & (scores == 0))
+            unbounded = flat_factors(point.hessian, first_curvature, VANISHED) & ~undetermined
         return Solution(scores, undetermined, unbounded, self.count == 0, unsettled & ~unbounded.any(axis=1))
 
     def _at(self, scores: Array, samples: Array) -> _Point:
-        gram, pull = self.gram[samples], self.pull[samples]
-        descent = pull - _times(gram, scores)
-        cost = -(scores * (pull + descent)).sum(axis=1) / 2
+        hessian, rhs = self.gram[samples], self.rhs[samples]
+        gradient = _times(hessian, scores) - rhs
+        point = _Point((scores * (gradient - rhs)).sum(axis=1) / 2, gradient, hessian)
         for term in _among(self.curved, samples):
-            own = term.slopes(scores, self.nonnegative)
+            own = term.derivatives(scores, self.nonnegative)
             with np.errstate(invalid="ignore", over="ignore"):
-                cost[term.rows] += own["cost"]
-                descent[term.rows] += own["descent"]
-                gram[term.rows] += own["gram"]
-        return _Point(cost, descent, gram)
+                for name, total in point._asdict().items():
+                    total[term.samples] += own[name]
+        return point
 
     def _descend(self, scores: Array, point: _Point, tolerance: float) -> Array:
         """Move `scores` and `point` to the optimum. Gives the samples that did not get there."""
-        linked = [term.features.loadings for term in self.curved if not term.features.family.link.is_identity]
+        linked = [term.design for term in self.curved if not term.family.link.is_identity]
         # Under a link, a score counts as small beside one that moves the predictor by 1.
         unit = np.nan_to_num(ratio(1.0, np.abs(np.vstack(linked)).max(axis=0))) if linked else 0.0
         unsettled, stride = np.ones(len(scores), bool), np.ones(len(scores))
         active = np.flatnonzero(np.isfinite(point.cost))
         for _ in range(MOST_STEPS):
-            now, descent, gram = scores[active], point.descent[active], point.gram[active]
-            step = self._newton_step(now, descent, gram, np.abs(now) + self.level[active] + unit)
-            size = _times(np.abs(gram), np.abs(now) + unit)
-            is_done = (np.abs(_times(gram, step)) <= tolerance * size).all(axis=1)
+            now, gradient, hessian = scores[active], point.gradient[active], point.hessian[active]
+            step = self._newton_step(now, gradient, hessian, np.abs(now) + self.level[active] + unit)
+            size = _times(np.abs(hessian), np.abs(now) + unit)
+            is_done = (np.abs(_times(hessian, step)) <= tolerance * size).all(axis=1)
             scores[active[is_done]] += step[is_done]
             unsettled[active[is_done]] = False
-            goes_on = ~is_done & (stride[active] > 1e-12)
+            goes_on = ~is_done & (stride[active] > SHORTEST_STRIDE)
             active, step = active[goes_on], (stride[active, None] * step)[goes_on]
             if not len(active):
                 break
             trial, cost = self._at(scores[active] + step, active), point.cost[active]
-            promised = (descent[goes_on] * step).sum(axis=1)
-            rounding = 1e-13 * (np.abs(cost) + (size * (np.abs(now) + unit))[goes_on].sum(axis=1))
-            is_better = trial.cost <= cost - 1e-4 * promised + rounding
+            promised = -(gradient[goes_on] * step).sum(axis=1)
+            rounding = COST_ROUNDING * (np.abs(cost) + (size * (np.abs(now) + unit))[goes_on].sum(axis=1))
+            is_better = trial.cost <= cost - SUFFICIENT_DECREASE * promised + rounding
             scores[active[is_better]] += step[is_better]
             for whole, part in zip(point, trial, strict=True):
                 whole[active[is_better]] = part[is_better]
             stride[active] = np.where(is_better, 1.0, stride[active] / 3)
         return unsettled
 
-    def _newton_step(self, scores: Array, descent: Array, gram: Array, sizes: Array) -> Array:
-        """The step, after damping `gram` in place so that it is finite where the loss is flat."""
+    def _newton_step(self, scores: Array, gradient: Array, hessian: Array, sizes: Array) -> Array:
+        """The step, after damping `hessian` in place so that it is finite where the loss is flat."""
         from factorcheck.linalg.kernels import minimise_each
 
-        diagonals = _diagonals(gram)
-        diagonals += 1e-9 * diagonals + 0.01 * np.nan_to_num(ratio(np.abs(descent), sizes))
+        diagonals = _diagonals(hessian)
+        diagonals += RIDGE * diagonals + np.nan_to_num(ratio(np.abs(gradient), sizes)) / LONGEST_STEP
         return np.asarray(
-            minimise_each(gram, descent + _times(gram, scores), scores, self.nonnegative) - scores
+            minimise_each(hessian, _times(hessian, scores) - gradient, scores, self.nonnegative) - scores
         )

@@ -1,33 +1,39 @@
-"""What one view adds to each sample's objective: its value, slope and curvature in the scores."""
+"""What one view adds to the objective of each row, or of each column: its value, gradient and Hessian."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from factorcheck.core.types import Array, Block
 from factorcheck.families import Family
-from factorcheck.matrix.base import Matrix, dense, slice_rows
+from factorcheck.matrix.base import InMemory, Matrix, dense, slice_rows
 from factorcheck.matrix.blocks import Blocks, Partial, combine
 from factorcheck.matrix.tiles import stored_entries, tile_spans
+from factorcheck.model.predictor import Predictor
 
 #: A row that keeps less than this part of a factor's energy is summed directly, not as all less its gaps.
 MOSTLY_MISSING = 0.01
-#: The relative step of the difference that gives a loss's curvature.
+#: The relative step of the difference that gives a loss's second derivative.
 NUDGE = 1e-6
+#: Under a link, the loss goes on along its tangent below this predictor, where a mean would soon underflow.
+LOWEST_ETA = -600.0
+#: Stands for an infinite gradient, and can still be squared.
+STEEPEST = 1e150
 
 
 @dataclass(frozen=True, eq=False)
-class Features:
-    """A view's fixed parameters. A row costs the sum of `weights * loss` over its observed features."""
+class LossTerm:
+    """A view whose rows' scores are sought. A row costs the sum of `weights * loss` over what is observed."""
 
-    loadings: Array
-    #: Groups x features.
-    intercepts: Array
-    family: Family
+    matrix: Matrix
+    #: For each row, the number of its sample.
+    samples: Array
+    #: Everything about the fit of these rows. Its own scores are never read.
+    predictor: Predictor
     weights: Array
     #: By feature, where the outlier term sets in, if the model has one.
     thresholds: Array | None = None
@@ -35,84 +41,146 @@ class Features:
     l2_per_feature: Array | float = 0.0
 
     @property
+    def family(self) -> Family:
+        """The loss."""
+        return self.predictor.family
+
+    @property
+    def design(self) -> Array:
+        """What the unknowns multiply in the linear predictor."""
+        return self.predictor.loadings
+
+    @property
     def is_quadratic(self) -> bool:
-        """Whether one linear solve gives the scores."""
+        """Whether one linear solve gives the optimum."""
         return self.family.is_quadratic and self.thresholds is None
 
     @cached_property
     def weighted(self) -> Array:
-        """The loadings times the weights."""
-        return np.asarray(self.loadings * self.weights[:, None])
+        """The design times the weights."""
+        return np.asarray(self.design * self.weights[:, None])
 
     @cached_property
     def gram(self) -> Array:
-        """The weighted inner products of the loadings."""
-        return np.asarray(self.loadings.T @ self.weighted)
+        """The weighted inner products of the design."""
+        return np.asarray(self.design.T @ self.weighted)
 
-    def select(self, columns: Array) -> "Features":
-        """Some features."""
+    def informative(self) -> "LossTerm":
+        """Without the features that the scores cannot change, whose loss may even be infinite."""
+        columns = np.flatnonzero(self.design.any(axis=1) & (self.weights > 0))
         return replace(
             self,
-            loadings=np.ascontiguousarray(self.loadings[columns], float),
-            intercepts=self.intercepts[:, columns],
+            matrix=self.matrix.select(None, columns),
+            predictor=self.predictor.select(None, columns),
             weights=self.weights[columns],
             thresholds=None if self.thresholds is None else self.thresholds[columns],
         )
 
-
-class Term(NamedTuple):
-    """A view's data, with each row's sample number and group number."""
-
-    matrix: Matrix
-    rows: Array
-    groups: Array
-    features: Features
-
-    def informative(self) -> "Term":
-        """Without the features that the scores cannot change, whose loss may even be infinite."""
-        columns = np.flatnonzero(self.features.loadings.any(axis=1) & (self.features.weights > 0))
-        return self._replace(matrix=self.matrix.select(None, columns), features=self.features.select(columns))
-
-    def without(self, factors: Array) -> "Term":
+    def without(self, factors: Array) -> "LossTerm":
         """With zero loadings for the factors marked."""
-        return self._replace(features=replace(self.features, loadings=self.features.loadings * ~factors))
+        return replace(self, predictor=replace(self.predictor, loadings=self.design * ~factors))
 
-    def among(self, samples: Array) -> "Term":
-        """The rows of `samples` (ascending), numbered by their place among those."""
-        kept = np.flatnonzero(np.isin(self.rows, samples))
-        rows = np.searchsorted(samples, self.rows[kept])
-        return Term(self.matrix.select(kept), rows, self.groups[kept], self.features)
+    def among(self, samples: Array) -> "LossTerm":
+        """The part that concerns `samples` (ascending), numbered by their place among those."""
+        kept = np.flatnonzero(np.isin(self.samples, samples))
+        return replace(self._only(kept), samples=np.searchsorted(samples, self.samples[kept]))
 
-    def least_squares(self) -> dict[str, Array]:
-        """By row, over its observed features: their `count`, the `total`, and the normal equations."""
-        return self._by_row(partial(_in_tiles, _normal_equations, self.features, True))
+    def normal_equations(self) -> dict[Any, Array]:
+        """By sample, over what is observed: the `count`, the `total`, and least squares' `gram` and `rhs`."""
+        return self._by_row(_normal_equations, _offset(self.predictor), keeps_sparse=True)
 
-    def slopes(self, scores: Array, nonnegative: bool) -> dict[str, Array]:
-        """By row: the `cost` at its sample's `scores`, its `descent`, and a curvature `gram`."""
-        features = self.features
+    def derivatives(self, scores: Array, nonnegative: bool) -> dict[Any, Array]:
+        """By sample: the `cost` at its `scores`, the `gradient`, and a semi-definite `hessian`."""
         # Unless signs keep the fit positive, the zeros have to be visited to see that it is.
-        skips_zeros = features.family.is_linear_at_zero and nonnegative and features.loadings.min() >= 0
-        kernel = partial(_in_tiles, _kl_slopes if skips_zeros else _slopes, features, skips_zeros)
-        return self._by_row(kernel, scores[self.rows])
+        skips_zeros = self.family.is_linear_at_zero and nonnegative and self.design.min() >= 0
+        return self._by_row(_kl_derivatives if skips_zeros else _derivatives, self._at(scores), skips_zeros)
 
     def outliers(self, scores: Array) -> Block:
         """The outlier term at the samples' `scores`, as CSR."""
-        return self._by_row(partial(_in_tiles, _outliers, self.features, False), scores[self.rows])["term"]
+        return self._by_row(_outliers, self._at(scores))["term"]
 
-    def _by_row(self, kernel: Callable[..., Partial], *by_row: Array) -> dict[str, Array]:
-        rows = Blocks.of(self.matrix).fold(kernel, self.groups, *by_row, label="Projecting").rows
-        return {str(name): values for name, values in rows.items()}
+    def _only(self, kept: Array) -> "LossTerm":
+        return replace(self, matrix=self.matrix.select(kept), predictor=self.predictor.select(kept))
+
+    def _at(self, scores: Array) -> Predictor:
+        return replace(self.predictor, scores=scores[self.samples])
+
+    def _by_row(
+        self, kernel: Callable[..., Partial], fit: Predictor, keeps_sparse: bool = False
+    ) -> dict[Any, Array]:
+        # A block's task may go to another process, so it carries nothing of the other rows.
+        bare = replace(
+            self,
+            matrix=InMemory(np.empty((0, 0))),
+            samples=np.empty(0),
+            predictor=self.predictor.select(slice(0)),
+        )
+        return _fold(self.matrix, partial(kernel, bare), fit, keeps_sparse).rows
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TransposedTerm(LossTerm):
+    """A view in which each feature's coefficients on some `regressors` are sought, on top of `predictor`.
+
+    Scores as regressors give loadings, and a column of ones gives intercepts. The view is still read by rows.
+    """
+
+    #: Rows x unknowns.
+    regressors: Array
+
+    @classmethod
+    def of(cls, matrix: Matrix, predictor: Predictor, regressors: Array) -> "TransposedTerm":
+        """The solver's samples are the matrix's columns. Its rows weigh the same."""
+        return cls(
+            matrix, np.arange(matrix.shape[1]), predictor, np.ones(len(regressors)), regressors=regressors
+        )
+
+    @property
+    def design(self) -> Array:
+        return self.regressors
+
+    def informative(self) -> LossTerm:
+        return self
+
+    def normal_equations(self) -> dict[Any, Array]:
+        return self._by_column(_column_normal_equations, np.zeros((len(self.samples), self.design.shape[1])))
+
+    def derivatives(self, scores: Array, nonnegative: bool) -> dict[Any, Array]:
+        return self._by_column(_column_derivatives, scores[self.samples])
+
+    def _only(self, kept: Array) -> LossTerm:
+        return replace(
+            self, matrix=self.matrix.select(None, kept), predictor=self.predictor.select(None, kept)
+        )
+
+    def _by_column(self, kernel: Callable[..., Partial], coefficients: Array) -> dict[Any, Array]:
+        known = self.predictor
+        scores, loadings = np.hstack([self.design, known.scores]), np.hstack([coefficients, known.loadings])
+        fit = replace(known, scores=scores, loadings=loadings)
+        return _fold(self.matrix, partial(kernel, self.design.shape[1]), fit).sums
+
+
+def _fold(
+    matrix: Matrix, kernel: Callable[..., Partial], fit: Predictor, keeps_sparse: bool = False
+) -> Partial:
+    task = partial(_in_tiles, kernel, fit.select(slice(0)), keeps_sparse)
+    return Blocks.of(matrix).fold(task, *fit.by_row, label="Solving")
 
 
 def _in_tiles(
-    kernel: Callable[..., Partial], features: Features, keeps_sparse: bool, block: Block, *by_row: Array
+    kernel: Callable[..., Partial], fit: Predictor, keeps_sparse: bool, block: Block, *by_row: Any
 ) -> Partial:
+    fit = fit.with_rows(*by_row)
     if keeps_sparse and sparse.issparse(block):
-        return kernel(features, block, *by_row)
+        return kernel(block, fit)
     return combine(
-        kernel(features, dense(slice_rows(block, start, stop)), *(rows[start:stop] for rows in by_row))
-        for start, stop in tile_spans(block.shape)
+        kernel(dense(slice_rows(block, *span)), fit.select(slice(*span))) for span in tile_spans(block.shape)
     )
+
+
+def _offset(predictor: Predictor) -> Predictor:
+    """The part of the fit that no score changes."""
+    return replace(predictor, scores=predictor.scores[:, :0], loadings=predictor.loadings[:, :0])
 
 
 def _entries(tile: Block, test: Callable[[Array], Array]) -> Block:
@@ -133,14 +201,11 @@ def _holding(entries: Block, values: Array) -> Block:
     return sparse.csr_array((values, entries.indices, entries.indptr), entries.shape)
 
 
-def _grams(entries: Block, weights: Array, loadings: Array) -> Array:
+def _grams(term: LossTerm, entries: Block, values: Array | float) -> Array:
+    """For each row, the outer products of the loadings at its entries, summed with `values` and weights."""
     from factorcheck.linalg.kernels import entry_grams
 
-    return entry_grams(*stored_entries(entries)[1:], weights, loadings)
-
-
-def _is_observed(values: Array) -> Array:
-    return np.asarray(~np.isnan(values))
+    return entry_grams(*stored_entries(entries)[1:], values * term.weights[entries.indices], term.design)
 
 
 def _is_positive(values: Array) -> Array:
@@ -151,105 +216,97 @@ def _zero_filled(values: Array, gaps: Block) -> Array:
     return np.where(np.isnan(values), 0.0, values) if gaps.nnz else values
 
 
-def _normal_equations(features: Features, tile: Block, groups: Array) -> Partial:
+def _normal_equations(term: LossTerm, tile: Block, offset: Predictor) -> Partial:
     gaps = _entries(tile, np.isnan)
     if sparse.issparse(tile):
         values = _holding(tile, _zero_filled(np.asarray(tile.data, float), gaps))
-        at_gaps = features.intercepts[np.repeat(groups, np.diff(gaps.indptr)), gaps.indices]
-        pull = values @ features.weighted + _holding(gaps, at_gaps) @ features.weighted
-        pull -= (features.intercepts @ features.weighted)[groups]
+        rhs = values @ term.weighted + _holding(gaps, offset.eta_at_stored(gaps)) @ term.weighted
+        rhs -= offset.eta_times(term.weighted)
     else:
-        centred = tile - (
-            features.intercepts if len(features.intercepts) == 1 else features.intercepts[groups]
-        )
-        values = _zero_filled(tile, gaps)
-        pull = _zero_filled(centred, gaps) @ features.weighted
-    gram = features.gram - _grams(gaps, features.weights[gaps.indices], features.loadings)
-    is_thin = gram.diagonal(axis1=1, axis2=2) < MOSTLY_MISSING * features.gram.diagonal()
+        values, residuals = _zero_filled(tile, gaps), offset.eta()
+        rhs = _zero_filled(np.subtract(tile, residuals, out=residuals), gaps) @ term.weighted
+    gram = term.gram - _grams(term, gaps, 1.0)
+    is_thin = gram.diagonal(axis1=1, axis2=2) < MOSTLY_MISSING * term.gram.diagonal()
     for row in np.flatnonzero(is_thin.any(axis=1)).tolist():
-        residual = dense(slice_rows(tile, row, row + 1))[0] - features.intercepts[groups[row]]
-        seen = _is_observed(residual)
-        gram[row], pull[row] = (
-            features.loadings[seen].T @ features.weighted[seen],
-            residual[seen] @ features.weighted[seen],
-        )
+        residual = (dense(slice_rows(tile, row, row + 1)) - offset.eta(slice(row, row + 1)))[0]
+        seen = ~np.isnan(residual)
+        gram[row], rhs[row] = term.design[seen].T @ term.weighted[seen], residual[seen] @ term.weighted[seen]
     count = tile.shape[1] - np.diff(gaps.indptr)
-    return Partial(rows={"count": count, "total": values.sum(axis=1), "gram": gram, "pull": pull})
+    return Partial(rows={"count": count, "total": values.sum(axis=1), "gram": gram, "rhs": rhs})
 
 
-def _kl_slopes(features: Features, tile: Block, groups: Array, scores: Array) -> Partial:
+def _kl_derivatives(term: LossTerm, tile: Block, fit: Predictor) -> Partial:
     """Every observed entry is costed as a zero, which is linear in the scores, and the others corrected."""
-    entries = _entries(tile, _is_positive)
-    x, eta = entries.data, _predictors(features, entries, groups, scores)
-    gaps = _entries(tile, np.isnan)
-    totals = features.weighted.sum(axis=0) - _holding(gaps, np.ones(gaps.nnz)) @ features.weighted
+    entries, gaps = _entries(tile, _is_positive), _entries(tile, np.isnan)
+    x, eta = entries.data, fit.eta_at_stored(entries)
+    totals = term.weighted.sum(axis=0) - _holding(gaps, np.ones(gaps.nnz)) @ term.weighted
     with np.errstate(all="ignore"):
         excess = x / eta
         curvature = excess / eta
-        if features.thresholds is not None:
-            fit = features.family.with_outlier_term(x, eta, features.thresholds[entries.indices])
-            excess, curvature = x / fit, np.where(fit == eta, curvature, 0.0)
+        if term.thresholds is not None:
+            moved = term.family.with_outlier_term(x, eta, term.thresholds[entries.indices])
+            excess, curvature = x / moved, np.where(moved == eta, curvature, 0.0)
         costs = x * np.log(excess) - excess * eta
-        cost = _holding(entries, costs) @ features.weights + (totals * scores).sum(axis=1)
-        descent = _holding(entries, excess) @ features.weighted - totals
-        gram = _grams(entries, curvature * features.weights[entries.indices], features.loadings)
-    return Partial(rows={"cost": cost, "descent": descent, "gram": gram})
+        cost = _holding(entries, costs) @ term.weights + (totals * fit.scores).sum(axis=1)
+        gradient = totals - _holding(entries, excess) @ term.weighted
+        return Partial(rows={"cost": cost, "gradient": gradient, "hessian": _grams(term, entries, curvature)})
 
 
-def _slopes(features: Features, tile: Block, groups: Array, scores: Array) -> Partial:
-    entries = _entries(tile, _is_observed)
-    eta = _predictors(features, entries, groups, scores)
-    thresholds = None if features.thresholds is None else features.thresholds[entries.indices]
+def _derivatives(term: LossTerm, tile: Array, fit: Predictor) -> Partial:
     with np.errstate(all="ignore"):
-        cost, descent, curvature = _entry_slopes(features.family, entries.data, eta, thresholds)
-        cost, descent = (
-            _holding(entries, cost) @ features.weights,
-            _holding(entries, descent) @ features.weighted,
+        cost, slope, curvature = _entry_derivatives(term.family, tile, fit.eta(), term.thresholds)
+        curved = _entries(curvature, _is_positive)
+        hessian = _grams(term, curved, curved.data)
+        return Partial(
+            rows={"cost": cost @ term.weights, "gradient": slope @ term.weighted, "hessian": hessian}
         )
-        gram = _grams(entries, curvature * features.weights[entries.indices], features.loadings)
-    return Partial(rows={"cost": cost, "descent": descent, "gram": gram})
 
 
-def _outliers(features: Features, tile: Array, groups: Array, scores: Array) -> Partial:
-    assert features.thresholds is not None
-    eta = scores @ features.loadings.T + features.intercepts[groups]
+def _outliers(term: LossTerm, tile: Array, fit: Predictor) -> Partial:
+    assert term.thresholds is not None
+    eta = fit.eta()
     with np.errstate(all="ignore"):
         return Partial(
-            rows={
-                "term": sparse.csr_array(
-                    features.family.with_outlier_term(tile, eta, features.thresholds) - eta
-                )
-            }
+            rows={"term": sparse.csr_array(term.family.with_outlier_term(tile, eta, term.thresholds) - eta)}
         )
 
 
-def _predictors(features: Features, entries: Block, groups: Array, scores: Array) -> Array:
-    from factorcheck.linalg.kernels import entry_fits
-
-    _, columns, pointers = stored_entries(entries)
-    eta = entry_fits(columns, pointers, np.array(scores), features.loadings)
-    if features.intercepts.any():
-        eta += features.intercepts[np.repeat(groups, np.diff(pointers)), columns]
-    return eta
+def _column_normal_equations(rank: int, tile: Array, fit: Predictor) -> Partial:
+    seen, design = ~np.isnan(tile), fit.scores[:, :rank]
+    rhs = np.where(seen, tile - fit.eta(), 0.0).T @ design
+    total, gram = tile.sum(axis=0, where=seen), _column_grams(seen, design)
+    return Partial(sums={"count": seen.sum(axis=0), "total": total, "gram": gram, "rhs": rhs})
 
 
-def _entry_slopes(loss: Family, x: Array, eta: Array, thresholds: Array | None) -> tuple[Array, Array, Array]:
-    """Each entry's cost, descent and curvature, the last never negative."""
-    nudge = NUDGE * (1.0 if not loss.link.is_identity else np.abs(eta) + loss.is_quadratic * np.abs(x))
-    fit, nudged = eta, eta + nudge
+def _column_derivatives(rank: int, tile: Array, fit: Predictor) -> Partial:
+    design = fit.scores[:, :rank]
+    with np.errstate(all="ignore"):
+        cost, slope, curvature = _entry_derivatives(fit.family, tile, fit.eta(), None)
+        hessian = _column_grams(curvature, design)
+        return Partial(sums={"cost": cost.sum(axis=0), "gradient": slope.T @ design, "hessian": hessian})
+
+
+def _column_grams(weights: Array, design: Array) -> Array:
+    return np.tensordot(weights, design[:, :, None] * design[:, None, :], (0, 0))
+
+
+def _entry_derivatives(
+    family: Family, x: Array, eta: Array, thresholds: Array | None
+) -> tuple[Array, Array, Array]:
+    """Each entry's cost and its two derivatives in `eta`, the second never negative. All are 0 at a gap."""
+    is_linked = not family.link.is_identity
+    nudge = NUDGE * (1.0 if is_linked else np.abs(eta) + family.is_quadratic * np.abs(x))
+    fit = np.maximum(eta, LOWEST_ETA) if is_linked and eta.min() < LOWEST_ETA else eta
+    nudged = fit + nudge
     if thresholds is not None:
-        fit, nudged = (
-            loss.with_outlier_term(x, fit, thresholds),
-            loss.with_outlier_term(x, nudged, thresholds),
-        )
-    cost, descent = loss.divergence(x, fit), loss.descent(x, fit)
-    if thresholds is not None:
-        cost += np.where(fit == eta, 0.0, descent * (fit - eta))
-    # A difference serves every loss, with or without outliers; the expected curvature converges slowly.
-    curvature = (descent - loss.descent(x, nudged)) / nudge
-    steep = 1e150
-    return (
-        cost,
-        np.nan_to_num(descent, posinf=steep, neginf=-steep),
-        np.where(curvature < np.inf, np.maximum(curvature, 0), 0.0),
-    )
+        fit, nudged = (family.with_outlier_term(x, own, thresholds) for own in (fit, nudged))
+    cost, slope = family.divergence(x, fit), -family.descent(x, fit)
+    if fit is not eta:
+        cost += np.where(fit == eta, 0.0, slope * (eta - fit))
+    # A difference serves every loss, with or without outliers; the Fisher information converges slowly.
+    curvature = -(family.descent(x, nudged) + slope) / nudge
+    if (gaps := np.isnan(x)).any():
+        cost[gaps] = slope[gaps] = curvature[gaps] = 0.0
+    if not np.isfinite(slope).all():
+        slope = np.nan_to_num(slope, posinf=STEEPEST, neginf=-STEEPEST)
+    return cost, slope, np.where(curvature < np.inf, np.maximum(curvature, 0), 0.0)

@@ -97,6 +97,11 @@ class Predictor:
         """The fitted values of some rows, on the data's scale."""
         return self.family.mean(self.eta(rows, with_outliers))
 
+    def eta_times(self, right: Array) -> Array:
+        """The linear predictor times a features x columns matrix, without forming it."""
+        product = self.scores @ (self.loadings.T @ right) + (self.intercepts @ right)[self.groups]
+        return np.asarray(sum((part @ right for part in self.parts), product))
+
     def eta_at(self, rows: Array, columns: Array) -> Array:
         """The linear predictor at some entries, in memory that follows their number."""
         eta: Array = self.intercepts[self.groups[rows], columns]
@@ -105,6 +110,17 @@ class Predictor:
         for part in self.parts:
             eta += part[rows, columns]
         return eta
+
+    def eta_at_stored(self, entries: Block) -> Array:
+        """The same at the stored entries of a CSR block, through a kernel."""
+        from factorcheck.matrix.stored import SparsityPattern
+
+        if self.parts or len(self.intercepts) > 1 or not self.scores.size:
+            return self.eta_at(
+                np.repeat(np.arange(entries.shape[0]), np.diff(entries.indptr)), entries.indices
+            )
+        pattern = SparsityPattern.of(entries.indices, entries.indptr)
+        return pattern.fits(self.scores, self.loadings, self.intercepts[0] if self.intercepts.any() else None)
 
 
 def _take(term: Block | None, rows: Array | slice) -> Block | None:

@@ -6,9 +6,10 @@ from scipy import optimize, sparse
 import factorcheck as fc
 from factorcheck.families.kullback_leibler import KULLBACK_LEIBLER
 from factorcheck.linalg import solver
-from factorcheck.linalg.terms import Features, Term
+from factorcheck.linalg.terms import LossTerm
 from factorcheck.matrix.base import InMemory
 from factorcheck.model.objective import Objective
+from factorcheck.model.predictor import Predictor
 
 nan = np.nan
 W = np.array([[1.0, 0], [1, 1], [0, 2]])
@@ -173,12 +174,10 @@ def test_kl_with_outliers_agrees_with_visiting_the_zeros():
     rng = np.random.default_rng(6)
     loadings = rng.gamma(1, size=(60, 3))
     x = rng.poisson(rng.uniform(0.3, 0.6, (10, 3)) @ loadings.T) + 40.0 * (rng.random((10, 60)) < 0.05)
-    features = Features(
-        loadings, np.zeros((1, 60)), KULLBACK_LEIBLER, rng.uniform(1, 2, 60), np.full(60, 2.0)
-    )
-    term = Term(InMemory(x), np.arange(10), np.zeros(10, int), features)
+    predictor = Predictor.of(KULLBACK_LEIBLER, np.empty((10, 0)), loadings)
+    term = LossTerm(InMemory(x), np.arange(10), predictor, rng.uniform(1, 2, 60), np.full(60, 2.0))
     scores = rng.uniform(0.3, 0.6, (10, 3))
-    fast, slow = term.slopes(scores, True), term.slopes(scores, False)
+    fast, slow = term.derivatives(scores, True), term.derivatives(scores, False)
     for name in slow:
         np.testing.assert_allclose(fast[name], slow[name], rtol=1e-5)
 

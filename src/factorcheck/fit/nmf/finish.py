@@ -3,12 +3,13 @@
 import numpy as np
 
 from factorcheck.core.types import Array
+from factorcheck.fit.absent_prior import absent_prior_term, condensed
 from factorcheck.fit.nmf.problem import Factors
 from factorcheck.fit.nmf.sweep import Sweep
-from factorcheck.fit.stand_in import condensed, stand_in_term
 from factorcheck.linalg.solver import TOLERANCE, Constraints, solve_scores
-from factorcheck.linalg.terms import Features, Term
+from factorcheck.linalg.terms import LossTerm
 from factorcheck.model.objective import AbsentPrior
+from factorcheck.model.predictor import Predictor
 
 #: Each Newton step costs a pass. One this small leaves an error near to that of float32.
 LAST_STEP = 1e-3
@@ -23,16 +24,16 @@ def exact_scores(sweep: Sweep, factors: Factors) -> Array:
     ):
         beta, n_features = view.family.beta, len(loadings)
         thresholds = sweep.thresholds.get(view.name)
-        features = Features(
-            loadings.astype(float) * view.scale,
-            np.zeros((1, n_features)),
-            view.family,
+        term = LossTerm(
+            view.matrix,
+            places,
+            Predictor.of(view.family, np.empty((len(places), 0)), loadings.astype(float) * view.scale),
             np.full(n_features, weight / view.scale**beta),
             None if thresholds is None else thresholds * view.scale ** (beta / 2),
         )
-        terms.append(Term(view.matrix, places, np.zeros(len(places), np.intp), features))
+        terms.append(term)
     for number, record in stand_in_records(sweep, factors.loadings).items():
-        terms.append(stand_in_term(record, sweep.stand_ins[number].places))
+        terms.append(absent_prior_term(record, sweep.stand_ins[number].places))
     penalties = (np.full(rank, strength) for strength in problem.score_penalty)
     tolerance = TOLERANCE if problem.is_small else LAST_STEP
     constraints = Constraints(True, *penalties)

@@ -11,11 +11,10 @@ from scipy import sparse
 from factorcheck.core.errors import counted, listing, require_holdable
 from factorcheck.core.notes import Note, notes_from, notes_table
 from factorcheck.core.types import Array, Block
-from factorcheck.fit.projection.problem import Problem
+from factorcheck.fit.projection.problem import ProjectionProblem, predictor_for
 from factorcheck.linalg.solver import Solution
 from factorcheck.matrix.blocks import gather
 from factorcheck.model.model import Model
-from factorcheck.model.predictor import Predictor
 
 #: A model's notes on these topics describe its own samples, and say nothing of new ones.
 _TRAINING_TOPICS = ("ids", "unobserved")
@@ -64,7 +63,7 @@ def impute(model: Any, data: Any, *, groups: Any = None, match: str = "id") -> d
 class Projection:
     """The solved problem, from which each kind of result is read."""
 
-    problem: Problem
+    problem: ProjectionProblem
     #: By view; views with common scores hold the same object.
     solutions: dict[str, Solution]
     notes: list[Note]
@@ -72,7 +71,7 @@ class Projection:
     @classmethod
     def of(cls, model: Any, data: Any, groups: Any, match: str, metadata: Any = None) -> "Projection":
         """From the arguments of `project`."""
-        problem = Problem.of(model, data, groups, match, metadata)
+        problem = ProjectionProblem.of(model, data, groups, match, metadata)
         model, present, notes = problem.model, list(problem.terms), []
         solutions: dict[str, Solution] = {}
         for views in [present] if model.has_common_scores else [[name] for name in present]:
@@ -131,20 +130,18 @@ class Projection:
             self.problem.terms[view],
             (len(self.problem.samples), len(self.problem.model.loadings[view])),
         )
-        if term.features.thresholds is None:
+        if term.thresholds is None:
             return None
         found = term.outliers(self.solutions[view].scores).tocoo()
         return sparse.csr_array(
-            (found.data, (term.rows[found.row], self.problem.columns[view][0][found.col])), shape
+            (found.data, (term.samples[found.row], self.problem.columns[view][0][found.col])), shape
         )
 
     def _filled(self, view: str) -> pd.DataFrame:
         problem, solution = self.problem, self.solutions[view]
         model, loadings = problem.model, problem.model.loadings[view]
         codes = None if problem.groups is None else problem.groups.cat.codes
-        fit = Predictor.of(
-            model.losses[view], solution.scores, loadings, model.intercepts[view], codes
-        ).mean()
+        fit = predictor_for(model, view, solution.scores, codes).mean()
         is_open = _is_open(solution)
         doubtful = np.flatnonzero(is_open.any(axis=1))
         fit[doubtful] = np.where(is_open[doubtful] @ (loadings.to_numpy().T != 0), np.nan, fit[doubtful])
@@ -155,7 +152,7 @@ class Projection:
         given, (in_model, in_data) = problem.data[view], problem.columns[view]
         lacking = np.setdiff1d(np.arange(len(loadings)), in_model)
         values = np.full((len(fit), len(given.features)), np.nan)
-        values[problem.terms[view].rows] = gather(given.matrix)
+        values[problem.terms[view].samples] = gather(given.matrix)
         values[:, in_data] = np.where(np.isnan(values[:, in_data]), fit[:, in_model], values[:, in_data])
         features = given.features.append(loadings.index[lacking]) if len(lacking) else given.features
         return pd.DataFrame(np.hstack([values, fit[:, lacking]]), index=problem.samples, columns=features)
@@ -174,7 +171,7 @@ def _is_open(solution: Solution) -> Array:
     return np.asarray(solution.undetermined | solution.unbounded | whole_samples)
 
 
-def _absences(problem: Problem) -> Iterator[Note]:
+def _absences(problem: ProjectionProblem) -> Iterator[Note]:
     """Under a prior no score is undetermined, so say where the prior alone speaks."""
     model = problem.model
     if not model.objective.has_prior:

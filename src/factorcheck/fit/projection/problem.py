@@ -13,20 +13,26 @@ from factorcheck.core.errors import InputError, listing, require_choice
 from factorcheck.core.ids import has_ids, pair_samples
 from factorcheck.core.notes import Note, notes_from
 from factorcheck.core.types import Array
+from factorcheck.fit.absent_prior import absent_prior_term
 from factorcheck.fit.sample_groups import read_groups
 from factorcheck.io.data import load_data
 from factorcheck.linalg.solver import Constraints, Solution, solve_scores
-from factorcheck.linalg.terms import Features, Term
+from factorcheck.linalg.terms import LossTerm
+from factorcheck.matrix.base import Matrix
 from factorcheck.model.arguments import order_like, sample_groups
 from factorcheck.model.data import Data
 from factorcheck.model.model import Model
+from factorcheck.model.predictor import Predictor
 from factorcheck.stats.moments import summarise
 from factorcheck.study.pairing import Ledger, pair_view_features, pair_views
 from factorcheck.study.prepare import as_model, require_recovered
 
+#: A factor this small beside the largest is rounding error.
+DEAD = 1e-14
+
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class ProjectionProblem:
     """Everything that a projection reads."""
 
     model: Model
@@ -35,7 +41,7 @@ class Problem:
     groups: pd.Series | None
     #: The views that the model has, under its names.
     data: Data
-    terms: dict[str, Term]
+    terms: dict[str, LossTerm]
     #: By view, the matched features' positions in the model and in the data.
     columns: dict[str, tuple[Array, Array]]
     #: By view, the samples with an observation.
@@ -43,7 +49,7 @@ class Problem:
     notes: list[Note]
 
     @classmethod
-    def of(cls, model: Any, source: Any, groups: Any, match: str, metadata: Any) -> "Problem":
+    def of(cls, model: Any, source: Any, groups: Any, match: str, metadata: Any) -> "ProjectionProblem":
         """From the arguments of `project`."""
         model = as_model(model)
         _require_projectable(model)
@@ -63,7 +69,7 @@ class Problem:
             summary = summarise(matrix, name, ids)
             model.losses[name].check_range(name, summary.lowest, summary.highest)
             rows = order_like(given.samples, view.samples, f"View {name!r}", "sample")
-            terms[name] = Term(matrix, rows, codes[rows], _features_of(model, name).select(in_model))
+            terms[name] = _term(model, name, matrix, rows, codes, in_model)
             columns[name], observed[name] = (in_model, in_data), rows[summary.row_count > 0]
         if match == "position":
             renamed = {name: replace(data[name], features=model.loadings[name].index) for name in data.views}
@@ -93,7 +99,9 @@ class Problem:
             np.zeros(len(model.factors)) + (own or 0.0) for own in (model.objective.l1, model.objective.l2)
         )
         is_dead = _dead_factors(own_scores, [model.loadings[name].to_numpy() for name in users])
-        terms = [self.terms[name].without(is_dead) for name in views] + self._stand_ins()
+        terms = [self.terms[name].without(is_dead) for name in views]
+        for name, prior in model.objective.absent_priors.items():
+            terms.append(absent_prior_term(prior, self.lacking(name)))
         solution = solve_scores(terms, len(self.samples), Constraints(nonnegative, l1, l2), start)
         solution.undetermined[:, is_dead] = False
         return solution, notes
@@ -103,13 +111,6 @@ class Problem:
         return np.setdiff1d(
             np.concatenate(list(self.observed_rows.values())), self.observed_rows.get(view, [])
         )
-
-    def _stand_ins(self) -> list[Term]:
-        """The pull that the fit put on samples that lack a view."""
-        from factorcheck.fit.stand_in import stand_in_term
-
-        records = self.model.objective.absent_priors
-        return [stand_in_term(own, rows) for name, own in records.items() if len(rows := self.lacking(name))]
 
 
 def _lone_samples(source: Any, model: Model, view: str | None = None) -> Any:
@@ -130,7 +131,7 @@ def _dead_factors(scores: Array, loadings: list[Array]) -> Array:
     sizes = np.array([np.abs(own).max(axis=0) for own in loadings])
     score_sizes = np.abs(scores).max(axis=0)
     sizes = np.vstack([sizes, sizes * score_sizes])
-    is_lost = (sizes <= 1e-14 * sizes.max(axis=1, keepdims=True)).all(axis=0)
+    is_lost = (sizes <= DEAD * sizes.max(axis=1, keepdims=True)).all(axis=0)
     # Scores without any loadings are not dead but undetermined.
     return np.asarray(is_lost & (sizes.any(axis=0) | (score_sizes == 0)))
 
@@ -144,17 +145,22 @@ def _require_projectable(model: Model) -> None:
     require_recovered(model)
 
 
-def _features_of(model: Model, view: str) -> Features:
-    loadings = model.loadings[view].to_numpy(float)
+def _term(model: Model, view: str, matrix: Matrix, rows: Array, codes: Array, columns: Array) -> LossTerm:
+    """`matrix` holds the samples numbered `rows`, and the model's features at `columns`."""
     thresholds = model.objective.outlier_thresholds.get(view)
-    return Features(
-        loadings,
-        np.atleast_2d(model.intercepts[view]),
-        model.losses[view],
-        model.weights[view].to_numpy(float) if view in model.weights else np.ones(len(loadings)),
-        None if thresholds is None else np.array(thresholds, float),
+    return LossTerm(
+        matrix,
+        rows,
+        predictor_for(model, view, np.empty((len(rows), 0)), codes[rows]).select(None, columns),
+        model.weights[view].to_numpy(float)[columns] if view in model.weights else np.ones(len(columns)),
+        None if thresholds is None else np.array(thresholds, float)[columns],
         np.array(model.objective.l2_per_feature.get(view, 0.0)),
     )
+
+
+def predictor_for(model: Model, view: str, scores: Array, codes: Any) -> Predictor:
+    """The model's fit of new samples, with these scores and group numbers."""
+    return Predictor.of(model.losses[view], scores, model.loadings[view], model.intercepts[view], codes)
 
 
 def _groups_of(model: Model, data: Data, given: Any, ledger: Ledger) -> pd.Series | None:

@@ -7,25 +7,31 @@ import pandas as pd
 
 from factorcheck.core.numerics import ratio, unit_columns
 from factorcheck.core.types import Array
-from factorcheck.matrix.blocks import gather
+from factorcheck.families import SQUARED_ERROR
+from factorcheck.linalg.solver import Constraints, solve_scores
+from factorcheck.linalg.terms import LossTerm
+from factorcheck.model.predictor import Predictor
 from factorcheck.study.aligned import AlignedView, Study
-from factorcheck.study.subsample import sample_priority, subsample
+from factorcheck.study.intercepts import group_means
+from factorcheck.study.subsample import Sampler
 
 #: A correlation over this many samples is known to about 0.015.
 MOST_SAMPLES = 5000
+#: Wide views get fewer samples, so that the time is bounded.
+MOST_ENTRIES = 2**23
+#: On loadings of length 1, this picks the shortest scores where several fit equally well, and no more.
+RIDGE = 1e-10
 
 
 def agreement_table(study: Study, present: Array, active: Array, seed: int = 0) -> pd.DataFrame:
     """By (factor, view, other). `present` and `active` are views x factors; absent factors give NaN."""
-    priority = sample_priority(len(study.samples), seed)
+    sampler = Sampler(study, seed=seed)
     views = list(study.views.values())
     records = []
     for (first, view), (second, other) in combinations(enumerate(views), 2):
         rows, other_rows = study.common_rows(view, other)
         width = max(len(view.features), len(other.features))
-        kept = subsample(
-            priority[view.rows[rows]], np.arange(len(rows)), width, min(2**23, MOST_SAMPLES * width)
-        )
+        kept = np.searchsorted(rows, sampler.rows(view, min(MOST_ENTRIES // width, MOST_SAMPLES), rows))
         correlation = np.full(len(study.factors), np.nan)
         if len(kept) > 2 and not study.model.parts:
             groups = view.groups[rows[kept]]
@@ -49,23 +55,17 @@ def scores_from_view(view: AlignedView, rows: Array, present: Array) -> Array:
 
     Features are weighted as the loss weighs them at their means. The model's own scores are never read.
     """
-    summary = view.summary
+    summary, scores = view.summary, np.zeros((len(rows), len(present)))
+    if not (rank := int(present.sum())):
+        return scores
     null_eta = view.family.link(summary.overall.mean)
-    informative = summary.total_ss > 0
-    root_weight = np.sqrt(np.where(informative, view.family.information(null_eta), 0.0))
-    working = gather(view.matrix, rows)
-    working -= np.array([group.mean for group in summary.groups])[view.groups[rows]]
-    working *= np.nan_to_num(ratio(root_weight, view.family.link.slope(null_eta)))
-    loadings = view.loadings[:, present] * root_weight[:, None]
-    loadings = np.nan_to_num(ratio(loadings, np.linalg.norm(loadings, axis=0)))
-
-    missing = np.isnan(working)
-    working[missing] = 0.0
-    gram, products = loadings.T @ loadings, working @ loadings
-    solved = products @ np.linalg.pinv(gram, rcond=1e-10, hermitian=True)
-    for row in np.flatnonzero(missing.any(axis=1)):
-        unseen = loadings[missing[row]]
-        solved[row] = np.linalg.pinv(gram - unseen.T @ unseen, rcond=1e-10, hermitian=True) @ products[row]
-    scores = np.zeros((len(rows), len(present)))
-    scores[:, present] = solved
+    slopes = np.where(summary.total_ss > 0, view.family.link.slope(null_eta), 0.0)
+    weights = np.where(slopes > 0, np.nan_to_num(ratio(view.family.information(null_eta), slopes**2)), 0.0)
+    loadings = view.loadings[:, present] * slopes[:, None]
+    loadings = np.nan_to_num(ratio(loadings, np.sqrt(weights @ loadings**2)))
+    order = np.argsort(rows)
+    linearised = Predictor.of(SQUARED_ERROR, scores, loadings, group_means(view), view.groups[rows[order]])
+    term = LossTerm(view.matrix.select(rows[order]), order, linearised, weights)
+    ridge = Constraints(False, np.zeros(rank), np.full(rank, RIDGE))
+    scores[:, present] = solve_scores([term], len(rows), ridge).scores
     return scores
