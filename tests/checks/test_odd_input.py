@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 import factorcheck as fc
-from factorcheck.checks.finding import KINDS
+from factorcheck.checks.kinds import KINDS
 from tests.checks.studies import centred, outcome, svd, the, warned
 
 nan = np.nan

@@ -9,7 +9,8 @@ import pytest
 from scipy import sparse
 
 import factorcheck as fc
-from factorcheck.checks.finding import KINDS
+from factorcheck.checks.kinds import KINDS
+from factorcheck.plot.charts import CHARTS
 from factorcheck.report import bundle, verdict
 from tests.report import studies
 
@@ -51,7 +52,10 @@ def test_every_kind_of_finding_has_its_evidence(page):
     assert set(verdict.KINDS) == set(KINDS)
     for kind in verdict.KINDS.values():
         assert re.search(f' id="{kind.chart}(-2)?"', page)
-        assert f'<section id="{kind.section}">' in page
+        section = CHARTS[kind.chart].section if kind.chart in CHARTS else "inputs"
+        assert re.search(
+            f'<section id="{section}">((?!</section>).)* id="{kind.chart}(-2)?"', page, re.DOTALL
+        )
 
 
 def test_the_summary_has_the_known_answer():

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import factorcheck as fc
-from factorcheck.checks.finding import KINDS
+from factorcheck.checks.kinds import KINDS
 from factorcheck.simulation.faults import FAULTS
 
 

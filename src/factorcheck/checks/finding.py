@@ -1,39 +1,12 @@
 """What a check has seen, and the record that it ran."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from math import nan
-from typing import Literal
-
-import pandas as pd
+from typing import Literal, NamedTuple
 
 Level = Literal["warning", "note"]
 Status = Literal["passed", "found", "not run", "low power"]
-
-#: Every kind, the most important first: faults in the input, then in the model, then notes on reading it.
-KINDS = (
-    "scale_mismatch",
-    "row_order",
-    "missing_intercept",
-    "sample_swap",
-    "unmatched_ids",
-    "noise_fit",
-    "weak_sharing",
-    "view_error",
-    "mean_variance",
-    "outlier_factor",
-    "redundant_factors",
-    "sample_concentration",
-    "ordered_region",
-    "residual_structure",
-    "depth_factor",
-    "feature_bias",
-    "feature_misfit",
-    "inactive_factor",
-    "nonadditive_energies",
-    "not_projection",
-    "dominant_view",
-)
 
 
 def level_of(is_serious: object) -> Level:
@@ -82,8 +55,40 @@ class Outcome:
     detail: str = ""
 
 
-def checks_table(outcomes: Iterable[Outcome]) -> pd.DataFrame:
-    """One row for each outcome, in the order of `KINDS`."""
-    ordered = sorted(outcomes, key=lambda outcome: KINDS.index(outcome.kind))
-    columns = ["kind", "view", "status", "power", "detail"]
-    return pd.DataFrame(map(vars, ordered), columns=columns).astype({"power": float})
+@dataclass(frozen=True)
+class Observation:
+    """What the function of a kind saw. Its record adds the name and the advice, to make a `Finding`."""
+
+    level: Level
+    effect: float
+    #: The message, up to the advice.
+    seen: str
+    #: Left out, the view that was checked, if that was a single one.
+    views: Iterable[object] | None = None
+    samples: Iterable[object] = ()
+    features: Iterable[object] = ()
+    factors: Iterable[object] = ()
+    #: Which advice applies, where the record has several; and what fills its {fields}.
+    case: str = ""
+    words: Mapping[str, object] = field(default_factory=dict)
+
+
+class Unable(NamedTuple):
+    """Why a check did not run, or could not have found much."""
+
+    detail: str
+    status: Status = "not run"
+
+
+#: What a check comes to. None means that it passed.
+Verdict = Observation | list[Observation] | Unable | None
+
+
+def too_few(needed: int, noun: str) -> Unable:
+    """The verdict on an input that is too small."""
+    return Unable(f"It needs {needed} {noun} or more.")
+
+
+def as_names(ids: Iterable[object]) -> tuple[str, ...]:
+    """Ids as a finding holds them."""
+    return tuple(map(str, ids))

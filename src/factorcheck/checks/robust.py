@@ -7,27 +7,21 @@ from factorcheck.core.types import Array
 
 #: The chance that one check, on one clean view, raises a warning; or a note.
 WARNING_RATE, NOTE_RATE = 0.002, 0.05
+MAD_TO_SD = 1.4826  # For normal values.
 
 
-def bar(count: int, rate: float = WARNING_RATE, freedom: float | None = None) -> float:
-    """What the largest of `count` standard scores passes at that rate; `freedom` is that of their spread."""
+def critical_value(count: int, rate: float = WARNING_RATE, df: float | None = None) -> float:
+    """What the largest of `count` standard scores passes at that rate; t scores, given degrees of freedom."""
     tail = rate / max(count, 1)
-    return float(-ndtri(tail) if freedom is None else -stdtrit(max(freedom, 1), tail))
+    return float(-ndtri(tail) if df is None else -stdtrit(max(df, 1), tail))
 
 
 def spread_of(deviations: Array) -> float:
     """The SD of values about a median of 0, from their bulk; from the upper side if that is wider."""
-    bulk = 1.4826 * np.median(np.abs(deviations))
+    bulk = np.median(np.abs(deviations)) * MAD_TO_SD
     level = max(1 - 15 / len(deviations), 0.75)
     # The cap keeps a large set of faulty values from passing for a long tail.
     return float(np.clip(np.quantile(deviations, level) / ndtri(level), bulk, 1.4 * bulk))
-
-
-def weighted_median(values: Array, weights: Array) -> float:
-    """The value at which half of the weight is reached."""
-    order = np.argsort(values)
-    reached = np.cumsum(weights[order])
-    return float(values[order][np.searchsorted(reached, reached[-1] / 2)])
 
 
 def above_trend(values: Array, size: Array | None = None) -> Array:

@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
 
 import factorcheck
 from factorcheck.core.errors import InputError, listing
@@ -142,9 +144,6 @@ def _plain(value: Any) -> Any:
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Write a table whose text stays text in a spreadsheet. Named index levels become its first columns."""
-    import pyarrow as pa
-    from pyarrow import csv
-
     named = any(name is not None for name in table.index.names)
     flat = table.reset_index(drop=not named, allow_duplicates=True)
     columns = [

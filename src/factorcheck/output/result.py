@@ -9,21 +9,19 @@ from typing import Any
 
 import pandas as pd
 
-from factorcheck.checks.finding import Finding
-from factorcheck.core.notes import notes_from, notes_table
+from factorcheck import report
+from factorcheck.checks.diagnosis import Diagnosis
 from factorcheck.core.text import html_table, notes_text, paragraphs
 from factorcheck.output.folder import Writer, write_folder
 from factorcheck.output.page import write_page
 from factorcheck.output.summary import findings_table, summary_of, tables_of
 from factorcheck.output.text import findings_text
-from factorcheck.results.residuals.result import Residuals
 from factorcheck.results.residuals.text import worst_text
-from factorcheck.results.variance.result import Variance
 from factorcheck.results.variance.text import variance_text
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Check:
+class Check(Diagnosis):
     """A checked model.
 
     Attributes:
@@ -36,34 +34,6 @@ class Check:
         seed: The seed of the subsamples and chance levels.
     """
 
-    variance: Variance
-    residuals: Residuals
-    findings: list[Finding]
-    checks: pd.DataFrame
-    covariates: pd.DataFrame
-    positions: dict[str, Any]
-    seed: int
-
-    @property
-    def notes(self) -> pd.DataFrame:
-        """What was assumed, left out or undefined."""
-        notes = [*notes_from(self.variance.notes), *notes_from(self.residuals.notes)]
-        # A finding names the cause that the variance tables' warning about scale can only guess at.
-        explained = {
-            view for finding in self.findings if finding.level == "warning" for view in finding.views
-        }
-        return notes_table(note for note in notes if note.topic != "scale" or note.view not in explained)
-
-    @property
-    def unmatched(self) -> pd.DataFrame:
-        """Every view, sample and feature that had no partner."""
-        return self.variance.unmatched
-
-    @property
-    def has_warnings(self) -> bool:
-        """Whether anything calls for action before the model is interpreted."""
-        return "warning" in [*self.notes["level"], *(finding.level for finding in self.findings)]
-
     def to_html(
         self, path: str | PathLike[str] | None = None, *, rank: Any = None, stability: Any = None
     ) -> str:
@@ -74,9 +44,7 @@ class Check:
             rank: A result of `choose_rank` to show. A model fitted with `rank="auto"` brings its own.
             stability: A result of `stability` to show.
         """
-        from factorcheck.report.page import render_page
-
-        page = render_page(self, rank=rank, stability=stability)
+        page = report.render_page(self, rank=rank, stability=stability)
         if path is not None:
             write_page(page, Path(path))
         return page

@@ -50,8 +50,7 @@ def check(
     for view in study.views.values():
         view.sums.make("components", outliers)
     variance, residuals = variance_of(study, active_share), residuals_of(study, outliers, seed)
-    found = diagnose(variance, residuals, positions=placed, seed=seed)
-    return Check(variance, residuals, found.findings, found.checks, found.covariates, placed, seed)
+    return Check(**vars(diagnose(variance, residuals, placed, seed)))
 
 
 def _positions_by_view(study: Study, positions: Any) -> dict[str, Any]:

@@ -1,21 +1,17 @@
 """What goes into `summary.json` and `tables/`. docs/output.md describes both."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
+from factorcheck.checks.diagnosis import Diagnosis
 from factorcheck.checks.finding import Finding
-
-if TYPE_CHECKING:
-    from factorcheck.output.result import Check
 
 WORST_LISTED = 10
 
 
-def summary_of(result: Check) -> dict[str, Any]:
+def summary_of(result: Diagnosis) -> dict[str, Any]:
     """The figures that a program would look for."""
     variance, residuals = result.variance, result.residuals
     model = variance.study.model
@@ -70,7 +66,7 @@ def findings_table(findings: list[Finding]) -> pd.DataFrame:
     return pd.DataFrame(map(asdict, findings), columns=[item.name for item in fields(Finding)])
 
 
-def tables_of(result: Check) -> dict[str, pd.DataFrame]:
+def tables_of(result: Diagnosis) -> dict[str, pd.DataFrame]:
     """The complete tables, by file name. Empty ones are left out."""
     variance, residuals = result.variance, result.residuals
     cross_terms = pd.concat(

@@ -248,7 +248,7 @@ def thinned(
         {noun: ids[kept], "priority": priority} | {name: own[kept] for name, own in columns.items()}
     )
     note = f"Thinned to {MOST_POINTS} of {len(drawable):,}, favouring the worst."
-    return table, note * (len(drawable) > MOST_POINTS)
+    return table, note if len(drawable) > MOST_POINTS else ""
 
 
 def beneath(figure: Figure, *layers: Spec, note: str = "") -> Figure:

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from factorcheck.checks.kinds import KINDS
 from factorcheck.core.errors import InputError
 from factorcheck.core.text import printable
 from factorcheck.core.types import Array
@@ -51,14 +52,16 @@ def rows_of(table: pd.DataFrame, view: str) -> pd.DataFrame:
 def shown_views(study: Study) -> tuple[list[str], str]:
     """The views that fit on one chart, and a sentence if some do not."""
     views = list(study.views)
-    return views[:MOST_VIEWS], f"The first {MOST_VIEWS} of {len(views):,} views." * (len(views) > MOST_VIEWS)
+    return views[:MOST_VIEWS], f"The first {MOST_VIEWS} of {len(views):,} views." if len(
+        views
+    ) > MOST_VIEWS else ""
 
 
 def shown_factors(variance: Variance, most: int = MOST_FACTORS) -> tuple[Array, str]:
     """The positions, in order, of the factors with the largest shares; and a sentence if that is not all."""
     shares = by_factor(variance, "deviance_share").fillna(by_factor(variance, "share"))
     kept = np.sort(np.argsort(-shares.abs().sum(axis=1).to_numpy(), kind="stable")[:most])
-    return kept, f"The {most} largest of {len(shares):,} factors." * (len(shares) > most)
+    return kept, f"The {most} largest of {len(shares):,} factors." if len(shares) > most else ""
 
 
 def by_factor(variance: Variance, column: str) -> pd.DataFrame:
@@ -67,15 +70,16 @@ def by_factor(variance: Variance, column: str) -> pd.DataFrame:
     return pd.DataFrame(values, index=variance.study.factors, columns=variance.views.index)
 
 
-def named_in_findings(result: Any, view: str, what: str, ids: pd.Index, kinds: Iterable[str]) -> Array:
-    """The positions among `ids` of the "samples" or "features" that some kinds of finding name.
+def named_in_findings(result: Any, view: str, what: str, ids: pd.Index, *marks: str) -> Array:
+    """The places in `ids` of the "samples" or "features" that findings name; only kinds with these `marks`.
 
     A swap counts in every view: the fit may follow the swapped view, and miss the others.
     """
     names = [
         name
         for finding in getattr(result, "findings", ())
-        if finding.kind in kinds and (view in finding.views or finding.kind == "sample_swap")
+        if not marks or KINDS[finding.kind].marks in marks
+        if view in finding.views or finding.kind == "sample_swap"
         for name in getattr(finding, what)[:10]
     ]
     return np.flatnonzero(ids.astype(str).isin(names)) if names else np.empty(0, dtype=np.intp)
@@ -108,10 +112,9 @@ def view_title(study: Study, view: str, subject: str) -> str:
 
 def residual_title(residuals: Residuals, view: str, subject: str) -> str:
     """As `view_title`, saying which residuals they are if the view has an outlier term."""
-    has_term = residuals.study.view(view).predictor.outliers is not None
-    return view_title(
-        residuals.study, view, subject + f", {residuals.outliers} outlier correction" * has_term
-    )
+    if residuals.study.view(view).predictor.outliers is not None:
+        subject += f", {residuals.outliers} outlier correction"
+    return view_title(residuals.study, view, subject)
 
 
 def sentences(*parts: str) -> str:

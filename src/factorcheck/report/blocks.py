@@ -66,7 +66,7 @@ class Column(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class TableBlock:
     """A table. One that is `searchable` is drawn in the browser, and can be sorted too."""
 
     kind: ClassVar[str] = "table"
@@ -120,7 +120,7 @@ class Remarks:
     note: str = ""
 
 
-Block = Chart | Table | Remarks
+Block = Chart | TableBlock | Remarks
 
 
 @dataclass(frozen=True)

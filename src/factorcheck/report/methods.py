@@ -1,23 +1,19 @@
 """A methods paragraph, ready for a paper."""
 
-from __future__ import annotations
-
 import platform
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy
 
 import factorcheck
+from factorcheck.checks.diagnosis import Diagnosis
 from factorcheck.core.errors import counted
 from factorcheck.core.quantities import QUANTITIES
 from factorcheck.core.text import printable
 from factorcheck.report.verdict import joined, model_in_words
-
-if TYPE_CHECKING:
-    from factorcheck.output.result import Check
 
 _FITTERS = {
     "nmf": "joint non-negative matrix factorisation",
@@ -25,15 +21,14 @@ _FITTERS = {
 }
 
 
-def methods_paragraph(result: Check, rank: Any = None, stability: Any = None) -> str:
+def methods_paragraph(result: Diagnosis, rank: Any = None, stability: Any = None) -> str:
     """What was done, in the past tense."""
     parts = [*_model(result), *_variation(result), *_residuals(result)]
     if rank is not None:
+        falling = " (which was still falling at the largest rank tried)" if rank.still_falling else ""
         parts.append(
             f"Held-out entries gave a rank of {rank.best}, the smallest within one standard error of the "
-            "lowest error"
-            + " (which was still falling at the largest rank tried)" * bool(rank.still_falling)
-            + "."
+            f"lowest error{falling}."
         )
     if stability is not None:
         parts.append(
@@ -42,7 +37,7 @@ def methods_paragraph(result: Check, rank: Any = None, stability: Any = None) ->
     return " ".join(parts)
 
 
-def _model(result: Check) -> Iterator[str]:
+def _model(result: Diagnosis) -> Iterator[str]:
     study, totals = result.variance.study, result.variance.views
     model = study.model
     sizes = [
@@ -70,19 +65,20 @@ def _model(result: Check) -> Iterator[str]:
     by_loss: dict[str, list[str]] = {}
     for name, view in study.views.items():
         by_loss.setdefault(view.family.description, []).append(name)
-    losses = [label + f" for {joined(views)}" * (len(by_loss) > 1) for label, views in by_loss.items()]
-    yield f"The loss was {'; '.join(losses[:8])}{'; and others' * (len(losses) > 8)}."
+    losses = [
+        label + (f" for {joined(views)}" if len(by_loss) > 1 else "") for label, views in by_loss.items()
+    ]
+    yield f"The loss was {'; '.join([*losses[:8], 'and others'] if len(losses) > 8 else losses)}."
     yield "Missing entries were not imputed: all sums ran over observed entries, in data and fit alike."
     for note in result.notes.loc[result.notes["topic"] == "samples"].query("view == ''")["message"]:
         yield printable(note, 300)
 
 
-def _variation(result: Check) -> Iterator[str]:
+def _variation(result: Diagnosis) -> Iterator[str]:
     variance = result.variance
     losses = [view.family for view in variance.study.views.values()]
-    within = f", within each of {counted(len(variance.study.groups), 'sample group')}" * bool(
-        variance.study.groups
-    )
+    groups = variance.study.groups
+    within = f", within each of {counted(len(groups), 'sample group')}" if groups else ""
     yield (
         f"With X the data, Xhat the fit, R = X - Xhat and H centring each feature{within}, R² was "
         f"{QUANTITIES['r2'].formula}, where {QUANTITIES['total_ss'].formula}; values were not clipped."
@@ -110,15 +106,15 @@ def _variation(result: Check) -> Iterator[str]:
         yield "Views were pooled both by their total variation and with equal weights."
 
 
-def _residuals(result: Check) -> Iterator[str]:
+def _residuals(result: Diagnosis) -> Iterator[str]:
     residuals = result.residuals
     if residuals.study.model.outliers:
         yield f"Residuals were taken {residuals.outliers} correction by the model's outlier term."
-    subsampled = residuals.structure.table["is_subsample"].any()
+    is_subsample = residuals.structure.table["is_subsample"].any()
+    part = " (of a seeded subsample in large views)" if is_subsample else ""
     yield (
-        "Leading singular values of the noise-scaled residuals"
-        + " (of a seeded subsample in large views)" * bool(subsampled)
-        + " were compared with those of randomly sign-flipped copies."
+        f"Leading singular values of the noise-scaled residuals{part} were compared with those of randomly "
+        "sign-flipped copies."
     )
     if len(result.covariates):
         yield (

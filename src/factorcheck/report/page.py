@@ -1,13 +1,12 @@
-"""Lays out a `Check` as one HTML page that needs no network."""
-
-from __future__ import annotations
+"""Lays out a `Diagnosis` as one HTML page that needs no network."""
 
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 import factorcheck
+from factorcheck.checks.diagnosis import Diagnosis
 from factorcheck.core.text import printable
 from factorcheck.plot.style import CONFIG
 from factorcheck.report import verdict
@@ -15,21 +14,17 @@ from factorcheck.report.blocks import MOST_MESSAGE, script_json
 from factorcheck.report.bundle import vega_bundle
 from factorcheck.report.methods import methods_paragraph
 from factorcheck.report.sections import Sections
-
-if TYPE_CHECKING:
-    from factorcheck.output.result import Check
+from factorcheck.selection.rank import RankChoice
 
 MOST_BYTES = 2_950_000
 #: How many views get charts of their own, and how many rows a table has. The first that fits is used.
 DETAIL = ((8, 6000), (8, 3000), (6, 1500), (4, 800), (2, 400), (1, 100))
 
 
-def render_page(result: Check, *, rank: Any = None, stability: Any = None) -> str:
+def render_page(result: Diagnosis, *, rank: Any = None, stability: Any = None) -> str:
     """The page. `rank` and `stability` are the results of `choose_rank` and `stability`, if they were run."""
     fit = result.variance.study.model.fit
     if rank is None and fit is not None and "rank_choice" in fit.settings:
-        from factorcheck.selection.rank import RankChoice
-
         rank = RankChoice.of_model(result.variance.study.model)
     builder, notes = Sections(result, rank, stability), result.notes
     fixed = {

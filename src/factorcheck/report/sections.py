@@ -1,14 +1,23 @@
 """Which charts and tables each section of the page has."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations, islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from factorcheck.checks.diagnosis import Diagnosis
 from factorcheck.core.text import printable
-from factorcheck.plot import errors, factors, inputs, ordered, patterns, refits, sharing, variation
+from factorcheck.plot.charts import (
+    CHARTS,
+    errors,
+    factors,
+    inputs,
+    ordered,
+    patterns,
+    refits,
+    sharing,
+    variation,
+)
 from factorcheck.plot.figure import Figure
 from factorcheck.plot.sources import sentences
 from factorcheck.plot.style import view_colours
@@ -16,13 +25,10 @@ from factorcheck.report import tables
 from factorcheck.report.blocks import Block, Chart, Group, Remarks, Section
 from factorcheck.results.residuals.ordered import Along
 
-if TYPE_CHECKING:
-    from factorcheck.output.result import Check
-
 MOST_PAIRS = 6
 
 
-def anchor_of(result: Check, name: str, view: str) -> str:
+def anchor_of(result: Diagnosis, name: str, view: str) -> str:
     """The id of a view's block. It holds the view's number, never its name."""
     return f"{name}-{result.variance.views.index.get_loc(view) + 1}"
 
@@ -31,7 +37,7 @@ def anchor_of(result: Check, name: str, view: str) -> str:
 class Sections:
     """Builds the sections at any level of detail, making each chart once."""
 
-    result: Check
+    result: Diagnosis
     rank: Any = None
     stability: Any = None
     _charts: dict[str, Chart] = field(default_factory=dict)
@@ -44,7 +50,7 @@ class Sections:
         chosen = list(dict.fromkeys([*named, *names]))[:most_views]
         views = [name for name in names if name in chosen]
         cut = f"{len(views)} of the {len(names):,} views have charts of their own here; fc.plot draws any."
-        cut *= len(views) < len(names)
+        cut = cut if len(views) < len(names) else ""
         sections = [
             self._inputs(),
             self._variation(views, cut),
@@ -52,8 +58,18 @@ class Sections:
             self._samples(views, cut, most_rows),
             self._residuals(views, cut),
             self._covariates(most_rows // 4),
+            *self._refits(),
         ]
-        return sections + self._refits()
+        return [self._with_appended(section, views) for section in sections]
+
+    def _with_appended(self, section: Section, views: list[str]) -> Section:
+        blocks: list[Block] = [
+            self._chart(entry.build, *own)
+            for entry in CHARTS.values()
+            if entry.append and entry.section == section.anchor
+            for own in ([[view] for view in views] if entry.per_view else [[]])
+        ]
+        return replace(section, groups=[*section.groups, Group(blocks)]) if blocks else section
 
     def _chart(self, build: Callable[..., Figure], *views: str, **options: Any) -> Chart:
         anchor = build.__name__
@@ -116,9 +132,9 @@ class Sections:
             for pair in islice(combinations(views, 2), MOST_PAIRS)
         ]
         n_pairs = len(variance.views) * (len(variance.views) - 1) // 2
-        heading = "Strongest cross-covariances" + f", for {len(pairs)} of {n_pairs:,} pairs of views" * (
-            len(pairs) < n_pairs
-        )
+        heading = "Strongest cross-covariances"
+        if len(pairs) < n_pairs:
+            heading += f", for {len(pairs)} of {n_pairs:,} pairs of views"
         return Section("sharing", "Sharing", variance.sharing_rule, [Group(totals), Group(pairs, heading)])
 
     def _samples(self, views: list[str], cut: str, most_rows: int) -> Section:
@@ -188,13 +204,15 @@ class Sections:
                 "skipped",
                 "Columns that were not tested",
                 lines,
-                f"The first {len(lines)} of {len(skipped):,}." * (len(lines) < len(skipped)),
+                f"The first {len(lines)} of {len(skipped):,}." if len(lines) < len(skipped) else "",
             ),
         ]
         has_metadata = (self.result.covariates["source"] == "metadata").any() or skipped
         lead = sentences(
             "What the scores, the errors and the leftover structure follow.",
-            "No sample metadata were given, so only depth and missingness were tried." * (not has_metadata),
+            "No sample metadata were given, so only depth and missingness were tried."
+            if not has_metadata
+            else "",
         )
         return Section("associations", "Covariates", lead, [Group(blocks)])
 

@@ -1,25 +1,18 @@
 """The page's tables, cut to a bounded number of rows."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
-from factorcheck.checks.finding import KINDS
+from factorcheck.checks.diagnosis import Diagnosis
 from factorcheck.core.errors import counted
 from factorcheck.core.numerics import ratio
 from factorcheck.core.text import printable
 from factorcheck.core.types import Array
-from factorcheck.plot.errors import correction, is_infinite, relative_loss
-from factorcheck.plot.factors import target_label
+from factorcheck.plot.charts.errors import correction, is_infinite, relative_loss
+from factorcheck.plot.charts.factors import target_label
 from factorcheck.plot.sources import by_factor, in_turn, largest, named_in_findings, sentences
-from factorcheck.report.blocks import MOST_MESSAGE, Remarks, Table
+from factorcheck.report.blocks import MOST_MESSAGE, Remarks, TableBlock
 from factorcheck.results.residuals.ordered import Along
-
-if TYPE_CHECKING:
-    from factorcheck.output.result import Check
 
 #: Rows of a table that is not searchable; and loadings listed for each factor and view.
 MOST_LINES, TOP_LOADINGS = 40, 10
@@ -28,10 +21,10 @@ MOST_STRETCHES = 10
 
 def _cut(shown: int, total: int, what: str, file: str, which: str = "first") -> str:
     note = f"The {which} {shown:,} of {total:,} {what}. All are in tables/{file}.csv of the output folder."
-    return note * (shown < total)
+    return note if shown < total else ""
 
 
-def inputs(result: Check) -> Table:
+def inputs(result: Diagnosis) -> TableBlock:
     """Each view's loss and size, and how many of its ids had no partner."""
     study, totals = result.variance.study, result.variance.views.head(MOST_LINES)
     views = [study.view(name) for name in totals.index]
@@ -49,7 +42,7 @@ def inputs(result: Check) -> Table:
         "Missing counts the gaps among the view's own samples and features. Unmatched ids are left out.",
         _cut(len(table), len(study.views), "views", "variance_views"),
     )
-    return Table("views", "Views", table, note, fractions=["missing"])
+    return TableBlock("views", "Views", table, note, fractions=["missing"])
 
 
 def notes(table: pd.DataFrame, anchor: str, title: str) -> Remarks:
@@ -67,7 +60,7 @@ def _with_pooled(views: pd.DataFrame, pooled: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(parts).rename_axis("view").reset_index()
 
 
-def variation(result: Check) -> Table:
+def variation(result: Diagnosis) -> TableBlock:
     """The headline shares, and the energies beside them."""
     variance = result.variance
     columns = ["deviance_explained", "shared_share", "specific_share", "deviance_offset"]
@@ -81,10 +74,10 @@ def variation(result: Check) -> Table:
         "Explained = shared + specific + offset. Point at a heading for its formula.",
         _cut(MOST_LINES, len(variance.views), "views", "variance_views"),
     )
-    return Table("totals", "Totals", _with_pooled(variance.views[columns], pooled), note)
+    return TableBlock("totals", "Totals", _with_pooled(variance.views[columns], pooled), note)
 
 
-def residual_totals(result: Check) -> Table:
+def residual_totals(result: Diagnosis) -> TableBlock:
     """Each view's error, and then the pooled one."""
     residuals = result.residuals
     pooled = residuals.pooled.to_frame().T.astype({"n_observed": int})
@@ -93,10 +86,10 @@ def residual_totals(result: Check) -> Table:
         _cut(MOST_LINES, len(residuals.views), "views", "residual_views"),
     )
     title = "Residual totals" + correction(residuals)
-    return Table("residual_totals", title, _with_pooled(residuals.views, pooled), note)
+    return TableBlock("residual_totals", title, _with_pooled(residuals.views, pooled), note)
 
 
-def errors(result: Check, axis: str, most: int) -> Table:
+def errors(result: Diagnosis, axis: str, most: int) -> TableBlock:
     """Up to `most` rows of "samples" or "features": those that findings name, and each view's worst."""
     residuals, noun = result.residuals, axis.removesuffix("s")
     whole = getattr(residuals, axis)
@@ -110,7 +103,7 @@ def errors(result: Check, axis: str, most: int) -> Table:
         if axis == "features":
             spread[rows] = np.sqrt(ratio(view.summary.total_ss, own["n_observed"]))
             badness.append(-own["r2"].to_numpy())
-        named = named_in_findings(result, view.name, axis, ids[rows], KINDS)
+        named = named_in_findings(result, view.name, axis, ids[rows])
         orders.append(
             rows[pd.unique(np.append(named, in_turn([largest(own, most) for own in badness], most)))]
         )
@@ -120,31 +113,22 @@ def errors(result: Check, axis: str, most: int) -> Table:
     table = whole.iloc[kept].reset_index().assign(**{"loss / the view's": multiple[kept], "SD": spread[kept]})
     table["bias"] = table["bias"].mask(table["bias"].abs() < 1e-6 * table["rmse"], 0.0)  # Rounding error.
     table[noun] = table[noun].astype(str)  # Without ids, they are row or column numbers.
-    own_columns = ["r2", "SD"] * (axis == "features")
-    columns = [
-        noun,
-        "view",
-        "n_observed",
-        "loss / the view's",
-        *own_columns,
-        "rmse",
-        "mae",
-        "bias",
-        "positive_fraction",
-        "divergence",
-    ]
+    own_columns = ["r2", "SD"] if axis == "features" else []
+    errors = ["rmse", "mae", "bias", "positive_fraction", "divergence"]
+    columns = [noun, "view", "n_observed", "loss / the view's", *own_columns, *errors]
     note = sentences(
         "Every statistic runs over the observed entries. The loss is per entry, as a multiple of the view's.",
         _cut(len(kept), len(observed), "rows", f"residual_{axis}", "worst"),
         f"It is infinite in {counted(int(np.isinf(multiple).sum()), 'row')}, shown first as n/a."
-        * bool(np.isinf(multiple).any()),
+        if np.isinf(multiple).any()
+        else "",
     )
-    return Table(
+    return TableBlock(
         f"{noun}_table", axis.capitalize() + correction(residuals), table[columns], note, searchable=True
     )
 
 
-def loadings(result: Check, most: int) -> Table:
+def loadings(result: Diagnosis, most: int) -> TableBlock:
     """The largest loadings of each factor in each view, from the largest share down."""
     study, shares = result.variance.study, by_factor(result.variance, "deviance_share").to_numpy()
     views, records = list(study.views.values()), []
@@ -168,42 +152,41 @@ def loadings(result: Check, most: int) -> Table:
     table = pd.DataFrame(records, columns=["feature", "view", "factor", "place", "loading", share])
     table["feature"] = table["feature"].astype(str)
     note = f"The {TOP_LOADINGS} largest of each factor in each view"
-    note += f", for the {len(order):,} of {shares.size:,} with the largest shares" * (
-        len(order) < shares.size
-    )
-    return Table("loading_table", "Top loadings", table, note + ".", searchable=True, fractions=[share])
+    if len(order) < shares.size:
+        note += f", for the {len(order):,} of {shares.size:,} with the largest shares"
+    return TableBlock("loading_table", "Top loadings", table, note + ".", searchable=True, fractions=[share])
 
 
-def regions(anchor: str, along: Along) -> Table:
+def regions(anchor: str, along: Along) -> TableBlock:
     """The stretches of ordered features that move together."""
     note = "Strength compares how the features move together with a typical stretch of that length."
     return _stretches(anchor, "Regions that move together", along.regions, ["strength"], note)
 
 
-def peaks(anchor: str, along: Along) -> Table:
+def peaks(anchor: str, along: Along) -> TableBlock:
     """The stretches of ordered features with large errors."""
     note = "RMSE and R² are medians. Height is the RMSE as a multiple of the view's median."
     return _stretches(anchor, "Peaks of error", along.peaks, ["rmse", "height", "r2"], note)
 
 
-def _stretches(anchor: str, title: str, found: pd.DataFrame, measures: list[str], note: str) -> Table:
+def _stretches(anchor: str, title: str, found: pd.DataFrame, measures: list[str], note: str) -> TableBlock:
     names = {"first_feature": "from", "last_feature": "to"}
     columns = ["chromosome", "start", "end", *names, "n_features", *measures]
     table = found.head(MOST_STRETCHES)[columns].astype(dict.fromkeys(names, str)).rename(columns=names)
     table = table if (table["chromosome"] != "").any() else table.drop(columns="chromosome")
     for name in ("start", "end"):
         table[name] = [f"{position:,.12g}" for position in table[name]]
-    cut = f"The first {MOST_STRETCHES} of {len(found):,}." * (len(found) > MOST_STRETCHES)
-    return Table(anchor, title, table, sentences(note, cut))
+    cut = f"The first {MOST_STRETCHES} of {len(found):,}." if len(found) > MOST_STRETCHES else ""
+    return TableBlock(anchor, title, table, sentences(note, cut))
 
 
-def covariates(result: Check, most: int) -> Table:
+def covariates(result: Diagnosis, most: int) -> TableBlock:
     """Every association, the smallest p first."""
     found = result.covariates.head(most)
     names = list(map(target_label, found["tested"], found["view"], found["name"]))
     table = found.assign(quantity=names)[["quantity", "covariate", "statistic", "effect", "n", "p", "q"]]
     note = sentences(
         _cut(len(table), len(result.covariates), "rows", "covariates"),
-        "From a random subsample." * bool(result.covariates.attrs.get("is_subsample")),
+        "From a random subsample." if result.covariates.attrs.get("is_subsample") else "",
     )
-    return Table("covariate_table", "All associations", table, note, searchable=True)
+    return TableBlock("covariate_table", "All associations", table, note, searchable=True)

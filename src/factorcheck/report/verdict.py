@@ -1,61 +1,21 @@
 """The top of the page: three sentences, the findings with their evidence, and the checks."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from factorcheck.checks.diagnosis import Diagnosis
 from factorcheck.checks.finding import Finding
+from factorcheck.checks.kinds import KINDS
 from factorcheck.core.errors import counted
 from factorcheck.core.text import percent, printable
 from factorcheck.model.model import Model
+from factorcheck.plot.charts import CHARTS
 from factorcheck.report.blocks import MOST_ID, MOST_MESSAGE
 from factorcheck.report.sections import anchor_of
 
-if TYPE_CHECKING:
-    from factorcheck.output.result import Check
-
 MOST_FINDINGS, MOST_NAMED = 40, 6
-
-
-class Kind(NamedTuple):
-    """How the page presents one kind of finding."""
-
-    #: The name of the check, and the title of what it finds.
-    check: str
-    title: str
-    #: Where the evidence is: the chart or, if that is not on the page, the section.
-    chart: str
-    section: str
-
-
-KINDS = {
-    "scale_mismatch": Kind("Scale", "Data on another scale", "by_fitted", "residuals"),
-    "row_order": Kind("Row order", "Rows out of order", "explained", "variation"),
-    "missing_intercept": Kind("Intercepts", "Wrong feature means", "reconciliation", "variation"),
-    "sample_swap": Kind("Sample swaps", "Swapped samples", "error_map", "samples"),
-    "unmatched_ids": Kind("Ids", "Ids without a partner", "views", "inputs"),
-    "noise_fit": Kind("Signal above noise", "Little more than noise", "explained", "variation"),
-    "weak_sharing": Kind("Agreement between views", "Weak sharing", "agreement", "sharing"),
-    "view_error": Kind("Error by view", "Poorly fitted view", "explained", "variation"),
-    "mean_variance": Kind("Mean and variance", "Spread that follows the mean", "by_fitted", "residuals"),
-    "outlier_factor": Kind("Outlier factors", "Factor of a few samples", "scores", "samples"),
-    "redundant_factors": Kind("Redundancy", "Redundant factors", "score_correlation", "variation"),
-    "sample_concentration": Kind("Error by sample", "Poorly fitted samples", "sample_errors", "samples"),
-    "ordered_region": Kind("Ordered regions", "Region of ordered features", "track", "residuals"),
-    "residual_structure": Kind("Leftover structure", "Leftover structure", "structure", "residuals"),
-    "depth_factor": Kind("Depth and missingness", "Factor that tracks depth", "covariates", "associations"),
-    "feature_bias": Kind("Feature bias", "Biased features", "residual_map", "residuals"),
-    "feature_misfit": Kind("Error by feature", "Poorly fitted features", "feature_errors", "samples"),
-    "inactive_factor": Kind("Factor activity", "Inactive factors", "factor_shares", "variation"),
-    "nonadditive_energies": Kind("Additivity", "Energies that do not add up", "reconciliation", "variation"),
-    "not_projection": Kind(
-        "Least-squares projection", "Not a least-squares projection", "reconciliation", "variation"
-    ),
-    "dominant_view": Kind("Balance of views", "Dominant view", "pooled", "sharing"),
-}
 _STATUSES = {"passed": "Passed", "low power": "Little power", "not run": "Not run"}
 
 
@@ -79,7 +39,7 @@ def joined(items: Iterable[object], most: int = 4) -> str:
     return " and ".join([", ".join(names[:-1]), *names[-1:]] if len(names) > 1 else names)
 
 
-def cards(result: Check, anchors: Collection[str]) -> list[Card]:
+def cards(result: Diagnosis, anchors: Collection[str]) -> list[Card]:
     """Warnings about the input and the findings, most important first. `anchors` are the ids on the page."""
     warnings = result.notes[result.notes["level"] == "warning"].groupby(["topic", "message"], sort=False)
     about_input = [
@@ -98,10 +58,11 @@ def cards(result: Check, anchors: Collection[str]) -> list[Card]:
     return sorted([*found, *about_input], key=lambda card: card.level != "warning")
 
 
-def _card(result: Check, finding: Finding, anchors: Collection[str]) -> Card:
+def _card(result: Diagnosis, finding: Finding, anchors: Collection[str]) -> Card:
     kind, views = KINDS[finding.kind], [view for view in finding.views if view in result.variance.study.views]
     places = [anchor_of(result, kind.chart, view) for view in views[:MOST_NAMED]]
-    evidence = next((place for place in (*places, kind.chart) if place in anchors), kind.section)
+    section = CHARTS[kind.chart].section if kind.chart in CHARTS else "inputs"
+    evidence = next((place for place in (*places, kind.chart) if place in anchors), section)
     names = {
         noun: ([printable(name, MOST_ID) for name in own[:MOST_NAMED]], max(len(own) - MOST_NAMED, 0))
         for noun, own in (("sample", finding.samples), ("feature", finding.features))
@@ -118,7 +79,7 @@ def model_in_words(model: Model) -> str:
     return f"A model of {counted(len(model.factors), 'factor')}"
 
 
-def three_sentences(result: Check, found: list[Card]) -> list[str]:
+def three_sentences(result: Diagnosis, found: list[Card]) -> list[str]:
     """What was checked, how much is explained, and what to look at first."""
     study = result.variance.study
     model = study.model
@@ -131,43 +92,39 @@ def three_sentences(result: Check, found: list[Card]) -> list[str]:
     return [checked, _how_much(result), _what_first(found)]
 
 
-def _how_much(result: Check) -> str:
+def _how_much(result: Diagnosis) -> str:
     variance = result.variance
     totals = variance.views["deviance_explained"].dropna()
     if totals.empty:
         return "How much it explains is undefined: the notes under Inputs say why."
-    measures = {
-        view: "variance" if variance.study.view(view).family.is_quadratic else "deviance"
-        for view in totals.index
-    }
+    measures = {view: variance.study.view(view).family.measure for view in totals.index}
     parts, last = [], ""
     ends = totals if len(totals) <= 4 else totals.iloc[[np.argmin(totals), np.argmax(totals)]]
     for view, total in ends.items():
-        measure = f" of the {measures[view]}" * (measures[view] != last)
+        measure = f" of the {measures[view]}" if measures[view] != last else ""
         parts.append(f"{percent(total)}{measure} in {printable(view, 24)}")
         last = measures[view]
     amount = joined(parts) if len(totals) <= 4 else f"from {parts[0]} to {parts[1]}"
     shared = variance.pooled.loc["equal", "shared_share"]
-    sharing = f"; shared factors explain {percent(shared)} of the average view" * (len(variance.views) > 1)
+    sharing = (
+        f"; shared factors explain {percent(shared)} of the average view" if len(variance.views) > 1 else ""
+    )
     return f"It explains {amount}{sharing}."
 
 
 def _what_first(found: list[Card]) -> str:
     warnings = [card for card in found if card.level == "warning"]
     if not warnings:
-        return (
-            "No check raised a warning"
-            + f"; keep the {counted(len(found), 'note')} below in mind" * bool(found)
-            + "."
-        )
+        notes = f"; keep the {counted(len(found), 'note')} below in mind" if found else ""
+        return f"No check raised a warning{notes}."
     first = warnings[0]
     subject = first.title.lower() if first.kind in KINDS else "the input and the fit"
-    where = f" in {first.where}" * bool(first.where)
+    where = f" in {first.where}" if first.where else ""
     among = "the only warning" if len(warnings) == 1 else f"the first of {len(warnings):,} warnings"
     return f"Start with {among}: {subject}{where}."
 
 
-def quiet_checks(result: Check) -> dict[str, list[tuple[str, str, list[str]]]]:
+def quiet_checks(result: Diagnosis) -> dict[str, list[tuple[str, str, list[str]]]]:
     """By status, the checks that found nothing: each with its title, its views, and any details."""
     listed: dict[str, list[tuple[str, str, list[str]]]] = {}
     for status, heading in _STATUSES.items():
@@ -182,6 +139,6 @@ def quiet_checks(result: Check) -> dict[str, list[tuple[str, str, list[str]]]]:
                 if detail
             ]
             listed.setdefault(heading, []).append(
-                (KINDS[kind].check, where, details[:3] + ["…"] * (len(details) > 3))
+                (KINDS[kind].label, where, [*details[:3], "…"] if len(details) > 3 else details)
             )
     return listed

@@ -9,7 +9,7 @@ from factorcheck.core.errors import InputError
 from factorcheck.core.text import percent
 from factorcheck.plot import encodings as vl
 from factorcheck.plot import forms
-from factorcheck.plot.figure import Figure
+from factorcheck.plot.figure import Figure, chart
 from factorcheck.plot.sources import MOST_FACTORS, MOST_VIEWS, sentences, short
 from factorcheck.plot.style import INK, SPECIFIC, VIEW_COLOURS
 
@@ -21,6 +21,7 @@ def _require(result: Any, member: str, maker: str) -> None:
         raise InputError(f"This chart draws the result of fc.{maker}, not a {type(result).__name__}.")
 
 
+@chart("refits")
 def rank_curve(choice: Any) -> Figure:
     """Held-out and training error against the rank, from the result of `choose_rank`."""
     _require(choice, "still_falling", "choose_rank")
@@ -61,13 +62,14 @@ def rank_curve(choice: Any) -> Figure:
     ]
     note = sentences(
         "Bars: one standard error. Dashed: the training error.",
-        "The curve is still falling at the largest rank tried." * bool(choice.still_falling),
-        f"The first {MOST_VIEWS} views." * (len(names) > MOST_VIEWS + 1),
-        f"One rank in {step} is drawn." * (step > 1),
+        "The curve is still falling at the largest rank tried." if choice.still_falling else "",
+        f"The first {MOST_VIEWS} views." if len(names) > MOST_VIEWS + 1 else "",
+        f"One rank in {step} is drawn." if step > 1 else "",
     )
     return Figure(f"Error against rank: {choice.best} is chosen", note, table, layers, 340, 200)
 
 
+@chart("refits")
 def stability(result: Any) -> Figure:
     """Each factor's reproducibility over refits, beside chance, from the result of `stability`."""
     _require(result, "refits", "stability")
@@ -77,15 +79,17 @@ def stability(result: Any) -> Figure:
     )
     table["colour"] = np.where(factors["stable"], SPECIFIC, "#d5d9df")
     note = sentences(
-        "Grey factors are not stable." * (not factors["stable"].all()),
+        "Grey factors are not stable." if not factors["stable"].all() else "",
         f"The first {MOST_FACTORS} of {len(result.factors):,} factors."
-        * (len(result.factors) > MOST_FACTORS),
+        if len(result.factors) > MOST_FACTORS
+        else "",
     )
     return forms.bars_against_chance(
         "Reproducibility of each factor", table, "reproducibility", note, reach=1
     )
 
 
+@chart("refits")
 def sharing_against_chance(result: Any) -> Figure:
     """The shared share beside what shuffled views give, from the result of `stability`."""
     _require(result, "refits", "stability")
@@ -95,5 +99,9 @@ def sharing_against_chance(result: Any) -> Figure:
     table = pd.DataFrame(
         {"name": sharing.index, "value": sharing["shared_share"], "chance": sharing["chance"]}
     )
-    note = f"The last {len(sharing)} of {len(result.sharing):,} rows." * (len(sharing) < len(result.sharing))
+    note = (
+        f"The last {len(sharing)} of {len(result.sharing):,} rows."
+        if len(sharing) < len(result.sharing)
+        else ""
+    )
     return forms.bars_against_chance(title, table, "shared share", note, write=percent)

@@ -7,9 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from factorcheck.checks.evidence import CLIP, Evidence, Unable, Verdict, too_few
+from factorcheck.checks.checkup import CLIP, CheckedView
 from factorcheck.checks.excerpt import Excerpt, column_products
-from factorcheck.checks.finding import level_of
+from factorcheck.checks.finding import Observation, Unable, Verdict, level_of, too_few
+from factorcheck.checks.kind import (
+    Kind,
+    each_view,
+    inexact_fit,
+    of_excerpt,
+)
 from factorcheck.core.numerics import ratio
 from factorcheck.core.text import number
 from factorcheck.core.types import Array
@@ -34,45 +40,66 @@ class Trend(NamedTuple):
     power: float
 
 
-def mean_variance(evidence: Evidence) -> Verdict:
+@Kind(
+    "Mean and variance",
+    "Spread that follows the mean",
+    order=90,
+    scope=each_view,
+    chart="by_fitted",
+    runs_at=115,  # The checks of factors take the noise as the loss describes it.
+    needs=[inexact_fit],
+    remark=of_excerpt,
+    advice={
+        "binary": "Rare features then count for little. A Bernoulli loss suits such data.",
+        "flatter": "The noise grows less with the level than the loss expects. Try squared error.",
+        "overdispersed": "The data are more dispersed than the loss expects, so large values steer the fit "
+        "more than they should. That is common in counts; a beta below 1, or logs, gives them less weight.",
+        "counts": 'These look like counts, which squared error does not suit: refit with loss="kl", or '
+        "normalise and take logs. If the model was fitted with another loss, give that as its `loss`.",
+        "sparse": "Squared error expects one spread, so the noisiest entries steer the fit. Data with many "
+        "zeros keep some of this even as logs; a count model avoids it.",
+        "uneven": "Squared error expects one spread, so the noisiest entries steer the fit. Try a transform "
+        "that steadies the variance, or another loss.",
+    },
+)
+def mean_variance(checked: CheckedView) -> Verdict:
     """Compares squared Pearson residuals between the entries with a low and a high fit."""
-    excerpt, loss = evidence.excerpt, evidence.view.family
+    excerpt, loss = checked.excerpt, checked.view.family
     if excerpt is None or len(excerpt.rows) < LEAST_SAMPLES:
         return too_few(LEAST_SAMPLES, "samples")
-    if evidence.is_binary:
+    if checked.is_binary:
         if not loss.is_quadratic:
             return Unable("The spread of 0/1 data is fixed by their mean.")
         message = (
-            f"View {evidence.name!r} holds only 0 and 1 but was fitted with squared error, which expects "
-            "the same spread everywhere. Rare features then count for little. A Bernoulli loss suits such "
-            "data."
+            f"View {checked.name!r} holds only 0 and 1 but was fitted with squared error, which expects "
+            "the same spread everywhere."
         )
-        return evidence.finding("mean_variance", "note", np.nan, message)
-    groups = np.unique(evidence.view.groups[excerpt.rows], return_inverse=True)[1]
-    trend = _trend(evidence, excerpt, excerpt.fit + excerpt.fit_means[groups])
+        return Observation("note", np.nan, message, case="binary")
+    groups = np.unique(checked.view.groups[excerpt.rows], return_inverse=True)[1]
+    trend = _trend(checked, excerpt, excerpt.fit + excerpt.fit_means[groups])
     if not isinstance(trend, Trend):
         return trend
     values = (excerpt.data + excerpt.data_means[groups]) * excerpt.observed
-    least, is_serious, advice = _reading(evidence, trend, _are_sparse_logs(values, excerpt.count))
+    least, is_serious, case = _reading(checked, trend, _are_sparse_logs(values, excerpt.count))
     if trend.times < least:
         return None
     message = (
-        f"Within the features of view {evidence.name!r}, residuals spread {number(trend.times)} times as "
+        f"Within the features of view {checked.name!r}, residuals spread {number(trend.times)} times as "
         f"widely at {trend.wide} fitted values as at {trend.narrow} ones, beyond what the "
-        f"{loss.description} loss expects. {advice}"
+        f"{loss.description} loss expects."
     )
-    return evidence.finding("mean_variance", level_of(is_serious), trend.times, message)
+    return Observation(level_of(is_serious), trend.times, message, case=case)
 
 
-def _trend(evidence: Evidence, excerpt: Excerpt, level: Array) -> Trend | Unable | None:
+def _trend(checked: CheckedView, excerpt: Excerpt, level: Array) -> Trend | Unable | None:
     """None if the differences are within chance. `level` is the uncentred fit."""
-    loss, fit = evidence.view.family, excerpt.fit
+    loss, fit = checked.view.family, excerpt.fit
     expected = loss.variance(level)
     used = excerpt.observed & (expected > 0) & np.isfinite(expected)
     squares = np.divide(np.square(excerpt.residual), expected, out=np.zeros(level.shape), where=used)
     squares *= np.nan_to_num(ratio(used.sum(axis=0), squares.sum(axis=0)))
     # In sparse counts the large values are the signal.
-    if loss.is_quadratic and not evidence.summary.is_counts:
+    if loss.is_quadratic and not checked.summary.is_counts:
         np.minimum(squares, CLIP**2, out=squares)
     edge = SPLIT * np.sqrt(column_products(fit, fit) / excerpt.count)
     used &= edge > 1e-3
@@ -99,30 +126,16 @@ def _trend(evidence: Evidence, excerpt: Excerpt, level: Array) -> Trend | Unable
     return Trend(times, places[wide], places[narrow], rises, power)
 
 
-def _reading(evidence: Evidence, trend: Trend, is_sparse: bool) -> tuple[float, bool, str]:
-    """The least ratio worth a finding, whether this one is worth a warning, and what to try."""
-    if not evidence.view.family.is_quadratic:
-        if not trend.rises:
-            advice = "The noise grows less with the level than the loss expects. Try squared error."
-            return NOTABLE, trend.times > SERIOUS, advice
-        advice = (
-            "The data are more dispersed than the loss expects, so large values steer the fit more than "
-            "they should. That is common in counts; a beta below 1, or logs, gives them less weight."
-        )
-        return SERIOUS, False, advice
-    if evidence.summary.is_counts and trend.rises:
-        advice = (
-            'These look like counts, which squared error does not suit: refit with loss="kl", or normalise '
-            "and take logs. If the model was fitted with another loss, give that as its `loss`."
-        )
-        return 1.05 if trend.power > 0.5 else NOTABLE, True, advice
-    is_steep = trend.power > 1.2 or trend.times > 2.5 or evidence.summary.lowest < 0
-    advice = "Squared error expects one spread, so the noisiest entries steer the fit. " + (
-        "Data with many zeros keep some of this even as logs; a count model avoids it."
-        if is_sparse
-        else "Try a transform that steadies the variance, or another loss."
-    )
-    return NOTABLE, trend.times > SERIOUS and is_steep and not is_sparse, advice
+def _reading(checked: CheckedView, trend: Trend, is_sparse: bool) -> tuple[float, bool, str]:
+    """The least ratio that gets a finding, whether this one gets a warning, and which advice."""
+    if not checked.view.family.is_quadratic:
+        if trend.rises:
+            return SERIOUS, False, "overdispersed"
+        return NOTABLE, trend.times > SERIOUS, "flatter"
+    if checked.summary.is_counts and trend.rises:
+        return 1.05 if trend.power > 0.5 else NOTABLE, True, "counts"
+    is_steep = trend.power > 1.2 or trend.times > 2.5 or checked.summary.lowest < 0
+    return NOTABLE, trend.times > SERIOUS and is_steep and not is_sparse, "sparse" if is_sparse else "uneven"
 
 
 def _are_sparse_logs(values: Array, count: Array) -> bool:

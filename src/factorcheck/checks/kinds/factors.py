@@ -1,20 +1,27 @@
 """Factors that are empty, repeat another, rest on a few samples, or track depth or missingness."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
-from factorcheck.checks.evidence import Evidence, Verdict, as_names, orthonormal, too_few
-from factorcheck.checks.finding import Finding, level_of
+from factorcheck.checks.checkup import CheckedView, Checkup, ScoreSet
+from factorcheck.checks.finding import Observation, Verdict, as_names, level_of
+from factorcheck.checks.kind import (
+    Kind,
+    each_score_set,
+    enough_samples,
+    usable_scores,
+    whole_study,
+)
 from factorcheck.core.errors import counted, listing
-from factorcheck.core.numerics import centre_within, ratio, unit_columns
+from factorcheck.core.numerics import ratio, unit_columns
 from factorcheck.core.text import percent
 from factorcheck.core.types import Array
+from factorcheck.linalg.svd import orthonormal
 from factorcheck.matrix.blocks import gather
-from factorcheck.results.variance.result import Variance
 from factorcheck.study.subsample import subsample
 
 LEAST_SAMPLES, LEAST_FEATURES = 20, 5
@@ -28,58 +35,33 @@ MOST_RANKED = 5000
 #: A factor's own samples are outliers if it moves their typical feature by this many residual SDs.
 OUTLIER_REACH = 1.6
 LEVERAGE = 0.75
-_TRACKED = {
-    "depth": (
-        "totals",
-        "That may reflect library size or loading. If the totals are technical, normalise them and refit, or "
-        "leave such a factor out of the interpretation.",
-    ),
-    "missingness": (
-        "numbers of missing entries",
-        "That may reflect sample quality or a detection limit. Find out why entries are missing before you "
-        "interpret such a factor.",
-    ),
-}
+_TRACKED = {"depth": "totals", "missingness": "numbers of missing entries"}
 
 
-class Scores:
-    """One set of scores and the views that use it: all views, or one that has its own."""
-
-    def __init__(self, views: Sequence[Evidence]) -> None:
-        self.views, self.study = views, views[0].variance.study
-        values = np.zeros((len(self.study.samples), len(self.study.factors)))
-        groups = np.full(len(values), -1)
-        for own in views:
-            values[own.view.rows], groups[own.view.rows] = own.view.scores, own.view.groups
-        #: Positions in `Study.samples`.
-        self.places = np.flatnonzero(groups >= 0)
-        self.groups = groups[self.places]
-        self.centred = centre_within(values[self.places], self.groups)
-        tables = [own.variance.factors.loc[own.name] for own in views]
-        #: Views x factors: the larger of each factor's share and energy.
-        self.size = np.nan_to_num(
-            [table[["deviance_share", "energy_fraction"]].abs().max(axis=1) for table in tables]
-        )
-
-    def views_of(self, factors: Sequence[int] | Array) -> tuple[str, ...]:
-        """The views in which some factors are felt, most strongly first."""
-        size = self.size[:, factors].max(axis=1)
-        return as_names(self.views[at].name for at in np.argsort(-size) if size[at] >= size.max() / 10)
-
-
-def inactive_factor(variance: Variance) -> Verdict:
+@Kind(
+    "Factor activity",
+    "Inactive factors",
+    order=180,
+    scope=whole_study,
+    chart="factor_shares",
+    needs=[usable_scores],
+    advice="The rank may be higher than the data need. Look at the scores before you interpret such a "
+    "factor.",
+)
+def inactive_factor(checkup: Checkup) -> Verdict:
     """Factors with a negligible share and energy in every view."""
+    if checkup.blocked:  # Every share in such a view is wrong, so its factors may only seem empty.
+        return next(own.obstacle for own in checkup.views if own.name in checkup.blocked)
+    variance = checkup.variance
     table = variance.factors[variance.factors["role"] == "inactive"]
-    if table.empty or variance.study.model.parts:
+    if table.empty:
         return None
     factors = as_names(table.index.unique("factor"))
     message = (
         f"{counted(len(factors), 'factor')} of {len(variance.study.factors)} held no more than "
-        f"{percent(variance.active_share)} of any view: {listing(factors)}. The rank may be higher than the "
-        "data need. Look at the scores before you interpret such a factor."
+        f"{percent(variance.active_share)} of any view: {listing(factors)}."
     )
-    effect = float(table["deviance_share"].abs().max())
-    return Finding("inactive_factor", "note", factors=factors, effect=effect, message=message)
+    return Observation("note", table["deviance_share"].abs().max(), message, factors=factors)
 
 
 class Narrow(NamedTuple):
@@ -93,17 +75,28 @@ class Narrow(NamedTuple):
     is_blend: bool = False
 
 
-def outlier_factor(scores: Scores) -> Verdict:
+@Kind(
+    "Outlier factors",
+    "Factor of a few samples",
+    order=100,
+    scope=each_score_set,
+    chart="scores",
+    needs=[enough_samples(LEAST_SAMPLES)],
+    advice={
+        "warning": "Such a factor describes outliers, not a pattern of the study. Look at their raw data, "
+        "and refit without them.",
+        "note": "Such a factor fits little more than noise or a few extreme values. Try a lower rank.",
+    },
+)
+def outlier_factor(scores: ScoreSet) -> Verdict:
     """Factors whose variance lies in a handful of samples."""
-    if len(scores.places) < LEAST_SAMPLES:
-        return too_few(LEAST_SAMPLES, "samples")
     found = sorted(_narrow_factors(scores), key=lambda own: -own.held)
     by_level = ([own for own in found if own.is_outlier == is_outlier] for is_outlier in (True, False))
     return [_describe_narrow(scores, narrow) for narrow in by_level if narrow]
 
 
-def _narrow_factors(scores: Scores) -> Iterator[Narrow]:
-    n, live = len(scores.places), np.flatnonzero(scores.size.max(axis=0) > 1e-3)
+def _narrow_factors(scores: ScoreSet) -> Iterator[Narrow]:
+    n, live = scores.n_samples, np.flatnonzero(scores.size.max(axis=0) > 1e-3)
     most = int(np.clip(n // 30, 1, 5))
     needed = np.append(
         np.interp(n, [40, 100], [0.85, 0.5]), np.full(most - 1, np.interp(n, [60, 100], [0.9, 0.8]))
@@ -134,7 +127,7 @@ def _narrow_factors(scores: Scores) -> Iterator[Narrow]:
                 yield narrow._replace(is_blend=True)
 
 
-def _narrow(scores: Scores, factor: int, rows: Array, held: float, own: Array, others: Array) -> Narrow:
+def _narrow(scores: ScoreSet, factor: int, rows: Array, held: float, own: Array, others: Array) -> Narrow:
     """`own` is the first sample's step along the factor; the columns of `others` span the other factors."""
     # A spare factor settles on the largest entry or the noisiest sample. A real outlier is far off in many
     # features, by more than noise.
@@ -144,56 +137,56 @@ def _narrow(scores: Scores, factor: int, rows: Array, held: float, own: Array, o
     )
 
 
-def _describe_narrow(scores: Scores, narrow: list[Narrow]) -> Finding:
+def _describe_narrow(scores: ScoreSet, narrow: list[Narrow]) -> Observation:
     first, numbers = narrow[0], [own.factor for own in narrow]
     factors = as_names(scores.study.factors[numbers].unique())
     samples = tuple(dict.fromkeys(name for own in narrow for name in own.samples))
-    subject = "a combination of factors led by " * first.is_blend + repr(factors[0])
-    message = f"{percent(first.held)} of the variance of {subject} lies in {listing(first.samples)}. "
+    subject = f"a combination of factors led by {factors[0]!r}" if first.is_blend else repr(factors[0])
+    message = f"{percent(first.held)} of the variance of {subject} lies in {listing(first.samples)}."
     if len(factors) > 1:
         message += (
-            f"The like holds for {listing(factors[1:])}, with {counted(len(samples), 'sample')} in all. "
+            f" The like holds for {listing(factors[1:])}, with {counted(len(samples), 'sample')} in all."
         )
-    message += (
-        "Such a factor describes outliers, not a pattern of the study. Look at their raw data, and refit "
-        "without them."
-        if first.is_outlier
-        else "Such a factor fits little more than noise or a few extreme values. Try a lower rank."
-    )
-    level = level_of(first.is_outlier)
-    return Finding(
-        "outlier_factor", level, scores.views_of(numbers), samples, (), factors, first.held, message
-    )
+    level, views = level_of(first.is_outlier), scores.views_of(numbers)
+    return Observation(level, first.held, message, views, samples, factors=factors, case=level)
 
 
-def _typical_effect(evidence: Evidence, place: int, own: Array, others: Array) -> float:
+def _typical_effect(checked: CheckedView, place: int, own: Array, others: Array) -> float:
     """What a step does to a sample's observed features that the other factors could not, in residual SDs."""
-    view, summary = evidence.view, evidence.summary
+    view, summary = checked.view, checked.summary
     row, used = np.flatnonzero(view.rows == place), summary.total_ss > 0
     if len(row) and summary.row_count[row[0]] < len(used):
         used &= ~np.isnan(gather(view.matrix, row)[0])
-    if not len(row) or used.sum() < evidence.rank + LEAST_FEATURES:
+    if not len(row) or used.sum() < checked.rank + LEAST_FEATURES:
         return 0.0
-    loadings = evidence.scaled_loadings[used]
+    loadings = checked.scaled_loadings[used]
     effect, basis = loadings @ own, orthonormal(loadings @ others)
     sizes = np.abs(effect - basis @ (basis.T @ effect))
-    if evidence.noise_follows_size:
+    if checked.noise_follows_size:
         sizes /= max(float(ratio(summary.row_total[row[0]], summary.overall.mean[used].sum())), 1) ** 0.5
     typical = np.minimum(sizes, np.quantile(sizes, 0.85)).mean() / 0.73  # 1 for standard normal sizes.
     return float(typical * (1 - 1.5 / np.sqrt(len(sizes))))  # A lower bound: few features tell little.
 
 
-def redundant_factors(scores: Scores) -> Verdict:
+@Kind(
+    "Redundancy",
+    "Redundant factors",
+    order=110,
+    scope=each_score_set,
+    chart="score_correlation",
+    needs=[enough_samples(LEAST_SAMPLES)],
+    advice="They act as one factor, and how its share divides among them means little. Read them together, "
+    "or lower the rank.",
+)
+def redundant_factors(scores: ScoreSet) -> Verdict:
     """Sets of factors with nearly the same scores, or nearly the same loadings."""
-    if len(scores.places) < LEAST_SAMPLES:
-        return too_few(LEAST_SAMPLES, "samples")
     outlying = {
         name for own in scores.views for found in own.found("outlier_factor") for name in found.factors
     }
     live = np.flatnonzero((scores.size.max(axis=0) > 1e-3) & ~scores.study.factors.isin(outlying))
     if len(live) < 2:
         return None
-    by_scores = _robust_cosine(scores.centred[:: len(scores.places) // MOST_RANKED + 1, live])
+    by_scores = _robust_cosine(scores.centred[:: scores.n_samples // MOST_RANKED + 1, live])
     # Non-negative scores that trade off, as proportions do, are the two ends of a gradient and no repeat.
     if any(own.view.scores.min() < 0 for own in scores.views):
         by_scores = np.abs(by_scores)
@@ -213,18 +206,13 @@ def redundant_factors(scores: Scores) -> Verdict:
             ("scores (correlation", on_scores) if is_by_scores else ("loadings (cosine", on_loadings)
         )
         factors = as_names(scores.study.factors[live[members]])
-        message = (
-            f"{listing(factors)} have nearly the same {what} {effect:.2f} in size). They act as one factor, "
-            "and how its share divides among them means little. Read them together, or lower the rank."
-        )
+        message = f"{listing(factors)} have nearly the same {what} {effect:.2f} in size)."
         views = scores.views_of(live[members])
-        found.append(
-            Finding("redundant_factors", level_of(is_same), views, (), (), factors, float(effect), message)
-        )
+        found.append(Observation(level_of(is_same), effect, message, views, factors=factors))
     return found
 
 
-def _loading_cosine(scores: Scores, live: Array) -> Array:
+def _loading_cosine(scores: ScoreSet, live: Array) -> Array:
     """In feature SDs. Non-negative loadings all follow the features' levels, which is no repeat."""
     loadings, beyond_level = [], []
     for own in scores.views:
@@ -251,10 +239,22 @@ def _robust_cosine(values: Array) -> Array:
     return np.asarray(plain.T @ plain * (np.abs(clipped.T @ clipped) > 0.7))
 
 
-def depth_factor(scores: Scores) -> Verdict:
+@Kind(
+    "Depth and missingness",
+    "Factor that tracks depth",
+    order=150,
+    scope=each_score_set,
+    chart="covariates",
+    needs=[enough_samples(LEAST_SAMPLES)],
+    advice={
+        "depth": "That may reflect library size or loading. If the totals are technical, normalise them and "
+        "refit, or leave such a factor out of the interpretation.",
+        "missingness": "That may reflect sample quality or a detection limit. Find out why entries are "
+        "missing before you interpret such a factor.",
+    },
+)
+def depth_factor(scores: ScoreSet) -> Verdict:
     """Factors whose scores rank the samples as their totals, or their numbers of gaps, do."""
-    if len(scores.places) < LEAST_SAMPLES:
-        return too_few(LEAST_SAMPLES, "samples")
     strongest: dict[int, tuple[float, str, str]] = {}
     for own in scores.views:
         summary, view = own.summary, own.view
@@ -277,17 +277,13 @@ def depth_factor(scores: Scores) -> Verdict:
     return [_tracking(scores, what, strongest) for what in {what: 0 for _, what, _ in strongest.values()}]
 
 
-def _tracking(scores: Scores, what: str, strongest: dict[int, tuple[float, str, str]]) -> Finding:
+def _tracking(scores: ScoreSet, what: str, strongest: dict[int, tuple[float, str, str]]) -> Observation:
     ordered = sorted((k for k in strongest if strongest[k][1] == what), key=lambda k: -strongest[k][0])
-    factors, views = (
-        as_names(scores.study.factors[ordered]),
-        tuple(dict.fromkeys(strongest[k][2] for k in ordered)),
-    )
+    factors = as_names(scores.study.factors[ordered])
+    views = tuple(dict.fromkeys(strongest[k][2] for k in ordered))
     effect = strongest[ordered[0]][0]
-    measure, advice = _TRACKED[what]
     message = (
         f"The scores of {listing(factors)} have a rank correlation of up to {effect:.2f} in size with the "
-        f"samples' {measure} ({what}) in {listing(views)}. {advice}"
+        f"samples' {_TRACKED[what]} ({what}) in {listing(views)}."
     )
-    level = level_of(what == "missingness")
-    return Finding("depth_factor", level, views, (), (), factors, effect, message)
+    return Observation(level_of(what == "missingness"), effect, message, views, factors=factors, case=what)

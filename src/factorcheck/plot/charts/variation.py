@@ -10,7 +10,7 @@ from factorcheck.core.quantities import QUANTITIES
 from factorcheck.core.text import percent, printable
 from factorcheck.plot import encodings as vl
 from factorcheck.plot import forms
-from factorcheck.plot.figure import Figure
+from factorcheck.plot.figure import Figure, chart
 from factorcheck.plot.sources import (
     by_factor,
     rows_of,
@@ -47,12 +47,14 @@ _BAR_RANGE = -1.0, 2.0
 _MOST_BARS = 40
 
 
+@chart("variation")
 def explained(result: Any) -> Figure:
     """Each view's shared, specific and unexplained shares, which add up to 100%."""
     variance = variance_in(result)
     return stacked_shares("Variation explained in each view", variance, variance.views)
 
 
+@chart("variation", per_view=True)
 def groups(result: Any, view: str) -> Figure:
     """As `explained`, for each sample group of one view."""
     variance = variance_in(result)
@@ -64,7 +66,7 @@ def groups(result: Any, view: str) -> Figure:
 
 def stacked_shares(title: str, variance: Variance, totals: pd.DataFrame, note: str = "") -> Figure:
     """A bar for each row of a table with the columns of `Variance.views`."""
-    note = sentences(note, f"The first {_MOST_BARS} of {len(totals):,}." * (len(totals) > _MOST_BARS))
+    note = sentences(note, f"The first {_MOST_BARS} of {len(totals):,}." if len(totals) > _MOST_BARS else "")
     totals = totals.head(_MOST_BARS)
     if totals["deviance_explained"].isna().all():
         return Figure(title, "Undefined: there is no variation to explain, or the loss is infinite.")
@@ -91,7 +93,7 @@ def stacked_shares(title: str, variance: Variance, totals: pd.DataFrame, note: s
     labels = [f"{100 * value:z,.1f}" if abs(value) < 1e3 else "" for value in values.ravel()]
     room = np.abs(end - start).ravel() * width / (domain[1] - domain[0])
     table["label"] = [
-        label * bool(own > 0.85 * vl.longest([label]) + 2) for label, own in zip(labels, room, strict=True)
+        label if own > 0.85 * vl.longest([label]) + 2 else "" for label, own in zip(labels, room, strict=True)
     ]
     table["ink"] = np.where(table["part"] == "shared", "white", INK)
 
@@ -133,10 +135,11 @@ def stacked_shares(title: str, variance: Variance, totals: pd.DataFrame, note: s
 
 
 def _measured(variance: Variance) -> str:
-    is_squared = {view.family.is_quadratic for view in variance.study.views.values()}
-    return "variance or deviance" if len(is_squared) > 1 else "variance" if all(is_squared) else "deviance"
+    measures = {view.family.measure for view in variance.study.views.values()}
+    return " or ".join(sorted(measures, reverse=True))
 
 
+@chart("variation")
 def factor_shares(result: Any, measure: str = "deviance_share") -> Figure:
     """Factors x views of the headline shares, with totals.
 
@@ -171,6 +174,7 @@ def factor_shares(result: Any, measure: str = "deviance_share") -> Figure:
     return forms.number_map(title, values, limit, percent, note, colours=SHARES, totals=totals)
 
 
+@chart("variation", per_view=True)
 def reconciliation(result: Any, view: str) -> Figure:
     """How one view's factor energies, cross-terms, fit-residual term, offset and residual reach 100%."""
     variance = variance_in(result)
@@ -211,12 +215,13 @@ def reconciliation(result: Any, view: str) -> Figure:
     }
     layers = [vl.reference("x", 0), vl.layer("bar", bars), forms.value_column(rows, table["text"])]
     note = sentences(
-        "Black steps go down." * bool((table["value"][~table["is_total"]] < -0.01).any()),
-        "Factor energies are undefined under a nonlinear link." * bool(np.isnan(energies)),
+        "Black steps go down." if (table["value"][~table["is_total"]] < -0.01).any() else "",
+        "Factor energies are undefined under a nonlinear link." if np.isnan(energies) else "",
     )
     return Figure(title, note, table, layers, 140, 21 * len(table))
 
 
+@chart("variation")
 def sequential(result: Any, order: Any = None) -> Figure:
     """The fitted energy that builds up as the factors enter: in the model's order, or in `order`."""
     variance, title = variance_in(result), "Sequential increments (depend on order)"
@@ -245,11 +250,12 @@ def sequential(result: Any, order: Any = None) -> Figure:
     note = sentences(
         "Each line ends at the view's reconstruction fraction.",
         note,
-        f"Drawn at 100 of the {count:,} steps." * (count > 100),
+        f"Drawn at 100 of the {count:,} steps." if count > 100 else "",
     )
     return Figure(title, note, table.dropna(), layers)
 
 
+@chart("variation")
 def score_correlation(result: Any, view: str | None = None) -> Figure:
     """Correlations between the factors' scores. `view` chooses among views that have their own scores."""
     variance, title = variance_in(result), "Correlation between factor scores"

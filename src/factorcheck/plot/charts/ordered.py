@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from factorcheck.plot import encodings as vl
+from factorcheck.plot.charts.patterns import subsample_note
 from factorcheck.plot.encodings import Spec
-from factorcheck.plot.figure import Figure
-from factorcheck.plot.patterns import subsample_note
+from factorcheck.plot.figure import Figure, chart
 from factorcheck.plot.sources import residual_title, residuals_in, sentences, short
 from factorcheck.plot.style import FAINT, INK, NARROW, SIGNED, WIDE, view_colours
 from factorcheck.results.residuals.ordered import Along
@@ -25,6 +25,7 @@ def along_of(result: Any, view: str, positions: Any = None) -> Along:
     return residuals_in(result).along(view, positions)
 
 
+@chart("residuals", per_view=True)
 def track(result: Any, view: str, positions: Any = None) -> Figure:
     """Bias and agreement between neighbours along ordered features, with the regions that stand out."""
     residuals, along = residuals_in(result), along_of(result, view, positions)
@@ -38,6 +39,7 @@ def track(result: Any, view: str, positions: Any = None) -> Figure:
     return _track(title, along.track, lines, "scaled residuals", along.regions, colour, note)
 
 
+@chart("residuals", per_view=True)
 def error_track(result: Any, view: str, positions: Any = None) -> Figure:
     """RMSE along ordered features, with its peaks."""
     residuals, along = residuals_in(result), along_of(result, view, positions)
@@ -85,9 +87,9 @@ def _track(
     layers = [layer | {"data": {"values": values}} for layer, values in backdrops if values]
     note = sentences(
         note,
-        f"The first {MOST_SHADED} of {len(shaded):,} are shaded." * (len(shaded) > MOST_SHADED),
+        f"The first {MOST_SHADED} of {len(shaded):,} are shaded." if len(shaded) > MOST_SHADED else "",
         "Features are evenly spaced, in order.",
-        f"Binned: a point averages {size:,} features." * (size > 1),
+        f"Binned: a point averages {size:,} features." if size > 1 else "",
     )
     layers.append(vl.layer("line", encoding, strokeWidth=1.2))
     return Figure(title, note, table, layers, WIDE, 160, least_width=NARROW + 60)
@@ -114,6 +116,7 @@ def _feature_axis(features: pd.DataFrame) -> tuple[Spec, list[float]]:
     return axis, [start - 0.5 for start in starts[roomy].tolist() if start]
 
 
+@chart("residuals", per_view=True)
 def autocorrelation(result: Any, view: str, positions: Any = None) -> Figure:
     """The autocorrelation of residuals over ordered features, with the repeats that stand out."""
     residuals, along = residuals_in(result), along_of(result, view, positions)
@@ -144,6 +147,6 @@ def autocorrelation(result: Any, view: str, positions: Any = None) -> Figure:
         ),
     ]
     note = sentences(
-        "Grey: the size that chance gives.", "Black lags are repeats." * bool(len(along.repeats))
+        "Grey: the size that chance gives.", "Black lags are repeats." if len(along.repeats) else ""
     )
     return Figure(title, note, table, layers, height=160)

@@ -1,17 +1,25 @@
 """Whether the views have anything in common, and whether they agree about the shared factors."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
-from factorcheck.checks.evidence import Evidence, Unable, Verdict, as_names, orthonormal
-from factorcheck.checks.finding import Finding, level_of
-from factorcheck.checks.signal import is_large_enough
+from factorcheck.checks.checkup import CheckedView, Checkup
+from factorcheck.checks.finding import Observation, Unable, Verdict, as_names, level_of
+from factorcheck.checks.kind import (
+    Kind,
+    all_views,
+    of_excerpt,
+)
+from factorcheck.checks.kinds.pairing import row_order
+from factorcheck.checks.kinds.signal import is_large_enough
 from factorcheck.core.errors import listing
 from factorcheck.core.numerics import centre_within, ratio
 from factorcheck.core.types import Array
+from factorcheck.linalg.svd import orthonormal
 from factorcheck.results.variance.result import Variance
 
 #: With fewer samples in common, a real link between two views can go unseen.
@@ -23,10 +31,10 @@ DISAGREEMENT = 0.5
 AGREEMENT, WIDE_AGREEMENT = 0.7, 0.9
 
 
-def links(views: Sequence[Evidence]) -> dict[tuple[str, str], bool]:
-    """For the pairs of views that can be judged, whether their own principal components are related."""
+def _links(checkup: Checkup) -> dict[tuple[str, str], bool]:
+    """For the pairs of views that can be compared, whether their own principal components are related."""
     found = {}
-    for first, second in combinations([own for own in views if is_large_enough(own)], 2):
+    for first, second in combinations([own for own in checkup.sound if is_large_enough(own)], 2):
         if first.excerpt and second.excerpt and first.own_components.size and second.own_components.size:
             _, rows, other_rows = np.intersect1d(
                 first.view.rows[first.excerpt.rows],
@@ -43,11 +51,11 @@ def links(views: Sequence[Evidence]) -> dict[tuple[str, str], bool]:
     return found
 
 
-def _is_clear(evidence: Evidence) -> bool:
+def _is_clear(checked: CheckedView) -> bool:
     """Whether the view's first component is estimated well enough for a link to show."""
-    observed = evidence.excerpt.observed if evidence.excerpt else np.ones((1, 1))
+    observed = checked.excerpt.observed if checked.excerpt else np.ones((1, 1))
     noise = np.sqrt(observed.mean()) * np.sqrt(observed.shape).sum()
-    return bool(np.linalg.norm(evidence.own_components[:, 0]) > 1.25 * noise)
+    return bool(np.linalg.norm(checked.own_components[:, 0]) > 1.25 * noise)
 
 
 def _are_related(left: Array, right: Array, rng: np.random.Generator) -> bool:
@@ -80,21 +88,44 @@ def _agreeing(variance: Variance) -> set[str]:
     return {*close["view"], *close["other"]}
 
 
-def stray_view(evidence: Evidence, linked: dict[tuple[str, str], bool]) -> Verdict:
+@replace(
+    row_order,
+    runs_at=65,  # Once noise is ruled out.
+    advice="Its rows may have been in another order than its ids when the model was fitted. Check how the "
+    "table was labelled and joined, and refit.",
+)
+def stray_view(checked: CheckedView) -> Verdict:
     """One view is unrelated to several that are related to each other, as if shuffled before the fit."""
-    own = [is_related for pair, is_related in linked.items() if evidence.name in pair]
-    if len(own) < 2 or any(own) or not any(linked.values()) or evidence.name in _agreeing(evidence.variance):
+    model = checked.variance.study.model
+    if not (model.has_common_scores or model.shared):
+        return None
+    linked = checked.checkup.once(_links)
+    own = [is_related for pair, is_related in linked.items() if checked.name in pair]
+    if len(own) < 2 or any(own) or not any(linked.values()) or checked.name in _agreeing(checked.variance):
         return None
     others = dict.fromkeys(name for pair, is_related in linked.items() if is_related for name in pair)
     message = (
-        f"View {evidence.name!r} has clear patterns, but none that follows the other views, although "
-        f"{listing(others)} follow each other. Its rows may have been in another order than its ids when the "
-        "model was fitted. Check how the table was labelled and joined, and refit."
+        f"View {checked.name!r} has clear patterns, but none that follows the other views, although "
+        f"{listing(others)} follow each other."
     )
-    return evidence.finding("row_order", "warning", 1.0, message)
+    return Observation("warning", 1.0, message)
 
 
-def weak_sharing(views: Sequence[Evidence], linked: dict[tuple[str, str], bool]) -> Verdict:
+@Kind(
+    "Agreement between views",
+    "Weak sharing",
+    order=70,
+    scope=all_views,
+    chart="agreement",
+    remark=of_excerpt,
+    advice={
+        "unrelated": "Check that the rows of each table belong to its ids; if they do, analyse the views "
+        "separately.",
+        "disagree": "Such a factor blends patterns that belong to different views. Do not read it as a link "
+        "between them; see `variance.agreement`, and try view-specific factors.",
+    },
+)
+def weak_sharing(views: Sequence[CheckedView]) -> Verdict:
     """The views are unrelated, or place the samples differently along factors that are called shared."""
     if len(views) < 2:
         return Unable("It needs two sound views or more.")
@@ -102,6 +133,7 @@ def weak_sharing(views: Sequence[Evidence], linked: dict[tuple[str, str], bool])
     model = variance.study.model
     if model.shared == [] or (model.shared is None and not model.has_common_scores):
         return Unable("The model claims no shared factor.")
+    linked = views[0].checkup.once(_links)
     table = _shared_agreement(
         variance, {own.name: own for own in views if own.n_samples >= LEAST_COMMON // 2}
     )
@@ -110,7 +142,7 @@ def weak_sharing(views: Sequence[Evidence], linked: dict[tuple[str, str], bool])
     poor = poor[poor["attainable"] - poor["correlation"] > 3 / np.sqrt(poor["n_samples"])]
     factors = as_names(poor["factor"])
     if linked and not any(linked.values()) and not _agreeing(variance):
-        names = as_names(dict.fromkeys(name for pair in linked for name in pair))
+        names = tuple(dict.fromkeys(name for pair in linked for name in pair))
         shared = (
             f"{listing(factors)} only look shared"
             if factors
@@ -118,12 +150,10 @@ def weak_sharing(views: Sequence[Evidence], linked: dict[tuple[str, str], bool])
         )
         message = (
             f"The views {listing(names)} each have clear patterns, but these are related no more than in "
-            f"shuffled samples, so {shared}. Check that the rows of each table belong to its ids; if they "
-            "do, analyse the views separately."
+            f"shuffled samples, so {shared}."
         )
-        return Finding(
-            "weak_sharing", "warning", names, (), (), factors, float(best["correlation"].max()), message
-        )
+        effect = best["correlation"].max()
+        return Observation("warning", effect, message, names, factors=factors, case="unrelated")
     if poor.empty:
         return None if linked or len(table) else Unable("Too few samples or patterns to tell.", "low power")
     is_serious = model.shared is not None or (
@@ -131,16 +161,14 @@ def weak_sharing(views: Sequence[Evidence], linked: dict[tuple[str, str], bool])
     )
     message = (
         f"The views disagree about {listing(factors)}, called shared: scores estimated from each view alone "
-        f"correlate by {poor['correlation'].max():z.2f} at most. Such a factor blends patterns that belong "
-        "to different views. Do not read it as a link between them; see `variance.agreement`, and try "
-        "view-specific factors."
+        f"correlate by {poor['correlation'].max():z.2f} at most."
     )
     names = as_names(pd.unique(poor[["view", "other"]].to_numpy().ravel()))
-    level = level_of(is_serious)
-    return Finding("weak_sharing", level, names, (), (), factors, float(poor["correlation"].min()), message)
+    level, effect = level_of(is_serious), poor["correlation"].min()
+    return Observation(level, effect, message, names, factors=factors, case="disagree")
 
 
-def _shared_agreement(variance: Variance, views: dict[str, Evidence]) -> pd.DataFrame:
+def _shared_agreement(variance: Variance, views: dict[str, CheckedView]) -> pd.DataFrame:
     """The agreement about shared factors, beside what is `attainable` given each view's noise."""
     table = variance.agreement.reset_index().dropna()
     roles = variance.factors["role"].groupby(level="factor").first()
@@ -162,13 +190,13 @@ def _shared_agreement(variance: Variance, views: dict[str, Evidence]) -> pd.Data
     return table.assign(attainable=np.array(attainable, dtype=float))
 
 
-def _reliability(evidence: Evidence) -> Array:
+def _reliability(checked: CheckedView) -> Array:
     """For each factor, the fraction of the variance of its one-view estimate that is not noise."""
-    sd = np.nan_to_num(evidence.residual_sd)[:, None]
-    loadings = evidence.scaled_loadings * sd * evidence.view.scores.std(axis=0)
-    if not evidence.view.family.is_quadratic:
-        loadings, sd = evidence.scaled_loadings * evidence.view.scores.std(axis=0), np.ones_like(sd)
+    sd = np.nan_to_num(checked.residual_sd)[:, None]
+    loadings = checked.scaled_loadings * sd * checked.view.scores.std(axis=0)
+    if not checked.view.family.is_quadratic:
+        loadings, sd = checked.scaled_loadings * checked.view.scores.std(axis=0), np.ones_like(sd)
     errors = np.square(np.linalg.pinv(loadings, rcond=1e-6) * sd.T).sum(axis=1)
     # Loadings fitted to noise promise a signal that is not there.
-    errors += ratio(np.square(sd).sum() / evidence.n_samples, np.square(loadings).sum(axis=0))
+    errors += ratio(np.square(sd).sum() / checked.n_samples, np.square(loadings).sum(axis=0))
     return np.asarray(1 / (1 + errors))

@@ -11,7 +11,7 @@ from factorcheck.model.model import Model
 from factorcheck.plot import encodings as vl
 from factorcheck.plot import forms
 from factorcheck.plot.encodings import Spec
-from factorcheck.plot.figure import Figure
+from factorcheck.plot.figure import Figure, chart
 from factorcheck.plot.sources import sentences, short, shown_views, study_of
 from factorcheck.plot.style import BLANK, NARROW, SHARED, WIDE, view_colours
 from factorcheck.study.aligned import Study
@@ -19,6 +19,7 @@ from factorcheck.study.aligned import Study
 MOST_COLUMNS, MOST_ITERATIONS = 300, 200
 
 
+@chart("inputs")
 def coverage(result: Any) -> Figure:
     """Samples x views: how much of each sample each view has observed."""
     study = study_of(result)
@@ -47,7 +48,8 @@ def coverage(result: Any) -> Figure:
     note = sentences(
         "Grey is absent; paler colour means more missing entries. Sample counts are in brackets.",
         f"Binned: a column averages up to {-(-len(order) // len(starts)):,} samples."
-        * (len(starts) < len(order)),
+        if len(starts) < len(order)
+        else "",
         note,
     )
     layers = [vl.seamless(encoding, vl.own_colour(), "datum.observed > 0")]
@@ -69,7 +71,7 @@ def sample_bins(study: Study, views: list[str], order: Array) -> tuple[Array, pd
     """Where each bin of the ordered samples starts; and a row for each view and bin."""
     edges = np.unique(np.linspace(0, len(order), MOST_COLUMNS + 1).round().astype(int))
     names = [
-        name + f" and {size - 1:,} more" * int(size > 1)
+        name + (f" and {size - 1:,} more" if size > 1 else "")
         for name, size in zip(short(study.samples[order[edges[:-1]]]), np.diff(edges), strict=True)
     ]
     row, column = np.divmod(np.arange(len(views) * len(names)), len(names))
@@ -83,6 +85,7 @@ def strips(labels: list[str], n_samples: int, title: str) -> Spec:
     return {"x": across, "x2": vl.column("end"), "y": vl.named("row", labels, 34, padding=0.15)}
 
 
+@chart("inputs")
 def convergence(result: Any) -> Figure:
     """The fitter's objective at each iteration, from a `Model` or its check."""
     model = result if isinstance(result, Model) else study_of(result).model
@@ -104,5 +107,5 @@ def convergence(result: Any) -> Figure:
         "color": {"value": SHARED},
         "tooltip": vl.tooltip(iteration="d", objective=".6~g"),
     }
-    note = f"Drawn at {MOST_ITERATIONS} of them." * (len(kept) < len(known))
+    note = f"Drawn at {MOST_ITERATIONS} of them." if len(kept) < len(known) else ""
     return Figure(title, note, table, forms.joined_points(encoding, 10), height=140)

@@ -2,9 +2,14 @@
 
 import numpy as np
 
-from factorcheck.checks.evidence import CLIP, Evidence, Verdict, too_few
-from factorcheck.checks.finding import level_of
-from factorcheck.checks.robust import WARNING_RATE, above_trend, bar, spread_of, worst_first
+from factorcheck.checks.checkup import CLIP, CheckedView
+from factorcheck.checks.finding import Observation, Verdict, level_of, too_few
+from factorcheck.checks.kind import (
+    Kind,
+    each_view,
+    inexact_fit,
+)
+from factorcheck.checks.robust import WARNING_RATE, above_trend, critical_value, spread_of, worst_first
 from factorcheck.core.errors import counted, listing
 from factorcheck.core.numerics import ratio
 from factorcheck.core.text import number
@@ -17,69 +22,81 @@ SERIOUS, NOTABLE = 1.55, 1.4
 RATE = 0.02
 
 
-def sample_concentration(evidence: Evidence) -> Verdict:
+@Kind(
+    "Error by sample",
+    "Poorly fitted samples",
+    order=120,
+    scope=each_view,
+    chart="sample_errors",
+    needs=[inexact_fit],
+    marks="samples",
+    advice="Poor quality, a wrong label or a state that the factors lack can each do that. Look at the raw "
+    "data, and see whether a fit without {them} differs.",
+)
+def sample_concentration(checked: CheckedView) -> Verdict:
     """Compares each sample's mean absolute residual with that of the others, on a log scale."""
-    summary = evidence.summary
+    summary = checked.summary
     if np.count_nonzero(summary.total_ss) < LEAST_FEATURES:
         return too_few(LEAST_FEATURES, "features that vary")
-    size, is_broad, entry_variance = _residual_sizes(evidence)
+    size, is_broad, entry_variance = _residual_sizes(checked)
     rows = np.flatnonzero((size > 0) & (summary.row_count >= LEAST_FEATURES))
     if len(rows) < LEAST_SAMPLES:
         return too_few(LEAST_SAMPLES, f"samples with {LEAST_FEATURES} entries")
-    excess = _excess(evidence, rows, np.log(size[rows]))
+    excess = _excess(checked, rows, np.log(size[rows]))
     by_chance = entry_variance / summary.row_count[rows]
     score = excess / np.sqrt(max(spread_of(excess) ** 2 - np.median(by_chance), 0) + by_chance)
-    eligible = is_broad[rows] & ~evidence.rows_named("sample_swap", "outlier_factor")[rows]
-    eligible &= ~_follow_a_pattern(evidence, rows, excess)
-    needed = np.where(excess > np.log(2), *(bar(len(rows), rate, len(rows)) for rate in (RATE, WARNING_RATE)))
+    eligible = is_broad[rows] & ~checked.rows_named("sample_swap", "outlier_factor")[rows]
+    eligible &= ~_follow_a_pattern(checked, rows, excess)
+    needed = np.where(
+        excess > np.log(2), *(critical_value(len(rows), rate, len(rows)) for rate in (RATE, WARNING_RATE))
+    )
     chosen = eligible & (excess > np.log(SERIOUS)) & (score > needed)
     # A few rare events are enough to make a 0/1 profile stand out.
-    is_serious = chosen.any() and not evidence.is_binary
+    is_serious = chosen.any() and not checked.is_binary
     if not is_serious:
-        chosen = eligible & (excess > np.log(NOTABLE)) & (score > bar(len(rows), 3 * RATE))
+        chosen = eligible & (excess > np.log(NOTABLE)) & (score > critical_value(len(rows), 3 * RATE))
     if not chosen.any():
         return None
-    samples, times = evidence.sample_names(rows[worst_first(excess, chosen)]), np.exp(excess[chosen].max())
+    samples, times = checked.sample_names(rows[worst_first(excess, chosen)]), np.exp(excess[chosen].max())
     message = (
-        f"In view {evidence.name!r}, {counted(len(samples), 'sample')} of {len(rows):,} had large residuals "
-        f"across many features, up to {number(times)} times the typical size: {listing(samples)}. Poor "
-        "quality, a wrong label or a state that the factors lack can each do that. Look at the raw data, "
-        f"and see whether a fit without {'it' if len(samples) == 1 else 'them'} differs."
+        f"In view {checked.name!r}, {counted(len(samples), 'sample')} of {len(rows):,} had large residuals "
+        f"across many features, up to {number(times)} times the typical size: {listing(samples)}."
     )
-    return evidence.finding("sample_concentration", level_of(is_serious), times, message, samples=samples)
+    words = {"them": "it" if len(samples) == 1 else "them"}
+    return Observation(level_of(is_serious), times, message, samples=samples, words=words)
 
 
-def _excess(evidence: Evidence, rows: Array, logs: Array) -> Array:
+def _excess(checked: CheckedView, rows: Array, logs: Array) -> Array:
     """The log residual sizes of some rows, less what is typical at their depth."""
-    view, summary = evidence.view, evidence.summary
+    view, summary = checked.view, checked.summary
     count, total = summary.row_count[rows], summary.row_total[rows]
-    if not (view.family.is_quadratic or evidence.is_binary):
+    if not (view.family.is_quadratic or checked.is_binary):
         # A count cannot fall far below its fit in Pearson residuals; the deviance sees such entries.
-        loss = evidence.residuals.samples.loc[view.name, "divergence"].to_numpy()[view.rows[rows]] / count
+        loss = checked.residuals.samples.loc[view.name, "divergence"].to_numpy()[view.rows[rows]] / count
         by_loss = np.log(np.where(loss > 0, loss, np.nan)) / 2 - logs
         if not np.isnan(by_loss).all():
             logs = logs + np.nan_to_num(by_loss - np.nanmedian(by_loss)) / 2
-    if not (evidence.noise_follows_size and total.any()):
+    if not (checked.noise_follows_size and total.any()):
         return above_trend(logs)
     return above_trend(logs, np.log((total + 0.01 * total.mean()) / count))
 
 
-def _follow_a_pattern(evidence: Evidence, rows: Array, excess: Array) -> Array:
+def _follow_a_pattern(checked: CheckedView, rows: Array, excess: Array) -> Array:
     """Whether most of each row's excess is leftover structure that many samples share."""
-    patterns = evidence.clear_patterns
-    if not patterns.singular.size or evidence.panel.is_subsample:
+    patterns = checked.clear_patterns
+    if not patterns.singular.size or checked.panel.is_subsample:
         return np.zeros(len(rows), dtype=bool)
     weights = np.square(patterns.samples)
     shared = (weights * (weights < 1 / 3)) @ np.square(patterns.singular)
-    squares = np.einsum("ij,ij->i", evidence.panel.values, evidence.panel.values)
-    held = np.nan_to_num(ratio(shared, squares))[np.searchsorted(evidence.panel.rows, rows)]
+    squares = np.einsum("ij,ij->i", checked.panel.values, checked.panel.values)
+    held = np.nan_to_num(ratio(shared, squares))[np.searchsorted(checked.panel.rows, rows)]
     return np.asarray(held > (1 - np.exp(-2 * excess)) / 2)
 
 
-def _residual_sizes(evidence: Evidence) -> tuple[Array, Array, float]:
+def _residual_sizes(checked: CheckedView) -> tuple[Array, Array, float]:
     """By row, the size of the residuals and whether many features make it; and an entry's variance."""
-    panel, view, count = evidence.panel, evidence.view, evidence.summary.row_count
-    table = evidence.residuals.samples.loc[view.name]
+    panel, view, count = checked.panel, checked.view, checked.summary.row_count
+    table = checked.residuals.samples.loc[view.name]
     if panel.is_subsample:  # Only the table has every sample.
         size, rmse = (np.nan_to_num(table[column].to_numpy()[view.rows]) for column in ("mae", "rmse"))
     else:

@@ -4,19 +4,25 @@ All three faults show in how the data regress on the fit. The slope is 1 for a s
 the scales for rescaled data, and the fraction of rows left in place for shuffled ones.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from factorcheck.checks.evidence import Evidence, Unable, Verdict, orthonormal, too_few
+from factorcheck.checks.checkup import CheckedView, Checkup
 from factorcheck.checks.excerpt import Excerpt, column_products
-from factorcheck.checks.robust import weighted_median, worst_first
+from factorcheck.checks.finding import Observation, Unable, Verdict, too_few
+from factorcheck.checks.kind import (
+    Kind,
+    each_view,
+    of_excerpt,
+)
+from factorcheck.checks.robust import worst_first
 from factorcheck.core.errors import counted, listing
 from factorcheck.core.numerics import ratio
 from factorcheck.core.text import number, percent
 from factorcheck.core.types import Array
+from factorcheck.linalg.svd import orthonormal
 
 LEAST_SAMPLES = 12
 #: A slope is taken to differ from another at this many standard errors.
@@ -31,7 +37,7 @@ LEAST_MISPLACED = 8
 class Regression:
     """The data of one view against its fit."""
 
-    evidence: Evidence
+    checked: CheckedView
     excerpt: Excerpt
 
     @cached_property
@@ -66,9 +72,10 @@ class Regression:
         """Of three estimates, the nearest to 1, so that a few odd features decide nothing. NaN if flat."""
         if not self.weights.any():
             return np.nan
-        totals = self.evidence.totals
+        totals = self.checked.totals
         overall = 1 + float(ratio(totals["fit_residual_cross"], 2 * totals["reconstruction_fraction"]))
-        estimates = [self.pooled[0], weighted_median(self.feature_slopes, self.weights)]
+        median = np.quantile(self.feature_slopes, 0.5, weights=self.weights, method="inverted_cdf")
+        estimates = [self.pooled[0], median]
         if not totals["reconstruction_fraction"] < 1e-3:  # Below that, a few huge entries decide it.
             estimates.append(overall)
         return float(np.clip(1.0, np.nanmin(estimates), np.nanmax(estimates)))
@@ -90,13 +97,13 @@ class Regression:
     def beats_chance(self) -> bool:
         """Whether they follow it more closely than noise follows a fit to itself."""
         squared = np.nan_to_num(ratio(np.square(self.sums[1]), self.sums[0] * self.sums[2]))
-        return bool(squared.mean() > 1.2 * self.evidence.rank / self.evidence.n_samples + 0.005)
+        return bool(squared.mean() > 1.2 * self.checked.rank / self.checked.n_samples + 0.005)
 
     @property
     def overshoots(self) -> bool:
         """Whether the fit varies far more than the data do, which no fit to them would."""
         typical = np.quantile(self.sums[2] / self.sums[0], 0.75)
-        return bool(typical > 2 and not self.evidence.totals["reconstruction_fraction"] <= 3)
+        return bool(typical > 2 and not self.checked.totals["reconstruction_fraction"] <= 3)
 
     @cached_property
     def gain(self) -> float:
@@ -120,17 +127,35 @@ class Regression:
         return bool(np.mean(self.mean_gaps > np.maximum(0.3, 3 * chance)) > 0.4)
 
 
-def row_order(own: Regression) -> Verdict:
+def _regressions(checkup: Checkup) -> dict[str, Regression]:
+    return {own.name: Regression(own, own.excerpt) for own in checkup.views if own.excerpt}
+
+
+@Kind(
+    "Row order",
+    "Rows out of order",
+    order=20,
+    scope=each_view,
+    chart="explained",
+    runs_at=5,  # Shuffled rows lower the slope too.
+    remark=of_excerpt,
+    is_root_cause=True,
+    is_input_fault=True,
+    advice="The table may have been sorted without its ids, or paired by position. Restore the order that "
+    "the model was fitted to.",
+)
+def row_order(checked: CheckedView) -> Verdict:
     """The data hold the model's patterns at the right size, but in other rows."""
-    evidence, excerpt = own.evidence, own.excerpt
+    own = checked.checkup.once(_regressions)[checked.name]
+    excerpt = own.excerpt
     if len(excerpt.rows) < LEAST_SAMPLES:
         return too_few(LEAST_SAMPLES, "samples")
     if not own.weights.mean() > 0.005:
         return Unable("The model fits too little of this view to tell.", "low power")
-    if not own.slope < min(0.95, 1 - 2 * own.pooled[1]) or own.overshoots or _was_fitted_so(evidence):
+    if not own.slope < min(0.95, 1 - 2 * own.pooled[1]) or own.overshoots or _was_fitted_so(checked):
         return None
     data, fit = excerpt.data, excerpt.fit
-    sketch = fit @ evidence.rng().standard_normal((fit.shape[1], evidence.rank))
+    sketch = fit @ checked.rng().standard_normal((fit.shape[1], checked.rank))
     basis = orthonormal(fit.T @ orthonormal(sketch))
     seen, fitted = data @ basis, fit @ basis
     inside, rank = np.square(seen).sum(), basis.shape[1]
@@ -147,34 +172,44 @@ def row_order(own: Regression) -> Verdict:
         extent = f"About {1 - own.slope:.0%} of its rows do"
     if not is_shuffled:
         return None
-    samples = evidence.sample_names(excerpt.rows[worst_first(distance, misplaced)])
+    samples = checked.sample_names(excerpt.rows[worst_first(distance, misplaced)])
     message = (
-        f"View {evidence.name!r} holds the model's patterns, but in other samples. {extent} not line up "
-        f"with the scores (R² {percent(evidence.totals['r2'])}; farthest off: {listing(samples, 3)}). The "
-        "table may have been sorted without its ids, or paired by position. Restore the order that the "
-        "model was fitted to."
+        f"View {checked.name!r} holds the model's patterns, but in other samples. {extent} not line up "
+        f"with the scores (R² {percent(checked.totals['r2'])}; farthest off: {listing(samples, 3)})."
     )
-    return evidence.finding("row_order", "warning", min(1 - own.slope, 1), message, samples=samples)
+    return Observation("warning", min(1 - own.slope, 1), message, samples=samples)
 
 
-def _was_fitted_so(evidence: Evidence) -> bool:
+def _was_fitted_so(checked: CheckedView) -> bool:
     """Whether the residuals are orthogonal to the uncentred fit, as least squares leaves them.
 
     A model without intercepts can have a low slope in a view for which its factors only supply the means.
     """
-    moments, totals = evidence.summary.overall, evidence.totals
-    bias = np.nan_to_num(evidence.features["bias"].to_numpy())
+    moments, totals = checked.summary.overall, checked.totals
+    bias = np.nan_to_num(checked.features["bias"].to_numpy())
     product = totals["fit_residual_cross"] / 2 * totals["total_ss"] + moments.count @ (
         bias * (moments.mean - bias)
     )
     return bool(abs(product) < 0.02 * totals["fitted_energy"])
 
 
-def scale_mismatch(own: Regression, others: Sequence[Regression]) -> Verdict:
+@Kind(
+    "Scale",
+    "Data on another scale",
+    order=10,
+    scope=each_view,
+    chart="by_fitted",
+    remark=of_excerpt,
+    is_root_cause=True,
+    is_input_fault=True,
+    advice="Likely causes are counts in place of logs or the reverse, other units, and scaling of views or "
+    "features. Pass the data as the fitter saw them.",
+)
+def scale_mismatch(checked: CheckedView) -> Verdict:
     """The data follow the fit, but on another scale."""
-    evidence = own.evidence
+    own = checked.checkup.once(_regressions)[checked.name]
     if own.overshoots:
-        times = np.sqrt(evidence.totals["reconstruction_fraction"])
+        times = np.sqrt(checked.totals["reconstruction_fraction"])
         seen = f"The fit varies {number(times)} times as much as the data"
     elif len(own.excerpt.rows) < LEAST_SAMPLES:
         return Unable(f"Below {LEAST_SAMPLES} samples only a gross mismatch shows.", "low power")
@@ -182,40 +217,33 @@ def scale_mismatch(own: Regression, others: Sequence[Regression]) -> Verdict:
         return Unable("The fit of this view does not vary.")
     elif own.is_related and _logs_were_fitted(own):
         seen = "The data are positive and skewed, and dwarf a fit that is not, as if their logs were fitted"
-    elif (
-        evidence.is_binary or not own.is_related or (own.slope > FLAT_SLOPE and _fit_is_at_fault(own, others))
-    ):
+    elif checked.is_binary or not own.is_related or (own.slope > FLAT_SLOPE and _fit_is_at_fault(own)):
         return None
     elif _slope_is_wrong(own):
         seen = f"The data change {number(own.slope)} times as much as the fit does"
     elif _features_are_rescaled(own):
         seen = "The data follow the fit, but with another slope in each feature"
-    elif own.means_are_wrong and evidence.view.family.link.is_identity and _is_curved(own):
+    elif own.means_are_wrong and checked.view.family.link.is_identity and _is_curved(own):
         seen = "The data follow the fit along a curve, and at another level"
     else:
         return None
     message = (
-        f"View {evidence.name!r} may not be on the scale that the model was fitted to. {seen} (R² "
-        f"{percent(evidence.totals['r2'])}). Likely causes are counts in place of logs or the reverse, "
-        "other units, and scaling of views or features. Pass the data as the fitter saw them."
+        f"View {checked.name!r} may not be on the scale that the model was fitted to. {seen} (R² "
+        f"{percent(checked.totals['r2'])})."
     )
-    return evidence.finding("scale_mismatch", "warning", own.slope, message)
+    return Observation("warning", own.slope, message)
 
 
 def _slope_is_wrong(own: Regression) -> bool:
     """Priors and penalties shrink a fit, so a slope alone has to be far from 1."""
-    if not (own.is_off or own.slope > FLAT_SLOPE) or own.slope <= 0 or _was_fitted_so(own.evidence):
+    if not (own.is_off or own.slope > FLAT_SLOPE) or own.slope <= 0 or _was_fitted_so(own.checked):
         return False
-    evidence, factor = own.evidence, max(own.slope, 1 / own.slope)
-    if (
-        own.means_are_wrong
-        and not evidence.view.family.link.is_identity
-        and not evidence.view.intercepts.any()
-    ):
+    checked, factor = own.checked, max(own.slope, 1 / own.slope)
+    if own.means_are_wrong and not checked.view.family.link.is_identity and not checked.view.intercepts.any():
         return False  # Under a link, a lost intercept changes the slope too.
     is_disputed = any(
-        (note.view, note.topic, note.level) == (evidence.name, "stored_r2", "warning")
-        for note in evidence.variance.study.notes
+        (note.view, note.topic, note.level) == (checked.name, "stored_r2", "warning")
+        for note in checked.variance.study.notes
     )
     if own.means_are_wrong or is_disputed or own.slope > FLAT_SLOPE:
         return factor > 1.25
@@ -223,7 +251,7 @@ def _slope_is_wrong(own: Regression) -> bool:
 
 
 def _features_are_rescaled(own: Regression) -> bool:
-    if not own.evidence.view.family.link.is_identity or own.gain < 0.1:
+    if not own.checked.view.family.link.is_identity or own.gain < 0.1:
         return False
     slopes, fit = own.feature_slopes, own.excerpt.fit
     leverage = (own.excerpt.data - slopes * fit) * fit
@@ -253,20 +281,21 @@ def _means_agree(excerpt: Excerpt) -> bool:
 
 
 def _logs_were_fitted(own: Regression) -> bool:
-    """Positive, skewed data that dwarf a symmetric fit. Their slope is too erratic to judge by."""
+    """Positive, skewed data that dwarf a symmetric fit. Their slope is too erratic to go by."""
     excerpt = own.excerpt
-    if own.evidence.summary.lowest <= 0 or np.median(own.weights) > 0.02 or _means_agree(excerpt):
+    if own.checked.summary.lowest <= 0 or np.median(own.weights) > 0.02 or _means_agree(excerpt):
         return False
-    if own.evidence.totals["r2"] > 0.02:
+    if own.checked.totals["r2"] > 0.02:
         return False
     return _skewness(excerpt.data) > _skewness(excerpt.fit) + 1.5
 
 
-def _fit_is_at_fault(own: Regression, others: Sequence[Regression]) -> bool:
+def _fit_is_at_fault(own: Regression) -> bool:
     """For a nearly flat fit: whether the loadings are too small, rather than the data too large."""
     if _means_agree(own.excerpt):
         return True
     # Nothing in the view itself can tell. The side that is unlike the sound views is at fault.
+    others = own.checked.checkup.once(_regressions).values()
     sound = [_log_spread(other) for other in others if 1 / FLAT_SLOPE < other.slope < FLAT_SLOPE]
     if not sound:
         return not (own.beats_chance or own.means_are_wrong)
@@ -280,32 +309,41 @@ def _skewness(values: Array) -> float:
 
 
 def _log_spread(own: Regression) -> float:
-    summary, columns = own.evidence.summary, own.excerpt.columns
+    summary, columns = own.checked.summary, own.excerpt.columns
     return float(np.log(np.median(summary.total_ss[columns] / summary.overall.count[columns])) / 2)
 
 
-def missing_intercept(own: Regression) -> Verdict:
+@Kind(
+    "Intercepts",
+    "Wrong feature means",
+    order=30,
+    scope=each_view,
+    chart="reconciliation",
+    remark=of_excerpt,
+    is_root_cause=True,
+    is_input_fault=True,
+    advice={
+        "shifted": "The data may have been centred or shifted otherwise for the fit. Pass them as the "
+        "fitter saw them.",
+        "absent": "The model has no intercepts. If its tool centred the data, pass the feature means as "
+        "`intercepts`.",
+    },
+)
+def missing_intercept(checked: CheckedView) -> Verdict:
     """Most features are off by a constant, and that is much of the error."""
-    evidence = own.evidence
-    share = float(ratio(-evidence.totals["offset"], 1 - evidence.totals["r2"]))
-    if evidence.is_exact or not own.means_are_wrong or not max(share, 0) > 0.1:
+    own = checked.checkup.once(_regressions)[checked.name]
+    share = float(ratio(-checked.totals["offset"], 1 - checked.totals["r2"]))
+    if checked.is_exact or not own.means_are_wrong or not max(share, 0) > 0.1:
         return None
-    factors_hold_means = not evidence.view.intercepts.any() and evidence.view.loadings.min(initial=0) >= 0
+    factors_hold_means = not checked.view.intercepts.any() and checked.view.loadings.min(initial=0) >= 0
     if own.weights.mean() < 0.01 and (factors_hold_means or share < 0.5):
         return None  # Empty loadings take with them whatever part of the means the factors held.
     worst = own.excerpt.columns[worst_first(own.mean_gaps, own.mean_gaps > 0.3)]
-    remedy = (
-        "The data may have been centred or shifted otherwise for the fit. Pass them as the fitter saw them."
-        if evidence.view.intercepts.any()
-        else "The model has no intercepts. If its tool centred the data, pass the feature means as "
-        "`intercepts`."
-    )
-    without = evidence.totals["r2"] - evidence.totals["offset"]
+    case = "shifted" if checked.view.intercepts.any() else "absent"
+    without = checked.totals["r2"] - checked.totals["offset"]
     message = (
-        f"Wrong feature means make {percent(share)} of the error in view {evidence.name!r}, in "
+        f"Wrong feature means make {percent(share)} of the error in view {checked.name!r}, in "
         f"{counted(len(worst), 'feature')} of the {len(own.mean_gaps):,} examined: R² is "
-        f"{percent(evidence.totals['r2'])}, and would be {percent(without)} with the right ones. {remedy}"
+        f"{percent(checked.totals['r2'])}, and would be {percent(without)} with the right ones."
     )
-    return evidence.finding(
-        "missing_intercept", "warning", share, message, features=evidence.view.features[worst]
-    )
+    return Observation("warning", share, message, case=case, features=checked.view.features[worst])

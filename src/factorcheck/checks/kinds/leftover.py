@@ -1,18 +1,26 @@
 """Patterns that remain in the residuals: along ordered features, or in any group of features."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from factorcheck.checks.evidence import Evidence, Unable, Verdict, as_names, orthonormal, too_few
-from factorcheck.checks.finding import Finding, level_of
+from factorcheck.checks.checkup import CheckedView
+from factorcheck.checks.finding import Observation, Unable, Verdict, as_names, level_of, too_few
+from factorcheck.checks.kind import (
+    Kind,
+    all_views,
+    each_view,
+    inexact_fit,
+    of_panel,
+)
 from factorcheck.checks.robust import worst_first
 from factorcheck.core.errors import counted, listing
 from factorcheck.core.numerics import ratio
 from factorcheck.core.text import number, percent
 from factorcheck.core.types import Array
+from factorcheck.linalg.svd import orthonormal
 from factorcheck.results.residuals.spectrum import leading_components, surely_above
 
 LEAST_SAMPLES, LEAST_FEATURES = 20, 12
@@ -29,79 +37,95 @@ ABOVE_CHANCE, SERIOUS_FRACTION = 1.12, 0.015
 #: or this much of the residual of each of so many features.
 CARRIED, LEAST_CARRIERS = 0.25, 10
 #: In either case it must hold as much as the whole residual of this many features.
-LEAST_FEATURES_WORTH = 2.5
+LEAST_IN_FEATURES = 2.5
 MOST_NAMED = 100
 
 
-def ordered_region(evidence: Evidence, positions: Any) -> Verdict:
+@Kind(
+    "Ordered regions",
+    "Region of ordered features",
+    order=130,
+    scope=each_view,
+    chart="track",
+    needs=[inexact_fit],
+    remark=of_panel,
+    marks="stretches",
+    advice={
+        "region": "The factors miss something local, real or technical. See `residuals.along`, and try more "
+        "factors.",
+        "repeat": "A plate or array layout, or a periodic signal, can do that. See `residuals.along`.",
+        "smooth": "The view holds less independent information than its number of features suggests. See "
+        "`residuals.along`.",
+    },
+)
+def ordered_region(checked: CheckedView) -> Verdict:
     """The stretches and repeats that `Residuals.along` finds."""
-    if evidence.n_samples < LEAST_SAMPLES or len(evidence.view.features) < LEAST_FEATURES:
+    if checked.name not in checked.checkup.positions:
+        return Unable("No `positions` were given for this view.")
+    if checked.n_samples < LEAST_SAMPLES or len(checked.view.features) < LEAST_FEATURES:
         return Unable(f"It needs {LEAST_SAMPLES} samples and {LEAST_FEATURES} features.")
-    along = evidence.residuals.along(evidence.name, positions)
+    along = checked.residuals.along(checked.name, checked.checkup.positions[checked.name])
     regions = along.regions
     shifted = regions["n_features"] * regions["bias"] ** 2 > 0.7 * (regions["strength"] - 1)
     regions = regions[~shifted | (regions["n_features"] >= LEAST_SHIFTED)]
-    swapped = evidence.sample_names(evidence.rows_named("sample_swap"))
+    swapped = checked.sample_names(checked.rows_named("sample_swap"))
     is_swapped = np.array(
         [np.isin(as_names(own), swapped).mean() > 0.3 for own in regions["samples"]], dtype=bool
     )
-    regions = regions[~_are_part_of_a_pattern(evidence, regions) & ~is_swapped]
+    regions = regions[~_are_part_of_a_pattern(checked, regions) & ~is_swapped]
     # A fit can absorb much of a region. What is left is still serious if it makes a clear pattern.
-    held = (_members(evidence, regions) @ np.square(evidence.clear_patterns.features)).max(axis=1, initial=0)
-    is_local = regions["n_features"] < len(evidence.view.features) / 5
+    held = (_members(checked, regions) @ np.square(checked.clear_patterns.features)).max(axis=1, initial=0)
+    is_local = regions["n_features"] < len(checked.view.features) / 5
     strong = regions[(regions["strength"] > STRONG_REGION) | (is_local & (held > 0.4))]
     if len(regions):
         shown = strong if len(strong) else regions
         top = shown.iloc[0]
-        chromosome = f"chromosome {top['chromosome']}, " * bool(top["chromosome"])
+        chromosome = f"chromosome {top['chromosome']}, " if top["chromosome"] else ""
         message = (
-            f"In view {evidence.name!r}, the residuals of neighbouring features move together in "
+            f"In view {checked.name!r}, the residuals of neighbouring features move together in "
             f"{counted(len(shown), 'stretch', 'stretches')}. The clearest has {top['n_features']} features, "
             f"from {str(top['first_feature'])!r} to {str(top['last_feature'])!r} "
             f"({chromosome}{top['start']:,.12g} to {top['end']:,.12g}), has {number(top['strength'])} times "
-            f"the usual energy, and is strongest in the samples {listing(top['samples'], 3)}. The factors "
-            "miss something local, real or technical. See `residuals.along`, and try more factors."
+            f"the usual energy, and is strongest in the samples {listing(top['samples'], 3)}."
         )
         features = [name for own in shown["features"] for name in own]
         level = level_of(len(strong))
-        return evidence.finding(
-            "ordered_region", level, top["strength"], message, samples=top["samples"], features=features
+        return Observation(
+            level, top["strength"], message, samples=top["samples"], features=features, case="region"
         )
     if len(along.repeats):
         lag, excess = along.repeats["excess"].idxmax(), along.repeats["excess"].max()
         message = (
-            f"In view {evidence.name!r}, residuals repeat every {lag} features: their autocorrelation there "
-            f"is {excess:.2f} above that of the lags around it. A plate or array layout, or a periodic "
-            "signal, can do that. See `residuals.along`."
+            f"In view {checked.name!r}, residuals repeat every {lag} features: their autocorrelation there "
+            f"is {excess:.2f} above that of the lags around it."
         )
         # Any leftover factor gives the lags a scatter of about one over the root of the number of features.
         level = level_of(excess > max(0.2, 4 / np.sqrt(len(along.track))))
-        return evidence.finding("ordered_region", level, excess, message)
+        return Observation(level, excess, message, case="repeat")
     if (smoothness := along.autocorrelation["autocorrelation"].get(1, 0.0)) > SMOOTH:
         message = (
-            f"In view {evidence.name!r}, the residuals of neighbouring features agree all along the order "
-            f"(autocorrelation {smoothness:.2f}), and no stretch stands out from that. The view holds less "
-            "independent information than its number of features suggests. See `residuals.along`."
+            f"In view {checked.name!r}, the residuals of neighbouring features agree all along the order "
+            f"(autocorrelation {smoothness:.2f}), and no stretch stands out from that."
         )
-        return evidence.finding("ordered_region", "note", smoothness, message)
+        return Observation("note", smoothness, message, case="smooth")
     return None
 
 
-def _members(evidence: Evidence, regions: pd.DataFrame) -> Array:
+def _members(checked: CheckedView, regions: pd.DataFrame) -> Array:
     """Regions x features: 1 where the feature lies in the region."""
-    features = evidence.view.features
+    features = checked.view.features
     return np.array([features.isin(own) for own in regions["features"]], dtype=float).reshape(
         -1, len(features)
     )
 
 
-def _are_part_of_a_pattern(evidence: Evidence, regions: pd.DataFrame) -> Array:
+def _are_part_of_a_pattern(checked: CheckedView, regions: pd.DataFrame) -> Array:
     """Whether most of each region's energy is leftover structure that lies mainly outside the regions."""
-    patterns = evidence.clear_patterns
-    inside = _members(evidence, regions)
+    patterns = checked.clear_patterns
+    inside = _members(checked, regions)
     is_broad = inside.max(axis=0, initial=0) @ np.square(patterns.features) < 0.4
     energy = np.square(inside @ patterns.features * patterns.singular) @ is_broad
-    entries = inside @ evidence.summary.overall.count * len(evidence.panel.rows) / evidence.n_samples
+    entries = inside @ checked.summary.overall.count * len(checked.panel.rows) / checked.n_samples
     is_mostly = energy / entries > (regions["strength"].to_numpy() - 1) / 2
     return np.asarray(is_mostly & (regions["score"].to_numpy() < SURE_REGION))
 
@@ -113,18 +137,30 @@ class Leftover(NamedTuple):
     label: str
     component: int
     above_chance: float
-    #: What it holds of the noise-scaled residuals, of the views' variance, and of each feature's residual.
+    #: What it holds of the noise-scaled residuals, and of the views' variance.
     fraction: float
     of_variance: float
-    carried: Array
     views: tuple[str, ...]
     features: tuple[str, ...]
     samples: tuple[str, ...]
     is_serious: bool
 
 
-def residual_structure(views: Sequence[Evidence], covariates: pd.DataFrame) -> Verdict:
+@Kind(
+    "Leftover structure",
+    "Leftover structure",
+    order=140,
+    scope=all_views,
+    chart="structure",
+    runs_at=175,  # It leaves out the features that other findings name.
+    needs=[lambda views: inexact_fit(*views)],
+    remark=of_panel,
+    advice="A factor may be missing, or a batch uncorrected. Try a higher rank; the nearest component in "
+    "`residuals.structure` is number {component}.",
+)
+def residual_structure(views: Sequence[CheckedView]) -> Verdict:
     """One finding for all views, since a missing factor often shows in several."""
+    views = [own for own in views if not own.is_exact]
     usable = [
         own
         for own in views
@@ -153,16 +189,15 @@ def residual_structure(views: Sequence[Evidence], covariates: pd.DataFrame) -> V
         f"Residuals move together in {where}: one pattern holds {percent(top.fraction)} of the noise-scaled "
         f"residuals and about {percent(top.of_variance)} of the variance, at {number(top.above_chance)} "
         "times the chance level. It is strongest in "
-        f"{listing(top.features[:4])}{_followed(top, covariates)}. "
-        + f"There is leftover structure in {others} too. " * bool(others)
-        + "A factor may be missing, or a batch uncorrected. Try a higher rank; the nearest component in "
-        + f"`residuals.structure` is number {top.component}."
+        f"{listing(top.features[:4])}{_followed(top, views[0].checkup.covariates)}."
     )
-    level = level_of(top.is_serious)
-    return Finding("residual_structure", level, names, top.samples, top.features, (), top.fraction, message)
+    if others:
+        message += f" There is leftover structure in {others} too."
+    level, words = level_of(top.is_serious), {"component": top.component}
+    return Observation(level, top.fraction, message, names, top.samples, top.features, words=words)
 
 
-def _leftover(label: str, views: Sequence[Evidence]) -> Leftover | None:
+def _leftover(label: str, views: Sequence[CheckedView]) -> Leftover | None:
     structure = views[0].residuals.structure
     left, right = structure.sample_vectors[label], structure.feature_vectors[label].to_numpy()
     if not right.size:
@@ -196,7 +231,7 @@ def _leftover(label: str, views: Sequence[Evidence]) -> Leftover | None:
     by_view = np.array([share.sum() for share in shares])
     is_large = fraction > SERIOUS_FRACTION or (by_feature > CARRIED).sum() >= LEAST_CARRIERS
     # Among few features and many samples, even a trifle is above chance and a sizeable fraction.
-    is_large &= by_feature.sum() > LEAST_FEATURES_WORTH
+    is_large &= by_feature.sum() > LEAST_IN_FEATURES
     is_explained = any(own.found("mean_variance", "weak_sharing") for own in views)
     return Leftover(
         label,
@@ -204,7 +239,6 @@ def _leftover(label: str, views: Sequence[Evidence]) -> Leftover | None:
         above_chance,
         fraction,
         float(of_variance),
-        by_feature,
         as_names(views[at].name for at in worst_first(by_view, by_view > by_view.max() / 5)),
         as_names(features),
         as_names(samples),
@@ -212,22 +246,22 @@ def _leftover(label: str, views: Sequence[Evidence]) -> Leftover | None:
     )
 
 
-def _unexplained(evidence: Evidence, patterns: Array) -> Array:
+def _unexplained(checked: CheckedView, patterns: Array) -> Array:
     """Features x components, without what lies along the loadings or what other findings name.
 
     Errors in the scores show in every feature in proportion to its loadings. They are no missing factor, yet
     look like one wherever features differ in noise and the fit did not weigh them.
     """
-    view = evidence.view
+    view = checked.view
     if view.parts:
         fit = np.nan_to_num(sum(part[:: len(part) // 200 + 1] for part in view.parts))
-        scaled = np.nan_to_num(ratio(fit - fit.mean(axis=0), evidence.residual_sd))
-        loadings = leading_components(scaled, max(evidence.rank, 1))[2]
+        scaled = np.nan_to_num(ratio(fit - fit.mean(axis=0), checked.residual_sd))
+        loadings = leading_components(scaled, max(checked.rank, 1))[2]
     else:
         # Loadings that a prior has shrunk to nothing carry no error, and often point along what was missed.
-        energy = np.square(evidence.scaled_loadings).mean(axis=0) * view.scores.var(axis=0)
-        loadings = evidence.scaled_loadings[:, energy > 0.005]
-    kept = ~evidence.columns_named("ordered_region", "feature_misfit")[:, None]
+        energy = np.square(checked.scaled_loadings).mean(axis=0) * view.scores.var(axis=0)
+        loadings = checked.scaled_loadings[:, energy > 0.005]
+    kept = ~checked.columns_named("ordered_region", "feature_misfit")[:, None]
     basis, patterns = orthonormal(loadings * kept), patterns * kept
     return np.asarray(patterns - basis @ (basis.T @ patterns))
 
@@ -241,7 +275,7 @@ def _followed(leftover: Leftover, covariates: pd.DataFrame) -> str:
     ]
     held = own["effect"].where(own["statistic"] == "eta2", own["effect"] ** 2)[own["q"] < 0.01]
     if not (held > 0.1).any():
-        return ", and follows no covariate closely" * bool((own["source"] == "metadata").any())
+        return ", and follows no covariate closely" if (own["source"] == "metadata").any() else ""
     best = own.loc[held.idxmax()]
     measure = "eta²" if best["statistic"] == "eta2" else "Spearman's rho"
     return f", and follows the covariate {best['covariate']!r} ({measure} {best['effect']:.2f})"

@@ -1,40 +1,33 @@
-"""What the checks know about one view. Each piece is computed once, when it is first needed."""
+"""What the checks are given: the study, a view or a set of scores. Each piece is computed at most once."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
 from factorcheck.checks.excerpt import Excerpt, column_products, take_excerpt
-from factorcheck.checks.finding import Finding, Level, Status
-from factorcheck.core.numerics import ratio, unit_columns
+from factorcheck.checks.finding import Finding, Unable, as_names
+from factorcheck.core.numerics import centre_within, ratio, unit_columns
 from factorcheck.core.types import Array
+from factorcheck.linalg.svd import orthonormal
 from factorcheck.results.residuals.panel import Panel
 from factorcheck.results.residuals.result import Residuals
 from factorcheck.results.residuals.spectrum import chance_level, leading_components, surely_above
 from factorcheck.results.residuals.structure import fitted_rank
 from factorcheck.results.variance.result import Variance
-from factorcheck.stats.moments import Summary
 from factorcheck.study.aligned import AlignedView
 
 #: Residuals that hold less than this of the variance are rounding error, whatever pattern they show.
 EXACT = 1e-6
 #: No entry counts for more than this many standard deviations where heavy tails would mislead.
 CLIP = 4.0
-MOST_COMPONENTS = 20
+#: A view's own components are searched up to its rank, within these bounds on the work.
+LEAST_COMPONENTS, MOST_COMPONENTS = 10, 20
 
-
-class Unable(NamedTuple):
-    """Why a check did not run, or could not have found much."""
-
-    detail: str
-    status: Status = "not run"
-
-
-#: What a check comes to. None means that it passed.
-Verdict = Finding | list[Finding] | Unable | None
+Shared = TypeVar("Shared")
 
 
 class Patterns(NamedTuple):
@@ -45,36 +38,59 @@ class Patterns(NamedTuple):
     features: Array
 
 
-def too_few(needed: int, noun: str) -> Unable:
-    """The verdict on an input that is too small."""
-    return Unable(f"It needs {needed} {noun} or more.")
+@dataclass(eq=False)
+class Checkup:
+    """One run of the checks: its inputs, and what has been found so far."""
 
-
-def as_names(ids: Any) -> tuple[str, ...]:
-    """Ids as a finding holds them."""
-    return tuple(map(str, ids))
-
-
-@dataclass(frozen=True, eq=False)
-class Evidence:
-    """One view, its tables, and what earlier findings already account for."""
-
-    view: AlignedView
     variance: Variance
     residuals: Residuals
+    covariates: pd.DataFrame
+    positions: Mapping[str, Any]
     seed: int
-    #: The findings so far, about any view. All views share this list.
-    earlier: list[Finding] = field(repr=False)
+
+    def __post_init__(self) -> None:
+        self.views = [CheckedView(view, self) for view in self.variance.study.views.values()]
+        self.findings: list[Finding] = []
+        #: By view, the kind of the first root cause that was found in it.
+        self.blocked: dict[str, str] = {}
+        self._results: dict[object, Any] = {}
 
     @property
-    def name(self) -> str:
-        """The view's name."""
-        return self.view.name
+    def sound(self) -> list["CheckedView"]:
+        """The views without an obstacle."""
+        return [view for view in self.views if view.obstacle is None]
+
+    def add(self, finding: Finding, *, blocks: bool) -> None:
+        """Keep a finding. If it `blocks` and is a warning, its views are checked no further."""
+        self.findings.append(finding)
+        if blocks and finding.level == "warning":
+            self.blocked = dict.fromkeys(finding.views, finding.kind) | self.blocked
+
+    def once(self, compute: Callable[["Checkup"], Shared]) -> Shared:
+        """Work that several kinds share, as it came out for the first that asked."""
+        if compute not in self._results:
+            self._results[compute] = compute(self)
+        return cast(Shared, self._results[compute])
+
+    def release(self) -> None:
+        """Free the subsamples now. The views refer back to this, so they would wait for the collector."""
+        self.views, self._results = [], {}
+
+
+class CheckedView:
+    """One view, its tables, and what earlier findings already account for."""
+
+    def __init__(self, view: AlignedView, checkup: Checkup) -> None:
+        self.view, self.name, self.summary, self.checkup = view, view.name, view.summary, checkup
+        self.variance, self.residuals = checkup.variance, checkup.residuals
 
     @property
-    def summary(self) -> Summary:
-        """Counts, means and ranges."""
-        return self.view.summary
+    def obstacle(self) -> Unable | None:
+        """Why the view cannot be checked any further."""
+        if self.excerpt is None:
+            return Unable("Nothing varies in this view.")
+        cause = self.checkup.blocked.get(self.name)
+        return Unable(f"The {cause} finding has to be put right first.") if cause else None
 
     @cached_property
     def totals(self) -> pd.Series:
@@ -164,7 +180,7 @@ class Evidence:
         if self.excerpt is None:
             return np.empty((0, 0))
         values = _tamed(self.excerpt)
-        singular, left, _ = leading_components(values, min(max(self.rank, 10), MOST_COMPONENTS))
+        singular, left, _ = leading_components(values, min(max(self.rank, LEAST_COMPONENTS), MOST_COMPONENTS))
         chance = chance_level(values, 0, len(self.view.intercepts), self.rng())
         return np.asarray((left * singular)[:, singular > chance * surely_above(*values.shape)])
 
@@ -183,7 +199,7 @@ class Evidence:
 
     def rng(self) -> np.random.Generator:
         """A generator that no other check has drawn from."""
-        return np.random.default_rng(self.seed)
+        return np.random.default_rng(self.checkup.seed)
 
     def sample_names(self, rows: Array) -> tuple[str, ...]:
         """The ids of some of the view's rows."""
@@ -193,13 +209,13 @@ class Evidence:
         """The earlier warnings of these kinds about this view."""
         return [
             finding
-            for finding in self.earlier
+            for finding in self.checkup.findings
             if finding.kind in kinds and finding.level == "warning" and self.name in finding.views
         ]
 
     def rows_named(self, *kinds: str) -> Array:
         """For each row, whether an earlier warning of these kinds names it, in whichever view."""
-        found = (own for own in self.earlier if own.kind in kinds and own.level == "warning")
+        found = (own for own in self.checkup.findings if own.kind in kinds and own.level == "warning")
         names = [name for finding in found for name in finding.samples]
         if not names:
             return np.zeros(len(self.view.rows), dtype=bool)
@@ -210,14 +226,34 @@ class Evidence:
         names = [name for finding in self.found(*kinds) for name in finding.features]
         return np.asarray(self.view.features.astype(str).isin(names))
 
-    def finding(self, kind: str, level: Level, effect: float, message: str, **named: Any) -> Finding:
-        """A finding about this view. `named` holds its samples, features or factors."""
-        names = {axis: as_names(ids) for axis, ids in named.items()}
-        return Finding(kind, level, (self.name,), effect=float(effect), message=message, **names)
+
+class ScoreSet:
+    """One set of scores and the views that use it: all views, or one that has its own."""
+
+    def __init__(self, views: Sequence[CheckedView]) -> None:
+        self.views, self.study = views, views[0].variance.study
+        values = np.zeros((len(self.study.samples), len(self.study.factors)))
+        groups = np.full(len(values), -1)
+        for own in views:
+            values[own.view.rows], groups[own.view.rows] = own.view.scores, own.view.groups
+        #: Positions in `Study.samples`.
+        self.places = np.flatnonzero(groups >= 0)
+        self.n_samples = len(self.places)
+        self.centred = centre_within(values[self.places], groups[self.places])
+        tables = [own.variance.factors.loc[own.name] for own in views]
+        #: Views x factors: the larger of each factor's share and energy.
+        self.size = np.nan_to_num(
+            [table[["deviance_share", "energy_fraction"]].abs().max(axis=1) for table in tables]
+        )
+
+    def views_of(self, factors: Sequence[int] | Array) -> tuple[str, ...]:
+        """The views in which some factors are felt, most strongly first."""
+        size = self.size[:, factors].max(axis=1)
+        return as_names(self.views[at].name for at in np.argsort(-size) if size[at] >= size.max() / 10)
 
 
 def _tamed(excerpt: Excerpt) -> Array:
-    """The data without the pull of wild samples and entries, which would set the chance level."""
+    """The data with wild samples and entries scaled down, as they would set the chance level."""
     sizes = np.sqrt(np.square(excerpt.data).sum(axis=1) / np.maximum(excerpt.observed.sum(axis=1), 1))
     weights = excerpt.observed / np.maximum(sizes / (2 * np.median(sizes[sizes > 0])), 1)[:, None]
     values = excerpt.data * weights
@@ -225,11 +261,3 @@ def _tamed(excerpt: Excerpt) -> Array:
     values *= np.sqrt(excerpt.count.sum() / np.vdot(values, values))
     np.clip(values, -CLIP, CLIP, out=values)
     return np.asarray(values - values.mean(axis=0), np.float32)
-
-
-def orthonormal(columns: Array, least: float = 1e-9) -> Array:
-    """A basis of the directions that the columns span, whatever their lengths."""
-    unit = np.nan_to_num(ratio(columns, np.linalg.norm(columns, axis=0)))
-    energies, rotation = np.linalg.eigh(unit.T @ unit)
-    kept = energies > least
-    return np.asarray(unit @ (rotation[:, kept] / np.sqrt(energies[kept])))

@@ -10,7 +10,7 @@ from factorcheck.core.numerics import ratio, unit_columns
 from factorcheck.core.text import printable
 from factorcheck.plot import encodings as vl
 from factorcheck.plot import forms
-from factorcheck.plot.figure import Figure
+from factorcheck.plot.figure import Figure, chart
 from factorcheck.plot.sources import (
     in_turn,
     largest,
@@ -33,6 +33,7 @@ _TESTED = ["factor", "error", "residual_component"]
 _MEASURES = {"eta2": "η²", "spearman": "rho"}
 
 
+@chart("samples")
 def scores(result: Any, view: str | None = None) -> Figure:
     """Each factor's standardised scores, with the most extreme samples. `view` keeps that view's samples."""
     variance, title = variance_in(result), "Spread of the scores"
@@ -70,10 +71,11 @@ def scores(result: Any, view: str | None = None) -> Figure:
         vl.layer("tick", encoding, color=SHARED, opacity=0.55, size=10, aria=False),
     ]
     thinned = f"Thinned to evenly spaced ranks and the {SCORE_EXTREMES} most extreme samples at each end."
-    note = sentences("A tick is a sample.", thinned * (len(ranks) < len(places)), note)
+    note = sentences("A tick is a sample.", thinned if len(ranks) < len(places) else "", note)
     return Figure(title, note, table, layers, height=len(strips) * (24 if len(strips) < 12 else 15))
 
 
+@chart("samples", per_view=True)
 def loadings(result: Any, view: str) -> Figure:
     """The features with the largest loadings on one view's leading factors."""
     variance = variance_in(result)
@@ -95,12 +97,15 @@ def loadings(result: Any, view: str) -> Figure:
     table = pd.DataFrame(
         scaled[features].round(3), own.features[features].rename("feature"), variance.study.factors[factors]
     )
-    note = f"The {len(factors)} of {len(size):,} factors that matter most in this view." * (
-        len(factors) < len(size)
+    note = (
+        f"The {len(factors)} of {len(size):,} factors that matter most in this view."
+        if len(factors) < len(size)
+        else ""
     )
     return forms.heat_map(title, table, 1, "loading / the factor's largest", note, row_height=11.5)
 
 
+@chart("samples", per_view=True)
 def top_loadings(result: Any, view: str, factor: str | None = None, *, n: int = 15) -> Figure:
     """The `n` largest loadings of one factor in one view. By default, of the one with the largest share."""
     whole_number("n", n)
@@ -121,6 +126,7 @@ def _place_of(study: Study, factor: Any) -> int:
     return int(locate(study.factors, [factor], "The chart", "factors")[0])
 
 
+@chart("associations")
 def covariates(result: Any) -> Figure:
     """How factor scores, sample errors and leftover components follow each covariate. It needs a `Check`."""
     table, title = getattr(result, "covariates", None), "Association with covariates"
@@ -151,9 +157,13 @@ def covariates(result: Any) -> Figure:
     note = sentences(
         "η² for categories, Spearman's rho for numbers.",
         f"*: FDR under {SIGNIFICANT:.0%} (Benjamini-Hochberg).",
-        "Leftover components beyond the second appear only with a star." * bool(is_minor.any()),
-        f"The strongest {len(kept_rows)} of {len(targets):,} quantities." * (len(kept_rows) < len(targets)),
-        f"The strongest {len(kept_columns)} of {len(names):,} covariates." * (len(kept_columns) < len(names)),
+        "Leftover components beyond the second appear only with a star." if is_minor.any() else "",
+        f"The strongest {len(kept_rows)} of {len(targets):,} quantities."
+        if len(kept_rows) < len(targets)
+        else "",
+        f"The strongest {len(kept_columns)} of {len(names):,} covariates."
+        if len(kept_columns) < len(names)
+        else "",
     )
     return forms.number_map(title, labelled, 1, forms.two_decimals, note, marked=chances[shown] < SIGNIFICANT)
 

@@ -2,9 +2,22 @@
 
 import numpy as np
 
-from factorcheck.checks.evidence import EXACT, Evidence, Unable, Verdict, too_few
-from factorcheck.checks.finding import level_of
-from factorcheck.checks.robust import NOTE_RATE, WARNING_RATE, above_trend, bar, spread_of, worst_first
+from factorcheck.checks.checkup import EXACT, CheckedView
+from factorcheck.checks.finding import Observation, Unable, Verdict, level_of, too_few
+from factorcheck.checks.kind import (
+    Kind,
+    each_view,
+    inexact_fit,
+    of_panel,
+)
+from factorcheck.checks.robust import (
+    NOTE_RATE,
+    WARNING_RATE,
+    above_trend,
+    critical_value,
+    spread_of,
+    worst_first,
+)
 from factorcheck.core.errors import counted, listing
 from factorcheck.core.numerics import ratio
 from factorcheck.core.text import number, percent
@@ -21,37 +34,45 @@ REMOVABLE = 0.25
 ENTRY_VARIANCE = np.pi / 2 - 1
 
 
-def feature_bias(evidence: Evidence) -> Verdict:
+@Kind(
+    "Feature bias",
+    "Biased features",
+    order=160,
+    scope=each_view,
+    chart="residual_map",
+    runs_at=172,  # Wrong loadings bias a feature too.
+    needs=[inexact_fit],
+    marks="features",
+    advice="The intercepts may be wrong or absent, or these features may have been shifted since the fit. "
+    "Compare their means with the fitted ones.",
+)
+def feature_bias(checked: CheckedView) -> Verdict:
     """A t test of each feature's mean residual, with a floor on its size."""
-    count, bias = evidence.summary.overall.count, np.nan_to_num(evidence.features["bias"].to_numpy())
+    count, bias = checked.summary.overall.count, np.nan_to_num(checked.features["bias"].to_numpy())
     if count.max() < LEAST_SAMPLES:
         return too_few(LEAST_SAMPLES, "samples")
-    effect = np.nan_to_num(ratio(np.abs(bias), _noise_sd(evidence, bias)))
-    effect[(count < LEAST_SAMPLES) | evidence.columns_named("ordered_region", "feature_misfit")] = 0
-    score = effect * np.sqrt(count / (1 + _gap_variance(evidence)))
-    freedom = float(np.median(count[count >= LEAST_SAMPLES]))
-    chosen = (effect > NOTABLE_BIAS) & (score > bar(2 * len(count), NOTE_RATE, freedom))
+    effect = np.nan_to_num(ratio(np.abs(bias), _noise_sd(checked, bias)))
+    effect[(count < LEAST_SAMPLES) | checked.columns_named("ordered_region", "feature_misfit")] = 0
+    score = effect * np.sqrt(count / (1 + _gap_variance(checked)))
+    df = float(np.median(count[count >= LEAST_SAMPLES]))
+    chosen = (effect > NOTABLE_BIAS) & (score > critical_value(2 * len(count), NOTE_RATE, df))
     if not chosen.any():
         return None
-    is_serious = (effect > SERIOUS_BIAS) & (score > bar(2 * len(count), WARNING_RATE, freedom))
-    features = evidence.view.features[worst_first(effect, chosen)]
+    is_serious = (effect > SERIOUS_BIAS) & (score > critical_value(2 * len(count), WARNING_RATE, df))
+    features = checked.view.features[worst_first(effect, chosen)]
     message = (
-        f"In view {evidence.name!r}, the fit of {counted(len(features), 'feature')} is too high or too low "
-        f"in most samples, by up to {number(effect[chosen].max())} residual SDs: {listing(features)}. The "
-        "intercepts may be wrong or absent, or these features may have been shifted since the fit. Compare "
-        "their means with the fitted ones."
+        f"In view {checked.name!r}, the fit of {counted(len(features), 'feature')} is too high or too low "
+        f"in most samples, by up to {number(effect[chosen].max())} residual SDs: {listing(features)}."
     )
-    return evidence.finding(
-        "feature_bias", level_of(is_serious.any()), effect[chosen].max(), message, features=features
-    )
+    return Observation(level_of(is_serious.any()), effect[chosen].max(), message, features=features)
 
 
-def _noise_sd(evidence: Evidence, bias: Array) -> Array:
+def _noise_sd(checked: CheckedView, bias: Array) -> Array:
     """What each feature's bias is measured against."""
-    table, summary, loss = evidence.features, evidence.summary, evidence.view.family
+    table, summary, loss = checked.features, checked.summary, checked.view.family
     count = summary.overall.count
     # A feature that is nearly always 0 has a tiny residual SD, which would make any bias look large.
-    spread = np.nan_to_num(evidence.residual_sd)
+    spread = np.nan_to_num(checked.residual_sd)
     typical = np.median(spread[summary.total_ss > 0])
     floor = np.where(summary.total_ss > 0, np.sqrt(EXACT * summary.total_ss / np.maximum(count, 1)), typical)
     if summary.is_counts:
@@ -59,45 +80,61 @@ def _noise_sd(evidence: Evidence, bias: Array) -> Array:
         if loss.describes_counts:
             floor = np.maximum(floor, np.sqrt(fitted))
         else:
-            floor = np.maximum(floor, np.sqrt(np.minimum(fitted, 0.25 if evidence.is_binary else 0.5)))
+            floor = np.maximum(floor, np.sqrt(np.minimum(fitted, 0.25 if checked.is_binary else 0.5)))
     # Heavy tails inflate the SD; the mean absolute residual, less the bias, is steadier.
     steady = 1.5 * np.sqrt(np.maximum(np.nan_to_num(table["mae"].to_numpy()) ** 2 - 0.64 * bias**2, 0))
     one_sided = np.abs(table["positive_fraction"].to_numpy() - 0.5) > 0.25
-    if not evidence.noise_follows_size:
+    if not checked.noise_follows_size:
         spread = np.where(one_sided, np.minimum(spread, steady), spread)
     return np.asarray(np.maximum(spread, floor))
 
 
-def _gap_variance(evidence: Evidence) -> Array:
+def _gap_variance(checked: CheckedView) -> Array:
     """What gaps add to the variance of a bias, as a multiple of what noise gives.
 
     Tools take a feature's observed mean for its intercept. The scores average zero over all samples, not
     over those that observe it, so the two differ by chance.
     """
-    summary, view = evidence.summary, evidence.view
+    summary, view = checked.summary, checked.view
     count = summary.overall.count
     variance = ratio(summary.total_ss, count)
     is_observed_mean = np.square(summary.groups[0].mean - view.intercepts[0]) < 1e-3 * variance
-    unseen = 1 - count / len(evidence.residuals.study.samples)
+    unseen = 1 - count / len(checked.residuals.study.samples)
     return np.asarray(
-        is_observed_mean * unseen * np.nan_to_num(ratio(variance, np.square(evidence.residual_sd)))
+        is_observed_mean * unseen * np.nan_to_num(ratio(variance, np.square(checked.residual_sd)))
     )
 
 
-def feature_misfit(evidence: Evidence) -> Verdict:
+@Kind(
+    "Error by feature",
+    "Poorly fitted features",
+    order=170,
+    scope=each_view,
+    chart="feature_errors",
+    needs=[inexact_fit],
+    remark=of_panel,
+    marks="features",
+    advice={
+        "loadings": "The features may be mislabelled or rescaled, or a constraint or prior may hold their "
+        "loadings back. Check their names and units.",
+        "noisy": "They may be noisy, or vary in a way of their own. Look at their values before you rely on "
+        "their loadings.",
+    },
+)
+def feature_misfit(checked: CheckedView) -> Verdict:
     """Features whose loadings are wrong; failing that, features whose error dwarfs that of their like."""
-    usable = (evidence.summary.total_ss > 0) & (evidence.summary.overall.count >= LEAST_SAMPLES)
-    usable &= ~evidence.columns_named("ordered_region") & (evidence.residual_sd > 0)
+    usable = (checked.summary.total_ss > 0) & (checked.summary.overall.count >= LEAST_SAMPLES)
+    usable &= ~checked.columns_named("ordered_region") & (checked.residual_sd > 0)
     if usable.sum() < LEAST_FEATURES:
         return Unable(f"It needs {LEAST_FEATURES} features that vary, in {LEAST_SAMPLES} samples or more.")
     columns = np.flatnonzero(usable)
-    return _wrong_loadings(evidence, columns) or _large_errors(evidence, columns)
+    return _wrong_loadings(checked, columns) or _large_errors(checked, columns)
 
 
-def _wrong_loadings(evidence: Evidence, columns: Array) -> Verdict:
+def _wrong_loadings(checked: CheckedView, columns: Array) -> Verdict:
     """Residuals that follow the scores."""
-    panel = evidence.panel
-    basis = evidence.score_basis(panel.rows)
+    panel = checked.panel
+    basis = checked.score_basis(panel.rows)
     n, rank = basis.shape
     if not 0 < rank < n / 3:
         return None
@@ -105,71 +142,69 @@ def _wrong_loadings(evidence: Evidence, columns: Array) -> Verdict:
     seen = np.ones(len(columns)) if panel.missing is None else 1 - panel.missing.mean(axis=0)[columns]
     removable = np.minimum(np.nan_to_num(ratio(energy, n * seen**2)), 1)
     suspects = np.flatnonzero(removable * seen > REMOVABLE * seen + rank / n)
-    suspects = suspects[_could_be_refitted(evidence, columns[suspects])]
+    suspects = suspects[_could_be_refitted(checked, columns[suspects])]
     # The null allows for rows of high leverage that happen to have large residuals.
     by_leverage = np.square(basis).sum(axis=1) @ np.square(panel.values[:, columns[suspects]])
     null, score = np.maximum(by_leverage, rank * seen[suspects]), np.zeros(len(columns))
     score[suspects] = (np.cbrt(energy[suspects] / null) - 1 + 2 / (9 * rank)) / np.sqrt(2 / (9 * rank))
-    chosen = score > bar(len(columns), NOTE_RATE)
+    chosen = score > critical_value(len(columns), NOTE_RATE)
     # When a large part of the view is affected, a factor is missing from it: that is leftover structure.
-    if not (score > bar(len(columns))).any() or chosen.sum() > max(len(columns) / 10, 8):
+    if not (score > critical_value(len(columns))).any() or chosen.sum() > max(len(columns) / 10, 8):
         return None
-    features = evidence.view.features[columns[worst_first(removable, chosen)]]
+    features = checked.view.features[columns[worst_first(removable, chosen)]]
     message = (
-        f"In view {evidence.name!r}, the residuals of {counted(len(features), 'feature')} follow the "
+        f"In view {checked.name!r}, the residuals of {counted(len(features), 'feature')} follow the "
         f"scores, so that other loadings would remove up to {percent(removable[chosen].max())} of the "
-        f"error: {listing(features)}. The features may be mislabelled or rescaled, or a constraint or prior "
-        "may hold their loadings back. Check their names and units."
+        f"error: {listing(features)}."
     )
-    return evidence.finding("feature_misfit", "warning", removable[chosen].max(), message, features=features)
+    return Observation("warning", removable[chosen].max(), message, features=features, case="loadings")
 
 
-def _could_be_refitted(evidence: Evidence, columns: Array) -> Array:
+def _could_be_refitted(checked: CheckedView, columns: Array) -> Array:
     """Whether a loading could move to lower the error. In a non-negative model, one of 0 can only rise."""
-    view, panel = evidence.view, evidence.panel
+    view, panel = checked.view, checked.panel
     if view.loadings.min() < 0 or view.scores.min() < 0:
         return np.ones(len(columns), dtype=bool)
     scores, values = view.scores[panel.rows], panel.values[:, columns].astype(float)
     lengths = np.outer(np.linalg.norm(values, axis=0), np.linalg.norm(scores, axis=0))
-    pull = np.nan_to_num(ratio(values.T @ scores, lengths))
+    descent = np.nan_to_num(ratio(values.T @ scores, lengths))
     size = view.loadings[columns] * scores.mean(axis=0)
     is_free = size > 0.01 * size.sum(axis=1, keepdims=True)
-    return np.asarray(np.where(is_free, np.abs(pull), pull).max(axis=1) > 0.2)
+    return np.asarray(np.where(is_free, np.abs(descent), descent).max(axis=1) > 0.2)
 
 
-def _large_errors(evidence: Evidence, columns: Array) -> Verdict:
-    table, summary = evidence.features.iloc[columns], evidence.summary
-    size = np.log(summary.overall.mean[columns]) if evidence.noise_follows_size else None
+def _large_errors(checked: CheckedView, columns: Array) -> Verdict:
+    table, summary = checked.features.iloc[columns], checked.summary
+    size = np.log(summary.overall.mean[columns]) if checked.noise_follows_size else None
     # The mean absolute residual, less what a few extreme entries add: those do not condemn a feature.
-    error = np.minimum(table["mae"].to_numpy(), evidence.residual_sd[columns])
-    evenness = error / evidence.residual_sd[columns]
+    error = np.minimum(table["mae"].to_numpy(), checked.residual_sd[columns])
+    evenness = error / checked.residual_sd[columns]
     error = error * np.minimum(evenness / np.median(evenness), 1)
     excess = above_trend(np.log(error), size)
-    score = excess / max(spread_of(excess), np.sqrt(ENTRY_VARIANCE / evidence.n_samples))
-    squares = np.square(evidence.residual_sd) * summary.overall.count
+    score = excess / max(spread_of(excess), np.sqrt(ENTRY_VARIANCE / checked.n_samples))
+    squares = np.square(checked.residual_sd) * summary.overall.count
     left = squares[columns] / summary.total_ss[columns]
     # A feature with large values and a large error is sound if the factors explain it as well as the others.
     is_poor = 1 - left < (1 - np.median(left)) / 2
-    if evidence.view.family.is_quadratic and np.median(left) < 0.5:
+    if checked.view.family.is_quadratic and np.median(left) < 0.5:
         is_poor |= left > max(FAR_WORSE**2 * np.median(left), 0.01)
     is_poor &= excess > np.log(FAR_WORSE)
-    chosen = is_poor & (score > bar(len(columns), NOTE_RATE))
+    chosen = is_poor & (score > critical_value(len(columns), NOTE_RATE))
     if not chosen.any():
         return None
-    is_serious = score[chosen].max() > bar(len(columns), freedom=len(columns) / 2) + 0.5
+    is_serious = score[chosen].max() > critical_value(len(columns), df=len(columns) / 2) + 0.5
     apart = _stand_apart(score)
     chosen |= is_poor & apart
     is_serious |= min(apart.sum(), chosen.sum()) >= 3
     chosen |= is_poor & (score > 3) & (excess > 0.7 * np.median(excess[chosen]))
-    features = evidence.view.features[columns[worst_first(excess, chosen)]]
+    features = checked.view.features[columns[worst_first(excess, chosen)]]
     times = np.exp(excess[chosen].max())
     message = (
-        f"In view {evidence.name!r}, the residuals of {counted(len(features), 'feature')} are up to "
+        f"In view {checked.name!r}, the residuals of {counted(len(features), 'feature')} are up to "
         f"{number(times)} times those of comparable features, and the factors explain little of them: "
-        f"{listing(features)}. They may be noisy, or vary in a way of their own. Look at their values "
-        "before you rely on their loadings."
+        f"{listing(features)}."
     )
-    return evidence.finding("feature_misfit", level_of(is_serious), times, message, features=features)
+    return Observation(level_of(is_serious), times, message, features=features, case="noisy")
 
 
 def _stand_apart(score: Array) -> Array:

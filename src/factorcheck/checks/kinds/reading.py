@@ -5,8 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from factorcheck.checks.evidence import Evidence, Unable, Verdict, as_names
-from factorcheck.checks.finding import Finding
+from factorcheck.checks.checkup import CheckedView
+from factorcheck.checks.finding import Observation, Unable, Verdict, as_names
+from factorcheck.checks.kind import (
+    Kind,
+    all_views,
+)
 from factorcheck.core.errors import listing
 from factorcheck.core.text import percent
 
@@ -16,7 +20,7 @@ CROSS_TERMS, GAP = 0.05, 0.05
 DOMINANT = 0.8
 
 
-def _totals(views: Sequence[Evidence]) -> pd.DataFrame:
+def _totals(views: Sequence[CheckedView]) -> pd.DataFrame:
     return pd.DataFrame([own.totals for own in views])
 
 
@@ -25,10 +29,18 @@ def _beyond(sizes: pd.Series, threshold: float) -> tuple[str, ...]:
 
 
 def _likewise(names: tuple[str, ...]) -> str:
-    return f" The like holds in {listing(names[1:])}." * (len(names) > 1)
+    return f" The like holds in {listing(names[1:])}." if len(names) > 1 else ""
 
 
-def nonadditive_energies(views: Sequence[Evidence]) -> Verdict:
+@Kind(
+    "Additivity",
+    "Energies that do not add up",
+    order=190,
+    scope=all_views,
+    chart="reconciliation",
+    advice="Quote the shares, which add up, and not the energies or each factor's R² alone.",
+)
+def nonadditive_energies(views: Sequence[CheckedView]) -> Verdict:
     """The factors overlap, so that their energies do not sum to the fit's."""
     totals = _totals(views)
     if totals["factor_cross"].isna().all():
@@ -38,13 +50,21 @@ def nonadditive_energies(views: Sequence[Evidence]) -> Verdict:
     cross, whole = totals.loc[names[0], ["factor_cross", "reconstruction_fraction"]]
     message = (
         f"The factors overlap: in view {names[0]!r} their energies sum to {percent(whole - cross)} of the "
-        f"variance, while the whole fit has {percent(whole)}.{_likewise(names)} Quote the shares, which add "
-        "up, and not the energies or each factor's R² alone."
+        f"variance, while the whole fit has {percent(whole)}.{_likewise(names)}"
     )
-    return Finding("nonadditive_energies", "note", names, effect=float(cross), message=message)
+    return Observation("note", cross, message, names)
 
 
-def not_projection(views: Sequence[Evidence]) -> Verdict:
+@Kind(
+    "Least-squares projection",
+    "Not a least-squares projection",
+    order=200,
+    scope=all_views,
+    chart="reconciliation",
+    advice="Priors, constraints, other losses and absent intercepts all do that. Quote the explained "
+    "fraction, not the energy.",
+)
+def not_projection(views: Sequence[CheckedView]) -> Verdict:
     """Fitted and residual energy do not sum to the total."""
     totals = _totals(views)
     gap = totals["r2"] - totals["reconstruction_fraction"]
@@ -53,13 +73,20 @@ def not_projection(views: Sequence[Evidence]) -> Verdict:
     r2, energy = totals.loc[names[0], ["r2", "reconstruction_fraction"]]
     message = (
         f"Fitted and residual energy do not add up to the total: in view {names[0]!r} R² is {percent(r2)}, "
-        f"but the reconstruction fraction {percent(energy)}.{_likewise(names)} Priors, constraints, other "
-        "losses and absent intercepts all do that. Quote the explained fraction, not the energy."
+        f"but the reconstruction fraction {percent(energy)}.{_likewise(names)}"
     )
-    return Finding("not_projection", "note", names, effect=float(gap[names[0]]), message=message)
+    return Observation("note", gap[names[0]], message, names)
 
 
-def dominant_view(views: Sequence[Evidence]) -> Verdict:
+@Kind(
+    "Balance of views",
+    "Dominant view",
+    order=210,
+    scope=all_views,
+    chart="pooled",
+    advice="Quote each view, or the equal weighting.",
+)
+def dominant_view(views: Sequence[CheckedView]) -> Verdict:
     """One view holds most of the pooled variance."""
     variance = views[0].variance
     if np.count_nonzero(variance.views["total_ss"]) < 2:
@@ -72,6 +99,6 @@ def dominant_view(views: Sequence[Evidence]) -> Verdict:
     message = (
         f"View {name!r} holds {percent(held[name])} of the pooled variance, through its size or units, so "
         f"figures pooled by energy describe little else (R² {percent(by_energy)}; with equal weights, "
-        f"{percent(equally)}). Quote each view, or the equal weighting."
+        f"{percent(equally)})."
     )
-    return Finding("dominant_view", "note", (name,), effect=float(held[name]), message=message)
+    return Observation("note", held[name], message, (name,))

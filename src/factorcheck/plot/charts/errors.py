@@ -11,8 +11,8 @@ from factorcheck.core.text import percent
 from factorcheck.core.types import Array
 from factorcheck.plot import encodings as vl
 from factorcheck.plot import forms
-from factorcheck.plot.figure import Figure
-from factorcheck.plot.inputs import sample_bins, strip_height, strips
+from factorcheck.plot.charts.inputs import sample_bins, strip_height, strips
+from factorcheck.plot.figure import Figure, chart
 from factorcheck.plot.sources import (
     named_in_findings,
     residual_title,
@@ -27,8 +27,6 @@ from factorcheck.plot.style import FAINT, INK, NARROW, SIGNED, WIDE, view_colour
 from factorcheck.results.residuals.result import Residuals
 from factorcheck.stats.residual_sums import SQUARED
 
-SAMPLE_KINDS = ("sample_swap", "sample_concentration")
-FEATURE_KINDS = ("feature_bias", "feature_misfit")
 NO_RESIDUALS = "There are no residuals: the view is empty or fitted exactly."
 
 
@@ -46,14 +44,15 @@ def is_infinite(table: pd.DataFrame) -> Array:
 
 def _infinite_note(table: pd.DataFrame, noun: str) -> str:
     count = int(is_infinite(table).sum())
-    return f"{counted(count, noun)} with an infinite loss left out." * (count > 0)
+    return f"{counted(count, noun)} with an infinite loss left out." if count > 0 else ""
 
 
 def correction(residuals: Residuals) -> str:
     """The end of a title about all views."""
-    return f", {residuals.outliers} outlier correction" * bool(residuals.study.model.outliers)
+    return f", {residuals.outliers} outlier correction" if residuals.study.model.outliers else ""
 
 
+@chart("samples")
 def error_map(result: Any) -> Figure:
     """Samples x views of the loss per entry, as a multiple of the view's."""
     residuals = residuals_in(result)
@@ -80,18 +79,19 @@ def error_map(result: Any) -> Figure:
         "tooltip": vl.tooltip("view", "sample", multiple=".3~g"),
     }
     binned = f"Binned: a column shows the worst of up to {-(-len(study.samples) // len(starts)):,} samples."
-    note = sentences("Grey is absent." * bool(np.isnan(worst).any()), binned * is_binned, note)
+    note = sentences("Grey is absent." if np.isnan(worst).any() else "", binned if is_binned else "", note)
     colour = vl.diverging("shade", 2, SIGNED, "loss per entry, as a multiple of the view's", **ticks)
     layers = [vl.seamless(encoding, colour)]
     return Figure(title, note, table, layers, WIDE + 300, strip_height(views), FAINT, NARROW)
 
 
+@chart("samples", per_view=True)
 def sample_errors(result: Any, view: str) -> Figure:
     """Each sample's loss per entry in one view, as a multiple of the view's. The worst are named."""
     residuals = residuals_in(result)
     title, own = residual_title(residuals, view, "error of each sample"), rows_of(residuals.samples, view)
     multiple = relative_loss(own)
-    named = named_in_findings(result, view, "samples", own.index, SAMPLE_KINDS)
+    named = named_in_findings(result, view, "samples", own.index, "samples")
     table, note = forms.thinned(
         own.index, "sample", multiple, named, place=np.arange(len(own)) + 1, multiple=multiple
     )
@@ -103,19 +103,20 @@ def sample_errors(result: Any, view: str) -> Figure:
     table["drawn"] = table["multiple"]
     if log := bool(table["multiple"].max() > 15):
         table["drawn"] = table["multiple"].clip(lower=0.01)
-        note = sentences(note, "Lower values are drawn at 0.01." * bool((table["multiple"] < 0.01).any()))
+        note = sentences(note, "Lower values are drawn at 0.01." if (table["multiple"] < 0.01).any() else "")
     y = vl.number("drawn", "loss per entry / the view's", vl.extent(table["drawn"], [0, 1], log=log), log)
     figure = forms.points(title, table, x, y, {"value": view_colours(residuals.study)[view]}, note)
     return forms.beneath(figure, vl.reference("y", 1, dashed=True), note=_infinite_note(own, "sample"))
 
 
+@chart("samples", per_view=True)
 def feature_errors(result: Any, view: str) -> Figure:
     """Each feature's R² against its standard deviation. Those with the largest RMSE are named."""
     residuals = residuals_in(result)
     title, own = residual_title(residuals, view, "fit of each feature"), rows_of(residuals.features, view)
     spread = np.sqrt(ratio(residuals.study.view(view).summary.total_ss, own["n_observed"]))
     rmse, r2 = own["rmse"].to_numpy(), own["r2"].to_numpy()
-    named = named_in_findings(result, view, "features", own.index, FEATURE_KINDS)
+    named = named_in_findings(result, view, "features", own.index, "features")
     table, note = forms.thinned(own.index, "feature", rmse, named, SD=spread, RMSE=rmse, r2=r2)
     if table.empty:
         return Figure(title, "No feature varies.")
@@ -128,12 +129,13 @@ def feature_errors(result: Any, view: str) -> Figure:
     constant = int((spread == 0).sum())
     remarks = sentences(
         "The worst are those with the largest RMSE.",
-        f"Lower values are drawn at {percent(floor)}." * bool((table["r2"] < floor).any()),
-        f"{counted(constant, 'feature')} without variance left out." * (constant > 0),
+        f"Lower values are drawn at {percent(floor)}." if (table["r2"] < floor).any() else "",
+        f"{counted(constant, 'feature')} without variance left out." if constant > 0 else "",
     )
     return forms.beneath(figure, vl.reference("y", 0, dashed=True), note=remarks)
 
 
+@chart("residuals", per_view=True)
 def outlier_correction(result: Any, view: str) -> Figure:
     """Each sample's RMSE after the model's outlier term is taken off, against its RMSE before."""
     study = residuals_in(result).study
@@ -157,6 +159,7 @@ def outlier_correction(result: Any, view: str) -> Figure:
     return forms.beneath(figure, vl.diagonal(*domain))
 
 
+@chart("residuals", per_view=True)
 def divergence(result: Any, view: str) -> Figure:
     """How much of one view's loss its worst features, and its worst samples, hold."""
     residuals = residuals_in(result)

@@ -4,15 +4,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.cluster.hierarchy import leaves_list, ward
+from scipy.spatial.distance import pdist
 
 from factorcheck.core.errors import whole_number
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.plot import encodings as vl
 from factorcheck.plot import forms
-from factorcheck.plot.errors import FEATURE_KINDS, NO_RESIDUALS, SAMPLE_KINDS, correction
-from factorcheck.plot.figure import Figure
-from factorcheck.plot.sharing import pair_label
+from factorcheck.plot.charts.errors import NO_RESIDUALS, correction
+from factorcheck.plot.charts.sharing import pair_label
+from factorcheck.plot.figure import Figure, chart
 from factorcheck.plot.sources import (
     MOST_VIEWS,
     in_turn,
@@ -35,6 +37,7 @@ PAIR_FEATURES = 1000
 FEW_SAMPLES = 20
 
 
+@chart("residuals", per_view=True)
 def by_fitted(result: Any, view: str, bins: int = 20) -> Figure:
     """The mean and spread of one view's residuals against the fitted value, and what its loss expects."""
     residuals = residuals_in(result)
@@ -77,8 +80,8 @@ def by_fitted(result: Any, view: str, bins: int = 20) -> Figure:
     ]
     note = sentences(
         f"In {len(table)} bins. Dashed: the shape of spread that the loss expects.",
-        "Log and square-root axes." * log,
-        "Bins with a fit of about zero are left out." * (len(table) < len(binned)),
+        "Log and square-root axes." if log else "",
+        "Bins with a fit of about zero are left out." if len(table) < len(binned) else "",
         subsample_note(binned.attrs),
     )
     return Figure(title, note, table, layers)
@@ -102,10 +105,11 @@ def _telling_features(result: Any, view: str, most: int) -> Array:
     # Genes that are each seen in the same one cell agree perfectly, and say little. They come last.
     carriers = own["n_observed"] * np.square(ratio(own["mae"], own["rmse"]))
     sizes[:, carriers < np.minimum(FEW_SAMPLES, own["n_observed"] / 4)] -= 1
-    named = named_in_findings(result, view, "features", own.index, (*FEATURE_KINDS, "ordered_region"))
+    named = named_in_findings(result, view, "features", own.index, "features", "stretches")
     return in_turn([named, *(largest(size, most) for size in sizes)], most)
 
 
+@chart("residuals", per_view=True)
 def residual_map(result: Any, view: str, features: Any = None) -> Figure:
     """A clustered heat map of signed residuals: of `features`, or of those that show the most pattern."""
     residuals = residuals_in(result)
@@ -118,7 +122,7 @@ def residual_map(result: Any, view: str, features: Any = None) -> Figure:
     )
     values, samples = panel.values[:, columns].astype(float), residuals.study.samples[own.rows[panel.rows]]
     orders = [
-        named_in_findings(result, view, "samples", samples, SAMPLE_KINDS),
+        named_in_findings(result, view, "samples", samples, "samples"),
         largest(np.square(values).sum(axis=1), MAP_SAMPLES),
         np.random.default_rng(0).permutation(len(values)),
     ]
@@ -132,11 +136,13 @@ def residual_map(result: Any, view: str, features: Any = None) -> Figure:
     )
     note = sentences(
         f"The {len(columns)} of {len(own.features):,} features with most pattern: even noise shows some."
-        * (features is None and len(columns) < len(own.features)),
+        if features is None and len(columns) < len(own.features)
+        else "",
         f"Of {len(own.rows):,} samples, {len(rows)}: half the most extreme, half random."
-        * (len(rows) < len(samples)),
+        if len(rows) < len(samples)
+        else "",
         subsample_note({"n_samples": len(samples), "is_subsample": panel.is_subsample}),
-        "Grey is missing." * bool(np.isnan(values).any()),
+        "Grey is missing." if np.isnan(values).any() else "",
     )
     legend = f"{'' if own.family.is_quadratic else 'Pearson '}residual / its feature's root mean square"
     return forms.heat_map(title, table, 3, legend, note, row_height=10.5, name_columns=False)
@@ -144,12 +150,10 @@ def residual_map(result: Any, view: str, features: Any = None) -> Figure:
 
 def _clustered(rows: Array) -> Array:
     """An order that keeps similar rows together."""
-    from scipy.cluster.hierarchy import leaves_list, ward
-    from scipy.spatial.distance import pdist
-
     return np.asarray(leaves_list(ward(pdist(rows)))) if len(rows) > 2 else np.arange(len(rows))
 
 
+@chart("residuals", per_view=True)
 def structure(result: Any, view: str) -> Figure:
     """The leading components of one view's residuals, against what chance gives."""
     residuals = residuals_in(result)
@@ -159,6 +163,7 @@ def structure(result: Any, view: str) -> Figure:
     )
 
 
+@chart("residuals")
 def joint_structure(result: Any) -> Figure:
     """As `structure`, for the residuals of all views side by side."""
     residuals = residuals_in(result)
@@ -201,6 +206,7 @@ def _against_chance(title: str, components: pd.DataFrame, colour: str) -> Figure
     return Figure(title, sentences(note, subsample_note(components.iloc[0])), table, layers)
 
 
+@chart("residuals", per_view=True)
 def cosine_pairs(result: Any, view: str, other: str | None = None, *, n: int = 10) -> Figure:
     """The pairs of features whose residuals are most alike: within a view, or between it and `other`."""
     whole_number("n", n)
@@ -228,7 +234,8 @@ def cosine_pairs(result: Any, view: str, other: str | None = None, *, n: int = 1
     note = sentences(
         "Uncentred cosines: not correlations, and not tests.",
         f"Sought among the {PAIR_FEATURES:,} features of a view with the most pattern."
-        * any(len(own.features) > PAIR_FEATURES for own in views),
+        if any(len(own.features) > PAIR_FEATURES for own in views)
+        else "",
         source,
     )
     return forms.signed_bars(title, pairs.rename(columns={"cosine": "value"}), "cosine", note)
@@ -252,12 +259,13 @@ def _pairs_in_panels(panels: list[Panel], columns: list[Array], size: int) -> tu
         "other_feature": panels[1].view.features[columns[1][second]],
         "cosine": values[first, second],
     }
-    pearson = "Of Pearson residuals." * (not all(panel.view.family.is_quadratic for panel in panels))
+    pearson = "Of Pearson residuals." if not all(panel.view.family.is_quadratic for panel in panels) else ""
     return pd.DataFrame(table), sentences(
         pearson, subsample_note({"n_samples": len(rows[0]), "is_subsample": True})
     )
 
 
+@chart("residuals")
 def view_similarity(result: Any) -> Figure:
     """How the residuals of each pair of views align (RV coefficient), beside the chance level."""
     residuals = residuals_in(result)
@@ -269,7 +277,7 @@ def view_similarity(result: Any) -> Figure:
     names = list(map(pair_label, kept["view"], kept["other"]))
     table = pd.DataFrame({"name": names, "value": kept["rv"], "chance": kept["chance"]})
     note = sentences(
-        f"The {len(kept)} of {len(pairs):,} pairs furthest above it." * (len(kept) < len(pairs)),
-        "From a random subsample." * bool(kept["is_subsample"].any()),
+        f"The {len(kept)} of {len(pairs):,} pairs furthest above it." if len(kept) < len(pairs) else "",
+        "From a random subsample." if kept["is_subsample"].any() else "",
     )
     return forms.bars_against_chance(title, table, "RV coefficient", note)

@@ -8,15 +8,16 @@ import pandas as pd
 from factorcheck.core.text import printable
 from factorcheck.plot import encodings as vl
 from factorcheck.plot import forms
-from factorcheck.plot.figure import Figure
+from factorcheck.plot.charts.variation import stacked_shares
+from factorcheck.plot.figure import Figure, chart
 from factorcheck.plot.sources import MOST_VIEWS, sentences, shown_factors, variance_in
 from factorcheck.plot.style import OFFSET, SHARED, SHARES
-from factorcheck.plot.variation import stacked_shares
 
 WEIGHTINGS = {"energy": "by energy", "equal": "equally"}
 _ONE_VIEW = "There is one view."
 
 
+@chart("sharing")
 def pooled(result: Any) -> Figure:
     """Shared, specific and unexplained shares over all views, under both weightings."""
     variance = variance_in(result)
@@ -24,6 +25,7 @@ def pooled(result: Any) -> Figure:
     return stacked_shares("All views pooled, both ways", variance, variance.pooled.rename(WEIGHTINGS), note)
 
 
+@chart("sharing")
 def sharing_threshold(result: Any) -> Figure:
     """How the pooled shared share moves with the threshold that makes a factor active."""
     variance, title = variance_in(result), "The shared share against the threshold"
@@ -50,6 +52,7 @@ def sharing_threshold(result: Any) -> Figure:
     return Figure(title, "The dashed line marks the threshold in use.", table, layers, height=140)
 
 
+@chart("sharing")
 def agreement(result: Any) -> Figure:
     """Factors x pairs of views: the correlation of a factor's scores as estimated from each view alone."""
     variance, title = variance_in(result), "Agreement between views"
@@ -66,7 +69,7 @@ def agreement(result: Any) -> Figure:
     note = sentences(
         "Correlation of a factor's scores as estimated from each view alone, where it is active in both.",
         factor_note,
-        f"The first {MOST_VIEWS} of {values.shape[1]:,} pairs." * (values.shape[1] > MOST_VIEWS),
+        f"The first {MOST_VIEWS} of {values.shape[1]:,} pairs." if values.shape[1] > MOST_VIEWS else "",
     )
     return forms.number_map(title, values.iloc[:, :MOST_VIEWS], 1, forms.two_decimals, note, colours=SHARES)
 
@@ -82,6 +85,7 @@ def view_pair(views: list[str], view: str | None, other: str | None) -> tuple[st
     return view, next((name for name in views if name != view), view) if other is None else other
 
 
+@chart("sharing")
 def cross_covariances(
     result: Any, view: str | None = None, other: str | None = None, *, part: str = "shared", n: int = 10
 ) -> Figure:
@@ -101,6 +105,6 @@ def cross_covariances(
     has_link = not (study.view(view).family.link.is_identity and study.view(other).family.link.is_identity)
     note = sentences(
         f"Over {len(rows):,} samples, in the product of the two views' units.",
-        "A view with a link is on the link's scale." * (has_link and part != "fitted"),
+        "A view with a link is on the link's scale." if has_link and part != "fitted" else "",
     )
     return forms.signed_bars(title, table, f"covariance of the {part} parts", note)
