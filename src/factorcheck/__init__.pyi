@@ -8,7 +8,6 @@ from .fit.projection import impute as impute
 from .fit.projection import project as project
 from .fit.projection import project_model as project_model
 from .io.data import read_data as read_data
-from .io.models import read_model as read_model
 from .model.data import Data as Data
 from .model.model import Model as Model
 from .output.new_samples import check_new as check_new
@@ -23,5 +22,6 @@ from .selection.comparison import compare as compare
 from .selection.rank import choose_rank as choose_rank
 from .selection.stability import stability as stability
 from .simulation.study import simulate as simulate
+from .study.reading import read_model as read_model
 
 __version__: str

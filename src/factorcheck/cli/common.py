@@ -16,6 +16,9 @@ from factorcheck.cli.inputs import named_paths
 if TYPE_CHECKING:
     from factorcheck.output.folder import Writer
 
+#: A larger `--memory` was surely given in bytes.
+MOST_GIGABYTES = 1e6
+
 
 @Parameter(name="*", group="Running")
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +39,7 @@ class RunOptions:
     @contextmanager
     def applied(self) -> Iterator[None]:
         """Run the enclosed work under these options."""
-        if not 0 < self.memory < 1e6:
+        if not 0 < self.memory < MOST_GIGABYTES:
             raise fc.InputError(f"--memory is in gigabytes and must be positive, not {self.memory:g}.")
         with ExitStack() as stack:
             stack.enter_context(fc.options(threads=self.threads, memory=max(int(self.memory * 2**30), 1)))

@@ -89,7 +89,7 @@ class ModelOptions:
 
     def read(self, path: Path | str, lazy: bool | None = None) -> "Model":
         """Read the model at `path`."""
-        from factorcheck.io.models import read_model
+        from factorcheck.study.reading import read_model
 
         return read_model(
             path,

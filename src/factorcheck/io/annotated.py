@@ -9,9 +9,9 @@ import pandas as pd
 from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import as_ids
 from factorcheck.core.types import Array
-from factorcheck.io.found import Choice, Found
 from factorcheck.io.lazy import backed_matrix, left_on_disk
-from factorcheck.io.stores import Store, StoredMatrix, read_element
+from factorcheck.io.parsed import Choice, ParsedView
+from factorcheck.io.stores import AnnDataStore, StoredMatrix, read_element
 from factorcheck.matrix.base import InMemory, Matrix
 from factorcheck.model.data import View
 from factorcheck.model.tables import labelled
@@ -19,7 +19,7 @@ from factorcheck.model.tables import labelled
 
 def is_mudata(source: Any) -> bool:
     """Whether `source` is a MuData object, or the store of one."""
-    if isinstance(source, Store):
+    if isinstance(source, AnnDataStore):
         return bool(source.mod)
     return "mudata" in sys.modules and isinstance(source, sys.modules["mudata"].MuData)
 
@@ -47,7 +47,7 @@ def feature_places(container: Any, modality: str) -> Array:
     return places[np.argsort(numbers[places])]
 
 
-def annotated_views(container: Any, name: str, layer: Choice) -> dict[str, Found]:
+def annotated_views(container: Any, name: str, layer: Choice) -> dict[str, ParsedView]:
     """One view for each modality, or only the modality called `name`. `obs` becomes metadata."""
     parts = modalities(container, name)
     common = []
@@ -59,7 +59,7 @@ def annotated_views(container: Any, name: str, layer: Choice) -> dict[str, Found
     for own, part in ({name: parts[name]} if name in parts else parts).items():
         chosen = layer.for_view(own)
         remarks = [] if chosen is None else [f"Read from the layer {chosen!r}."]
-        found[own] = Found(annotated_view(part, own, chosen), [*common, _frame(part.obs)], remarks)
+        found[own] = ParsedView(annotated_view(part, own, chosen), [*common, _frame(part.obs)], remarks)
     return found
 
 

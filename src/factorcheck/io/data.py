@@ -12,14 +12,14 @@ from factorcheck.core.errors import InputError, listing, require_choice
 from factorcheck.core.ids import has_ids
 from factorcheck.core.notes import Note
 from factorcheck.io import annotated, files, sparse_files, stores
-from factorcheck.io.found import Choice, Expected, Found
 from factorcheck.io.metadata import with_annotation
-from factorcheck.io.orientation import orient, overlap
-from factorcheck.io.tables.table import Table
+from factorcheck.io.orientation import SAME_IDS, orient, overlap
+from factorcheck.io.parsed import Choice, Expected, ParsedView
+from factorcheck.io.tables.read import read_table
+from factorcheck.io.tables.table import ParsedTable
 from factorcheck.model.data import UNNAMED, Data, View
 from factorcheck.model.model import Model
 from factorcheck.model.tables import labelled
-from factorcheck.study.normalised import normalised_like
 
 
 def read_data(
@@ -75,17 +75,17 @@ def load_data(
         data = source if metadata is None else with_annotation(source, [source.metadata], metadata)
     else:
         expected = model if isinstance(model, Expected) else Expected.of(model)
-        fitted = Choice("layer", origin.details.get("layer")) if origin and layer is None else layers
+        fitted = Choice("layer", origin.layer) if origin and layer is None else layers
         sources = _samples_in_rows(named_sources(source), samples_in)
         opened, unnamed = _open_all(sources, expected, fitted, sheets, lazy)
         _refuse_unused(layers, sheets)
         data = _assemble(
             orient(opened, expected, Choice("samples_in", samples_in)), unnamed, expected, metadata
         )
-    return normalised_like(model, data) if isinstance(model, Model) else data
+    return data
 
 
-def _assemble(found: dict[str, Found], unnamed: set[str], expected: Expected, metadata: Any) -> Data:
+def _assemble(found: dict[str, ParsedView], unnamed: set[str], expected: Expected, metadata: Any) -> Data:
     found = {name: _with_expected_ids(item, expected.features_of(name)) for name, item in found.items()}
     found = _named_as_expected(found, unnamed, expected)
     notes = [Note(name, "reading", remark) for name, item in found.items() for remark in item.remarks]
@@ -121,9 +121,9 @@ def _samples_in_rows(sources: list[tuple[str, bool, Any]], samples_in: Any) -> l
 
 def _open_all(
     sources: list[tuple[str, bool, Any]], expected: Expected, layer: Choice, sheet: Choice, lazy: bool | None
-) -> tuple[dict[str, Found | Table], set[str]]:
+) -> tuple[dict[str, ParsedView | ParsedTable], set[str]]:
     """Every view of every source, and the names that the caller did not choose."""
-    opened: dict[str, Found | Table] = {}
+    opened: dict[str, ParsedView | ParsedTable] = {}
     unnamed = set()
     for name, is_named, item in sources:
         try:
@@ -148,13 +148,13 @@ def _open_all(
 
 def _open(
     source: Any, name: str, expected: Expected, layer: Choice, sheet: Choice, lazy: bool | None
-) -> Mapping[str, Found | Table]:
+) -> Mapping[str, ParsedView | ParsedTable]:
     if isinstance(source, Data):
-        return {own: Found(source[own], [source.metadata]) for own in source.views}
+        return {own: ParsedView(source[own], [source.metadata]) for own in source.views}
     if annotated.is_annotated(source):
         return annotated.annotated_views(source, name, layer)
     if not files.is_path(source):
-        return {name: Found(View.of(source, name))}
+        return {name: ParsedView(View.of(source, name))}
     path = files.existing(source)
     with files.reading(path, "a table"):
         if stores.is_store(path):
@@ -162,8 +162,6 @@ def _open(
                 return annotated.annotated_views(store, name, layer)
         if sparse_files.holds(path):
             return sparse_files.read_views(path, name)
-        from factorcheck.io.tables.read import read_table
-
         return {name: read_table(path, name, expected, layer, sheet)}
 
 
@@ -176,7 +174,7 @@ def _refuse_unused(*choices: Choice) -> None:
             )
 
 
-def _with_expected_ids(found: Found, candidates: list[pd.Index]) -> Found:
+def _with_expected_ids(found: ParsedView, candidates: list[pd.Index]) -> ParsedView:
     """Where the model knows the features by another of the file's columns (symbols, say), use that one."""
     annotation = found.view.feature_metadata
 
@@ -188,7 +186,7 @@ def _with_expected_ids(found: Found, candidates: list[pd.Index]) -> Found:
     for column, values in annotation.items():
         if (
             values.dtype.kind == "O"
-            and fit(ids := pd.Index(values.astype(str).fillna("")).rename(None)) > 0.5
+            and fit(ids := pd.Index(values.astype(str).fillna("")).rename(None)) > SAME_IDS
         ):
             view = replace(found.view, features=ids, feature_metadata=annotation.set_axis(ids))
             remark = f"Features are named by the column {column!r}, as in the model."
@@ -196,13 +194,15 @@ def _with_expected_ids(found: Found, candidates: list[pd.Index]) -> Found:
     return found
 
 
-def _named_as_expected(found: dict[str, Found], unnamed: set[str], expected: Expected) -> dict[str, Found]:
+def _named_as_expected(
+    found: dict[str, ParsedView], unnamed: set[str], expected: Expected
+) -> dict[str, ParsedView]:
     """Give a view that is only named after its file the name of the one model view with its features."""
     taken = {name.casefold() for name in found}
     free = {view: ids for view, ids in expected.features.items() if view.casefold() not in taken}
     known = {view.casefold() for view in expected.features}
     partners = {
-        name: [view for view, ids in free.items() if overlap(found[name].view.features, ids) > 0.5]
+        name: [view for view, ids in free.items() if overlap(found[name].view.features, ids) > SAME_IDS]
         for name in unnamed
         if name.casefold() not in known
     }

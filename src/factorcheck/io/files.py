@@ -10,6 +10,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import h5py
+import pyarrow as pa
+
 from factorcheck.core.errors import InputError, listing
 
 HDF5_SUFFIXES = (".h5", ".hdf5", ".h5ad", ".h5mu")
@@ -63,8 +66,6 @@ def _unzip(path: Path) -> bytes:
 
 
 def _unzstd(path: Path) -> bytes:
-    import pyarrow as pa
-
     with pa.input_stream(path, compression="zstd") as stream:
         return bytes(stream.read())
 
@@ -107,8 +108,6 @@ def is_hdf5(path: Path) -> bool:
 
 def hdf5_keys(path: Path) -> set[str]:
     """The names at the top of an HDF5 file, which tell what wrote it."""
-    import h5py
-
     with reading(path, "HDF5"), h5py.File(path, "r") as file:
         return set(file)
 

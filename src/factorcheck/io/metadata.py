@@ -8,9 +8,11 @@ from factorcheck.core.errors import InputError
 from factorcheck.core.ids import as_text, has_ids, may_be_row_numbers
 from factorcheck.core.notes import Note
 from factorcheck.io import files
-from factorcheck.io.orientation import overlap
+from factorcheck.io.orientation import SAME_IDS, overlap
 from factorcheck.io.tables.cells import key, keys_of
 from factorcheck.io.tables.formats import ID_NAMES, TOTALS
+from factorcheck.io.tables.numbers import with_numbers
+from factorcheck.io.tables.read import read_annotation
 from factorcheck.model.data import Data, match_metadata
 
 
@@ -40,8 +42,6 @@ def read_metadata(source: Any, samples: pd.Index) -> pd.DataFrame:
         return _indexed_frame(source, samples)
     if not files.is_path(source):
         raise InputError(f"Metadata must be a DataFrame or a path, not a {type(source).__name__}.")
-    from factorcheck.io.tables.numbers import with_numbers
-    from factorcheck.io.tables.read import read_annotation
 
     path = files.existing(source)
     with files.reading(path, "a table"):
@@ -59,7 +59,7 @@ def _indexed_frame(table: pd.DataFrame, samples: pd.Index) -> pd.DataFrame:
         return _indexed(table, samples, default=None)
     for name, column in table.items():
         labels = pd.Index(list(map(as_text, column)))
-        if key(str(name)) in ID_NAMES and labels.is_unique and overlap(labels, samples) > 0.5:
+        if key(str(name)) in ID_NAMES and labels.is_unique and overlap(labels, samples) > SAME_IDS:
             return table.drop(columns=name).set_axis(labels)
     return table
 

@@ -1,134 +1,130 @@
-"""`read_model`: another tool's file, folder or fitted object as a `Model`."""
+"""The readers of models. Each file in `io/tools` registers its own, and says what it recognises."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from factorcheck.core.errors import InputError, listing
-from factorcheck.io import annotated, files, stores
-from factorcheck.io.tools import cnmf, estimators
-from factorcheck.io.tools.embeddings import read_embedding
-from factorcheck.io.tools.factor_tables import read_named_tables, read_r_folder
-from factorcheck.io.tools.mofa import read_mofa
+from factorcheck.core.plugins import import_modules
+from factorcheck.core.types import Array
+from factorcheck.io import files
 from factorcheck.model.model import Model
-from factorcheck.model.reading import read_model_file
-from factorcheck.model.writing import is_model_file
-from factorcheck.study.prepare import paired
+from factorcheck.model.transform import Transform
 
 
-def read_model(
-    source: Any,
-    data: Any = None,
+@dataclass(frozen=True)
+class ParsedModel:
+    """A model, and what is still to be done with the data that it holds."""
+
+    model: Model
+    #: By view, where the tool may have centred or scaled the data: the array that the view holds, with each
+    #: group's rows together and in order, and any means that were saved (groups x features).
+    processed: Mapping[str, tuple[Array, Array | None]] = field(default_factory=dict)
+    #: What the lone view's data still need, and the error if they are not the kind that it starts from.
+    pending: Transform | None = None
+    refusal: str = ""
+    #: Whether the loadings are yet to be divided by that transform's deviations, which the model then keeps.
+    has_unscaled_loadings: bool = False
+    #: Whether the scores are to be solved for again, on the transformed data.
+    refits_scores: bool = False
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    """What a reader is asked to recognise: an object or an existing `Path`, and the caller's options."""
+
+    value: Any
+    options: Mapping[str, Any]
+
+    @property
+    def path(self) -> Path | None:
+        """None for an object."""
+        return self.value if isinstance(self.value, Path) else None
+
+    @cached_property
+    def hdf5_keys(self) -> set[str]:
+        """The names at the top of an HDF5 file; none for anything else."""
+        return files.hdf5_keys(self.path) if self.path and files.is_hdf5(self.path) else set()
+
+
+class _ModelReader(NamedTuple):
+    read: Callable[..., Model | list[ParsedModel]]
+    recognises: Callable[[ModelSource], bool]
+    is_general: bool
+    needs_data: bool
+    objects: str
+
+
+READERS: list[_ModelReader] = []
+_Read = TypeVar("_Read", bound=Callable[..., Model | list[ParsedModel]])
+
+
+def model_reader(
+    recognises: Callable[[ModelSource], bool],
     *,
-    solution: str | int | None = None,
-    obsm: str | None = None,
-    varm: str | None = None,
-    layer: Any = None,
-    loadings: Any = None,
-    intercepts: Any = None,
-    center: bool | None = None,
-    loss: Any = None,
-    link: Any = None,
-    pairing: str | None = None,
-    lazy: bool | None = False,
-) -> Model:
-    """Read a model that another tool fitted, or that `Model.save` wrote.
+    is_general: bool = False,
+    needs_data: bool = False,
+    objects: str = "",
+) -> Callable[[_Read], _Read]:
+    """Register a function of the path or object, and of those options of `read_model` that it names.
 
-    Centring, scaling and intercepts that the tool did not save are recovered with the scores and loadings
-    fixed, from `data`, from the data in the source, or later from those passed to `check`. `notes` say so.
+    It returns a `Model` or a list of `ParsedModel`s, of which the one with the best stored fit is taken.
 
     Args:
-        source: A MOFA HDF5 file; an AnnData or MuData, or its file; a cNMF, R NMF or RcppML folder; a table
-            of scores; a fitted scikit-learn decomposition; or a file from `Model.save`.
-        data: The data that were fitted, as `read_data` takes them. scikit-learn objects need them.
-        solution: Which of several models: a cNMF rank or name, or "mofa", "pca", "rna:pca".
-        obsm: The key of any scores in an AnnData or MuData; "rna:key" looks inside a modality.
-        varm: The key of their loadings.
-        layer: The layer that such a model was fitted to, if the tool did not record it.
-        loadings: With a table of scores, the path of the loadings, or a dict of paths by view.
-        intercepts: Likewise, the path of their intercepts.
-        center: Whether to estimate intercepts for tables and keys. By default, if the scores are centred.
-        loss: The loss of tables and keys, as `Model` takes it. Squared error by default.
-        link: Their link.
-        pairing: For cNMF, "tpm" (the saved usages) or "counts" (usages refitted to the consensus spectra).
-        lazy: Leave the matrices of h5ad, h5mu and zarr sources on disk. None chooses by size.
+        recognises: Whether a source is this reader's.
+        is_general: Whether it takes a whole kind of container, and so yields to any one tool's reader.
+        needs_data: Whether the source is an object that holds no scores, so that they come from `data`.
+        objects: The Python objects that it takes, as an error should name them.
     """
-    given = {
-        "solution": solution,
-        "obsm": obsm,
-        "varm": varm,
-        "layer": layer,
-        "loadings": loadings,
-        "intercepts": intercepts,
-        "center": center,
-        "loss": loss,
-        "link": link,
-        "pairing": pairing,
-    }
-    options = {name: value for name, value in given.items() if value is not None}
-    if files.is_path(source):
-        path = files.existing(source)
-        with files.reading(path, "a model"):
-            if stores.is_store(path):
-                with stores.open_store(path, lazy) as store:
-                    model = _call(read_embedding, store, options)
-            else:
-                model = _call(_reader_of_path(path, loadings), path, options, data=data, lazy=lazy)
-    else:
-        reader = _reader_of_object(source)
-        model = _call(reader, source, options, data=data)
-        if reader is estimators.read_estimator:
-            return model
-    if data is not None:
-        study = paired(model, data)
-        return study.model.with_details(data=study.data)
-    if model.data is not None and model.origin is not None and model.origin.unsaved:
-        return paired(model).model
-    return model
+
+    def register(read: _Read) -> _Read:
+        READERS.append(_ModelReader(read, recognises, is_general, needs_data, objects))
+        return read
+
+    return register
 
 
-def _reader_of_object(source: Any) -> Callable[..., Model]:
-    if isinstance(source, Model):
-        return lambda model: model
-    if annotated.is_annotated(source):
-        return read_embedding
-    if estimators.estimator_kind(source):
-        return estimators.read_estimator
-    raise InputError(
-        f"Cannot read a model from a {type(source).__name__}. Pass a path, an AnnData, a MuData or one of "
-        f"scikit-learn's {listing(estimators.KINDS, 10)}; or build it with Model(scores, loadings). "
-        "The model comes first, then the data."
-    )
+def needs_data(source: Any) -> bool:
+    """Whether a model cannot be read from `source` without its data."""
+    return not files.is_path(source) and _reader_of(ModelSource(source, {})).needs_data
 
 
-def _reader_of_path(path: Path, loadings: Any) -> Callable[..., Model]:
-    if loadings is None and cnmf.solutions(path):
-        return cnmf.read_cnmf
-    if path.is_dir():
-        return read_r_folder
-    if not files.is_hdf5(path):
-        if loadings is None:
+def parse_model(source: Any, options: Mapping[str, Any], data: Any, lazy: bool | None) -> list[ParsedModel]:
+    """Each way to read a source. An option that its reader does not take is refused."""
+    path = files.existing(source) if files.is_path(source) else None
+    with files.reading(path, "a model") if path else nullcontext():
+        read = _reader_of(ModelSource(path or source, options)).read
+        accepted = inspect.signature(read).parameters
+        if useless := [name for name in options if name not in accepted]:
             raise InputError(
-                "This is not a model file that can be read; saved R and Python objects are never opened. "
-                "The model comes first, then the data. "
-                "If it is a table of scores, name the loadings too, with `loadings` (--loadings)."
+                f"This kind of model does not take the options {listing(useless)}. Leave them out."
             )
-        return read_named_tables
-    keys = files.hdf5_keys(path)
-    if "expectations" in keys:
-        return read_mofa
-    if is_model_file(path):
-        return read_model_file
-    raise InputError(
-        f"The file holds {listing(sorted(keys)) or 'nothing'}, which is not a model from MOFA, muon, "
-        "scanpy or factorcheck. The model comes first, then the data."
-    )
+        offered = {name: value for name, value in (("data", data), ("lazy", lazy)) if name in accepted}
+        parsed = read(path or source, **options, **offered)
+    return [ParsedModel(parsed)] if isinstance(parsed, Model) else parsed
 
 
-def _call(reader: Callable[..., Model], source: Any, options: dict[str, Any], **offered: Any) -> Model:
-    """Call a reader. An option that it does not take is refused; what is only `offered` is left out."""
-    accepted = inspect.signature(reader).parameters
-    if useless := [name for name in options if name not in accepted]:
-        raise InputError(f"This kind of model does not take the options {listing(useless)}. Leave them out.")
-    return reader(source, **options, **{name: value for name, value in offered.items() if name in accepted})
+def _reader_of(source: ModelSource) -> _ModelReader:
+    import_modules("factorcheck.io.tools")
+    for reader in sorted(READERS, key=lambda own: own.is_general):
+        if reader.recognises(source):
+            return reader
+    if source.path is None:
+        objects = " or ".join(sorted(own.objects for own in READERS if own.objects))
+        cause = (
+            f"Cannot read a model from a {type(source.value).__name__}. Pass a path, {objects}; or build it "
+            "with Model(scores, loadings)."
+        )
+    elif files.is_hdf5(source.path):
+        held = listing(sorted(source.hdf5_keys)) or "nothing"
+        cause = f"The file holds {held}, which is not a model that factorcheck reads."
+    else:
+        cause = (
+            "This is not a model file that can be read; saved R and Python objects are never opened. "
+            "If it is a table of scores, name the loadings too, with `loadings` (--loadings)."
+        )
+    raise InputError(f"{cause} The model comes first, then the data.")

@@ -7,12 +7,14 @@ import pandas as pd
 
 from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import has_ids, make_names
-from factorcheck.io.found import Choice, Expected, Found
-from factorcheck.io.tables.table import Table
+from factorcheck.io.parsed import Choice, Expected, ParsedView
+from factorcheck.io.tables.table import ParsedTable
 
 SIDES = ("rows", "columns")
 #: One reading must find this many times more of the known ids than any other.
 CLEAR_LEAD = 4
+#: Two lists name the same things if more than this share is in both, which chance does not give.
+SAME_IDS = 0.5
 
 
 def overlap(ids: pd.Index, known: pd.Index | None) -> float:
@@ -25,9 +27,11 @@ def overlap(ids: pd.Index, known: pd.Index | None) -> float:
     return len(ours & theirs) / min(len(ours), len(theirs))
 
 
-def orient(opened: Mapping[str, Found | Table], expected: Expected, asked: Choice) -> dict[str, Found]:
+def orient(
+    opened: Mapping[str, ParsedView | ParsedTable], expected: Expected, asked: Choice
+) -> dict[str, ParsedView]:
     """Every view with samples in rows."""
-    tables = {name: item for name, item in opened.items() if isinstance(item, Table)}
+    tables = {name: item for name, item in opened.items() if isinstance(item, ParsedTable)}
     given = {name: asked.for_view(name) for name in opened}
     if asked.unused:
         raise InputError(
@@ -40,17 +44,17 @@ def orient(opened: Mapping[str, Found | Table], expected: Expected, asked: Choic
         elif side := _by_model_ids(table, expected, name):
             sides[name] = side, "going by the model's ids"
     while waiting := {name: table for name, table in tables.items() if name not in sides}:
-        settled = [item.view.samples for item in opened.values() if isinstance(item, Found)]
+        settled = [item.view.samples for item in opened.values() if isinstance(item, ParsedView)]
         settled += [tables[name].ids(side) for name, (side, _) in sides.items()]
         sides |= _next_sides(waiting, settled, given, expected)
     return {
-        name: item.as_view(*sides[name], expected) if isinstance(item, Table) else item
+        name: item.as_view(*sides[name], expected) if isinstance(item, ParsedTable) else item
         for name, item in opened.items()
     }
 
 
 def _next_sides(
-    waiting: dict[str, Table], settled: list[pd.Index], given: dict[str, str | None], expected: Expected
+    waiting: dict[str, ParsedTable], settled: list[pd.Index], given: dict[str, str | None], expected: Expected
 ) -> dict[str, tuple[str, str]]:
     """The tables that the best remaining evidence settles."""
     by_others = "going by the other views' ids"
@@ -86,7 +90,7 @@ def _next_sides(
     )
 
 
-def _by_model_ids(table: Table, expected: Expected, name: str) -> str | None:
+def _by_model_ids(table: ParsedTable, expected: Expected, name: str) -> str | None:
     def fit(samples: pd.Index, features: pd.Index) -> float:
         best = max((overlap(features, known) for known in expected.features_of(name)), default=0.0)
         return overlap(samples, expected.samples) + best
@@ -94,7 +98,7 @@ def _by_model_ids(table: Table, expected: Expected, name: str) -> str | None:
     return _clear_winner({"rows": fit(table.rows, table.columns), "columns": fit(table.columns, table.rows)})
 
 
-def _by_model_size(table: Table, expected: Expected, name: str) -> str | None:
+def _by_model_size(table: ParsedTable, expected: Expected, name: str) -> str | None:
     """A model without ids fits a table one way round only, unless the table is square."""
     sizes = [len(known) for known in expected.features_of(name)]
     shape = len(table.rows), len(table.columns)

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -12,7 +13,7 @@ from scipy import sparse
 from factorcheck.core.errors import InputError, listing
 from factorcheck.io import files
 from factorcheck.io.annotated import as_matrix
-from factorcheck.io.found import Found
+from factorcheck.io.parsed import ParsedView
 from factorcheck.model.data import View
 
 _FEATURE_COLUMNS = ("id", "name", "feature_type", "chromosome", "start", "end")
@@ -23,7 +24,7 @@ def holds(path: Path) -> bool:
     return path.is_dir() or files.is_hdf5(path) or files.suffix(path) in (".mtx", ".biom")
 
 
-def read_views(path: Path, name: str) -> dict[str, Found]:
+def read_views(path: Path, name: str) -> dict[str, ParsedView]:
     """One view for each feature type; a file without types gives one view called `name`."""
     with files.reading(path, "a 10x or BIOM matrix"):
         if files.is_hdf5(path):
@@ -44,13 +45,11 @@ def read_views(path: Path, name: str) -> dict[str, Found]:
             chosen = (types == kind).to_numpy()
             annotation = features[chosen].set_index("id").rename_axis(None)
             matrix = as_matrix(counts if chosen.all() else counts[:, chosen], kind)
-            views[kind] = Found(View(matrix, pd.Index(samples), annotation.index, annotation))
+            views[kind] = ParsedView(View(matrix, pd.Index(samples), annotation.index, annotation))
         return views
 
 
 def _read_hdf5(path: Path) -> tuple[Any, list[str], pd.DataFrame]:
-    import h5py
-
     with h5py.File(path, "r") as file:
         if "observation" in file and "sample" in file:
             group, samples = file["sample/matrix"], files.hdf5_text(file["sample/ids"])

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import h5py
 import pandas as pd
 
 from factorcheck.io.files import hdf5_keys, is_hdf5, reading
@@ -21,18 +22,16 @@ def is_store(path: Path) -> bool:
 
 
 @contextmanager
-def open_store(path: Path, lazy: bool | None = False) -> Iterator["Store"]:
+def open_store(path: Path, lazy: bool | None = False) -> Iterator["AnnDataStore"]:
     """The store, readable inside the `with` block."""
     with reading(path, "AnnData or MuData"):
         if path.is_dir():
             import zarr
 
-            yield Store(zarr.open_group(path, mode="r"), path, lazy)
+            yield AnnDataStore(zarr.open_group(path, mode="r"), path, lazy)
         else:
-            import h5py
-
             with h5py.File(path, "r") as file:
-                yield Store(file, path, lazy)
+                yield AnnDataStore(file, path, lazy)
 
 
 def read_element(element: Any) -> Any:
@@ -70,7 +69,7 @@ class _Elements(Mapping[str, Any]):
         return len(list(self._group.keys()))
 
 
-class Store:
+class AnnDataStore:
     """The attributes of AnnData and MuData that the readers use. `mod` is empty for an AnnData."""
 
     def __init__(self, group: Any, path: Path, lazy: bool | None) -> None:
@@ -80,11 +79,11 @@ class Store:
         )
         self.layers = _Elements(group.get("layers"), lambda element: StoredMatrix(element, path, lazy))
         self.X = StoredMatrix(group["X"], path, lazy) if _holds_values(group.get("X")) else None
-        self.raw = Store(group["raw"], path, lazy) if hasattr(group.get("raw"), "keys") else None
+        self.raw = AnnDataStore(group["raw"], path, lazy) if hasattr(group.get("raw"), "keys") else None
         parts = group.get("mod")
         order = [] if parts is None else [*parts.attrs.get("mod-order", []), *sorted(parts.keys())]
         self.mod = {
-            str(name): Store(parts[name], path, lazy) for name in dict.fromkeys(order) if name in parts
+            str(name): AnnDataStore(parts[name], path, lazy) for name in dict.fromkeys(order) if name in parts
         }
 
     @cached_property

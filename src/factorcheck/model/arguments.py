@@ -14,6 +14,7 @@ from factorcheck.core.types import Array
 from factorcheck.families import Family, resolve_family
 from factorcheck.families.resolve import family_class
 from factorcheck.model.tables import finite_frame, labelled
+from factorcheck.model.transform import Transform
 
 
 def by_view(value: Any, views: Collection[str], what: str, default: Any = None) -> dict[str, Any]:
@@ -28,6 +29,15 @@ def by_view(value: Any, views: Collection[str], what: str, default: Any = None) 
             "Use the same names throughout."
         )
     return {view: given.get(view, default) for view in views}
+
+
+def transforms_by_view(transform: Any, views: Collection[str]) -> dict[str, Transform]:
+    """The transforms of the views that have one."""
+    given = {view: own for view, own in by_view(transform, views, "transform").items() if own is not None}
+    for view, own in given.items():
+        if not isinstance(own, Transform):
+            raise InputError(f"View {view!r}: {own!r} is no transform. Pass another model's `transform`.")
+    return given
 
 
 def losses_by_view(loss: Any, link: Any, views: Collection[str]) -> dict[str, Family]:

@@ -30,6 +30,8 @@ class View:
     features: pd.Index
     #: Annotation of the features, row for row.
     feature_metadata: pd.DataFrame | None = None
+    #: Whether a model's transform has been applied, so that none is applied again.
+    is_transformed: bool = False
 
     @classmethod
     def of(cls, source: Any, name: str) -> "View":
@@ -106,9 +108,9 @@ class Data:
         require_holdable(f"View {view!r}", *chosen.matrix.shape, "Pass the Data object itself instead.")
         return pd.DataFrame(gather(chosen.matrix), index=chosen.samples, columns=chosen.features, copy=False)
 
-    def with_views(self, views: Mapping[str, View]) -> "Data":
-        """Other views with this metadata and these notes."""
-        return Data(views, metadata=self._metadata, notes=self.reading_notes)
+    def with_views(self, views: Mapping[str, View], notes: Iterable[Note] = ()) -> "Data":
+        """Other views with this metadata and these notes, and any further ones."""
+        return Data(views, metadata=self._metadata, notes=(*self.reading_notes, *notes))
 
     def with_metadata(self, metadata: pd.DataFrame) -> "Data":
         """These views with other metadata."""
@@ -118,11 +120,13 @@ class Data:
         lines = [f"Data: {counted(len(self._views), 'view')}"]
         for name, view in self._views.items():
             n_samples, n_features = view.matrix.shape
-            storage = ", sparse" * view.matrix.is_sparse + ", lazy" * (not view.matrix.in_memory)
-            lines.append(
-                f"  {name}: {counted(n_samples, 'sample')} x {counted(n_features, 'feature')}{storage}"
-            )
-        lines += [f"  note: {note.view}{': ' * bool(note.view)}{note.message}" for note in self.reading_notes]
+            facts = [f"{counted(n_samples, 'sample')} x {counted(n_features, 'feature')}"]
+            if view.matrix.is_sparse:
+                facts.append("sparse")
+            if not view.matrix.in_memory:
+                facts.append("lazy")
+            lines.append(f"  {name}: {', '.join(facts)}")
+        lines += [": ".join(filter(None, ("  note", own.view, own.message))) for own in self.reading_notes]
         return "\n".join(lines)
 
     @cached_property

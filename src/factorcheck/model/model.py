@@ -42,8 +42,8 @@ class Details:
 class Model:
     """The fit `g(scores @ loadings.T + intercepts)` of each view.
 
-    `loadings`, `intercepts`, `loss`, `link` and `outliers` are one value or a dict by view; so is `scores`,
-    for views that have their own. Inputs are copied, and a model never changes.
+    `loadings`, `intercepts`, `loss`, `link`, `outliers` and `transform` are one value or a dict by view; so
+    is `scores`, for views that have their own. Inputs are copied, and a model never changes.
 
     Args:
         scores: Samples x factors.
@@ -55,6 +55,7 @@ class Model:
         shared: The names of the shared factors. By default, those that are active in two views or more.
         groups: A group label for each sample. Feature means are then taken within groups.
         outliers: A samples x features term that the fit set aside, dense or sparse.
+        transform: What is done to the data before the model applies, as another model's `transform` holds it.
         parts: Fitted matrices in place of scores and loadings. Use `from_fitted`.
 
     Attributes:
@@ -75,6 +76,7 @@ class Model:
         shared: Iterable[str] | None = None,
         groups: Any = None,
         outliers: Any = None,
+        transform: Any = None,
         parts: Parts | None = None,
     ) -> None:
         own_scores, own_loadings, factors = of_parts(parts) if parts else of_factors(scores, loadings)
@@ -102,6 +104,7 @@ class Model:
             for view, given in arguments.by_view(outliers, self.views, "outliers").items()
             if given is not None
         }
+        self.transform: Final = arguments.transforms_by_view(transform, self.views)
         labels = pd.Series(groups) if isinstance(groups, Mapping) else groups
         implied = (
             *arguments.implied_ids(ids, "sample", groups=labels, outliers=outliers),
@@ -205,7 +208,7 @@ class Model:
         """The fitted values of a view on the data's scale, without any outlier term."""
         view = chosen_view(view, self.views)
         scores, loadings = self.view_scores(view), self.loadings[view]
-        if self.origin is not None and not self.origin.unsaved.get(view, {}).get("holds_processed"):
+        if self.origin is not None and not self.origin.holds_processed(view):
             self.origin.require_units(view)
         require_holdable(
             f"The fit of view {view!r}",
@@ -257,6 +260,7 @@ class Model:
             "shared": self.shared,
             "groups": self.groups,
             "outliers": of_views(self.outliers),
+            "transform": of_views(self.transform),
             "parts": of_views(self.parts),
         }
         model = Model(**own | terms)
@@ -273,5 +277,5 @@ class Model:
         for view, loadings in self.loadings.items():
             lines.append(f"  {view}: {counted(len(loadings), 'feature')}, {self.losses[view].description}")
         for note in notes_from(self.notes):
-            lines.append(f"  {note.level}: {note.view}{': ' * bool(note.view)}{note.message}")
+            lines.append(f"  {note.level}: {': '.join(filter(None, (note.view, note.message)))}")
         return "\n".join(lines)

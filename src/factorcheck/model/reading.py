@@ -1,6 +1,7 @@
 """Opens the file of `Model.save`, of any version. docs/model-file.md gives its layout."""
 
 import json
+from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from factorcheck.model.hdf5 import Store
 from factorcheck.model.model import Model
 from factorcheck.model.objective import Objective
 from factorcheck.model.records import FitRecord, Origin
+from factorcheck.model.transform import MILLION, Transform
 from factorcheck.model.writing import DAMAGE, VERSION
 
 #: Version 1 kept the fields of the objective among the fit's settings, under these keys.
@@ -51,11 +53,31 @@ def read_model_file(path: str | PathLike[str]) -> Model:
 def _description(store: Store, version: int) -> dict[str, Any]:
     """The description, as the current version writes it."""
     described: dict[str, Any] = json.loads(store.text("description"))
-    if version == 1:
-        settings = (described["fit"] or {}).get("settings", {})
-        moved = {name: settings.pop(key) for name, key in _OBJECTIVE_IN_VERSION_1.items() if key in settings}
-        described |= {"objective": moved, "implied_ids": []}
-    return described
+    return _from_version_1(store, described) if version == 1 else described
+
+
+def _from_version_1(store: Store, described: dict[str, Any]) -> dict[str, Any]:
+    settings = (described["fit"] or {}).get("settings", {})
+    moved = {name: settings.pop(key) for name, key in _OBJECTIVE_IN_VERSION_1.items() if key in settings}
+    transform = {}
+    if origin := described["origin"]:
+        details = origin["details"]
+        numbering = [(kind, *own) for kind, found in details.pop("numbering", {}).items() for own in found]
+        origin |= {
+            "layer": details.pop("layer", None),
+            "trace": details.pop("trace", ()),
+            "numbering": numbering,
+        }
+        if recipe := details.pop("normalisation", None):  # Only cNMF's models, of one view, have it.
+            genes = store.ids("views/0/features", 0).tolist()
+            total = MILLION if recipe["per_million"] else None
+            own = Transform(
+                total, genes, unit_variance=True, deviations=recipe["deviations"], counts_only=True
+            )
+            transform[described["views"][0]] = asdict(own)
+    if described["data"]:
+        described["data"]["transformed"] = list(transform)
+    return described | {"objective": moved, "implied_ids": [], "transform": transform}
 
 
 def _read(store: Store, described: dict[str, Any]) -> Model:
@@ -87,6 +109,7 @@ def _read(store: Store, described: dict[str, Any]) -> Model:
             shared=described["shared"],
             groups=groups,
             outliers={name: own.matrix("outliers") for name, own in views.items() if "outliers" in own},
+            transform={name: Transform(**own) for name, own in described["transform"].items()},
         )
     fit, origin, data = (described[key] for key in ("fit", "origin", "data"))
     return model.with_details(
@@ -98,7 +121,7 @@ def _read(store: Store, described: dict[str, Any]) -> Model:
         },
         objective=Objective.of_record(described["objective"]),
         fit=FitRecord(**fit | {"trace": tuple(fit["trace"])}) if fit else None,
-        origin=Origin(**origin | {"centred_views": tuple(origin["centred_views"])}) if origin else None,
+        origin=Origin.of_record(origin) if origin else None,
         notes=[Note(*note) for note in described["notes"]],
         implied_ids=tuple(ImpliedIds(*own) for own in described["implied_ids"]),
     )
@@ -116,6 +139,6 @@ def _read_data(described: dict[str, Any], store: Store) -> Data:
         matrix = InMemory(own.matrix("values"))
         samples, features = own.ids("samples", matrix.shape[0]), own.ids("features", matrix.shape[1])
         annotation = own.annotation("feature_metadata", features) if "feature_metadata" in own else None
-        views[name] = View(matrix, samples, features, annotation)
+        views[name] = View(matrix, samples, features, annotation, name in described["transformed"])
     data = Data(views, notes=[Note(*note) for note in described["notes"]])
     return data.with_metadata(store.annotation("metadata", data.samples)) if "metadata" in store else data

@@ -63,6 +63,7 @@ def _write(model: Model, store: Store) -> None:
         "notes": notes_from(model.notes),
         "fit": model.fit and asdict(model.fit),
         "objective": asdict(model.objective),
+        "transform": {view: asdict(own) for view, own in model.transform.items()},
         "implied_ids": model.implied_ids,
         "origin": model.origin and asdict(model.origin),
         "data": None if model.data is None else _write_data(model.data, store.below("data")),
@@ -105,4 +106,5 @@ def _write_data(data: Data, store: Store) -> dict[str, Any]:
         store.put_annotation("metadata", data.metadata)
     # The metadata are saved as matched, so what the matching had to say cannot be found again.
     matching = [note for note in notes_from(data.notes) if note.topic == "metadata"]
-    return {"views": data.views, "notes": [*data.reading_notes, *matching]}
+    transformed = [name for name in data.views if data[name].is_transformed]
+    return {"views": data.views, "transformed": transformed, "notes": [*data.reading_notes, *matching]}

@@ -8,7 +8,7 @@ from operator import add
 import numpy as np
 
 from factorcheck.core.errors import InputError, counted, listing
-from factorcheck.core.ids import pair_samples
+from factorcheck.core.ids import pair_features, pair_samples
 from factorcheck.core.notes import Note
 from factorcheck.core.numerics import unit_columns
 from factorcheck.core.types import Array
@@ -16,6 +16,7 @@ from factorcheck.families import SQUARED_ERROR
 from factorcheck.model.data import Data
 from factorcheck.stats.tables import Energies
 from factorcheck.study.aligned import AlignedView, Study
+from factorcheck.study.pairing import view_partners
 
 #: A direction with less than this of the strongest one's size is rounding error, also in float32 files.
 NEGLIGIBLE = 1e-5
@@ -34,13 +35,13 @@ def common_views(studies: Mapping[str, Study], data: Data) -> tuple[dict[str, Co
     """By the data's names for them. The notes say what had to be left out."""
     views, notes = {}, []
     for name in data.views:
-        given = data[name]
-        fits = {
-            label: view
-            for label, study in studies.items()
-            for own, view in study.views.items()
-            if study.data[own].matrix is given.matrix
-        }
+        given, fits, taken = data[name], {}, {}
+        for label, study in studies.items():
+            for own in (own for own, partner in view_partners(study.model, data).items() if partner == name):
+                fits[label], seen = study.views[own], study.data[own].features
+                taken[label] = fits[label].data_columns
+                if seen is not given.features:  # The model's transform chose some features.
+                    taken[label] = pair_features(seen, given.features, f"View {name!r}")[taken[label]]
         if lacking := [label for label in studies if label not in fits]:
             notes.append(Note(name, "compare", f"Left out, since the models {listing(lacking)} lack it."))
             continue
@@ -51,7 +52,7 @@ def common_views(studies: Mapping[str, Study], data: Data) -> tuple[dict[str, Co
             for label, view in fits.items()
         }
         rows = reduce(np.intersect1d, held.values())
-        columns = reduce(np.intersect1d, (view.data_columns for view in fits.values()))
+        columns = reduce(np.intersect1d, taken.values())
         if not len(rows) or not len(columns):
             notes.append(Note(name, "compare", "Left out, since the models cover different parts of it."))
             continue
@@ -61,7 +62,7 @@ def common_views(studies: Mapping[str, Study], data: Data) -> tuple[dict[str, Co
         chosen = {
             label: view.select(
                 np.flatnonzero(np.isin(held[label], rows)),
-                np.flatnonzero(np.isin(view.data_columns, columns)),
+                np.flatnonzero(np.isin(taken[label], columns)),
             )
             for label, view in fits.items()
         }

@@ -6,6 +6,7 @@ import numpy as np
 
 from factorcheck.core.types import Array
 from factorcheck.families import resolve_family
+from factorcheck.model.predictor import Predictor
 
 #: Each type of view, and the loss that suits it.
 LOSSES = {"gaussian": "squared", "nonnegative": "squared", "counts": "kl", "binary": "bernoulli"}
@@ -57,8 +58,8 @@ class Draft:
 
     def expected(self, view: ViewDraft) -> Array:
         """The mean of each entry under the present parameters."""
-        eta = self.scores @ view.loadings.T + view.intercepts[self.groups]
-        return resolve_family(view.loss, None, "").mean(eta)
+        family = resolve_family(view.loss, None, "")
+        return Predictor.of(family, self.scores, view.loadings, view.intercepts, self.groups).mean()
 
     def draw(self, view: ViewDraft, mean: Array) -> Array:
         """Data about `mean`."""

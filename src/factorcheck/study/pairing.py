@@ -73,8 +73,8 @@ def align(model: Model, data: Data, match: str = "id") -> Study:
     return Study(model, data, views, samples, ledger.table(), tuple(ledger.notes))
 
 
-def pair_views(model: Model, data: Data, ledger: Ledger) -> Data:
-    """The data's views that the model has, under the model's names and in its order."""
+def view_partners(model: Model, data: Data) -> dict[str, str]:
+    """For each of the model's views that the data have, the data's name for it."""
     partners = {name: name for name in model.views if name in data.views}
     for name in model.views:
         alike = [own for own in data.views if own.casefold() == name.casefold() and own not in model.views]
@@ -95,6 +95,12 @@ def pair_views(model: Model, data: Data, ledger: Ledger) -> Data:
             f"The model's views are {listing(model.views, 20)}, the data's {listing(data.views, 20)}. "
             "Name the data as the model does: a dict by view, or VIEW=FILE on the command line."
         )
+    return partners
+
+
+def pair_views(model: Model, data: Data, ledger: Ledger) -> Data:
+    """The data's views that the model has, under the model's names and in its order."""
+    partners = view_partners(model, data)
     for name in model.views:
         ledger.leave_out(name, "view", pd.Index([] if name in partners else [name]), "model")
     for own in data.views:

@@ -4,9 +4,8 @@ Only what the tool is known to do is tried, and never a free scale, which would 
 """
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import filterfalse
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,40 +16,22 @@ from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.matrix.rescaled import Rescaled
 from factorcheck.model.model import Model
-from factorcheck.model.records import Origin
+from factorcheck.model.records import UNSAVED, Origin, Unsaved
 from factorcheck.stats.moments import Moments
 from factorcheck.study.aligned import AlignedView, Study
 from factorcheck.study.intercepts import best_intercepts, group_means
 from factorcheck.study.pairing import align
-from factorcheck.study.stored_fit import StoredFit
+from factorcheck.study.stored_fit import reproduces
 
-#: The topic of the notes that hold only until a view is recovered.
-UNSAVED = "unsaved"
 #: Relative differences below this are the rounding of a table.
 ROUNDING = 1e-4
+#: The same for a ratio of rounded means and spreads, whose errors compound.
+RATIO_ROUNDING = 10 * ROUNDING
 
 _CENTRINGS = {
     "means": "The intercepts were not saved; they are the feature means of these data.",
     "best": "The intercepts were not saved; they were estimated with the scores and loadings fixed.",
 }
-
-
-@dataclass(frozen=True)
-class Unsaved:
-    """What a tool may have done to a view. Where there is a choice, its stored R² decides; else the first."""
-
-    #: "means" (of each group), "best" (minimising the loss), "stored" (see `intercepts`) or "none".
-    centrings: tuple[str, ...] = ("means",)
-    #: "none", "view" (divided by its standard deviation) or "group" (each group by its own).
-    scalings: tuple[str, ...] = ("none",)
-    #: Groups x features, in the units of the user's tables.
-    intercepts: list[list[float]] | None = None
-    #: Whether the model's own data are already centred and scaled.
-    holds_processed: bool = False
-
-    def record(self) -> dict[str, Any]:
-        """The entry for `Origin.unsaved`."""
-        return asdict(replace(self, intercepts=None)) | {"intercepts": self.intercepts}
 
 
 @dataclass(frozen=True)
@@ -73,15 +54,15 @@ def recover(study: Study) -> Study:
             views[name] = _divide_groups(views[name], np.array(scales))
     done = {}
     for name in [name for name in views if name in origin.unsaved]:
-        unsaved = Unsaved(**origin.unsaved[name])
+        unsaved = origin.unsaved[name]
         pair = _beside_processed(study, views[name]) if unsaved.holds_processed else None
         if pair is not None and _are_same(*pair):
             continue
-        fit = StoredFit(**origin.stored_fit[name]) if name in origin.stored_fit else None
+        fit = origin.stored_fit.get(name)
         candidates = _candidates(views[name], unsaved, pair)
         done[name] = first = next(candidates)
-        if fit and len(unsaved.centrings) * len(unsaved.scalings) > 1 and not fit.matches(first.view):
-            done[name] = next((other for other in candidates if fit.matches(other.view)), first)
+        if fit and len(unsaved.centrings) * len(unsaved.scalings) > 1 and not reproduces(first.view, fit):
+            done[name] = next((other for other in candidates if reproduces(other.view, fit)), first)
         views[name] = done[name].view
     if not done:
         return replace(study, views=views)
@@ -170,8 +151,8 @@ def _scales_against(table: list[Moments], copy: list[Moments], intercepts: Array
     means = np.array([one.mean - s * other.mean for one, other, s in zip(table, copy, scales, strict=True)])
     means, saved = means[seen], intercepts[seen]
     factor = float(ratio(means @ saved, saved @ saved))
-    proportional = np.linalg.norm(means - factor * saved) < 10 * ROUNDING * np.linalg.norm(means)
-    return scales / factor if proportional and factor > 0 and abs(factor - 1) > 10 * ROUNDING else scales
+    proportional = np.linalg.norm(means - factor * saved) < RATIO_ROUNDING * np.linalg.norm(means)
+    return scales / factor if proportional and factor > 0 and abs(factor - 1) > RATIO_ROUNDING else scales
 
 
 def _describe(name: str, result: _Recovered, tool: str) -> Iterator[Note]:
@@ -194,7 +175,7 @@ def _recovered_model(study: Study, origin: Origin, done: dict[str, _Recovered]) 
     loadings, intercepts = dict(model.loadings), dict(model.intercepts)
     unsaved, group_scales = dict(origin.unsaved), dict(origin.group_scales)
     for name, result in done.items():
-        features, saved = loadings[name].index, unsaved.pop(name).get("intercepts")
+        features, saved = loadings[name].index, unsaved.pop(name).intercepts
         values = np.zeros((len(result.scales), len(features)))
         if result.centring == "stored":
             values += np.array(saved) / (result.scales[:, None] if result.scaling == "group" else 1.0)
@@ -204,7 +185,7 @@ def _recovered_model(study: Study, origin: Origin, done: dict[str, _Recovered]) 
         else:
             loadings[name] = loadings[name] * result.scales[0]
         if result.centring in _CENTRINGS and len(result.view.features) < len(features):
-            unsaved[name] = Unsaved((result.centring,)).record()
+            unsaved[name] = Unsaved((result.centring,))
         intercepts[name] = (
             pd.Series(values[0], index=features)
             if model.groups is None

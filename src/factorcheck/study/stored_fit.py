@@ -1,45 +1,41 @@
 """Recomputes the R² that a tool stored. A mismatch means other data, or another sample order."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
 from factorcheck.core.notes import Note
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
+from factorcheck.model.records import StoredFit
 from factorcheck.study.aligned import AlignedView, Study
 
 
-@dataclass(frozen=True)
-class StoredFit:
-    """`1 - RSS / SS` as a tool reported it. SS is taken about the intercepts, which are zero in NMF."""
-
-    #: One fraction for each sample group.
-    r2: list[float]
-    #: The position of the one factor that the figure is for; None for the whole model.
-    factor: int | None = None
-    #: Tools sum in float32, and tables are rounded.
-    tolerance: float = 1e-4
-    #: The subject and verb that introduce the figure, if not '<tool> stored'; and a further likely cause.
-    source: str = ""
-    advice: str = ""
-
-    def compare(self, view: AlignedView) -> tuple[float, float]:
-        """The stored and the recomputed figure, each pooled over the groups."""
-        sums = squares_about_intercepts(view)
-        if self.factor is not None:
-            one = [self.factor]
-            view = view.with_fit(scores=view.scores[:, one], loadings=view.loadings[:, one])
-        stored = ratio(np.nansum(sums * np.array(self.r2, dtype=float)), sums.sum())
-        return float(stored), float(1 - ratio(view.sums.residual_ss, sums.sum()))
-
-    def matches(self, view: AlignedView) -> bool:
-        """Whether the view reproduces the stored figure."""
-        stored, recomputed = self.compare(view)
-        return abs(stored - recomputed) <= self.tolerance
+def _both_figures(fit: StoredFit, view: AlignedView) -> tuple[float, float]:
+    """The stored and the recomputed figure, each pooled over the groups."""
+    sums = _squares_about_intercepts(view)
+    if fit.factor is not None:
+        view = view.with_fit(scores=view.scores[:, [fit.factor]], loadings=view.loadings[:, [fit.factor]])
+    stored = ratio(np.nansum(sums * np.array(fit.r2, dtype=float)), sums.sum())
+    return float(stored), float(1 - ratio(view.sums.residual_ss, sums.sum()))
 
 
-def squares_about_intercepts(view: AlignedView) -> Array:
+def reproduces(view: AlignedView, fit: StoredFit) -> bool:
+    """Whether the view gives the stored figure."""
+    stored, recomputed = _both_figures(fit, view)
+    return abs(stored - recomputed) <= fit.tolerance
+
+
+def with_r2(fit: StoredFit, view: AlignedView) -> StoredFit:
+    """The figure as a fraction, given the data that were fitted."""
+    total = _squares_about_intercepts(view).sum()
+    if fit.explained_ss is not None:
+        return replace(fit, r2=[float(ratio(fit.explained_ss, total))])
+    residual_ss = view.sums.residual_ss if fit.residual_ss is None else fit.residual_ss
+    return replace(fit, r2=[float(1 - ratio(residual_ss, total))])
+
+
+def _squares_about_intercepts(view: AlignedView) -> Array:
     """Each group's sum of squares, once the intercepts are subtracted."""
     groups = zip(view.summary.groups, view.intercepts, strict=True)
     return np.array([(own.centred_ss + own.count * (own.mean - b) ** 2).sum() for own, b in groups])
@@ -51,10 +47,10 @@ def stored_fit_notes(study: Study, sums: tuple[str, ...] = ()) -> list[Note]:
     for name, view in study.views.items():
         if origin is None or name not in origin.stored_fit:
             continue
-        fit = StoredFit(**origin.stored_fit[name])
+        fit = origin.stored_fit[name]
         if fit.factor is None:
             view.sums.make("components", *sums)
-        stored, recomputed = fit.compare(view)
+        stored, recomputed = _both_figures(fit, view)
         if np.isnan(stored):
             continue
         scope = "" if fit.factor is None else f" for {study.model.factors[fit.factor]}"

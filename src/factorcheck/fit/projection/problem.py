@@ -26,6 +26,7 @@ from factorcheck.model.predictor import Predictor
 from factorcheck.stats.moments import summarise
 from factorcheck.study.pairing import Ledger, pair_view_features, pair_views
 from factorcheck.study.prepare import as_model, require_recovered
+from factorcheck.study.transforms import transformed
 
 #: A factor this small beside the largest is rounding error.
 DEAD = 1e-14
@@ -54,7 +55,7 @@ class ProjectionProblem:
         model = as_model(model)
         _require_projectable(model)
         require_choice("match", match, ("id", "position"))
-        given = load_data(_lone_samples(source, model), model=model, metadata=metadata)
+        given = transformed(model, load_data(_lone_samples(source, model), model=model, metadata=metadata))
         ledger = Ledger(notes_from(given.notes))
         data = pair_views(model, given, ledger)
         labels = _groups_of(model, given, groups, ledger)

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from factorcheck.core.errors import InputError, counted, listing
 from factorcheck.core.ids import as_text, has_ids
 from factorcheck.io import files
-from factorcheck.io.found import Choice
+from factorcheck.io.parsed import Choice
 from factorcheck.io.tables.columns import Columns, parse_body
 from factorcheck.io.tables.layout import SEPARATORS, Layout, find_layout, split
 

@@ -9,19 +9,19 @@ import pandas as pd
 from factorcheck.core.errors import InputError, counted, listing
 from factorcheck.core.ids import as_text
 from factorcheck.core.types import Array
-from factorcheck.io.found import Choice, Expected
+from factorcheck.io.parsed import Choice, Expected
 from factorcheck.io.tables import formats, row_ids
 from factorcheck.io.tables.cells import key, keys_of
 from factorcheck.io.tables.columns import Columns
 from factorcheck.io.tables.formats import FORMATS, Format
 from factorcheck.io.tables.grid import Grid, read_grid
 from factorcheck.io.tables.numbers import measurements, with_numbers
-from factorcheck.io.tables.table import Table
+from factorcheck.io.tables.table import ParsedTable
 
 _ANY_ANNOTATION = formats.ANNOTATION["rows"] | formats.ANNOTATION["columns"] | formats.COVARIATES
 
 
-def read_table(path: Path, view: str, expected: Expected, layer: Choice, sheet: Choice) -> Table:
+def read_table(path: Path, view: str, expected: Expected, layer: Choice, sheet: Choice) -> ParsedTable:
     """The numbers in a text file, workbook or Parquet file."""
     grid = read_grid(path, view, sheet, row_ids.possible_ids)
     names = grid.names or [""] * grid.columns.shape[1]
@@ -69,7 +69,7 @@ def read_table(path: Path, view: str, expected: Expected, layer: Choice, sheet: 
     taken = {*numeric, id_at}
     others = {name: columns.cells(at) for at, name in enumerate(names) if at not in taken and name}
     hint, reason = row_ids.orientation_hint(path, grid, "" if id_at is None else names[id_at], rows, header)
-    return Table(
+    return ParsedTable(
         path,
         values,
         rows,

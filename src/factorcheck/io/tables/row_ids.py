@@ -10,7 +10,7 @@ from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import has_ids
 from factorcheck.core.types import Array
 from factorcheck.io import files
-from factorcheck.io.found import Expected
+from factorcheck.io.parsed import Expected
 from factorcheck.io.tables import formats
 from factorcheck.io.tables.cells import MISSING, is_number, key, keys_of, stem_of
 from factorcheck.io.tables.formats import Format
@@ -21,6 +21,8 @@ _BEST_IDS = (*formats.SAMPLE_IDS, *formats.FEATURE_IDS, "id")
 _ID_ENDINGS = ("id", "no", "nr", "number", "code")
 #: So many ids of an axis show what it lists.
 TELLING_IDS = 200
+#: Over this share of them must look alike, which leaves room for controls and spike-ins.
+MOSTLY = 0.8
 
 
 def possible_ids(names: list[str]) -> set[int]:
@@ -143,4 +145,4 @@ def orientation_hint(
 
 
 def _mostly(ids: pd.Index, pattern: re.Pattern[str]) -> bool:
-    return has_ids(ids) and bool(np.mean([bool(pattern.match(name)) for name in ids[:TELLING_IDS]]) > 0.8)
+    return has_ids(ids) and bool(np.mean([bool(pattern.match(name)) for name in ids[:TELLING_IDS]]) > MOSTLY)

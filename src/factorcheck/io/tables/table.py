@@ -9,7 +9,7 @@ import pandas as pd
 from factorcheck.core.errors import InputError, counted, listing
 from factorcheck.core.ids import has_ids
 from factorcheck.core.types import Array
-from factorcheck.io.found import Expected, Found
+from factorcheck.io.parsed import Expected, ParsedView
 from factorcheck.io.tables import formats
 from factorcheck.io.tables.cells import keys_of
 from factorcheck.matrix.base import InMemory
@@ -17,7 +17,7 @@ from factorcheck.model.data import View
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class ParsedTable:
     """The numeric columns of a file as they stand there, and the other columns beside them."""
 
     path: Path
@@ -39,7 +39,7 @@ class Table:
         """The ids of the "rows" or the "columns"."""
         return self.rows if side == "rows" else self.columns
 
-    def as_view(self, samples_in: str, reason: str, expected: Expected) -> Found:
+    def as_view(self, samples_in: str, reason: str, expected: Expected) -> ParsedView:
         """The view with samples in rows. Which numeric columns are annotation depends on the orientation."""
         described = self._numeric_annotation(samples_in, expected)
         if described.all():
@@ -70,9 +70,9 @@ class Table:
             remarks.append(f"Kept {counted(repeats, 'feature')} whose name repeats an earlier one, unsummed.")
         matrix = InMemory(np.ascontiguousarray(values if samples_in == "rows" else values.T))
         if samples_in == "rows":
-            return Found(View(matrix, samples, features), [annotation], remarks)
+            return ParsedView(View(matrix, samples, features), [annotation], remarks)
         view = View(matrix, samples, features, annotation.set_axis(features) if annotation.shape[1] else None)
-        return Found(view, [] if self.metadata is None else [self.metadata], remarks)
+        return ParsedView(view, [] if self.metadata is None else [self.metadata], remarks)
 
     def _numeric_annotation(self, samples_in: str, expected: Expected) -> Array:
         if not has_ids(self.columns) or self.format in ("GCT", "GEO", "MaxQuant"):

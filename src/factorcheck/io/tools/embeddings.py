@@ -1,7 +1,9 @@
 """Scores in `obsm` and loadings in `varm`: muon's MOFA, scanpy's PCA, or any other pair."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,17 +13,22 @@ from factorcheck.core.errors import InputError, counted, listing
 from factorcheck.core.ids import as_ids, as_text
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Array
-from factorcheck.io.annotated import annotated_views, feature_places, is_mudata, modalities
-from factorcheck.io.found import Choice
+from factorcheck.io import stores
+from factorcheck.io.annotated import annotated_views, feature_places, is_annotated, is_mudata, modalities
 from factorcheck.io.metadata import with_annotation
+from factorcheck.io.models import ModelSource, model_reader
+from factorcheck.io.parsed import Choice
 from factorcheck.io.tools.factor_tables import plain_model
 from factorcheck.io.tools.mofa import mofa_losses, pseudo_data_note
 from factorcheck.model.data import UNNAMED, Data
 from factorcheck.model.model import Model
-from factorcheck.model.records import Origin
+from factorcheck.model.records import Origin, StoredFit, Unsaved
 from factorcheck.model.tables import float_frame
-from factorcheck.study.recovery import Unsaved
-from factorcheck.study.stored_fit import StoredFit
+
+#: The ratios of a randomised solver fall up to this short of what its components explain.
+RANDOMISED = 1e-3
+#: An unknown tool is taken to have used the flagged features only if over this share of them have loadings.
+MOSTLY_LOADED = 0.5
 
 
 @dataclass(frozen=True)
@@ -47,8 +54,13 @@ class _Pair:
         return settings
 
 
+def _is_container(source: ModelSource) -> bool:
+    return stores.is_store(source.path) if source.path else is_annotated(source.value)
+
+
+@model_reader(_is_container, is_general=True, objects="an AnnData, a MuData")
 def read_embedding(
-    container: Any,
+    source: Any,
     *,
     solution: Any = None,
     obsm: str | None = None,
@@ -57,9 +69,14 @@ def read_embedding(
     center: bool | None = None,
     loss: Any = None,
     link: Any = None,
+    lazy: bool | None = False,
 ) -> Model:
-    """The model in an AnnData or MuData, over the samples and features that were fitted."""
-    pair = _choose(container, solution, obsm, varm)
+    """The model in an AnnData or MuData, or its file, over the samples and features that were fitted."""
+    with stores.open_store(source, lazy) if isinstance(source, Path) else nullcontext(source) as container:
+        return _read(container, _choose(container, solution, obsm, varm), layer, center, loss, link)
+
+
+def _read(container: Any, pair: _Pair, layer: Any, center: bool | None, loss: Any, link: Any) -> Model:
     if pair.tool and not (center is None and loss is None and link is None):
         raise InputError(
             f"{pair.tool} records how it fitted the model. Leave out `center`, `loss` and `link`."
@@ -90,7 +107,7 @@ def read_embedding(
     else:
         model = plain_model(scores, loadings, f"obsm[{pair.obsm!r}]", center=center, loss=loss, link=link)
     assert model.origin is not None
-    origin = replace(model.origin, details={"layer": layer, "obsm": pair.obsm, "varm": pair.varm})
+    origin = replace(model.origin, layer=layer, details={"obsm": pair.obsm, "varm": pair.varm})
     return model.with_details(
         data=_own_data(container, pair, model, fitted, layer), origin=origin, notes=notes
     )
@@ -173,7 +190,11 @@ def _fitted_loadings(
         # NMF may fit a feature as zero; a signed model never does so exactly.
         fitted = given if nonnegative_scores and not (values < 0).any() and loaded.any() else loaded
         mask = _mask(pair, part)
-        if mask is not None and not (loaded & ~mask).any() and (pair.tool or loaded[mask].mean() > 0.5):
+        if (
+            mask is not None
+            and not (loaded & ~mask).any()
+            and (pair.tool or loaded[mask].mean() > MOSTLY_LOADED)
+        ):
             fitted = mask & given
         if fitted.any():
             loadings[view] = own[fitted]
@@ -199,10 +220,11 @@ def _scanpy_model(pair: _Pair, scores: pd.DataFrame, loadings: dict[str, pd.Data
     )
     if pair.settings.get("zero_center") is not None and not pair.settings["zero_center"]:
         return model.with_details(origin=Origin("scanpy"))
-    # The ratios of a randomised solver fall a little short of what its components explain.
-    fit = StoredFit([float(np.sum(pair.record["variance_ratio"][: len(names)], dtype=float))], tolerance=1e-3)
-    stored = {view: asdict(fit) for view in loadings if len(loadings) == 1}
-    unsaved = dict.fromkeys(loadings, Unsaved(("best",)).record())
+    fit = StoredFit(
+        [float(np.sum(pair.record["variance_ratio"][: len(names)], dtype=float))], tolerance=RANDOMISED
+    )
+    stored = {view: fit for view in loadings if len(loadings) == 1}
+    unsaved = dict.fromkeys(loadings, Unsaved(("best",)))
     return model.with_details(origin=Origin("scanpy", unsaved=unsaved, stored_fit=stored))
 
 
@@ -226,7 +248,7 @@ def _muon_model(pair: _Pair, scores: pd.DataFrame, loadings: dict[str, pd.DataFr
     unsaved, stored, notes = {}, {}, []
     for view in loadings:
         is_gaussian = by_view[view] == "gaussian"
-        unsaved[view] = (gaussian if is_gaussian else Unsaved(("best",))).record()
+        unsaved[view] = gaussian if is_gaussian else Unsaved(("best",))
         variance = pair.record.get("variance")
         own = variance.get(view) if isinstance(variance, Mapping) else None
         if isinstance(own, Mapping):
@@ -237,7 +259,7 @@ def _muon_model(pair: _Pair, scores: pd.DataFrame, loadings: dict[str, pd.DataFr
         # muon keeps no total, so the view's strongest factor stands in for it.
         factor = int(np.nan_to_num(r2).sum(axis=0).argmax())
         if is_gaussian:
-            stored[view] = asdict(StoredFit(r2[:, factor].tolist(), factor))
+            stored[view] = StoredFit(r2[:, factor].tolist(), factor)
         else:
             notes.append(pseudo_data_note(view, f"up to {r2.max():.2%} for one factor"))
     return model.with_details(origin=Origin("muon", unsaved=unsaved, stored_fit=stored), notes=notes)

@@ -1,7 +1,6 @@
 """Fitted scikit-learn decompositions, recognised by their class without importing scikit-learn."""
 
 import warnings
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -9,17 +8,15 @@ import pandas as pd
 
 from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import as_ids, has_ids, pair_features
-from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.io.data import load_data
-from factorcheck.io.found import Expected
+from factorcheck.io.models import model_reader
+from factorcheck.io.parsed import Expected
 from factorcheck.matrix.base import Matrix, dense
 from factorcheck.matrix.blocks import Blocks, Partial
 from factorcheck.model.data import UNNAMED, View
 from factorcheck.model.model import Model
-from factorcheck.model.records import Origin
-from factorcheck.stats.moments import summarise
-from factorcheck.study.stored_fit import StoredFit
+from factorcheck.model.records import Origin, StoredFit
 
 KINDS = ("NMF", "MiniBatchNMF", "PCA", "IncrementalPCA", "TruncatedSVD", "FactorAnalysis")
 NMF_LOSSES = {"frobenius": "squared", "kullback-leibler": "kl", "itakura-saito": "is"}
@@ -33,6 +30,11 @@ def estimator_kind(source: Any) -> str | None:
     return next((name for name in classes if name in KINDS), None)
 
 
+@model_reader(
+    lambda source: bool(estimator_kind(source.value)),
+    needs_data=True,
+    objects=f"one of scikit-learn's {listing(KINDS, 10)}",
+)
 def read_estimator(estimator: Any, *, data: Any = None) -> Model:
     """The estimator's components, with the scores that its own `transform` gives for `data`."""
     kind = estimator_kind(estimator)
@@ -51,7 +53,6 @@ def read_estimator(estimator: Any, *, data: Any = None) -> Model:
         )
     name = loaded.views[0]
     view = _fitted_columns(loaded[name], name, names)
-    raw_ss = float(summarise(view.matrix, name, view.features).overall.raw_ss.sum())
     scores = _transform(estimator, view.matrix, name)
     if getattr(estimator, "whiten", False):
         loadings *= np.sqrt(estimator.explained_variance_)
@@ -63,10 +64,8 @@ def read_estimator(estimator: Any, *, data: Any = None) -> Model:
         loss=NMF_LOSSES.get(estimator.beta_loss, estimator.beta_loss) if is_nmf else "squared",
         nonnegative=is_nmf,
     )
-    fit = _stored_fit(estimator, kind, model.losses[name].is_quadratic, raw_ss)
-    origin = Origin(
-        "scikit-learn", details={"estimator": kind}, stored_fit={name: asdict(fit)} if fit else {}
-    )
+    fit = _stored_fit(estimator, kind, model.losses[name].is_quadratic)
+    origin = Origin("scikit-learn", details={"estimator": kind}, stored_fit={name: fit} if fit else {})
     weights = (
         {name: pd.Series(1 / estimator.noise_variance_, view.features)} if kind == "FactorAnalysis" else {}
     )
@@ -113,15 +112,18 @@ def _transform(estimator: Any, matrix: Matrix, name: str) -> Array:
     return np.asarray(result.rows["scores"])
 
 
-def _stored_fit(estimator: Any, kind: str | None, is_squared: bool, raw_ss: float) -> StoredFit | None:
+def _stored_fit(estimator: Any, kind: str | None, is_squared: bool) -> StoredFit | None:
     if kind == "PCA":
         is_exact = getattr(estimator, "_fit_svd_solver", "") in ("full", "covariance_eigh", "arpack")
         r2 = float(estimator.explained_variance_ratio_.sum())
         return StoredFit([r2]) if is_exact else StoredFit([r2], tolerance=APPROXIMATE)
     if kind == "TruncatedSVD":
-        r2 = float(ratio(np.square(estimator.singular_values_, dtype=float).sum(), raw_ss))
-        return StoredFit([r2], tolerance=APPROXIMATE, source="scikit-learn's singular values imply")
+        explained = float(np.square(estimator.singular_values_, dtype=float).sum())
+        source = "scikit-learn's singular values imply"
+        return StoredFit(explained_ss=explained, tolerance=APPROXIMATE, source=source)
     if is_squared and hasattr(estimator, "reconstruction_err_"):
-        r2 = float(1 - ratio(float(estimator.reconstruction_err_) ** 2, raw_ss))
-        return StoredFit([r2], tolerance=APPROXIMATE, source="scikit-learn's reconstruction error implies")
+        source = "scikit-learn's reconstruction error implies"
+        return StoredFit(
+            residual_ss=float(estimator.reconstruction_err_) ** 2, tolerance=APPROXIMATE, source=source
+        )
     return None

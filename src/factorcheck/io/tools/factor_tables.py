@@ -11,14 +11,15 @@ import pandas as pd
 from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import has_ids
 from factorcheck.core.notes import Note
-from factorcheck.io import files
+from factorcheck.io import files, stores
 from factorcheck.io.data import load_data, named_sources
-from factorcheck.io.found import Choice, Expected
+from factorcheck.io.models import ModelSource, model_reader
+from factorcheck.io.parsed import Choice, Expected
 from factorcheck.io.tables.cells import keys_of
+from factorcheck.io.tables.read import read_table
 from factorcheck.model.data import UNNAMED
 from factorcheck.model.model import Model
-from factorcheck.model.records import Origin
-from factorcheck.study.recovery import Unsaved
+from factorcheck.model.records import Numbering, Origin, Unsaved
 
 #: Scores whose means are this small beside their spread cannot hold the features' means.
 CENTRED = 0.05
@@ -29,8 +30,6 @@ _INVENTED = re.compile(r"(V|X|)(0|1)")
 
 def read_numbers(path: Path) -> pd.DataFrame:
     """The numbers in a table, as they stand in the file."""
-    from factorcheck.io.tables.read import read_table
-
     path = files.existing(path)
     with files.reading(path, "a table"):
         table = read_table(path, UNNAMED, Expected(), Choice("layer", None), Choice("sheet", None))
@@ -64,9 +63,7 @@ def plain_model(
     )
     if center is None:
         center = not nonnegative and bool((scores.mean().abs() <= CENTRED * scores.std()).all())
-    unsaved = {
-        view: Unsaved(("best",)).record() for view in model.views if center and view not in (intercepts or ())
-    }
+    unsaved = {view: Unsaved(("best",)) for view in model.views if center and view not in (intercepts or ())}
     notes = []
     if loss is None and nonnegative:
         message = 'The loss is not recorded, so squared error is assumed. For KL, pass loss="kl" (--loss kl).'
@@ -74,6 +71,16 @@ def plain_model(
     return model.with_details(origin=Origin(tool, unsaved=unsaved), notes=notes)
 
 
+def _is_table_of_scores(source: ModelSource) -> bool:
+    path = source.path
+    return "loadings" in source.options and path is not None and not (path.is_dir() or files.is_hdf5(path))
+
+
+def _is_folder(source: ModelSource) -> bool:
+    return source.path is not None and source.path.is_dir() and not stores.is_store(source.path)
+
+
+@model_reader(_is_table_of_scores, is_general=True)
 def read_named_tables(
     scores: Path,
     *,
@@ -108,6 +115,7 @@ def tables_in(folder: Path) -> dict[str, list[Path]]:
     return found
 
 
+@model_reader(_is_folder, is_general=True)
 def read_r_folder(folder: Path, *, data: Any = None, loss: Any = None, link: Any = None) -> Model:
     """`basis` and `coef`, or `w`, `d` and `h`, with features in rows; and `data`, if present."""
     found = tables_in(folder)
@@ -221,12 +229,14 @@ def _from_tables(scores: pd.DataFrame, loadings: dict[str, pd.DataFrame], tool: 
     )
     assert model.origin is not None
     axes = {"samples": tables[:1], "features": tables[1:]}
-    numbering = {
-        kind: [own for table in side if (own := _numbering(table.index))] for kind, side in axes.items()
-    }
+    numbering = tuple(
+        Numbering(kind, *own)
+        for kind, side in axes.items()
+        for table in side
+        if (own := _numbering(table.index))
+    )
     notes = [
         Note("", "ids", f"The model's {kind} are only numbered, so they take the order and ids of the data.")
-        for kind, found in numbering.items()
-        if found
+        for kind in dict.fromkeys(own.kind for own in numbering)
     ]
-    return model.with_details(origin=replace(model.origin, details={"numbering": numbering}), notes=notes)
+    return model.with_details(origin=replace(model.origin, numbering=numbering), notes=notes)

@@ -2,28 +2,25 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 import pandas as pd
 
 from factorcheck.core.errors import InputError
 from factorcheck.core.notes import Note
-from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.io.files import hdf5_text
+from factorcheck.io.models import ParsedModel, model_reader
 from factorcheck.matrix.base import InMemory
 from factorcheck.model.data import Data, View
 from factorcheck.model.model import Model
-from factorcheck.model.records import Origin
-from factorcheck.study.recovery import UNSAVED, Unsaved
-from factorcheck.study.stored_fit import StoredFit
+from factorcheck.model.records import UNSAVED, Origin, StoredFit, Unsaved
 
 _LOSSES = {"gaussian": "squared", "bernoulli": "bernoulli", "poisson": "poisson"}
-#: How closely stored float32 data show a mean of 0 or a standard deviation of 1.
-PRECISION = 1e-4
+_LINKS = {"poisson": "softplus"}
 #: How a missing integer arrives from R.
 R_MISSING = -2147483648
 
@@ -35,7 +32,8 @@ def mofa_losses(views: Sequence[str], likelihoods: Sequence[str]) -> dict[str, A
         if likelihood not in _LOSSES:
             raise InputError(f"View {view!r} has the likelihood {likelihood!r}, which is not supported.")
         losses[view] = _LOSSES[likelihood]
-    return {"loss": losses, "link": {view: "softplus" for view, loss in losses.items() if loss == "poisson"}}
+    links = {view: _LINKS.get(likelihood) for view, likelihood in zip(views, likelihoods, strict=True)}
+    return {"loss": losses, "link": links}
 
 
 def pseudo_data_note(view: str, figure: str) -> Note:
@@ -47,10 +45,9 @@ def pseudo_data_note(view: str, figure: str) -> Note:
     return Note(view, "stored_r2", message)
 
 
-def read_mofa(path: Path) -> Model:
+@model_reader(lambda source: "expectations" in source.hdf5_keys)
+def read_mofa(path: Path) -> list[ParsedModel]:
     """The model and any data that were saved with it."""
-    import h5py
-
     with h5py.File(path, "r") as file:
         views, groups = hdf5_text(file["views/views"]), hdf5_text(file["groups/groups"])
         members = [hdf5_text(file["samples"][group]) for group in groups]
@@ -59,7 +56,8 @@ def read_mofa(path: Path) -> Model:
         features = _without_view_suffix({view: hdf5_text(file["features"][view]) for view in views})
         scores = np.vstack([file["expectations/Z"][group][()].T for group in groups])
         loadings = {view: pd.DataFrame(file["expectations/W"][view][()].T, features[view]) for view in views}
-        losses = mofa_losses(views, hdf5_text(file["model_options/likelihoods"]))
+        likelihoods = hdf5_text(file["model_options/likelihoods"])
+        losses = mofa_losses(views, likelihoods)
         totals = file.get("variance_explained/r2_total")
         r2 = None if totals is None else np.array([totals[group][()].ravel() for group in groups]).T / 100
         found = _Views(samples, labels.codes)
@@ -69,36 +67,29 @@ def read_mofa(path: Path) -> Model:
                 [file["intercepts"][view][group][()] for group in groups] if "intercepts" in file else None
             )
             own_r2 = None if r2 is None else r2[position]
-            found.add(view, features[view], losses["loss"][view] == "squared", stored, means, own_r2)
+            found.add(view, features[view], likelihoods[position] == "gaussian", stored, means, own_r2)
         metadata = _metadata(file.get("samples_metadata", {}), groups, members)
         trace = file["training_stats/elbo"][()].ravel().tolist() if "training_stats/elbo" in file else []
-    grouped = len(groups) > 1
     model = Model(
         pd.DataFrame(scores, samples),
         loadings,
-        intercepts={
-            view: pd.DataFrame(own, groups) if grouped else own[0] for view, own in found.intercepts.items()
-        },
-        groups=pd.Series(labels, samples) if grouped else None,
+        groups=pd.Series(labels, samples) if len(groups) > 1 else None,
         **losses,
     )
-    origin = Origin(
-        "MOFA", tuple(found.centred), {"trace": trace}, unsaved=found.unsaved, stored_fit=found.stored_fit
-    )
+    origin = Origin("MOFA", unsaved=found.unsaved, stored_fit=found.stored_fit, trace=tuple(trace))
     data = Data(found.data, metadata=metadata) if found.data else None
-    return model.with_details(data=data, origin=origin, notes=found.notes)
+    return [ParsedModel(model.with_details(data=data, origin=origin, notes=found.notes), found.processed)]
 
 
 class _Views:
-    """Works out, view by view, what MOFA did to the data. The file does not record its options."""
+    """What the file holds of each view. It does not record how MOFA centred or scaled them."""
 
     def __init__(self, samples: pd.Index, groups: Array) -> None:
         self.samples, self.groups = samples, groups
         self.data: dict[str, View] = {}
-        self.intercepts: dict[str, Array] = {}
-        self.unsaved: dict[str, dict[str, Any]] = {}
-        self.stored_fit: dict[str, dict[str, Any]] = {}
-        self.centred: list[str] = []
+        self.processed: dict[str, tuple[Array, Array | None]] = {}
+        self.unsaved: dict[str, Unsaved] = {}
+        self.stored_fit: dict[str, StoredFit] = {}
         self.notes: list[Note] = []
 
     def add(
@@ -111,15 +102,15 @@ class _Views:
         r2: Array | None,
     ) -> None:
         if r2 is not None and is_gaussian:
-            self.stored_fit[view] = asdict(StoredFit(r2.tolist()))
+            self.stored_fit[view] = StoredFit(r2.tolist())
         elif r2 is not None:
             self.notes.append(pseudo_data_note(view, ", ".join(f"{own:.2%}" for own in r2)))
         if not is_gaussian:
-            self.unsaved[view] = Unsaved(("best",)).record()
+            self.unsaved[view] = Unsaved(("best",))
         if stored is None:
             if is_gaussian:
                 scalings = ("none", "view", "group") if self.groups.any() else ("none", "view")
-                self.unsaved[view] = Unsaved(("means", "none"), scalings).record()
+                self.unsaved[view] = Unsaved(("means", "none"), scalings)
             message = "The file holds no data or intercepts; those are recovered from the tables you pass."
             self.notes.append(Note(view, UNSAVED, message))
             return
@@ -127,55 +118,14 @@ class _Views:
         if values.shape != (len(self.samples), len(features)):
             raise InputError(f"View {view!r}: the stored data do not have the model's shape. Save it again.")
         values[values == R_MISSING] = np.nan
-        if is_gaussian:
-            self._restore(
-                view, values, None if means is None else np.nan_to_num(np.array(means, dtype=float))
-            )
         present = ~np.isnan(values).all(axis=1)
-        self.data[view] = View(
-            InMemory(values if present.all() else values[present]), self.samples[present], features
-        )
-
-    def _restore(self, view: str, values: Array, means: Array | None) -> None:
-        """Add the means back to `values`, unless their scale is lost."""
-        parts = np.split(values, np.flatnonzero(np.diff(self.groups)) + 1)
-        count, total, squares = np.transpose([_column_sums(part) for part in parts], (1, 0, 2))
-        is_centred = bool((np.abs(total) <= PRECISION * np.sqrt(count * squares.max())).all())
-        scaling = _scaling(count.sum(axis=1), total.sum(axis=1), squares.sum(axis=1))
-        if scaling == "none" and not (is_centred and means is None):
-            if is_centred and means is not None:
-                self.intercepts[view] = means
-                for part, own in zip(parts, means, strict=True):
-                    part += own
-            return
-        centring = "none" if not is_centred else "means" if means is None else "stored"
-        saved = means.tolist() if means is not None and is_centred else None
-        self.unsaved[view] = Unsaved((centring,), (scaling,), saved, holds_processed=True).record()
-        self.centred += [view] * is_centred
-        lost = "means" if scaling == "none" else f"{scaling} scale"
-        message = (
-            f"MOFA did not save the {lost} that it removed, so the stored data and the model are in its own "
-            "units. Fractions are unaffected; pass the original tables for results in theirs."
-        )
-        self.notes.append(Note(view, UNSAVED, message))
-
-
-def _column_sums(part: Array) -> tuple[Array, Array, Array]:
-    observed = ~np.isnan(part)
-    filled = part if observed.all() else np.where(observed, part, 0.0)
-    return observed.sum(axis=0), filled.sum(axis=0), np.einsum("ij,ij->j", filled, filled)
-
-
-def _scaling(count: Array, total: Array, squares: Array) -> str:
-    """A variance of exactly 1, in the view or in every group, is the only trace that scaling leaves."""
-
-    def is_unit(n: Array, first: Array, second: Array) -> bool:
-        return bool(np.allclose(ratio(second, n) - ratio(first, n) ** 2, 1.0, rtol=PRECISION))
-
-    seen = count > 0
-    if seen.sum() > 1 and is_unit(count[seen], total[seen], squares[seen]):
-        return "group"
-    return "view" if is_unit(count.sum(), total.sum(), squares.sum()) else "none"
+        values = values if present.all() else values[present]
+        self.data[view] = View(InMemory(values), self.samples[present], features)
+        if is_gaussian:
+            self.processed[view] = (
+                values,
+                None if means is None else np.nan_to_num(np.array(means, dtype=float)),
+            )
 
 
 def _without_view_suffix(features: dict[str, list[str]]) -> dict[str, pd.Index]:

@@ -89,7 +89,7 @@ def strips(labels: list[str], n_samples: int, title: str) -> Spec:
 def convergence(result: Any) -> Figure:
     """The fitter's objective at each iteration, from a `Model` or its check."""
     model = result if isinstance(result, Model) else study_of(result).model
-    stored = model.origin.details.get("trace", ()) if model.origin else ()
+    stored = model.origin.trace if model.origin else ()
     trace = np.array(model.fit.trace if model.fit else stored, dtype=float)
     known = np.flatnonzero(np.isfinite(trace))
     if not len(known):

@@ -77,7 +77,7 @@ def test_view_scales_are_recovered_from_any_part_of_the_tables(load):
 
 
 def test_the_training_trace_is_kept(load):
-    trace = np.array(load("mofa2_r")[0].origin.details["trace"])
+    trace = np.array(load("mofa2_r")[0].origin.trace)
     assert len(trace) == 175
     assert trace[-1] > trace[0]
 

@@ -12,7 +12,7 @@ from factorcheck.model.model import Model
 
 
 @dataclass
-class Found:
+class ParsedView:
     """One view, with the sample annotation and the remarks that came with it."""
 
     view: View

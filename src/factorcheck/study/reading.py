@@ -1,0 +1,119 @@
+"""`read_model`: parse what a tool saved, then work out what it left to the data."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.core.errors import InputError
+from factorcheck.io.models import ParsedModel, needs_data, parse_model
+from factorcheck.linalg.solver import Constraints, solve_scores
+from factorcheck.linalg.terms import LossTerm
+from factorcheck.model.data import View
+from factorcheck.model.model import Model
+from factorcheck.model.predictor import Predictor
+from factorcheck.study.loading import paired
+from factorcheck.study.pairing import align
+from factorcheck.study.processed import with_processing_inferred
+from factorcheck.study.stored_fit import with_r2
+from factorcheck.study.transforms import is_due, trained
+
+
+def read_model(
+    source: Any,
+    data: Any = None,
+    *,
+    solution: str | int | None = None,
+    obsm: str | None = None,
+    varm: str | None = None,
+    layer: Any = None,
+    loadings: Any = None,
+    intercepts: Any = None,
+    center: bool | None = None,
+    loss: Any = None,
+    link: Any = None,
+    pairing: str | None = None,
+    lazy: bool | None = False,
+) -> Model:
+    """Read a model that another tool fitted, or that `Model.save` wrote.
+
+    Centring, scaling and intercepts that the tool did not save are recovered with the scores and loadings
+    fixed, from `data`, from the data in the source, or later from those passed to `check`. `notes` say so.
+
+    Args:
+        source: A MOFA HDF5 file; an AnnData or MuData, or its file; a cNMF, R NMF or RcppML folder; a table
+            of scores; a fitted scikit-learn decomposition; or a file from `Model.save`.
+        data: The data that were fitted, as `read_data` takes them. scikit-learn objects need them.
+        solution: Which of several models: a cNMF rank or name, or "mofa", "pca", "rna:pca".
+        obsm: The key of any scores in an AnnData or MuData; "rna:key" looks inside a modality.
+        varm: The key of their loadings.
+        layer: The layer that such a model was fitted to, if the tool did not record it.
+        loadings: With a table of scores, the path of the loadings, or a dict of paths by view.
+        intercepts: Likewise, the path of their intercepts.
+        center: Whether to estimate intercepts for tables and keys. By default, if the scores are centred.
+        loss: The loss of tables and keys, as `Model` takes it. Squared error by default.
+        link: Their link.
+        pairing: For cNMF, "tpm" (the saved usages) or "counts" (usages refitted to the consensus spectra).
+        lazy: Leave the matrices of h5ad, h5mu and zarr sources on disk. None chooses by size.
+    """
+    given = {
+        "solution": solution,
+        "obsm": obsm,
+        "varm": varm,
+        "layer": layer,
+        "loadings": loadings,
+        "intercepts": intercepts,
+        "center": center,
+        "loss": loss,
+        "link": link,
+        "pairing": pairing,
+    }
+    options = {name: value for name, value in given.items() if value is not None}
+    models = [_completed(parsed) for parsed in parse_model(source, options, data, lazy)]
+    model = max(models, key=_stored_r2)
+    if data is not None and not needs_data(source):
+        study = paired(model, data)
+        return study.model.with_details(data=study.data)
+    if model.data is not None and model.origin is not None and model.origin.unsaved:
+        return paired(model).model
+    return model
+
+
+def _stored_r2(model: Model) -> list[list[float]]:
+    return [fit.r2 for fit in model.origin.stored_fit.values()] if model.origin else []
+
+
+def _completed(parsed: ParsedModel) -> Model:
+    """Do what the reader declared, with the data that the model holds."""
+    model = with_processing_inferred(parsed.model, parsed.processed) if parsed.processed else parsed.model
+    data, origin = model.data, model.origin
+    if data is None or origin is None:
+        return model
+    if parsed.pending is not None:
+        name = model.views[0]
+        if not is_due(parsed.pending, data[name], name):
+            raise InputError(parsed.refusal)
+        transform = trained(parsed.pending, data[name], name)
+        data = data.with_views({name: transform.apply(data[name], name)})
+        if parsed.has_unscaled_loadings:
+            model = model.with_terms(
+                loadings={name: model.loadings[name].div(transform.deviations, axis=0)},
+                transform=replace(model.transform[name], deviations=transform.deviations),
+            )
+        if parsed.refits_scores:
+            model = model.with_terms(scores=_best_scores(model, data[name], name))
+    if awaited := {name: fit for name, fit in origin.stored_fit.items() if not fit.r2}:
+        views = align(model, data).views
+        found = {name: with_r2(fit, views[name]) for name, fit in awaited.items()}
+        origin = replace(origin, stored_fit={**origin.stored_fit, **found})
+    return model.with_details(data=data, origin=origin)
+
+
+def _best_scores(model: Model, view: View, name: str) -> pd.DataFrame:
+    """For a view that has the model's features, in its order."""
+    rows, no_penalty = np.arange(len(view.samples)), np.zeros(len(model.factors))
+    fixed = Predictor.of(model.losses[name], np.empty((len(rows), 0)), model.loadings[name])
+    term = LossTerm(view.matrix, rows, fixed, np.ones(len(view.features)))
+    solution = solve_scores([term], len(rows), Constraints(model.nonnegative, no_penalty, no_penalty))
+    return pd.DataFrame(solution.scores, view.samples, model.factors)

@@ -1,0 +1,57 @@
+"""Applies a model's own transform to the data that it is paired with, once."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from factorcheck.core.errors import InputError
+from factorcheck.core.notes import Note
+from factorcheck.core.numerics import ratio
+from factorcheck.model.data import Data, View
+from factorcheck.model.model import Model
+from factorcheck.model.transform import MILLION, Transform
+from factorcheck.stats.moments import summarise
+from factorcheck.study.pairing import view_partners
+
+#: Values per million, in float32 or a rounded table, sum to within this part of a million.
+TOTAL_TOLERANCE = 1e-4
+
+
+def transformed(model: Model, data: Data) -> Data:
+    """The data as the model sees them, under their own names."""
+    if not model.transform:
+        return data
+    views, notes = {name: data[name] for name in data.views}, []
+    tool = model.origin.tool if model.origin else "the model"
+    for own, name in view_partners(model, data).items():
+        transform, view = model.transform.get(own), data[name]
+        if transform is None or not is_due(transform, view, name):
+            continue
+        if transform.lacks_deviations and not model.samples.isin(view.samples).all():
+            raise InputError(
+                f"View {name!r}: {tool} did not save the deviations by which it divided the counts, and they "
+                "cannot be taken from other cells. Pass the fitted cells, or read the model with "
+                'pairing="tpm".'
+            )
+        views[name] = trained(transform, view, name).apply(view, name)
+        message = f"The counts were normalised as {tool} does: {transform.description}."
+        notes.append(Note(name, "reading", message))
+    return data.with_views(views, notes) if notes else data
+
+
+def is_due(transform: Transform, view: View, name: str) -> bool:
+    """Whether the view is still the kind of data that the transform starts from."""
+    if view.is_transformed or not transform.counts_only:
+        return not view.is_transformed
+    summary = summarise(view.matrix, name, view.features)
+    return summary.is_counts or np.allclose(summary.row_total, MILLION, TOTAL_TOLERANCE)
+
+
+def trained(transform: Transform, view: View, name: str) -> Transform:
+    """The transform, with whatever it lacks taken from the training data."""
+    if not transform.lacks_deviations:
+        return transform
+    unscaled = transform.apply(view, name)
+    moments = summarise(unscaled.matrix, name, unscaled.features).overall
+    deviations = np.sqrt(ratio(moments.total_ss, moments.count - 1))
+    return replace(transform, deviations=np.where(deviations > 0, deviations, 1.0).tolist())

@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture
+def models(shared_data):
+    return shared_data / "models"
