@@ -28,6 +28,11 @@ CLIP = 4.0
 LEAST_COMPONENTS, MOST_COMPONENTS = 10, 20
 
 Shared = TypeVar("Shared")
+FLOOR_SD = 1e-4  # Of a feature's SD: keeps an exact fit from giving unbounded loadings.
+DISTINCT_SCORES = 0.05  # Unit scores with less energy than this in a direction repeat each other.
+CLEAR_OF_CHANCE = 1.15  # Beyond the scatter of the chance level itself.
+WILD_SAMPLE = 2  # Times the median size: larger samples are scaled down to it.
+FELT = 10  # A view feels a factor that is at most this many times stronger elsewhere.
 
 
 class Patterns(NamedTuple):
@@ -155,7 +160,7 @@ class CheckedView:
         """Features x factors: the effect of one unit of score, in residual SDs."""
         view = self.view
         slope = view.family.link.slope(view.family.link(self.summary.overall.mean))
-        floor = 1e-4 * np.sqrt(ratio(self.summary.total_ss, self.summary.overall.count))
+        floor = FLOOR_SD * np.sqrt(ratio(self.summary.total_ss, self.summary.overall.count))
         gain = ratio(slope * (self.summary.total_ss > 0), np.maximum(self.residual_sd, floor))
         return np.asarray(view.loadings * np.nan_to_num(gain, posinf=0.0)[:, None])
 
@@ -169,7 +174,7 @@ class CheckedView:
         if not self.view.parts:
             scores = scores[:, self.variance.factors.loc[self.name, "role"].to_numpy() != "inactive"]
         unit = unit_columns(scores, self.view.groups[rows])
-        return orthonormal(np.nan_to_num(unit), least=0.05)
+        return orthonormal(np.nan_to_num(unit), least=DISTINCT_SCORES)
 
     @cached_property
     def own_components(self) -> Array:
@@ -193,7 +198,7 @@ class CheckedView:
         )
         table = structure.table[structure.table.index.get_level_values("view") == self.name]
         singular = table["singular_value"].to_numpy(float)
-        clear = singular > 1.15 * table["chance"].to_numpy(float)
+        clear = singular > CLEAR_OF_CHANCE * table["chance"].to_numpy(float)
         in_panel_order = self.view.rows[self.panel.rows].argsort().argsort()
         return Patterns(singular[clear], left[in_panel_order][:, clear], right[:, clear])
 
@@ -249,13 +254,13 @@ class ScoreSet:
     def views_of(self, factors: Sequence[int] | Array) -> tuple[str, ...]:
         """The views in which some factors are felt, most strongly first."""
         size = self.size[:, factors].max(axis=1)
-        return as_names(self.views[at].name for at in np.argsort(-size) if size[at] >= size.max() / 10)
+        return as_names(self.views[at].name for at in np.argsort(-size) if size[at] >= size.max() / FELT)
 
 
 def _tamed(excerpt: Excerpt) -> Array:
     """The data with wild samples and entries scaled down, as they would set the chance level."""
     sizes = np.sqrt(np.square(excerpt.data).sum(axis=1) / np.maximum(excerpt.observed.sum(axis=1), 1))
-    weights = excerpt.observed / np.maximum(sizes / (2 * np.median(sizes[sizes > 0])), 1)[:, None]
+    weights = excerpt.observed / np.maximum(sizes / (WILD_SAMPLE * np.median(sizes[sizes > 0])), 1)[:, None]
     values = excerpt.data * weights
     values -= weights * (column_products(values, weights) / column_products(weights, weights))
     values *= np.sqrt(excerpt.count.sum() / np.vdot(values, values))

@@ -8,6 +8,12 @@ from factorcheck.core.types import Array
 #: The chance that one check, on one clean view, raises a warning; or a note.
 WARNING_RATE, NOTE_RATE = 0.002, 0.05
 MAD_TO_SD = 1.4826  # For normal values.
+TAIL_VALUES = 15  # The upper side is read where this many values lie beyond,
+LOWEST_TAIL = 0.75  # and no lower than this quantile.
+LONGEST_TAIL = 1.4  # Times the bulk's SD.
+PER_BIN = 12  # Enough values for a steady median.
+MOST_BINS = 24  # Enough for a smooth trend.
+NOISE_SLOPES = -0.5, 1.0  # Log noise on log size: from logs of counts to a constant ratio.
 
 
 def critical_value(count: int, rate: float = WARNING_RATE, df: float | None = None) -> float:
@@ -19,14 +25,14 @@ def critical_value(count: int, rate: float = WARNING_RATE, df: float | None = No
 def spread_of(deviations: Array) -> float:
     """The SD of values about a median of 0, from their bulk; from the upper side if that is wider."""
     bulk = np.median(np.abs(deviations)) * MAD_TO_SD
-    level = max(1 - 15 / len(deviations), 0.75)
+    level = max(1 - TAIL_VALUES / len(deviations), LOWEST_TAIL)
     # The cap keeps a large set of faulty values from passing for a long tail.
-    return float(np.clip(np.quantile(deviations, level) / ndtri(level), bulk, 1.4 * bulk))
+    return float(np.clip(np.quantile(deviations, level) / ndtri(level), bulk, LONGEST_TAIL * bulk))
 
 
 def above_trend(values: Array, size: Array | None = None) -> Array:
     """Log `values` less the median of those of like log `size`."""
-    bins = 0 if size is None else min(len(values) // 12, 24)
+    bins = 0 if size is None else min(len(values) // PER_BIN, MOST_BINS)
     if size is None or bins < 2 or np.ptp(size) < 1e-6:
         return np.asarray(values - np.median(values))
     members = np.array_split(np.argsort(size, kind="stable"), bins)
@@ -36,7 +42,9 @@ def above_trend(values: Array, size: Array | None = None) -> Array:
     outer, within = [0, -1], [inner, -1 - inner]
     slopes = (up[outer] - up[within]) * [-1, 1] / np.maximum(np.abs(across[outer] - across[within]), 1e-6)
     beyond = size - np.clip(size, across[0], across[-1])
-    rest = values - np.interp(size, across, up) - np.where(beyond < 0, *np.clip(slopes, -0.5, 1.0)) * beyond
+    rest = (
+        values - np.interp(size, across, up) - np.where(beyond < 0, *np.clip(slopes, *NOISE_SLOPES)) * beyond
+    )
     return np.asarray(rest - np.median(rest))
 
 

@@ -75,6 +75,19 @@ class Narrow(NamedTuple):
     is_blend: bool = False
 
 
+LIVE = 1e-3  # A factor with less of every view has arbitrary scores.
+SAMPLES_PER_OUTLIER = 30  # A handful is one sample in this many,
+MOST_OUTLIERS = 5  # up to this number.
+HELD_BY_ONE = [40, 100], [0.85, 0.5]  # At these numbers of samples, heavy tails give one less of a factor,
+HELD_BY_FEW = [60, 100], [0.9, 0.8]  # and a handful less than this.
+NAMED_WITHIN = 10  # Samples this many times below the first are bystanders.
+LEVERAGE_SAMPLES = 100  # Leverage is high by chance in fewer samples,
+SAMPLES_PER_FACTOR = 10  # or with fewer for each factor.
+CAPPED = 0.85  # Larger effects are cut to this quantile, so that a few decide nothing.
+CAPPED_MEAN = 0.73  # What that leaves of standard normal sizes.
+EFFECT_ERRORS = 1.5  # Over the root of the number of features: a lower bound, as few tell little.
+
+
 @Kind(
     "Outlier factors",
     "Factor of a few samples",
@@ -96,11 +109,9 @@ def outlier_factor(scores: ScoreSet) -> Verdict:
 
 
 def _narrow_factors(scores: ScoreSet) -> Iterator[Narrow]:
-    n, live = scores.n_samples, np.flatnonzero(scores.size.max(axis=0) > 1e-3)
-    most = int(np.clip(n // 30, 1, 5))
-    needed = np.append(
-        np.interp(n, [40, 100], [0.85, 0.5]), np.full(most - 1, np.interp(n, [60, 100], [0.9, 0.8]))
-    )
+    n, live = scores.n_samples, np.flatnonzero(scores.size.max(axis=0) > LIVE)
+    most = int(np.clip(n // SAMPLES_PER_OUTLIER, 1, MOST_OUTLIERS))
+    needed = np.append(np.interp(n, *HELD_BY_ONE), np.full(most - 1, np.interp(n, *HELD_BY_FEW)))
     axes, named = np.eye(len(scores.study.factors)), np.zeros(n, dtype=bool)
     for k in live:
         squares = np.square(scores.centred[:, k])
@@ -108,12 +119,12 @@ def _narrow_factors(scores: ScoreSet) -> Iterator[Narrow]:
         top = top[np.argsort(-squares[top])]
         held = ratio(np.cumsum(squares[top]), squares.sum())
         if (held > needed).any():
-            top = top[squares[top] > squares[top[0]] / 10]
+            top = top[squares[top] > squares[top[0]] / NAMED_WITHIN]
             named[top] = True
             own = axes[k] * scores.centred[top[0], k]
             yield _narrow(scores, int(k), top, held[len(top) - 1], own, np.delete(axes, k, axis=1))
     # A rotation can spread such a factor over several, but leaves the sample's leverage as it was.
-    if n >= max(100, 10 * len(live)) and len(live) > 1:
+    if n >= max(LEVERAGE_SAMPLES, SAMPLES_PER_FACTOR * len(live)) and len(live) > 1:
         basis = orthonormal(scores.centred[:, live])
         leverage = np.einsum("ik,ik->i", basis, basis)
         for row in np.flatnonzero((leverage > LEVERAGE) & ~named):
@@ -164,8 +175,13 @@ def _typical_effect(checked: CheckedView, place: int, own: Array, others: Array)
     sizes = np.abs(effect - basis @ (basis.T @ effect))
     if checked.noise_follows_size:
         sizes /= max(float(ratio(summary.row_total[row[0]], summary.overall.mean[used].sum())), 1) ** 0.5
-    typical = np.minimum(sizes, np.quantile(sizes, 0.85)).mean() / 0.73  # 1 for standard normal sizes.
-    return float(typical * (1 - 1.5 / np.sqrt(len(sizes))))  # A lower bound: few features tell little.
+    typical = np.minimum(sizes, np.quantile(sizes, CAPPED)).mean() / CAPPED_MEAN
+    return float(typical * (1 - EFFECT_ERRORS / np.sqrt(len(sizes))))
+
+
+BEYOND_LEVEL = 0.9  # The cosine that must remain without the features' levels.
+BULK = 0.9  # Values are clipped at this quantile,
+BULK_COSINE = 0.7  # and must still agree this well.
 
 
 @Kind(
@@ -183,7 +199,7 @@ def redundant_factors(scores: ScoreSet) -> Verdict:
     outlying = {
         name for own in scores.views for found in own.found("outlier_factor") for name in found.factors
     }
-    live = np.flatnonzero((scores.size.max(axis=0) > 1e-3) & ~scores.study.factors.isin(outlying))
+    live = np.flatnonzero((scores.size.max(axis=0) > LIVE) & ~scores.study.factors.isin(outlying))
     if len(live) < 2:
         return None
     by_scores = _robust_cosine(scores.centred[:: scores.n_samples // MOST_RANKED + 1, live])
@@ -227,16 +243,19 @@ def _loading_cosine(scores: ScoreSet, live: Array) -> Array:
     if is_partial or sum(map(len, loadings)) < LEAST_SAMPLES:
         return np.zeros((len(live), len(live)))
     plain, beyond = (_robust_cosine(np.concatenate(own)) for own in (loadings, beyond_level))
-    return np.asarray(np.abs(plain) * (beyond * np.sign(plain) > 0.9))
+    return np.asarray(np.abs(plain) * (beyond * np.sign(plain) > BEYOND_LEVEL))
 
 
 def _robust_cosine(values: Array) -> Array:
     """Between columns; 0 where it rests on the largest tenth of the values alone."""
-    limit = np.quantile(np.abs(values), 0.9, axis=0)
+    limit = np.quantile(np.abs(values), BULK, axis=0)
     plain, clipped = (
         np.nan_to_num(ratio(own, np.linalg.norm(own, axis=0))) for own in (values, values.clip(-limit, limit))
     )
-    return np.asarray(plain.T @ plain * (np.abs(clipped.T @ clipped) > 0.7))
+    return np.asarray(plain.T @ plain * (np.abs(clipped.T @ clipped) > BULK_COSINE))
+
+
+ONE_WAY = 0.8  # The net sum of loadings over their size: nine tenths have one sign.
 
 
 @Kind(
@@ -270,9 +289,9 @@ def depth_factor(scores: ScoreSet) -> Verdict:
         depth, gaps = np.abs(unit[:, :2].T @ unit[:, 2:])
         # Some factor always follows the mean of signed data; depth moves nearly all features the same way.
         loadings = own.scaled_loadings
-        depth *= np.abs(loadings.sum(axis=0)) > 0.8 * np.abs(loadings).sum(axis=0)
+        depth *= np.abs(loadings.sum(axis=0)) > ONE_WAY * np.abs(loadings).sum(axis=0)
         for what, sizes in (("depth", depth), ("missingness", gaps)):
-            for k in np.flatnonzero((sizes > TRACKS) & (scores.size.max(axis=0) > 1e-3)).tolist():
+            for k in np.flatnonzero((sizes > TRACKS) & (scores.size.max(axis=0) > LIVE)).tolist():
                 strongest[k] = max(strongest.get(k, (0.0, "", "")), (float(sizes[k]), what, own.name))
     return [_tracking(scores, what, strongest) for what in {what: 0 for _, what, _ in strongest.values()}]
 

@@ -32,6 +32,12 @@ FAR_WORSE = 2.0
 REMOVABLE = 0.25
 #: The variance of the size of a normal residual, over its squared mean.
 ENTRY_VARIANCE = np.pi / 2 - 1
+BINARY_VARIANCE = 0.25  # The most that 0/1 data can have.
+LOW_COUNT = 0.5  # Up to this mean, counts are given Poisson noise under any loss.
+MAE_TO_SD = 1.5  # 1.25 for normal residuals, and a margin.
+BIAS_IN_MAE = 0.64  # 2 / pi: what a small squared bias adds to the squared MAE.
+ONE_SIDED = 0.25  # Three residuals in four have the same sign.
+SAME_MEAN = 1e-3  # Of the variance: the intercept is the observed mean, but for rounding.
 
 
 @Kind(
@@ -80,10 +86,14 @@ def _noise_sd(checked: CheckedView, bias: Array) -> Array:
         if loss.describes_counts:
             floor = np.maximum(floor, np.sqrt(fitted))
         else:
-            floor = np.maximum(floor, np.sqrt(np.minimum(fitted, 0.25 if checked.is_binary else 0.5)))
+            floor = np.maximum(
+                floor, np.sqrt(np.minimum(fitted, BINARY_VARIANCE if checked.is_binary else LOW_COUNT))
+            )
     # Heavy tails inflate the SD; the mean absolute residual, less the bias, is steadier.
-    steady = 1.5 * np.sqrt(np.maximum(np.nan_to_num(table["mae"].to_numpy()) ** 2 - 0.64 * bias**2, 0))
-    one_sided = np.abs(table["positive_fraction"].to_numpy() - 0.5) > 0.25
+    steady = MAE_TO_SD * np.sqrt(
+        np.maximum(np.nan_to_num(table["mae"].to_numpy()) ** 2 - BIAS_IN_MAE * bias**2, 0)
+    )
+    one_sided = np.abs(table["positive_fraction"].to_numpy() - 0.5) > ONE_SIDED
     if not checked.noise_follows_size:
         spread = np.where(one_sided, np.minimum(spread, steady), spread)
     return np.asarray(np.maximum(spread, floor))
@@ -98,11 +108,26 @@ def _gap_variance(checked: CheckedView) -> Array:
     summary, view = checked.summary, checked.view
     count = summary.overall.count
     variance = ratio(summary.total_ss, count)
-    is_observed_mean = np.square(summary.groups[0].mean - view.intercepts[0]) < 1e-3 * variance
+    is_observed_mean = np.square(summary.groups[0].mean - view.intercepts[0]) < SAME_MEAN * variance
     unseen = 1 - count / len(checked.residuals.study.samples)
     return np.asarray(
         is_observed_mean * unseen * np.nan_to_num(ratio(variance, np.square(checked.residual_sd)))
     )
+
+
+SAMPLES_PER_FACTOR = 3  # With fewer, any residual follows the scores.
+FEW_OF = 10  # More than one feature in this many,
+FEW = 8  # and more than this number, is a missing factor.
+FREE_LOADING = 0.01  # Of a feature's fit: a smaller loading is as good as at its bound.
+LEAST_DESCENT = 0.2  # The cosine of residual and scores at which moving a loading pays.
+WELL_FITTED = 0.5  # Where less is typically left, errors are compared by their ratio,
+LEAST_LEFT = 0.01  # if they are at least this much of the variance.
+TAIL_MARGIN = 0.5  # Noise levels have a longer tail than the t distribution.
+LEAST_APART = 3  # So many features that stand apart are no accident.
+ALSO_SCORE = 3  # Beside sure features, those with this score
+ALSO_EXCESS = 0.7  # and this much of their excess are named too.
+GAP = 1  # In SDs: normal scores leave no such gap
+APART_SCORE = 2.7  # below several that are this high.
 
 
 @Kind(
@@ -136,7 +161,7 @@ def _wrong_loadings(checked: CheckedView, columns: Array) -> Verdict:
     panel = checked.panel
     basis = checked.score_basis(panel.rows)
     n, rank = basis.shape
-    if not 0 < rank < n / 3:
+    if not 0 < rank < n / SAMPLES_PER_FACTOR:
         return None
     energy = np.square(basis.T.astype(np.float32) @ panel.values, dtype=float).sum(axis=0)[columns]
     seen = np.ones(len(columns)) if panel.missing is None else 1 - panel.missing.mean(axis=0)[columns]
@@ -149,7 +174,7 @@ def _wrong_loadings(checked: CheckedView, columns: Array) -> Verdict:
     score[suspects] = (np.cbrt(energy[suspects] / null) - 1 + 2 / (9 * rank)) / np.sqrt(2 / (9 * rank))
     chosen = score > critical_value(len(columns), NOTE_RATE)
     # When a large part of the view is affected, a factor is missing from it: that is leftover structure.
-    if not (score > critical_value(len(columns))).any() or chosen.sum() > max(len(columns) / 10, 8):
+    if not (score > critical_value(len(columns))).any() or chosen.sum() > max(len(columns) / FEW_OF, FEW):
         return None
     features = checked.view.features[columns[worst_first(removable, chosen)]]
     message = (
@@ -169,8 +194,8 @@ def _could_be_refitted(checked: CheckedView, columns: Array) -> Array:
     lengths = np.outer(np.linalg.norm(values, axis=0), np.linalg.norm(scores, axis=0))
     descent = np.nan_to_num(ratio(values.T @ scores, lengths))
     size = view.loadings[columns] * scores.mean(axis=0)
-    is_free = size > 0.01 * size.sum(axis=1, keepdims=True)
-    return np.asarray(np.where(is_free, np.abs(descent), descent).max(axis=1) > 0.2)
+    is_free = size > FREE_LOADING * size.sum(axis=1, keepdims=True)
+    return np.asarray(np.where(is_free, np.abs(descent), descent).max(axis=1) > LEAST_DESCENT)
 
 
 def _large_errors(checked: CheckedView, columns: Array) -> Verdict:
@@ -186,17 +211,17 @@ def _large_errors(checked: CheckedView, columns: Array) -> Verdict:
     left = squares[columns] / summary.total_ss[columns]
     # A feature with large values and a large error is sound if the factors explain it as well as the others.
     is_poor = 1 - left < (1 - np.median(left)) / 2
-    if checked.view.family.is_quadratic and np.median(left) < 0.5:
-        is_poor |= left > max(FAR_WORSE**2 * np.median(left), 0.01)
+    if checked.view.family.is_quadratic and np.median(left) < WELL_FITTED:
+        is_poor |= left > max(FAR_WORSE**2 * np.median(left), LEAST_LEFT)
     is_poor &= excess > np.log(FAR_WORSE)
     chosen = is_poor & (score > critical_value(len(columns), NOTE_RATE))
     if not chosen.any():
         return None
-    is_serious = score[chosen].max() > critical_value(len(columns), df=len(columns) / 2) + 0.5
+    is_serious = score[chosen].max() > critical_value(len(columns), df=len(columns) / 2) + TAIL_MARGIN
     apart = _stand_apart(score)
     chosen |= is_poor & apart
-    is_serious |= min(apart.sum(), chosen.sum()) >= 3
-    chosen |= is_poor & (score > 3) & (excess > 0.7 * np.median(excess[chosen]))
+    is_serious |= min(apart.sum(), chosen.sum()) >= LEAST_APART
+    chosen |= is_poor & (score > ALSO_SCORE) & (excess > ALSO_EXCESS * np.median(excess[chosen]))
     features = checked.view.features[columns[worst_first(excess, chosen)]]
     times = np.exp(excess[chosen].max())
     message = (
@@ -210,5 +235,5 @@ def _large_errors(checked: CheckedView, columns: Array) -> Verdict:
 def _stand_apart(score: Array) -> Array:
     """The high scores above a wide gap. Several of those are surer than the highest alone."""
     falling = np.sort(score)[::-1][: len(score) // 4 + 2]
-    gaps = np.flatnonzero((-np.diff(falling) > 1) & (falling[:-1] > 2.7))
+    gaps = np.flatnonzero((-np.diff(falling) > GAP) & (falling[:-1] > APART_SCORE))
     return np.asarray(score >= (falling[gaps[-1]] if len(gaps) else np.inf))

@@ -39,6 +39,12 @@ CARRIED, LEAST_CARRIERS = 0.25, 10
 #: In either case it must hold as much as the whole residual of this many features.
 LEAST_IN_FEATURES = 2.5
 MOST_NAMED = 100
+MOSTLY_BIAS = 0.7  # Of a stretch's excess energy: with more from bias, it is a shift.
+SWAPPED = 0.3  # A swap explains a stretch if it names this fraction of its samples.
+LOCAL = 5  # A stretch is local below one feature in this many.
+HOLDS_PATTERN = 0.4  # With this much of a component inside, the pattern is the stretch's own.
+STRONG_REPEAT = 0.2  # A smaller excess of autocorrelation changes little.
+REPEAT_ERRORS = 4  # Times the scatter of the lags, of which many are tried.
 
 
 @Kind(
@@ -66,17 +72,17 @@ def ordered_region(checked: CheckedView) -> Verdict:
         return Unable(f"It needs {LEAST_SAMPLES} samples and {LEAST_FEATURES} features.")
     along = checked.residuals.along(checked.name, checked.checkup.positions[checked.name])
     regions = along.regions
-    shifted = regions["n_features"] * regions["bias"] ** 2 > 0.7 * (regions["strength"] - 1)
+    shifted = regions["n_features"] * regions["bias"] ** 2 > MOSTLY_BIAS * (regions["strength"] - 1)
     regions = regions[~shifted | (regions["n_features"] >= LEAST_SHIFTED)]
     swapped = checked.sample_names(checked.rows_named("sample_swap"))
     is_swapped = np.array(
-        [np.isin(as_names(own), swapped).mean() > 0.3 for own in regions["samples"]], dtype=bool
+        [np.isin(as_names(own), swapped).mean() > SWAPPED for own in regions["samples"]], dtype=bool
     )
     regions = regions[~_are_part_of_a_pattern(checked, regions) & ~is_swapped]
     # A fit can absorb much of a region. What is left is still serious if it makes a clear pattern.
     held = (_members(checked, regions) @ np.square(checked.clear_patterns.features)).max(axis=1, initial=0)
-    is_local = regions["n_features"] < len(checked.view.features) / 5
-    strong = regions[(regions["strength"] > STRONG_REGION) | (is_local & (held > 0.4))]
+    is_local = regions["n_features"] < len(checked.view.features) / LOCAL
+    strong = regions[(regions["strength"] > STRONG_REGION) | (is_local & (held > HOLDS_PATTERN))]
     if len(regions):
         shown = strong if len(strong) else regions
         top = shown.iloc[0]
@@ -100,7 +106,7 @@ def ordered_region(checked: CheckedView) -> Verdict:
             f"is {excess:.2f} above that of the lags around it."
         )
         # Any leftover factor gives the lags a scatter of about one over the root of the number of features.
-        level = level_of(excess > max(0.2, 4 / np.sqrt(len(along.track))))
+        level = level_of(excess > max(STRONG_REPEAT, REPEAT_ERRORS / np.sqrt(len(along.track))))
         return Observation(level, excess, message, case="repeat")
     if (smoothness := along.autocorrelation["autocorrelation"].get(1, 0.0)) > SMOOTH:
         message = (
@@ -123,7 +129,7 @@ def _are_part_of_a_pattern(checked: CheckedView, regions: pd.DataFrame) -> Array
     """Whether most of each region's energy is leftover structure that lies mainly outside the regions."""
     patterns = checked.clear_patterns
     inside = _members(checked, regions)
-    is_broad = inside.max(axis=0, initial=0) @ np.square(patterns.features) < 0.4
+    is_broad = inside.max(axis=0, initial=0) @ np.square(patterns.features) < HOLDS_PATTERN
     energy = np.square(inside @ patterns.features * patterns.singular) @ is_broad
     entries = inside @ checked.summary.overall.count * len(checked.panel.rows) / checked.n_samples
     is_mostly = energy / entries > (regions["strength"].to_numpy() - 1) / 2
@@ -146,6 +152,16 @@ class Leftover(NamedTuple):
     is_serious: bool
 
 
+SAMPLES_PER_FACTOR = 2  # With fewer, the fit has used up most of the degrees of freedom;
+SPARE_FEATURES = 5  # likewise with fewer features beyond the rank.
+NAMED_WITHIN = 4  # Features and samples this many times below the leaders are not named,
+VIEWS_WITHIN = 5  # nor are such views.
+SPAN_ROWS = 200  # Enough rows to span a fitted matrix.
+LIVE_LOADINGS = 0.005  # In residual variances for each feature: less was shrunk away.
+FOLLOWS_Q = 0.01  # A covariate is named if it is this sure,
+FOLLOWS = 0.1  # and holds this much of the component.
+
+
 @Kind(
     "Leftover structure",
     "Leftover structure",
@@ -164,8 +180,8 @@ def residual_structure(views: Sequence[CheckedView]) -> Verdict:
     usable = [
         own
         for own in views
-        if own.n_samples >= max(LEAST_SAMPLES, 2 * own.rank)
-        and np.count_nonzero(own.summary.total_ss) >= max(LEAST_FEATURES, own.rank + 5)
+        if own.n_samples >= max(LEAST_SAMPLES, SAMPLES_PER_FACTOR * own.rank)
+        and np.count_nonzero(own.summary.total_ss) >= max(LEAST_FEATURES, own.rank + SPARE_FEATURES)
     ]
     if not usable:
         return too_few(LEAST_SAMPLES, f"samples, {LEAST_FEATURES} features, and well over the rank of each,")
@@ -224,10 +240,10 @@ def _leftover(label: str, views: Sequence[CheckedView]) -> Leftover | None:
         ]
     )
     by_feature = np.concatenate(carried)
-    named = worst_first(by_feature, by_feature > np.sort(by_feature)[-3] / 4)[:MOST_NAMED]
+    named = worst_first(by_feature, by_feature > np.sort(by_feature)[-3] / NAMED_WITHIN)[:MOST_NAMED]
     features = np.concatenate([own.view.features.astype(str) for own in views])[named]
     by_sample = np.square(left.to_numpy() @ rotation[:, 0])
-    samples = left.index[worst_first(by_sample, by_sample > by_sample.max() / 4)[:MOST_NAMED]]
+    samples = left.index[worst_first(by_sample, by_sample > by_sample.max() / NAMED_WITHIN)[:MOST_NAMED]]
     by_view = np.array([share.sum() for share in shares])
     is_large = fraction > SERIOUS_FRACTION or (by_feature > CARRIED).sum() >= LEAST_CARRIERS
     # Among few features and many samples, even a trifle is above chance and a sizeable fraction.
@@ -239,7 +255,7 @@ def _leftover(label: str, views: Sequence[CheckedView]) -> Leftover | None:
         above_chance,
         fraction,
         float(of_variance),
-        as_names(views[at].name for at in worst_first(by_view, by_view > by_view.max() / 5)),
+        as_names(views[at].name for at in worst_first(by_view, by_view > by_view.max() / VIEWS_WITHIN)),
         as_names(features),
         as_names(samples),
         bool(above_chance > ABOVE_CHANCE and is_large and not is_explained),
@@ -254,13 +270,13 @@ def _unexplained(checked: CheckedView, patterns: Array) -> Array:
     """
     view = checked.view
     if view.parts:
-        fit = np.nan_to_num(sum(part[:: len(part) // 200 + 1] for part in view.parts))
+        fit = np.nan_to_num(sum(part[:: len(part) // SPAN_ROWS + 1] for part in view.parts))
         scaled = np.nan_to_num(ratio(fit - fit.mean(axis=0), checked.residual_sd))
         loadings = leading_components(scaled, max(checked.rank, 1))[2]
     else:
         # Loadings that a prior has shrunk to nothing carry no error, and often point along what was missed.
         energy = np.square(checked.scaled_loadings).mean(axis=0) * view.scores.var(axis=0)
-        loadings = checked.scaled_loadings[:, energy > 0.005]
+        loadings = checked.scaled_loadings[:, energy > LIVE_LOADINGS]
     kept = ~checked.columns_named("ordered_region", "feature_misfit")[:, None]
     basis, patterns = orthonormal(loadings * kept), patterns * kept
     return np.asarray(patterns - basis @ (basis.T @ patterns))
@@ -273,8 +289,8 @@ def _followed(leftover: Leftover, covariates: pd.DataFrame) -> str:
         & (covariates["view"] == leftover.label)
         & (covariates["name"] == str(leftover.component))
     ]
-    held = own["effect"].where(own["statistic"] == "eta2", own["effect"] ** 2)[own["q"] < 0.01]
-    if not (held > 0.1).any():
+    held = own["effect"].where(own["statistic"] == "eta2", own["effect"] ** 2)[own["q"] < FOLLOWS_Q]
+    if not (held > FOLLOWS).any():
         return ", and follows no covariate closely" if (own["source"] == "metadata").any() else ""
     best = own.loc[held.idxmax()]
     measure = "eta²" if best["statistic"] == "eta2" else "Spearman's rho"

@@ -31,6 +31,16 @@ ERRORS = 4.0
 FLAT_SLOPE = 6.0
 #: Fewer misplaced rows than this are left to the search for swaps.
 LEAST_MISPLACED = 8
+ROUNDING = 1e-24  # Of the fit's squared level: float64 cannot resolve less.
+LEAST_ENERGY = 1e-3  # In a smaller fit, a few huge entries decide the overall slope.
+CHANCE_MARGIN = 1.2  # Times the rank / n of the variance that a fit to noise explains.
+LEAST_FITTED = 0.005  # A fit with less of the variance says nothing about the data.
+OVERSHOOT = 2  # The fit's variance over the data's, in a quarter of the features,
+OVERSHOOT_OVERALL = 3  # and in the whole view. A fit to them stays near or below 1.
+LEAST_SPREAD = 1e-2  # In data SDs: keeps a near-exact fit from magnifying its gaps.
+WRONG_MEAN = 0.3  # In residual SDs: shrinkage leaves smaller gaps.
+CHANCE_ERRORS = 3  # Standard errors, for what only supports another sign.
+MANY_FEATURES = 0.4  # Wrong means in fewer of the features are left to feature_bias.
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +55,7 @@ class Regression:
         """By feature: the data's squares, the products, and the fit's squares (0 if rounding error)."""
         data, fit = self.excerpt.data, self.excerpt.fit
         squares, level = column_products(fit, fit), np.square(self.excerpt.fit_means).max(axis=0)
-        squares *= squares > 1e-24 * level * len(fit)
+        squares *= squares > ROUNDING * level * len(fit)
         return column_products(data, data), column_products(data, fit), squares
 
     @cached_property
@@ -76,7 +86,7 @@ class Regression:
         overall = 1 + float(ratio(totals["fit_residual_cross"], 2 * totals["reconstruction_fraction"]))
         median = np.quantile(self.feature_slopes, 0.5, weights=self.weights, method="inverted_cdf")
         estimates = [self.pooled[0], median]
-        if not totals["reconstruction_fraction"] < 1e-3:  # Below that, a few huge entries decide it.
+        if not totals["reconstruction_fraction"] < LEAST_ENERGY:
             estimates.append(overall)
         return float(np.clip(1.0, np.nanmin(estimates), np.nanmax(estimates)))
 
@@ -90,20 +100,24 @@ class Regression:
         """Whether the data follow the fit at all."""
         lengths = np.sqrt(self.sums[0] * self.sums[2])
         by_row = (self.excerpt.data * self.excerpt.fit) @ np.nan_to_num(ratio(1.0, lengths))
-        is_correlated = by_row.sum() > (ERRORS - 1) * by_row.std() * len(by_row) ** 0.5
-        return bool(is_correlated or self.pooled[0] > (ERRORS - 1) * self.pooled[1])
+        is_correlated = by_row.sum() > CHANCE_ERRORS * by_row.std() * len(by_row) ** 0.5
+        return bool(is_correlated or self.pooled[0] > CHANCE_ERRORS * self.pooled[1])
 
     @property
     def beats_chance(self) -> bool:
         """Whether they follow it more closely than noise follows a fit to itself."""
         squared = np.nan_to_num(ratio(np.square(self.sums[1]), self.sums[0] * self.sums[2]))
-        return bool(squared.mean() > 1.2 * self.checked.rank / self.checked.n_samples + 0.005)
+        return bool(
+            squared.mean() > CHANCE_MARGIN * self.checked.rank / self.checked.n_samples + LEAST_FITTED
+        )
 
     @property
     def overshoots(self) -> bool:
         """Whether the fit varies far more than the data do, which no fit to them would."""
         typical = np.quantile(self.sums[2] / self.sums[0], 0.75)
-        return bool(typical > 2 and not self.checked.totals["reconstruction_fraction"] <= 3)
+        return bool(
+            typical > OVERSHOOT and not self.checked.totals["reconstruction_fraction"] <= OVERSHOOT_OVERALL
+        )
 
     @cached_property
     def gain(self) -> float:
@@ -118,17 +132,28 @@ class Regression:
         excerpt = self.excerpt
         gaps = np.sqrt(np.square(excerpt.data_means - excerpt.fit_means).mean(axis=0))
         spread = np.sqrt(column_products(excerpt.residual, excerpt.residual) / excerpt.count)
-        return np.asarray(gaps / np.maximum(spread, 1e-2))
+        return np.asarray(gaps / np.maximum(spread, LEAST_SPREAD))
 
     @property
     def means_are_wrong(self) -> bool:
         """Whether that goes for the view, and not only for some features."""
         chance = np.sqrt(len(self.excerpt.data_means) / self.excerpt.count)
-        return bool(np.mean(self.mean_gaps > np.maximum(0.3, 3 * chance)) > 0.4)
+        return bool(np.mean(self.mean_gaps > np.maximum(WRONG_MEAN, CHANCE_ERRORS * chance)) > MANY_FEATURES)
 
 
 def _regressions(checkup: Checkup) -> dict[str, Regression]:
     return {own.name: Regression(own, own.excerpt) for own in checkup.views if own.excerpt}
+
+
+LOW_SLOPE = 0.95  # Rounding and shrinkage leave the slope above this.
+LOW_SLOPE_ERRORS = 2  # Lenient, as it only opens the search.
+FAR_OFF = 0.3  # Of a typical fitted row's energy: a row that is elsewhere lies further off.
+BEYOND_IN_PLACE = 6  # Times the median distance of the rows that are in place.
+ALL_SHUFFLED = 0.3  # Below this slope too few rows are in place to compare with.
+PATTERN_LEFT = 0.35  # A full shuffle keeps this much of the patterns' size,
+SLOPE_LEFT = 0.4  # with a slope below this part of it. Rescaling lowers both alike.
+PATTERN_WHOLE = 0.75  # A partial shuffle keeps nearly all of their size.
+ORTHOGONAL = 0.02  # Of the fitted energy: what a converged least-squares fit leaves.
 
 
 @Kind(
@@ -150,9 +175,13 @@ def row_order(checked: CheckedView) -> Verdict:
     excerpt = own.excerpt
     if len(excerpt.rows) < LEAST_SAMPLES:
         return too_few(LEAST_SAMPLES, "samples")
-    if not own.weights.mean() > 0.005:
+    if not own.weights.mean() > LEAST_FITTED:
         return Unable("The model fits too little of this view to tell.", "low power")
-    if not own.slope < min(0.95, 1 - 2 * own.pooled[1]) or own.overshoots or _was_fitted_so(checked):
+    if (
+        not own.slope < min(LOW_SLOPE, 1 - LOW_SLOPE_ERRORS * own.pooled[1])
+        or own.overshoots
+        or _was_fitted_so(checked)
+    ):
         return None
     data, fit = excerpt.data, excerpt.fit
     sketch = fit @ checked.rng().standard_normal((fit.shape[1], checked.rank))
@@ -162,13 +191,15 @@ def row_order(checked: CheckedView) -> Verdict:
     noise = (own.sums[0].sum() - inside) * rank / max(data.shape[1] - rank, 1)
     size = np.sqrt(max(inside - noise, 0) / np.square(fitted).sum())
     distance = np.square(seen - fitted).sum(axis=1)
-    misplaced = distance > 0.3 * np.square(fitted).sum(axis=1).mean()
-    if own.slope < 0.3:
-        is_shuffled = own.is_off and size > 0.35 and own.slope < 0.4 * size
+    misplaced = distance > FAR_OFF * np.square(fitted).sum(axis=1).mean()
+    if own.slope < ALL_SHUFFLED:
+        is_shuffled = own.is_off and size > PATTERN_LEFT and own.slope < SLOPE_LEFT * size
         extent = "Its rows do"
     else:
-        misplaced &= distance > 6 * np.quantile(distance, own.slope / 2)
-        is_shuffled = size > 0.75 and own.slope < 0.95 * size and misplaced.sum() >= LEAST_MISPLACED
+        misplaced &= distance > BEYOND_IN_PLACE * np.quantile(distance, own.slope / 2)
+        is_shuffled = (
+            size > PATTERN_WHOLE and own.slope < LOW_SLOPE * size and misplaced.sum() >= LEAST_MISPLACED
+        )
         extent = f"About {1 - own.slope:.0%} of its rows do"
     if not is_shuffled:
         return None
@@ -190,7 +221,23 @@ def _was_fitted_so(checked: CheckedView) -> bool:
     product = totals["fit_residual_cross"] / 2 * totals["total_ss"] + moments.count @ (
         bias * (moments.mean - bias)
     )
-    return bool(abs(product) < 0.02 * totals["fitted_energy"])
+    return bool(abs(product) < ORTHOGONAL * totals["fitted_energy"])
+
+
+SUPPORTED_FACTOR = 1.25  # A slope off by this counts with a second sign of a wrong scale;
+COSTLY_FACTOR = 1.3  # by this, if mending it would pay;
+SURE_FACTOR = 1.8  # and by this alone, as shrinkage does not go so far.
+PAYS = 0.1  # The fraction of the error that rescaling must remove.
+FEATURE_FACTOR = 1.4  # One feature's slope is noisier than the view's.
+OFF_OF_FITTED = 0.35  # Rescaling hits this fraction of the features that follow the fit,
+OFF_OF_ALL = 0.1  # this fraction of all,
+LEAST_OFF = 5  # and this many. Fewer are left to feature_misfit.
+CURVED = 0.1  # The mean correlation with the squared fit that a transform leaves.
+SAME_MEAN = 0.1  # In data SDs, beyond chance.
+TELLING_MEAN = 0.3  # In data SDs: centred data agree about 0 on any scale.
+DWARFED = 0.02  # A fit to logs has, and explains, less of the raw values' variance.
+EXTRA_SKEW = 1.5  # What undoing a log adds to the skewness.
+DATA_AT_FAULT = 0.75  # The part of the log slope that the data's own spread accounts for.
 
 
 @Kind(
@@ -246,19 +293,24 @@ def _slope_is_wrong(own: Regression) -> bool:
         for note in checked.variance.study.notes
     )
     if own.means_are_wrong or is_disputed or own.slope > FLAT_SLOPE:
-        return factor > 1.25
-    return own.beats_chance and (factor > 1.8 or (factor > 1.3 and own.gain > 0.1))
+        return factor > SUPPORTED_FACTOR
+    return own.beats_chance and (factor > SURE_FACTOR or (factor > COSTLY_FACTOR and own.gain > PAYS))
 
 
 def _features_are_rescaled(own: Regression) -> bool:
-    if not own.checked.view.family.link.is_identity or own.gain < 0.1:
+    if not own.checked.view.family.link.is_identity or own.gain < PAYS:
         return False
     slopes, fit = own.feature_slopes, own.excerpt.fit
     leverage = (own.excerpt.data - slopes * fit) * fit
     errors = ratio(np.sqrt(column_products(leverage, leverage)), own.sums[2])
-    is_off = (np.abs(slopes - 1) > ERRORS * errors) & ((slopes > 1.4) | (slopes < 1 / 1.4))
-    follows = slopes > (ERRORS - 1) * errors
-    return bool(np.count_nonzero(is_off & follows) > max(0.35 * follows.sum(), 0.1 * len(slopes), 5))
+    is_off = (np.abs(slopes - 1) > ERRORS * errors) & (
+        (slopes > FEATURE_FACTOR) | (slopes < 1 / FEATURE_FACTOR)
+    )
+    follows = slopes > CHANCE_ERRORS * errors
+    return bool(
+        np.count_nonzero(is_off & follows)
+        > max(OFF_OF_FITTED * follows.sum(), OFF_OF_ALL * len(slopes), LEAST_OFF)
+    )
 
 
 def _is_curved(own: Regression) -> bool:
@@ -270,24 +322,26 @@ def _is_curved(own: Regression) -> bool:
     norms = np.sqrt(column_products(bend, bend) * column_products(left, left))
     by_row = (bend * left) @ np.nan_to_num(ratio(own.weights, norms))
     total = abs(by_row.sum())
-    return bool(total > 0.1 * own.weights.sum() and total > (ERRORS - 1) * by_row.std() * len(by_row) ** 0.5)
+    return bool(
+        total > CURVED * own.weights.sum() and total > CHANCE_ERRORS * by_row.std() * len(by_row) ** 0.5
+    )
 
 
 def _means_agree(excerpt: Excerpt) -> bool:
     """Whether data and fit have the same means, and these are far enough from 0 for that to say something."""
     gap = np.median(np.abs(excerpt.data_means - excerpt.fit_means))
     chance = np.sqrt(len(excerpt.data_means) / len(excerpt.rows))
-    return bool(gap < 0.1 + chance and np.median(np.abs(excerpt.fit_means)) > 0.3)
+    return bool(gap < SAME_MEAN + chance and np.median(np.abs(excerpt.fit_means)) > TELLING_MEAN)
 
 
 def _logs_were_fitted(own: Regression) -> bool:
     """Positive, skewed data that dwarf a symmetric fit. Their slope is too erratic to go by."""
     excerpt = own.excerpt
-    if own.checked.summary.lowest <= 0 or np.median(own.weights) > 0.02 or _means_agree(excerpt):
+    if own.checked.summary.lowest <= 0 or np.median(own.weights) > DWARFED or _means_agree(excerpt):
         return False
-    if own.checked.totals["r2"] > 0.02:
+    if own.checked.totals["r2"] > DWARFED:
         return False
-    return _skewness(excerpt.data) > _skewness(excerpt.fit) + 1.5
+    return _skewness(excerpt.data) > _skewness(excerpt.fit) + EXTRA_SKEW
 
 
 def _fit_is_at_fault(own: Regression) -> bool:
@@ -299,7 +353,7 @@ def _fit_is_at_fault(own: Regression) -> bool:
     sound = [_log_spread(other) for other in others if 1 / FLAT_SLOPE < other.slope < FLAT_SLOPE]
     if not sound:
         return not (own.beats_chance or own.means_are_wrong)
-    return bool(_log_spread(own) - np.median(sound) < 0.75 * np.log(own.slope))
+    return bool(_log_spread(own) - np.median(sound) < DATA_AT_FAULT * np.log(own.slope))
 
 
 def _skewness(values: Array) -> float:
@@ -311,6 +365,11 @@ def _skewness(values: Array) -> float:
 def _log_spread(own: Regression) -> float:
     summary, columns = own.checked.summary, own.excerpt.columns
     return float(np.log(np.median(summary.total_ss[columns] / summary.overall.count[columns])) / 2)
+
+
+MEANS_SHARE = 0.1  # Of the error: with less, the figures hardly change.
+EMPTY_FIT = 0.01  # With less of the variance in the fit, the loadings may be at fault,
+MOSTLY_MEANS = 0.5  # unless the means make most of the error.
 
 
 @Kind(
@@ -333,12 +392,12 @@ def missing_intercept(checked: CheckedView) -> Verdict:
     """Most features are off by a constant, and that is much of the error."""
     own = checked.checkup.once(_regressions)[checked.name]
     share = float(ratio(-checked.totals["offset"], 1 - checked.totals["r2"]))
-    if checked.is_exact or not own.means_are_wrong or not max(share, 0) > 0.1:
+    if checked.is_exact or not own.means_are_wrong or not max(share, 0) > MEANS_SHARE:
         return None
     factors_hold_means = not checked.view.intercepts.any() and checked.view.loadings.min(initial=0) >= 0
-    if own.weights.mean() < 0.01 and (factors_hold_means or share < 0.5):
+    if own.weights.mean() < EMPTY_FIT and (factors_hold_means or share < MOSTLY_MEANS):
         return None  # Empty loadings take with them whatever part of the means the factors held.
-    worst = own.excerpt.columns[worst_first(own.mean_gaps, own.mean_gaps > 0.3)]
+    worst = own.excerpt.columns[worst_first(own.mean_gaps, own.mean_gaps > WRONG_MEAN)]
     case = "shifted" if checked.view.intercepts.any() else "absent"
     without = checked.totals["r2"] - checked.totals["offset"]
     message = (

@@ -20,6 +20,13 @@ LEAST_SAMPLES, LEAST_FEATURES = 15, 8
 SERIOUS, NOTABLE = 1.55, 1.4
 #: Chance seldom doubles a sample's residuals, so from there a less extreme score will do.
 RATE = 0.02
+DOUBLED = 2  # The multiple from which RATE applies.
+LENIENT_RATE = 3 * RATE  # For a note.
+BROAD = 0.5  # Of the typical MAE / RMSE: below it, a few entries make the error.
+ADDED_DEPTH = 0.01  # Of the mean total: keeps an empty sample's log finite.
+OWN_PATTERN = 1 / 3  # A sample that holds more of a component shares it with nobody.
+LEAST_ENTRY_VARIANCE = 0.1  # Residuals of nearly one size must not make every sample stand out.
+BLOCK_CELLS = 2**18  # Entries read at a time, to stay in the cache.
 
 
 @Kind(
@@ -48,13 +55,14 @@ def sample_concentration(checked: CheckedView) -> Verdict:
     eligible = is_broad[rows] & ~checked.rows_named("sample_swap", "outlier_factor")[rows]
     eligible &= ~_follow_a_pattern(checked, rows, excess)
     needed = np.where(
-        excess > np.log(2), *(critical_value(len(rows), rate, len(rows)) for rate in (RATE, WARNING_RATE))
+        excess > np.log(DOUBLED),
+        *(critical_value(len(rows), rate, len(rows)) for rate in (RATE, WARNING_RATE)),
     )
     chosen = eligible & (excess > np.log(SERIOUS)) & (score > needed)
     # A few rare events are enough to make a 0/1 profile stand out.
     is_serious = chosen.any() and not checked.is_binary
     if not is_serious:
-        chosen = eligible & (excess > np.log(NOTABLE)) & (score > critical_value(len(rows), 3 * RATE))
+        chosen = eligible & (excess > np.log(NOTABLE)) & (score > critical_value(len(rows), LENIENT_RATE))
     if not chosen.any():
         return None
     samples, times = checked.sample_names(rows[worst_first(excess, chosen)]), np.exp(excess[chosen].max())
@@ -78,7 +86,7 @@ def _excess(checked: CheckedView, rows: Array, logs: Array) -> Array:
             logs = logs + np.nan_to_num(by_loss - np.nanmedian(by_loss)) / 2
     if not (checked.noise_follows_size and total.any()):
         return above_trend(logs)
-    return above_trend(logs, np.log((total + 0.01 * total.mean()) / count))
+    return above_trend(logs, np.log((total + ADDED_DEPTH * total.mean()) / count))
 
 
 def _follow_a_pattern(checked: CheckedView, rows: Array, excess: Array) -> Array:
@@ -87,7 +95,7 @@ def _follow_a_pattern(checked: CheckedView, rows: Array, excess: Array) -> Array
     if not patterns.singular.size or checked.panel.is_subsample:
         return np.zeros(len(rows), dtype=bool)
     weights = np.square(patterns.samples)
-    shared = (weights * (weights < 1 / 3)) @ np.square(patterns.singular)
+    shared = (weights * (weights < OWN_PATTERN)) @ np.square(patterns.singular)
     squares = np.einsum("ij,ij->i", checked.panel.values, checked.panel.values)
     held = np.nan_to_num(ratio(shared, squares))[np.searchsorted(checked.panel.rows, rows)]
     return np.asarray(held > (1 - np.exp(-2 * excess)) / 2)
@@ -101,7 +109,7 @@ def _residual_sizes(checked: CheckedView) -> tuple[Array, Array, float]:
         size, rmse = (np.nan_to_num(table[column].to_numpy()[view.rows]) for column in ("mae", "rmse"))
     else:
         size, squares = np.zeros((2, len(view.rows)))
-        step = max(2**18 // len(view.features), 1)
+        step = max(BLOCK_CELLS // len(view.features), 1)
         for start in range(0, len(panel.rows), step):
             sizes, rows = np.abs(panel.values[start : start + step]), panel.rows[start : start + step]
             size[rows] = np.minimum(sizes, CLIP, out=sizes).sum(axis=1)
@@ -115,4 +123,4 @@ def _residual_sizes(checked: CheckedView) -> tuple[Array, Array, float]:
         size, rmse = size / np.maximum(count, 1), np.sqrt(squares / np.maximum(count, 1))
     evenness = np.nan_to_num(ratio(size, rmse))
     typical = float(np.median(evenness[size > 0])) if size.any() else 1.0
-    return size, evenness > typical / 2, max(typical**-2 - 1, 0.1)
+    return size, evenness > BROAD * typical, max(typical**-2 - 1, LEAST_ENTRY_VARIANCE)

@@ -29,6 +29,12 @@ PERMUTATIONS, BATCH = 400, 50
 DISAGREEMENT = 0.5
 #: A joint fit to unrelated views makes them agree somewhat, but not this much; more if both are wide.
 AGREEMENT, WIDE_AGREEMENT = 0.7, 0.9
+LEAST_LINKED = LEAST_COMMON // 3  # A strong link shows in this many samples,
+LEAST_COMPARED = LEAST_COMMON // 2  # and a disagreement in this many.
+SAMPLES_PER_COMPONENT = 5  # With fewer, any two sets of components correlate.
+WELL_ESTIMATED = 1.25  # Times the noise edge: nearer to it, a component is mostly noise.
+AHEAD = 4  # SDs of the permutations, for the tail that they did not reach.
+FAR_AHEAD = 10  # More permutations would change nothing.
 
 
 def _links(checkup: Checkup) -> dict[tuple[str, str], bool]:
@@ -41,8 +47,11 @@ def _links(checkup: Checkup) -> dict[tuple[str, str], bool]:
                 second.view.rows[second.excerpt.rows],
                 return_indices=True,
             )
-            if len(rows) >= LEAST_COMMON // 3:
-                groups, width = first.view.groups[first.excerpt.rows[rows]], len(rows) // 5
+            if len(rows) >= LEAST_LINKED:
+                groups, width = (
+                    first.view.groups[first.excerpt.rows[rows]],
+                    len(rows) // SAMPLES_PER_COMPONENT,
+                )
                 left = centre_within(first.own_components[rows, :width], groups)
                 right = centre_within(second.own_components[other_rows, :width], groups)
                 is_related = _are_related(left, right, first.rng())
@@ -55,7 +64,7 @@ def _is_clear(checked: CheckedView) -> bool:
     """Whether the view's first component is estimated well enough for a link to show."""
     observed = checked.excerpt.observed if checked.excerpt else np.ones((1, 1))
     noise = np.sqrt(observed.mean()) * np.sqrt(observed.shape).sum()
-    return bool(np.linalg.norm(checked.own_components[:, 0]) > 1.25 * noise)
+    return bool(np.linalg.norm(checked.own_components[:, 0]) > WELL_ESTIMATED * noise)
 
 
 def _are_related(left: Array, right: Array, rng: np.random.Generator) -> bool:
@@ -73,8 +82,8 @@ def _are_related(left: Array, right: Array, rng: np.random.Generator) -> bool:
     is_ahead = np.ones(2, dtype=bool)
     for _ in range(PERMUTATIONS // BATCH):
         null = statistics(rng.permuted(np.tile(in_place, (BATCH, 1)), axis=1))
-        is_ahead &= observed > np.maximum(null.max(axis=0), null.mean(axis=0) + 4 * null.std(axis=0))
-        if not is_ahead.any() or (observed > null.mean(axis=0) + 10 * null.std(axis=0)).any():
+        is_ahead &= observed > np.maximum(null.max(axis=0), null.mean(axis=0) + AHEAD * null.std(axis=0))
+        if not is_ahead.any() or (observed > null.mean(axis=0) + FAR_AHEAD * null.std(axis=0)).any():
             break
     return bool(is_ahead.any())
 
@@ -111,6 +120,11 @@ def stray_view(checked: CheckedView) -> Verdict:
     return Observation("warning", 1.0, message)
 
 
+OF_ATTAINABLE = 0.5  # Leaves room for error in the estimate of what noise allows.
+SHORTFALL_ERRORS = 3  # Standard errors by which a correlation must miss what noise allows.
+NO_DIRECTION = 1e-6  # Loadings this weak beside the strongest estimate nothing.
+
+
 @Kind(
     "Agreement between views",
     "Weak sharing",
@@ -134,12 +148,10 @@ def weak_sharing(views: Sequence[CheckedView]) -> Verdict:
     if model.shared == [] or (model.shared is None and not model.has_common_scores):
         return Unable("The model claims no shared factor.")
     linked = views[0].checkup.once(_links)
-    table = _shared_agreement(
-        variance, {own.name: own for own in views if own.n_samples >= LEAST_COMMON // 2}
-    )
+    table = _shared_agreement(variance, {own.name: own for own in views if own.n_samples >= LEAST_COMPARED})
     best = table.sort_values("correlation").groupby("factor").tail(1)
-    poor = best[best["correlation"] < np.minimum(DISAGREEMENT, best["attainable"] / 2)]
-    poor = poor[poor["attainable"] - poor["correlation"] > 3 / np.sqrt(poor["n_samples"])]
+    poor = best[best["correlation"] < np.minimum(DISAGREEMENT, OF_ATTAINABLE * best["attainable"])]
+    poor = poor[poor["attainable"] - poor["correlation"] > SHORTFALL_ERRORS / np.sqrt(poor["n_samples"])]
     factors = as_names(poor["factor"])
     if linked and not any(linked.values()) and not _agreeing(variance):
         names = tuple(dict.fromkeys(name for pair in linked for name in pair))
@@ -196,7 +208,7 @@ def _reliability(checked: CheckedView) -> Array:
     loadings = checked.scaled_loadings * sd * checked.view.scores.std(axis=0)
     if not checked.view.family.is_quadratic:
         loadings, sd = checked.scaled_loadings * checked.view.scores.std(axis=0), np.ones_like(sd)
-    errors = np.square(np.linalg.pinv(loadings, rcond=1e-6) * sd.T).sum(axis=1)
+    errors = np.square(np.linalg.pinv(loadings, rcond=NO_DIRECTION) * sd.T).sum(axis=1)
     # Loadings fitted to noise promise a signal that is not there.
     errors += ratio(np.square(sd).sum() / checked.n_samples, np.square(loadings).sum(axis=0))
     return np.asarray(1 / (1 + errors))

@@ -40,6 +40,9 @@ def noise_level(checked: CheckedView) -> float:
     )
 
 
+ABOVE_NOISE = 2  # Times the noise level, which is only rough.
+
+
 @Kind(
     "Signal above noise",
     "Little more than noise",
@@ -59,7 +62,11 @@ def noise_fit(views: Sequence[CheckedView]) -> Verdict:
         if is_large_enough(checked) and checked.own_components.size:
             return None
         # An excerpt can miss a pattern that few features share; the whole view's fit cannot.
-        if checked.excerpt and checked.excerpt.remark and checked.explained > 2 * noise_level(checked):
+        if (
+            checked.excerpt
+            and checked.excerpt.remark
+            and checked.explained > ABOVE_NOISE * noise_level(checked)
+        ):
             return None
     explained = float(np.mean([checked.explained for checked in views]))
     noise = float(np.mean([noise_level(checked) for checked in views]))
@@ -89,6 +96,12 @@ def beyond_chance(checked: CheckedView) -> float:
     return float(1 - (1 - checked.explained) * (n - 1) / (n - 1 - used))
 
 
+OTHER_LOSS = 0.4  # Scales POOR and WEAK where the best view has another loss.
+REAL_FIT = 0.05  # A view or feature that is explained less sets no standard.
+WORSE_THAN_MEANS = -0.05  # Further below 0 than shrinkage takes a fit.
+NOTHING = 0.002  # Too little for a view with patterns of its own.
+
+
 @Kind(
     "Error by view",
     "Poorly fitted view",
@@ -110,17 +123,19 @@ def view_error(checked: CheckedView) -> Verdict:
     best = max(others, key=beyond_chance, default=None)
     own, reference = beyond_chance(checked), 0.0 if best is None else beyond_chance(best)
     # Counts and 0/1 data are noisy even when their means are known exactly.
-    allowance = 1.0 if best is None or checked.view.family == best.view.family else 0.4
-    if best is not None and reference > 0.05 and own < WEAK * allowance * reference:
+    allowance = 1.0 if best is None or checked.view.family == best.view.family else OTHER_LOSS
+    if best is not None and reference > REAL_FIT and own < WEAK * allowance * reference:
         is_serious = own < POOR * allowance * reference
         comparison = f", against {percent(best.explained)} of view {best.name!r}"
-    elif checked.explained < -0.05 or (checked.explained < 0.002 and checked.own_components.size):
+    elif checked.explained < WORSE_THAN_MEANS or (
+        checked.explained < NOTHING and checked.own_components.size
+    ):
         is_serious, comparison = True, ", which is no better than the feature means"
     else:
         return None
     # A few features can hold most of a view's variance, and unrelated views compete for the factors.
     typical = checked.features["r2"].median() - checked.rank / checked.n_samples
-    is_serious &= not typical > max(POOR * reference, 0.05) and not checked.found("weak_sharing")
+    is_serious &= not typical > max(POOR * reference, REAL_FIT) and not checked.found("weak_sharing")
     case = "missed" if checked.own_components.size else "noise"
     message = f"The model explains {percent(checked.explained)} of view {checked.name!r}{comparison}."
     error = checked.residuals.views.loc[checked.name, "centred_relative_error"]

@@ -40,6 +40,16 @@ class Trend(NamedTuple):
     power: float
 
 
+FLAT_FIT = 1e-3  # In data SDs: such a fit has no low or high entries.
+COUNT_POWER = 0.5  # Half of the Poisson's power marks counts,
+NOTABLE_IN_COUNTS = 1.05  # in which any sure trend is the wrong loss.
+STEEP_POWER = 1.2  # Steeper than Poisson noise,
+STEEP = 2.5  # or wider than logs of counts leave it.
+ZERO = 1e-6  # What centring and uncentring leave of a 0.
+SPARSE = 0.7  # With fewer of the entries filled, the zeros shape the spread.
+LIKE_SIZE = 1.5  # Mean square over squared mean: 1 for equal values, 2 for exponential ones.
+
+
 @Kind(
     "Mean and variance",
     "Spread that follows the mean",
@@ -102,7 +112,7 @@ def _trend(checked: CheckedView, excerpt: Excerpt, level: Array) -> Trend | Unab
     if loss.is_quadratic and not checked.summary.is_counts:
         np.minimum(squares, CLIP**2, out=squares)
     edge = SPLIT * np.sqrt(column_products(fit, fit) / excerpt.count)
-    used &= edge > 1e-3
+    used &= edge > FLAT_FIT
     is_low, is_high = fit < -edge, fit > edge
     if np.count_nonzero(used & is_low) < LEAST_SAMPLES:  # A skewed fit has nothing that far below its mean.
         is_low = fit < fit.min(axis=0) / 2
@@ -133,13 +143,13 @@ def _reading(checked: CheckedView, trend: Trend, is_sparse: bool) -> tuple[float
             return SERIOUS, False, "overdispersed"
         return NOTABLE, trend.times > SERIOUS, "flatter"
     if checked.summary.is_counts and trend.rises:
-        return 1.05 if trend.power > 0.5 else NOTABLE, True, "counts"
-    is_steep = trend.power > 1.2 or trend.times > 2.5 or checked.summary.lowest < 0
+        return NOTABLE_IN_COUNTS if trend.power > COUNT_POWER else NOTABLE, True, "counts"
+    is_steep = trend.power > STEEP_POWER or trend.times > STEEP or checked.summary.lowest < 0
     return NOTABLE, trend.times > SERIOUS and is_steep and not is_sparse, "sparse" if is_sparse else "uneven"
 
 
 def _are_sparse_logs(values: Array, count: Array) -> bool:
     """Many zeros, and other values of like size. No transform steadies the spread next to zero."""
-    filled = np.count_nonzero(np.abs(values) > 1e-6, axis=0)
+    filled = np.count_nonzero(np.abs(values) > ZERO, axis=0)
     unevenness = ratio(column_products(values, values) * filled, np.square(np.abs(values).sum(axis=0)))
-    return bool(filled.sum() < 0.7 * count.sum() and np.median(unevenness) < 1.5)
+    return bool(filled.sum() < SPARSE * count.sum() and np.median(unevenness) < LIKE_SIZE)
