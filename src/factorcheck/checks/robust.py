@@ -11,13 +11,14 @@ MAD_TO_SD = 1.4826  # For normal values.
 TAIL_VALUES = 15  # The upper side is read where this many values lie beyond,
 LOWEST_TAIL = 0.75  # and no lower than this quantile.
 LONGEST_TAIL = 1.4  # Times the bulk's SD.
+SAME_SIZE = 1e-6  # Log sizes this close differ by rounding.
 PER_BIN = 12  # Enough values for a steady median.
 MOST_BINS = 24  # Enough for a smooth trend.
 NOISE_SLOPES = -0.5, 1.0  # Log noise on log size: from logs of counts to a constant ratio.
 
 
 def critical_value(count: int, rate: float = WARNING_RATE, df: float | None = None) -> float:
-    """What the largest of `count` standard scores passes at that rate; t scores, given degrees of freedom."""
+    """What the largest of `count` z scores passes at that rate; or t scores of `df` degrees of freedom."""
     tail = rate / max(count, 1)
     return float(-ndtri(tail) if df is None else -stdtrit(max(df, 1), tail))
 
@@ -33,18 +34,19 @@ def spread_of(deviations: Array) -> float:
 def above_trend(values: Array, size: Array | None = None) -> Array:
     """Log `values` less the median of those of like log `size`."""
     bins = 0 if size is None else min(len(values) // PER_BIN, MOST_BINS)
-    if size is None or bins < 2 or np.ptp(size) < 1e-6:
+    if size is None or bins < 2 or np.ptp(size) < SAME_SIZE:
         return np.asarray(values - np.median(values))
     members = np.array_split(np.argsort(size, kind="stable"), bins)
     across, up = (np.array([np.median(own[member]) for member in members]) for own in (size, values))
     # Past the outer bins the trend goes on, no more steeply than noise can grow with size.
     inner = max(bins // 4, 1)
     outer, within = [0, -1], [inner, -1 - inner]
-    slopes = (up[outer] - up[within]) * [-1, 1] / np.maximum(np.abs(across[outer] - across[within]), 1e-6)
-    beyond = size - np.clip(size, across[0], across[-1])
-    rest = (
-        values - np.interp(size, across, up) - np.where(beyond < 0, *np.clip(slopes, *NOISE_SLOPES)) * beyond
+    slopes = (
+        (up[outer] - up[within]) * [-1, 1] / np.maximum(np.abs(across[outer] - across[within]), SAME_SIZE)
     )
+    beyond = size - np.clip(size, across[0], across[-1])
+    slope = np.where(beyond < 0, *np.clip(slopes, *NOISE_SLOPES))
+    rest = values - np.interp(size, across, up) - slope * beyond
     return np.asarray(rest - np.median(rest))
 
 

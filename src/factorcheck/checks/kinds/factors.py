@@ -9,21 +9,15 @@ from scipy.sparse.csgraph import connected_components
 
 from factorcheck.checks.checkup import CheckedView, Checkup, ScoreSet
 from factorcheck.checks.finding import Observation, Verdict, as_names, level_of
-from factorcheck.checks.kind import (
-    Kind,
-    each_score_set,
-    enough_samples,
-    usable_scores,
-    whole_study,
-)
+from factorcheck.checks.kind import Kind, each_score_set, enough_samples, usable_scores, whole_study
 from factorcheck.core.errors import counted, listing
 from factorcheck.core.numerics import ratio, unit_columns
 from factorcheck.core.text import percent
 from factorcheck.core.types import Array
 from factorcheck.linalg.svd import orthonormal
 from factorcheck.matrix.blocks import gather
-from factorcheck.study.subsample import subsample
 
+#: With fewer, any factor rests on a few samples, and a sample's step on a few features.
 LEAST_SAMPLES, LEAST_FEATURES = 20, 5
 #: The correlation of scores, and the cosine of loadings, from which two factors are one.
 SAME_SCORES, SAME_LOADINGS = 0.93, 0.997
@@ -277,8 +271,7 @@ def depth_factor(scores: ScoreSet) -> Verdict:
     strongest: dict[int, tuple[float, str, str]] = {}
     for own in scores.views:
         summary, view = own.summary, own.view
-        priority = own.residuals.source.priority[view.rows]
-        rows = subsample(priority, np.flatnonzero(summary.row_count), 1, MOST_RANKED)
+        rows = own.residuals.source.rows(view, MOST_RANKED)
         if len(rows) < LEAST_SAMPLES:
             continue
         technical = np.column_stack(

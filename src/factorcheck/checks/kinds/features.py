@@ -4,12 +4,7 @@ import numpy as np
 
 from factorcheck.checks.checkup import EXACT, CheckedView
 from factorcheck.checks.finding import Observation, Unable, Verdict, level_of, too_few
-from factorcheck.checks.kind import (
-    Kind,
-    each_view,
-    inexact_fit,
-    of_panel,
-)
+from factorcheck.checks.kind import Kind, each_view, inexact_fit, of_panel
 from factorcheck.checks.robust import (
     NOTE_RATE,
     WARNING_RATE,
@@ -23,6 +18,7 @@ from factorcheck.core.numerics import ratio
 from factorcheck.core.text import number, percent
 from factorcheck.core.types import Array
 
+#: Fewer give no steady mean, and no typical feature to compare with.
 LEAST_SAMPLES, LEAST_FEATURES = 15, 15
 #: The bias, in residual SDs, from which a feature gets a warning; and is named beside one that does.
 SERIOUS_BIAS, NOTABLE_BIAS = 0.55, 0.4
@@ -171,6 +167,7 @@ def _wrong_loadings(checked: CheckedView, columns: Array) -> Verdict:
     # The null allows for rows of high leverage that happen to have large residuals.
     by_leverage = np.square(basis).sum(axis=1) @ np.square(panel.values[:, columns[suspects]])
     null, score = np.maximum(by_leverage, rank * seen[suspects]), np.zeros(len(columns))
+    # The Wilson-Hilferty transform of a chi-squared with `rank` degrees of freedom.
     score[suspects] = (np.cbrt(energy[suspects] / null) - 1 + 2 / (9 * rank)) / np.sqrt(2 / (9 * rank))
     chosen = score > critical_value(len(columns), NOTE_RATE)
     # When a large part of the view is affected, a factor is missing from it: that is leftover structure.

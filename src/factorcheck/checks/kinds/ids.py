@@ -2,10 +2,7 @@
 
 from factorcheck.checks.checkup import Checkup
 from factorcheck.checks.finding import Observation, Verdict, as_names, level_of
-from factorcheck.checks.kind import (
-    Kind,
-    whole_study,
-)
+from factorcheck.checks.kind import Kind, whole_study
 from factorcheck.core.errors import counted, listing
 
 _PLACES = {"model": "in the model but not in the data", "data": "in the data but not in the model"}

@@ -8,13 +8,7 @@ import pandas as pd
 
 from factorcheck.checks.checkup import CheckedView
 from factorcheck.checks.finding import Observation, Unable, Verdict, as_names, level_of, too_few
-from factorcheck.checks.kind import (
-    Kind,
-    all_views,
-    each_view,
-    inexact_fit,
-    of_panel,
-)
+from factorcheck.checks.kind import Kind, all_views, each_view, inexact_fit, of_panel
 from factorcheck.checks.robust import worst_first
 from factorcheck.core.errors import counted, listing
 from factorcheck.core.numerics import ratio
@@ -23,6 +17,7 @@ from factorcheck.core.types import Array
 from factorcheck.linalg.svd import orthonormal
 from factorcheck.results.residuals.spectrum import leading_components, surely_above
 
+#: With fewer, the fit absorbs whatever pattern there was.
 LEAST_SAMPLES, LEAST_FEATURES = 20, 12
 #: A region gets a warning from this multiple of the typical energy.
 STRONG_REGION = 2.0

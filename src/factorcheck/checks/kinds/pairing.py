@@ -12,11 +12,7 @@ import numpy as np
 from factorcheck.checks.checkup import CheckedView, Checkup
 from factorcheck.checks.excerpt import Excerpt, column_products
 from factorcheck.checks.finding import Observation, Unable, Verdict, too_few
-from factorcheck.checks.kind import (
-    Kind,
-    each_view,
-    of_excerpt,
-)
+from factorcheck.checks.kind import Kind, each_view, of_excerpt
 from factorcheck.checks.robust import worst_first
 from factorcheck.core.errors import counted, listing
 from factorcheck.core.numerics import ratio
@@ -24,6 +20,7 @@ from factorcheck.core.text import number, percent
 from factorcheck.core.types import Array
 from factorcheck.linalg.svd import orthonormal
 
+#: With fewer, the slope's standard error is itself unknown.
 LEAST_SAMPLES = 12
 #: A slope is taken to differ from another at this many standard errors.
 ERRORS = 4.0

@@ -7,10 +7,7 @@ import pandas as pd
 
 from factorcheck.checks.checkup import CheckedView
 from factorcheck.checks.finding import Observation, Unable, Verdict, as_names
-from factorcheck.checks.kind import (
-    Kind,
-    all_views,
-)
+from factorcheck.checks.kind import Kind, all_views
 from factorcheck.core.errors import listing
 from factorcheck.core.text import percent
 

@@ -4,17 +4,14 @@ import numpy as np
 
 from factorcheck.checks.checkup import CLIP, CheckedView
 from factorcheck.checks.finding import Observation, Verdict, level_of, too_few
-from factorcheck.checks.kind import (
-    Kind,
-    each_view,
-    inexact_fit,
-)
+from factorcheck.checks.kind import Kind, each_view, inexact_fit
 from factorcheck.checks.robust import WARNING_RATE, above_trend, critical_value, spread_of, worst_first
 from factorcheck.core.errors import counted, listing
 from factorcheck.core.numerics import ratio
 from factorcheck.core.text import number
 from factorcheck.core.types import Array
 
+#: Fewer give no typical sample, and no steady size for one.
 LEAST_SAMPLES, LEAST_FEATURES = 15, 8
 #: The multiples of the typical sample's residual size that get a warning, and a note.
 SERIOUS, NOTABLE = 1.55, 1.4

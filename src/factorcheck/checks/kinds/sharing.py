@@ -9,11 +9,7 @@ import pandas as pd
 
 from factorcheck.checks.checkup import CheckedView, Checkup
 from factorcheck.checks.finding import Observation, Unable, Verdict, as_names, level_of
-from factorcheck.checks.kind import (
-    Kind,
-    all_views,
-    of_excerpt,
-)
+from factorcheck.checks.kind import Kind, all_views, of_excerpt
 from factorcheck.checks.kinds.pairing import row_order
 from factorcheck.checks.kinds.signal import is_large_enough
 from factorcheck.core.errors import listing
@@ -48,10 +44,8 @@ def _links(checkup: Checkup) -> dict[tuple[str, str], bool]:
                 return_indices=True,
             )
             if len(rows) >= LEAST_LINKED:
-                groups, width = (
-                    first.view.groups[first.excerpt.rows[rows]],
-                    len(rows) // SAMPLES_PER_COMPONENT,
-                )
+                groups = first.view.groups[first.excerpt.rows[rows]]
+                width = len(rows) // SAMPLES_PER_COMPONENT
                 left = centre_within(first.own_components[rows, :width], groups)
                 right = centre_within(second.own_components[other_rows, :width], groups)
                 is_related = _are_related(left, right, first.rng())

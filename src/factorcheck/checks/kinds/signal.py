@@ -7,17 +7,12 @@ import numpy as np
 from factorcheck.checks.checkup import CheckedView
 from factorcheck.checks.excerpt import column_products
 from factorcheck.checks.finding import Observation, Unable, Verdict, level_of
-from factorcheck.checks.kind import (
-    Kind,
-    all_views,
-    each_view,
-    enough_samples,
-    of_excerpt,
-)
+from factorcheck.checks.kind import Kind, all_views, each_view, enough_samples, of_excerpt
 from factorcheck.core.errors import counted
 from factorcheck.core.numerics import ratio
 from factorcheck.core.text import percent
 
+#: With fewer, noise has components as large as any pattern.
 LEAST_SAMPLES, LEAST_FEATURES = 20, 8
 #: A view that is explained less than this, as a multiple of the best view, gets a warning; or a note.
 POOR, WEAK = 0.15, 0.4
@@ -62,11 +57,7 @@ def noise_fit(views: Sequence[CheckedView]) -> Verdict:
         if is_large_enough(checked) and checked.own_components.size:
             return None
         # An excerpt can miss a pattern that few features share; the whole view's fit cannot.
-        if (
-            checked.excerpt
-            and checked.excerpt.remark
-            and checked.explained > ABOVE_NOISE * noise_level(checked)
-        ):
+        if of_excerpt(checked) and checked.explained > ABOVE_NOISE * noise_level(checked):
             return None
     explained = float(np.mean([checked.explained for checked in views]))
     noise = float(np.mean([noise_level(checked) for checked in views]))

@@ -10,16 +10,12 @@ import numpy as np
 from factorcheck.checks.checkup import CLIP, CheckedView
 from factorcheck.checks.excerpt import Excerpt, column_products
 from factorcheck.checks.finding import Observation, Unable, Verdict, level_of, too_few
-from factorcheck.checks.kind import (
-    Kind,
-    each_view,
-    inexact_fit,
-    of_excerpt,
-)
+from factorcheck.checks.kind import Kind, each_view, inexact_fit, of_excerpt
 from factorcheck.core.numerics import ratio
 from factorcheck.core.text import number
 from factorcheck.core.types import Array
 
+#: Also the fewest low, middling or high entries that give a steady spread.
 LEAST_SAMPLES = 30
 #: Entries are low, middling or high in their feature, split at this many SDs of its fit.
 SPLIT = 0.7

@@ -145,8 +145,7 @@ def _findings(
             one, other = (str(study.samples[place]) for place in pair)
             message = (
                 f"The samples {one!r} and {other!r} fit each other's place better than their own {verdict} "
-                f"(log likelihood ratio {strength[pair]:.0f}). Their labels may have been swapped. Check the "
-                "sample sheet or genotypes; then exchange or drop the two, and refit."
+                f"(log likelihood ratio {strength[pair]:.0f})."
             )
             yield Finding(KIND, "warning", views, (one, other), effect=strength[pair], message=message)
 
