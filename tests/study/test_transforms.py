@@ -7,7 +7,7 @@ import pytest
 import factorcheck as fc
 from factorcheck.model.transform import Transform
 
-#: Release 0.1.0 wrote tests/model/version1_cnmf_*.h5 from a made-up run on these counts.
+#: Release 0.1.0 wrote tests/model_file/version1_cnmf_*.h5 from a made-up run on these counts.
 COUNTS = pd.DataFrame(np.arange(24).reshape(6, 4) ** 2 % 11 + 1, [f"c{i}" for i in range(6)], list("abcd"))
 
 
@@ -50,7 +50,7 @@ def test_each_compared_model_gets_its_own_transform(order):
     ("pairing", "expected"), [("tpm", 0.8989857554441164), ("counts", 0.7948413584526377)]
 )
 def test_a_cnmf_model_of_version_1_keeps_its_normalisation(pairing, expected, tmp_path):
-    old = fc.read_model(Path(__file__).parents[1] / "model" / f"version1_cnmf_{pairing}.h5")
+    old = fc.read_model(Path(__file__).parents[1] / "model_file" / f"version1_cnmf_{pairing}.h5")
     old.save(tmp_path / "model.h5")
     new = fc.read_model(tmp_path / "model.h5")
     assert (new.transform, new.origin) == (old.transform, old.origin)
@@ -61,6 +61,6 @@ def test_a_cnmf_model_of_version_1_keeps_its_normalisation(pairing, expected, tm
 
 
 def test_deviations_that_were_not_saved_are_not_taken_from_other_samples():
-    model = fc.read_model(Path(__file__).parents[1] / "model" / "version1_cnmf_counts.h5")
+    model = fc.read_model(Path(__file__).parents[1] / "model_file" / "version1_cnmf_counts.h5")
     with pytest.raises(fc.InputError, match="other cells"):
         fc.project(model, COUNTS[:3])

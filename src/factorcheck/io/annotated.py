@@ -72,7 +72,7 @@ def annotated_view(part: Any, name: str, layer: str | None) -> View:
     else:
         values = holder.X if layer in (None, "X", "raw") and holder is not None else None
     if values is None:
-        choices = ["X"] * (part.X is not None) + layers + ["raw"] * (part.raw is not None)
+        choices = [key for key in ("X", *layers, "raw") if key in layers or getattr(part, key) is not None]
         raise InputError(
             f"View {name!r} has no matrix {layer or 'X'!r}; it has {listing(choices, 20) or 'none'}. "
             "Choose one with `layer` (--layer), by view if they differ."

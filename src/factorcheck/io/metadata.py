@@ -15,6 +15,9 @@ from factorcheck.io.tables.numbers import with_numbers
 from factorcheck.io.tables.read import read_annotation
 from factorcheck.model.data import Data, match_metadata
 
+#: Words in up to this share of a column are strays among its numbers; more are meant as categories.
+STRAY = 0.2
+
 
 def with_annotation(data: Data, own: list[pd.DataFrame], given: Any) -> Data:
     """`data` with metadata. The caller's columns replace those of the same name that came with the views."""
@@ -85,7 +88,7 @@ def _stray_text(name: str, column: pd.Series) -> list[Note]:
         return []
     given = column.dropna().astype(str)
     stray = given[pd.to_numeric(given, errors="coerce").isna()]
-    if not 0 < len(stray) <= len(given) / 5:
+    if not 0 < len(stray) <= STRAY * len(given):
         return []
     message = (
         f"The metadata column {name!r} is read as categories, since it has {stray.iloc[0]!r} for "

@@ -27,11 +27,9 @@ def prepare(
 
 def as_model(source: Any, data: Any = None) -> Model:
     """A model, or whatever `read_model` opens without options. Only scikit-learn's objects need `data`."""
-    return (
-        source
-        if isinstance(source, Model)
-        else read_model(source, data if needs_data(source) else None, lazy=None)
-    )
+    if isinstance(source, Model):
+        return source
+    return read_model(source, data if needs_data(source) else None, lazy=None)
 
 
 def require_recovered(model: Model) -> None:
