@@ -16,8 +16,6 @@ from factorcheck.output.folder import Writer, write_folder
 from factorcheck.output.page import write_page
 from factorcheck.output.summary import findings_table, summary_of, tables_of
 from factorcheck.output.text import findings_text
-from factorcheck.results.residuals.text import worst_text
-from factorcheck.results.variance.text import variance_text
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,8 +81,8 @@ class Check(Diagnosis):
 
     def __repr__(self) -> str:
         return paragraphs(
-            variance_text(self.variance),
-            worst_text(self.residuals),
+            self.variance.shares_text(),
+            self.residuals.worst_text(),
             findings_text(self.findings, self.checks),
             notes_text(self.notes, most=3),
         )

@@ -23,6 +23,10 @@ LEAST_SAMPLES = 5
 MOST_SAMPLES = 20_000
 #: Whole numbers with this few distinct values are tested as categories too, since they may be codes.
 MOST_CODES = 12
+#: Text with more distinct values than this for each sample is an id.
+ID_LIKE = 0.8
+#: Rows that were normalised to one total, or centred, differ in depth by this much of the entries' size.
+DEPTH_ROUNDING = 1e-6
 #: Numbers that repeat are only categories in a column whose name ends in one of these words.
 CODE_NAME = re.compile(
     r"(?<![a-z])(batch|plate|run|lane|donor|patient|subject|site|center|centre|group|type|subtype|cluster"
@@ -111,14 +115,12 @@ def technical_covariates(study: Study, kept: Array) -> list[Covariate]:
     found = []
     for name, view in study.views.items():
         summary = view.summary
-        depth, missing = np.full(len(study.samples), np.nan), np.ones(len(study.samples))
-        depth[view.rows] = ratio(summary.row_total, summary.row_count)
-        missing[view.rows] = 1 - summary.row_count / len(view.features)
-        # Rows that were normalised to one total, or centred, differ by rounding error alone.
+        depth = study.by_sample(view, ratio(summary.row_total, summary.row_count))
+        missing = study.by_sample(view, 1 - summary.row_count / len(view.features), 1.0)
         size = np.sqrt(summary.overall.raw_ss.sum() / max(summary.row_count.sum(), 1))
-        for source, values, rounding in (("depth", depth, 1e-6 * size), ("missingness", missing, 0.0)):
+        for source, values, least in (("depth", depth, DEPTH_ROUNDING * size), ("missingness", missing, 0)):
             known = values[~np.isnan(values)]
-            if len(known) and np.ptp(known) > rounding:
+            if len(known) and np.ptp(known) > least:
                 found.append(Covariate(f"{source} ({name})", source, "spearman", values[kept]))
     return found
 
@@ -139,7 +141,7 @@ def metadata_covariates(study: Study, kept: Array) -> tuple[list[Covariate], dic
             skipped[name] = f"fewer than {LEAST_SAMPLES} samples have a value"
         elif distinct < 2:
             skipped[name] = "every sample has the same value"
-        elif not is_number and distinct > 0.8 * known:
+        elif not is_number and distinct > ID_LIKE * known:
             skipped[name] = "nearly every sample has its own value, as with an id"
         else:
             only_codes = not is_number or distinct == 2 or (repeats and bool(CODE_NAME.search(name)))
@@ -203,6 +205,6 @@ def eta_squared(values: Array, ranks: Array, categories: Array) -> tuple[Array, 
 
 
 def benjamini_hochberg(ascending: Array) -> Array:
-    """The q-values of sorted p-values."""
+    """The q-values of sorted p-values. Importing `scipy.stats` for them would slow every start."""
     scaled = ascending * len(ascending) / np.arange(1, len(ascending) + 1)
     return np.minimum.accumulate(scaled[::-1])[::-1]

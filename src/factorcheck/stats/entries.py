@@ -1,6 +1,5 @@
 """Residuals and fitted values, entry by entry."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,43 +7,21 @@ import numpy as np
 from factorcheck.core.numerics import NO_VARIANCE, ratio
 from factorcheck.core.types import Array
 from factorcheck.families import Family
-from factorcheck.matrix.base import Matrix
 from factorcheck.matrix.blocks import Partial
-from factorcheck.model.predictor import Predictor
-from factorcheck.stats.scan import FitBlock, scan
+from factorcheck.stats.scan import FitBlock
 
 RESIDUAL_KINDS = ("signed", "absolute", "squared", "relative", "divergence", "pearson", "deviance")
 #: A value this far below its feature's root mean square is too near zero to divide by.
 NEAR_ZERO = 1e-8
 
 
-def entries(
-    matrix: Matrix,
-    predictor: Predictor,
-    with_outliers: bool,
-    kind: str,
-    sizes: Array,
-    dtype: Any,
-    unit: Array | None,
-    name: str,
-) -> Array:
-    """A dense matrix of one of `RESIDUAL_KINDS`, or of "fitted" values. NaN where missing or undefined.
-
-    `sizes` are the features' root mean squares. Values are divided by `unit` (one number, or one for each
-    column) before they are narrowed to `dtype`.
-    """
-    if 0 in matrix.shape:
-        return np.empty(matrix.shape, dtype)
-    kernel = partial(_block_entries, kind, with_outliers, NEAR_ZERO * sizes, unit, dtype)
-    return scan(matrix, predictor, {kind: kernel}, f"Reading {name}")[kind].rows["values"]
-
-
-def _block_entries(
-    kind: str, with_outliers: bool, floor: Array, unit: Array | None, dtype: Any, block: FitBlock
+def block_entries(
+    kind: str, with_outliers: bool, sizes: Array, unit: Array | None, dtype: Any, block: FitBlock
 ) -> Partial:
+    """A kernel for one of `RESIDUAL_KINDS`, or "fitted". `sizes` are the features' root mean squares."""
     values = np.empty(block.x.shape, dtype)
     for rows, x, eta in block.tiles(with_outliers):
-        tile = _entry_values(kind, block.family, x, eta, floor)
+        tile = _entry_values(kind, block.family, x, eta, NEAR_ZERO * sizes)
         with np.errstate(over="ignore"):
             values[rows] = tile if unit is None else tile / unit
     if not block.family.is_quadratic:

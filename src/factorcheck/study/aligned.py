@@ -17,7 +17,6 @@ from factorcheck.model.data import Data
 from factorcheck.model.model import Model
 from factorcheck.model.predictor import Predictor
 from factorcheck.stats.moments import Summary, summarise
-from factorcheck.stats.scan import Kernel, Scanned, scan
 from factorcheck.stats.tables import FitSums
 
 
@@ -91,10 +90,6 @@ class AlignedView:
             )
         return sums
 
-    def scan(self, kernel: Kernel) -> Scanned:
-        """One pass with one kernel."""
-        return scan(self.matrix, self.predictor, {"only": kernel}, f"Checking {self.name}")["only"]
-
     def with_fit(self, **terms: Any) -> "AlignedView":
         """The same data with some fields of the predictor replaced, without another first pass."""
         laid_out: dict[str, Any] = {
@@ -158,11 +153,15 @@ class Study:
         require_choice("view", name, self.views)
         return self.views[name]
 
+    def by_sample(self, view: AlignedView, values: Array, absent: float = np.nan) -> Array:
+        """Values by row of a view, in the order of `samples`."""
+        placed = np.full((len(self.samples), *values.shape[1:]), absent, np.result_type(values, absent))
+        placed[view.rows] = values
+        return placed
+
     def row_of_sample(self, view: AlignedView) -> Array:
         """For each of `samples`, its row in the view, or -1 where it is absent."""
-        rows = np.full(len(self.samples), -1)
-        rows[view.rows] = np.arange(len(view.rows))
-        return rows
+        return self.by_sample(view, np.arange(len(view.rows)), -1)
 
     def common_rows(self, view: AlignedView, other: AlignedView) -> tuple[Array, Array]:
         """The rows, in each of two views, of the samples that both have observed. The first are ascending."""

@@ -1,7 +1,7 @@
 """Seeded rows and columns of bounded size, for whatever cannot be summed over all the data."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ from factorcheck.core.types import Array, Block
 from factorcheck.matrix.base import InMemory, Matrix
 from factorcheck.matrix.blocks import Blocks, Partial, gather
 from factorcheck.model.predictor import Predictor
-from factorcheck.stats.entries import entries
+from factorcheck.stats.entries import block_entries
+from factorcheck.stats.scan import Kernel, Scanned, scan
 from factorcheck.study.aligned import AlignedView, Study
 
 #: The entries that a subsample may have, unless that would leave fewer than `MIN_SUBSAMPLE` rows.
@@ -55,11 +56,17 @@ class Subsample:
         """The fitted values of all or some of these rows, without the outlier term."""
         return self.predictor.mean(rows)
 
+    def scan(self, kernel: Kernel) -> Scanned:
+        """One pass, block by block, that holds only the kernel's results."""
+        return scan(self.matrix, self.predictor, {"only": kernel}, f"Reading {self.view.name}")["only"]
+
     def entries(self, kind: str, dtype: Any = np.float64, unit: Array | None = None) -> Array:
-        """See `stats.entries.entries`. It reads block by block, and holds only the result."""
-        sizes = self.view.summary.overall.raw_ss / np.maximum(self.view.summary.overall.count, 1)
-        fit = self.predictor, self.with_outliers
-        return entries(self.matrix, *fit, kind, np.sqrt(sizes[self.columns]), dtype, unit, self.view.name)
+        """Dense residuals of a kind, NaN where missing or undefined. `unit` divides them before narrowing."""
+        if 0 in self.matrix.shape:
+            return np.empty(self.matrix.shape, dtype)
+        moments = self.view.summary.overall
+        sizes = np.sqrt(moments.raw_ss / np.maximum(moments.count, 1))[self.columns]
+        return self.scan(partial(block_entries, kind, self.with_outliers, sizes, unit, dtype)).rows["values"]
 
 
 @dataclass(frozen=True, eq=False)

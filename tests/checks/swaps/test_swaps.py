@@ -175,7 +175,9 @@ def test_gains_match_a_covariance_made_without_the_pair():
     def cost(error):
         pull = (precision @ (error @ fit.whiten))[: fit.used]
         distance = pull @ np.linalg.solve(precision[: fit.used, : fit.used], pull)
-        return (fit.freedom + fit.used) / 2 * np.log1p(distance * fit.scale / fit.freedom)
+        return (
+            (fit.degrees_of_freedom + fit.used) / 2 * np.log1p(distance * fit.scale / fit.degrees_of_freedom)
+        )
 
     slow = [cost(y[row] - predicted[at]) - cost(y[row] - predicted[1 - at]) for at, row in enumerate([4, 9])]
     assert fit.used < 5

@@ -26,6 +26,23 @@ SKEWED = 1.0
 CLIP = 4.0
 #: No feature is trusted to have less noise than this fraction of its variance.
 LEAST_NOISE = 0.1
+#: This many features show the typical skewness. Up to the second number, every component is kept.
+PROBED_FEATURES, FEW_FEATURES = 200, 10
+#: Rounding error: a spread beside its mean, and in float32 a component's energy beside the first one's.
+NO_SPREAD, NO_ENERGY = 1e-12, 1e-6
+#: Ratios are capped here, within the range of float32.
+LARGEST = 1e30
+#: A sample is placed if it has this part of the typical number of entries.
+LEAST_OBSERVED = 0.25
+#: Its gaps are filled in this many rounds, from a start that assumes it shows this much of each direction.
+FILLING_ROUNDS, LEAST_SEEN = 3, 0.05
+#: Spare columns make a sketch converge; spare components keep what lies just under the noise.
+SPARE_COLUMNS, SPARE_COMPONENTS = 10, 2
+#: The rows needed to learn one component, and the signal above which it is trusted to fill gaps.
+ROWS_PER_COMPONENT, STRONG = 4, 0.5
+#: A weak direction is larger in the rows it was learned from, which would make those look like outliers.
+#: If other rows are placed too, a component has to be this many times above the noise.
+MARGIN_FOR_OTHERS = 2.0
 
 
 @dataclass(frozen=True)
@@ -41,7 +58,7 @@ class Scaling:
     def of(cls, values: Array, nonnegative: bool) -> "Scaling":
         """Learn it from dense rows."""
         linear = cls._standardising(values, None)
-        probe = np.unique(np.linspace(0, values.shape[1] - 1, 200).astype(int))
+        probe = np.unique(np.linspace(0, values.shape[1] - 1, PROBED_FEATURES).astype(int))
         standard = (values[:, probe] - linear.centre[probe]) * linear.gain[probe]
         if not nonnegative or np.median(_column_means(standard * standard * standard)) < SKEWED:
             return linear
@@ -53,14 +70,14 @@ class Scaling:
     def _standardising(cls, values: Array, knee: Array | None) -> "Scaling":
         centre = _column_means(values)
         spread = np.sqrt(_column_means(np.square(values - centre)))
-        return cls(knee, centre, np.nan_to_num(ratio(spread > 1e-12 * np.abs(centre), spread)))
+        return cls(knee, centre, np.nan_to_num(ratio(spread > NO_SPREAD * np.abs(centre), spread)))
 
     def __call__(self, values: Array, columns: Array | slice = slice(None)) -> Array:
         """Scaled values in float32. `columns` says which feature each belongs to, if not its column's."""
         if self.knee is None:
             scaled = (values - self.centre[columns]) * self.gain[columns]
         else:
-            scaled = np.log1p(np.minimum(values / self.knee[columns], 1e30).astype(np.float32))
+            scaled = np.log1p(np.minimum(values / self.knee[columns], LARGEST).astype(np.float32))
             scaled -= self.centre[columns].astype(np.float32)
             scaled *= self.gain[columns].astype(np.float32)
         return np.asarray(np.clip(scaled, -CLIP, CLIP, out=scaled), np.float32)
@@ -90,8 +107,8 @@ class Directions:
         if not missing.any():
             return np.asarray(scaled @ (self.basis * self.weights[:, None]))
         known = np.where(missing, 0, scaled * self.weights) @ self.basis
-        coordinates = known / np.maximum(1 - missing @ np.square(self.basis), 0.05)
-        for _ in range(3):
+        coordinates = known / np.maximum(1 - missing @ np.square(self.basis), LEAST_SEEN)
+        for _ in range(FILLING_ROUNDS):
             coordinates = known + (self.restore(coordinates) * missing) @ self.basis
         return np.asarray(coordinates)
 
@@ -124,7 +141,7 @@ def embed(sampler: Sampler, view: AlignedView, rng: np.random.Generator) -> Embe
     dispersion = summary.overall.total_ss[varying]
     columns = np.sort(varying[np.lexsort((-dispersion, -stored))[:MOST_FEATURES]])
     counts = summary.row_count
-    usable = np.flatnonzero(counts > np.median(counts[counts > 0]) / 4)
+    usable = np.flatnonzero(counts > LEAST_OBSERVED * np.median(counts[counts > 0]))
     whole = sampler.take(view, usable, columns)
     learning = sampler.take(view, sampler.rows(view, MOST_ROWS, usable), columns)
     values, for_others = learning.data, len(learning.rows) < len(usable)
@@ -177,18 +194,17 @@ def learn_directions(scaled: Array, for_others: bool, rng: np.random.Generator) 
     filled = np.where(missing, 0, scaled) if missing.any() else scaled
     if len(scaled) < 3 or not filled.any():
         return None
-    width = min(MOST_COMPONENTS + 10, *scaled.shape)
+    width = min(MOST_COMPONENTS + SPARE_COLUMNS, *scaled.shape)
     sketch = filled @ rng.standard_normal((scaled.shape[1], width), dtype=np.float32)
     first, sketch = _principal(filled, sketch, 2, 1.0)
-    strong = replace(first, signal=first.signal * (first.signal > 0.5))
+    strong = replace(first, signal=first.signal * (first.signal > STRONG))
     left = strong.restore(strong.place(scaled))
     if filled is not scaled:
         np.copyto(filled, left, where=missing)
     left -= filled
     noise = np.einsum("ij,ij->j", left, left) / np.maximum(len(scaled) - missing.sum(axis=0), 1)
     weights = (np.minimum(noise, 1) + LEAST_NOISE).astype(np.float32) ** -0.5
-    # A weak direction is larger in the rows it was learned from, which would make those look like outliers.
-    second, _ = _principal(filled * weights, sketch, 1, 2.0 if for_others else 1.0)
+    second, _ = _principal(filled * weights, sketch, 1, MARGIN_FOR_OTHERS if for_others else 1.0)
     return replace(second, weights=weights)
 
 
@@ -196,15 +212,15 @@ def _principal(values: Array, sketch: Array, rounds: int, margin: float) -> tupl
     """Subspace iteration from `sketch`. Keeps components that are `margin` times above the noise."""
     n, p = values.shape
     left, right, energies = randomised_svd(values, sketch, rounds)
-    most = min(MOST_COMPONENTS, max(n // 4, 1), np.count_nonzero(energies > 1e-6 * energies[0]))
+    rank = np.count_nonzero(energies > NO_ENERGY * energies[0])
+    most = min(MOST_COMPONENTS, max(n // ROWS_PER_COMPONENT, 1), rank)
     # The noise per entry that is left after each number of components, and the energy it would reach.
     taken = np.arange(most)
     rest = np.einsum("ij,ij->", values, values, dtype=float) - np.cumsum(energies[:most])
     noise = np.maximum(rest, 0) / np.maximum((n - 2 - taken) * (p - 1 - taken), 1)
     edge = noise * (np.sqrt(n - taken) + np.sqrt(p - taken)) ** 2
-    count = min(np.count_nonzero(np.cumprod(energies[:most] > margin * edge)) + 2, most)
-    if p <= 10:
-        count = most
+    above = np.count_nonzero(np.cumprod(energies[:most] > margin * edge))
+    count = most if p <= FEW_FEATURES else min(above + SPARE_COMPONENTS, most)
     basis = right[:, :count] / np.sqrt(energies[:count])
     signal = np.clip(1 - noise[min(count, max(p // 2, 1)) - 1] * (n + p) / energies[:count], 0, 1)
     return Directions(np.ones(p, np.float32), basis.astype(np.float32), signal.astype(np.float32)), left

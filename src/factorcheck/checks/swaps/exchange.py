@@ -16,11 +16,17 @@ from factorcheck.core.types import Array
 #: Pairs are sought among this many of the worst-predicted rows; the best few are then judged exactly.
 MOST_SUSPECTS, MOST_CANDIDATES = 400, 200
 PENALTIES = np.logspace(-4, 2, 13)
-FREEDOMS = np.array([2.0, 3, 4, 6, 9, 14, 25, 50])
+DEGREES_OF_FREEDOM = np.array([2.0, 3, 4, 6, 9, 14, 25, 50])
 #: Errors are never taken to be below this fraction of a target's variance, however exact the fit.
 LEAST_ERROR = 1e-3
 #: A direction counts if the variance predicted along it is this multiple of the error variance.
 LEAST_SIGNAL = 0.15
+#: Rounding error: a direction of the predictors, or a target's variance, beside the largest.
+NO_DIRECTION, NO_SPREAD = 1e-10, 1e-6
+#: A row that alone makes a direction of the covariance is far from the others, but not infinitely.
+LEAST_REMAINDER = 1e-9
+#: Rounds of reweighting for the t distribution's covariance and for its scale. Both settle quickly.
+COVARIANCE_ROUNDS, SCALE_ROUNDS = 4, 3
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,7 @@ class Ridge:
         """Fit to the rows where `training` is true."""
         centred = predictors - predictors[training].mean(axis=0)
         energies, vectors = np.linalg.eigh(centred[training].T @ centred[training])
-        real = energies > 1e-10 * energies[-1]
+        real = energies > NO_DIRECTION * energies[-1]
         energies = energies[real]
         constant = np.full((len(targets), 1), training.sum() ** -0.5)
         basis = np.hstack([constant, centred @ (vectors[:, real] / np.sqrt(energies))])
@@ -84,7 +90,7 @@ class Exchange:
     #: Whitens errors. The first `used` directions are the predicted ones.
     whiten: Array
     used: int
-    freedom: float
+    degrees_of_freedom: float
     #: Turns a squared whitened error into the t distribution's own units.
     scale: float
     #: Each row's whitened error when it is left out, and its weight in the errors' covariance.
@@ -102,8 +108,8 @@ class Exchange:
         signal, directions = np.linalg.eigh(np.atleast_2d(np.cov(predicted.T)))
         whiten, used = whiten @ directions[:, ::-1], max(int((signal > LEAST_SIGNAL).sum()), 1)
         errors = errors @ whiten
-        freedom, scale = _best_t(_left_out(errors[training], weights[training], used), used)
-        return cls(ridge, whiten, used, freedom, scale, errors, weights)
+        degrees_of_freedom, scale = _best_t(_left_out(errors[training], weights[training], used), used)
+        return cls(ridge, whiten, used, degrees_of_freedom, scale, errors, weights)
 
     def gains(self, one: Array, other: Array) -> Array:
         """2 x pairs: how far the log likelihood of each row rises in the other's place."""
@@ -148,23 +154,23 @@ class Exchange:
         return float(np.partition(self.misfits, -MOST_SUSPECTS)[-MOST_SUSPECTS])
 
     def _cost(self, distances: Array) -> Array:
-        shape = (self.freedom + self.used) / 2
-        return np.asarray(shape * np.log1p(distances * (self.scale / self.freedom)))
+        shape = (self.degrees_of_freedom + self.used) / 2
+        return np.asarray(shape * np.log1p(distances * (self.scale / self.degrees_of_freedom)))
 
 
 def _whitening(errors: Array, variances: Array) -> tuple[Array, Array]:
     """The matrix that whitens errors, by a covariance in which wild rows weigh less; and those weights."""
     n, k = errors.shape
-    floor = LEAST_ERROR * np.maximum(variances, 1e-6 * variances.max())
+    floor = LEAST_ERROR * np.maximum(variances, NO_SPREAD * variances.max())
     shrinkage = k / (n + k) / 2
     weights = np.full(n, 1 / n)
-    for _ in range(4):
+    for _ in range(COVARIANCE_ROUNDS):
         used = weights * (1 - shrinkage)
         scatter = (errors.T * used) @ errors + np.diag(shrinkage * (weights @ np.square(errors)) + floor)
         whiten = np.linalg.inv(np.linalg.cholesky(scatter)).T
         distances = _left_out(errors @ whiten, used, k)
-        freedom, scale = _best_t(distances, k)
-        weights = 1 / (freedom + distances * scale)
+        degrees_of_freedom, scale = _best_t(distances, k)
+        weights = 1 / (degrees_of_freedom + distances * scale)
         weights /= weights.sum()
     return whiten, used
 
@@ -172,7 +178,9 @@ def _whitening(errors: Array, variances: Array) -> tuple[Array, Array]:
 def _left_out(whitened: Array, weights: Array, used: int) -> Array:
     """Each row's squared length in the first `used` directions, under the covariance of the other rows."""
     first, rest = np.square(whitened[:, :used]).sum(axis=1), np.square(whitened[:, used:]).sum(axis=1)
-    return np.asarray(first / np.maximum((1 - weights * rest) * (1 - weights * (first + rest)), 1e-9))
+    return np.asarray(
+        first / np.maximum((1 - weights * rest) * (1 - weights * (first + rest)), LEAST_REMAINDER)
+    )
 
 
 def _lengths_without(own: Array, errors: Array) -> Array:
@@ -187,12 +195,12 @@ def _lengths_without(own: Array, errors: Array) -> Array:
 
 def _best_t(distances: Array, k: int) -> tuple[float, float]:
     """The degrees of freedom and the scale under which squared distances in `k` dimensions are likeliest."""
-    freedoms, scales = FREEDOMS[:, None], np.ones((len(FREEDOMS), 1))
-    for _ in range(3):
-        weights = 1 / (freedoms + distances * scales)
+    nu, scales = DEGREES_OF_FREEDOM[:, None], np.ones((len(DEGREES_OF_FREEDOM), 1))
+    for _ in range(SCALE_ROUNDS):
+        weights = 1 / (nu + distances * scales)
         typical = (weights @ distances)[:, None] / weights.sum(axis=1, keepdims=True)
         scales = k / np.maximum(typical, k / 2)
-    likelihood = gammaln((freedoms + k) / 2) - gammaln(freedoms / 2) + k / 2 * np.log(scales / freedoms)
-    likelihood -= (freedoms + k) / 2 * np.log1p(distances * scales / freedoms).mean(axis=1, keepdims=True)
+    likelihood = gammaln((nu + k) / 2) - gammaln(nu / 2) + k / 2 * np.log(scales / nu)
+    likelihood -= (nu + k) / 2 * np.log1p(distances * scales / nu).mean(axis=1, keepdims=True)
     best = int(np.argmax(likelihood))
-    return float(FREEDOMS[best]), float(scales[best, 0])
+    return float(DEGREES_OF_FREEDOM[best]), float(scales[best, 0])

@@ -20,6 +20,13 @@ LOW_POWER_MARGIN = 6.0
 SKEWED_MARGINS = 1.0, 9.0
 #: The less clear sample of a pair must bring this fraction of the evidence that is counted.
 LEAST_PART = 0.25
+#: Of the evidence that is needed, a pair's rough evidence must reach the first part for it to be judged
+#: exactly, and its exact evidence the second for a refit without it.
+CANDIDATE_PART, REFIT_PART = 0.2, 0.25
+#: That refit leaves out one pair for this many training rows at most, so that most of them remain.
+ROWS_PER_LEFT_OUT = 8
+#: The rows held beside the training ones: more than the suspects, since a refit reorders them.
+MOST_HELD = 4 * MOST_SUSPECTS
 
 
 class BothWays(NamedTuple):
@@ -64,14 +71,14 @@ def screen_pairs(
     tried = np.flatnonzero(training)[random_pairs(int(training.sum()), PLANTED, rng)]
 
     fit = BothWays.of(left, right, training)
-    pairs, evidence = fit.ranked(base / 5)
-    if len(evidence) and evidence[0] > base / 4:
+    pairs, evidence = fit.ranked(CANDIDATE_PART * base)
+    if len(evidence) and evidence[0] > REFIT_PART * base:
         # A swap makes the errors' tails look heavy, and so hides itself and others.
         training = training.copy()
-        training[pairs[:, : np.clip((evidence > base).sum(), 1, training.sum() // 8)]] = False
+        training[pairs[:, : np.clip((evidence > base).sum(), 1, training.sum() // ROWS_PER_LEFT_OUT)]] = False
         if _both_vary(left, right, training):
             fit = BothWays.of(left, right, training)
-            pairs, evidence = fit.ranked(base / 5)
+            pairs, evidence = fit.ranked(CANDIDATE_PART * base)
     planted = fit.evidence(tried, planted=True) * fit.forward.would_be_suspects(*tried)
     missed = float(np.mean(planted <= base))
     threshold = (
@@ -88,13 +95,13 @@ def _both_vary(left: Array, right: Array, rows: Array) -> bool:
 def _rows_worth_holding(left: Array, right: Array, training: Array) -> Array:
     """The training rows and the worst-predicted of the others, ascending."""
     seen, unseen = np.flatnonzero(training), np.flatnonzero(~training)
-    if len(unseen) <= 4 * MOST_SUSPECTS:
+    if len(unseen) <= MOST_HELD:
         return np.arange(len(left))
     misfits = []
     for start in range(0, len(unseen), CHUNK_ROWS):
         rows = np.append(seen, unseen[start : start + CHUNK_ROWS])
         misfits.append(Exchange.of(left[rows], right[rows], training[rows]).misfits[len(seen) :])
-    worst = np.argpartition(np.concatenate(misfits), -4 * MOST_SUSPECTS)[-4 * MOST_SUSPECTS :]
+    worst = np.argpartition(np.concatenate(misfits), -MOST_HELD)[-MOST_HELD:]
     return np.sort(np.append(seen, unseen[worst]))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from factorcheck.checks.finding import Finding, Outcome, Status
 from factorcheck.checks.swaps.embedding import Embedding, embed
-from factorcheck.checks.swaps.pairs import PLANTED, random_pairs, screen_pairs
+from factorcheck.checks.swaps.pairs import random_pairs, screen_pairs
 from factorcheck.core.errors import listing
 from factorcheck.core.types import Array
 from factorcheck.matrix.threads import single_blas_thread
@@ -23,6 +23,8 @@ LOW_POWER = 0.5
 MODEL_MARGIN = 4.0
 #: A view whose evidence for a pair is this near the best view's may as well be the one out of line.
 RIVAL = 0.8
+#: Random pairs that show, to about 1%, how many swaps fall among the samples that other views have.
+COVERAGE_PAIRS = 4000
 
 Pair = tuple[int, int]
 
@@ -96,7 +98,7 @@ def _screen(sampler: Sampler, name: str, embeddings: dict[str, Embedding]) -> Sc
     before = [(rows, compare(rows, terms, against_views)) for rows, terms in _references(own, others)]
     after = compare(np.arange(n), own.model_terms, against_model, MODEL_MARGIN)
     # Any pair of the view's samples may be swapped; its chance is that of the best comparison that has both.
-    pairs = random_pairs(n, 10 * PLANTED, rng)
+    pairs = random_pairs(n, COVERAGE_PAIRS, rng)
     chances = [power * np.isin(pairs, rows).all(axis=0) for rows, power in before]
     power_before = float(np.max(chances, axis=0).mean()) if before else np.nan
     return Screen(against_views, against_model, power_before, float(np.fmax(power_before, after)))

@@ -16,6 +16,9 @@ from factorcheck.stats.residual_sums import ABSOLUTE, DIVERGENCE, POSITIVE, SIGN
 from factorcheck.study.aligned import AlignedView, Study
 from factorcheck.study.prepare import as_model, prepare
 
+#: Sums in another order differ by rounding, which stays far below this.
+MARGIN_TOLERANCE = 1e-6
+
 
 def inspect_residuals(
     model: Any, data: Any = None, *, outliers: str = "before", match: str = "id", seed: int = 0
@@ -48,9 +51,8 @@ def residuals_of(study: Study, outliers: str = "before", seed: int = 0) -> Resid
         by_feature, by_row = sums.total("features"), sums.rows["samples"]
         _check_margins(name, by_feature, by_row)
         features[name] = _columns(by_feature, summary.overall.count, summary.total_ss)
-        by_sample, count = np.zeros((len(study.samples), 5)), np.zeros(len(study.samples))
-        by_sample[view.rows], count[view.rows] = by_row, summary.row_count
-        samples[name] = _columns(by_sample, count)
+        count = study.by_sample(view, summary.row_count, 0.0)
+        samples[name] = _columns(study.by_sample(view, by_row, 0.0), count)
         denominators = summary.overall.raw_ss.sum(), summary.total_ss.sum()
         totals[name] = np.array(
             [count.sum(), *by_feature[:, [SQUARED, DIVERGENCE]].sum(axis=0), *denominators]
@@ -122,7 +124,7 @@ def _totals_table(totals: Array, index: pd.Index) -> pd.DataFrame:
 def _check_margins(view: str, by_feature: Array, by_row: Array) -> None:
     columns = [SQUARED, ABSOLUTE, POSITIVE, DIVERGENCE]
     across, down = by_feature[:, columns].sum(axis=0), by_row[:, columns].sum(axis=0)
-    if not np.allclose(across, down, rtol=1e-6, atol=0, equal_nan=True):
+    if not np.allclose(across, down, rtol=MARGIN_TOLERANCE, atol=0, equal_nan=True):
         raise RuntimeError(
             f"View {view!r}: the residual sums by feature ({across}) and by sample ({down}) differ. "
             "This is a fault in factorcheck; please report it."
@@ -131,15 +133,10 @@ def _check_margins(view: str, by_feature: Array, by_row: Array) -> None:
 
 def _view_notes(study: Study, view: AlignedView, outliers: str, sample_count: Array) -> Iterator[Note]:
     summary = view.summary
-    unobserved = summary.overall.count == 0
+    unobserved, empty = summary.overall.count == 0, "no observed entries, so the means are NaN"
     for ids, noun, topic, reason in (
-        (view.features[unobserved], "feature", "features", "no observed entries, so the means are NaN"),
-        (
-            study.samples[sample_count == 0],
-            "sample",
-            "samples",
-            "no observed entries, so the means are NaN",
-        ),
+        (view.features[unobserved], "feature", "features", empty),
+        (study.samples[sample_count == 0], "sample", "samples", empty),
         (view.features[~unobserved & (summary.total_ss == 0)], "feature", "r2", "no variance, so R² is NaN"),
     ):
         if len(ids):

@@ -23,8 +23,8 @@ def by_fitted(source: ResidualSource, view: AlignedView, bins: int) -> pd.DataFr
     sample = sample[:: max(len(sample) // EDGE_CELLS, 1) | 1] if len(sample) else np.zeros(1)
     edges = np.unique(np.quantile(sample, np.linspace(0, 1, bins + 1)[1:-1]))
     binned = source.within(view, BINNED_CELLS)
-    rows = binned.rows
-    scanned = (view.select(rows) if len(rows) else view).scan(partial(_bin, edges, binned.with_outliers))
+    # A view without observations has no rows to scan, and gives empty bins.
+    scanned = (binned if len(binned.rows) else view.sums).scan(partial(_bin, edges, binned.with_outliers))
     count, fitted, residual, squared = scanned.total("bins")
     mean = ratio(residual, count)
     columns = {
@@ -36,7 +36,7 @@ def by_fitted(source: ResidualSource, view: AlignedView, bins: int) -> pd.DataFr
         "sd": np.sqrt(np.maximum(ratio(squared, count) - np.square(mean), 0.0)),
     }
     table = pd.DataFrame(columns)[count > 0].reset_index(drop=True).rename_axis("bin")
-    return source.tag(table, n_samples=len(rows), is_subsample=binned.omits_rows)
+    return source.tag(table, n_samples=len(binned.rows), is_subsample=binned.omits_rows)
 
 
 def _bin(edges: Array, with_outliers: bool, block: FitBlock) -> Partial:

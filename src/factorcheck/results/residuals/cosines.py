@@ -20,8 +20,11 @@ MIN_OVERLAP = 5
 SEARCH_CELLS = 2**25
 #: The multiplications up to which every pair is tried: a few seconds on two cores.
 EXHAUSTIVE_WORK = 2e11
-#: Beyond that, the random orderings in which each feature is tried with its neighbours.
-SEARCH_ROUNDS, NEIGHBOURS = 16, 256
+#: Beyond that, the random orderings in which each feature is tried with its neighbours, and the
+#: hyperplanes that make an ordering.
+SEARCH_ROUNDS, NEIGHBOURS, PLANES = 16, 256, 24
+#: A pair costs as much as this many rows however few there are, and a side with gaps adds this part to it.
+OVERHEAD_ROWS, GAPS_COST = 200, 1.5
 
 
 class Side(NamedTuple):
@@ -44,10 +47,6 @@ class Side(NamedTuple):
     def take(self, columns: Array) -> "Side":
         """Some columns."""
         return Side(self.values.T[columns].T, None if self.missing is None else self.missing.T[columns].T)
-
-    def by_columns(self) -> "Side":
-        """A copy from which columns are quick to take."""
-        return self.take(np.arange(self.values.shape[1]))
 
 
 def cosine_sums(left: Side, right: Side, matching: bool = False) -> list[Array]:
@@ -110,29 +109,23 @@ def top_pairs(
     width = max(map(len, columns))
     kept = subsample(source.priority[views[0].rows[rows[0]]], np.arange(len(rows[0])), width, SEARCH_CELLS)
     within = views[0] is views[1] and np.array_equal(*columns)
-    sides = [
-        Side.of(
-            source.entries(
-                view, "signed", own[kept], chosen, dtype=np.float32, unit=source.rmse(view)[chosen]
-            )
-        )
-        for view, own, chosen in list(zip(views, rows, columns, strict=True))[: 1 if within else 2]
-    ]
-    sides = [side.by_columns() for side in sides]
-    work = len(columns[0]) * len(columns[1]) * max(len(kept), 200) / (1 + within)
-    work *= 1 + sum(side.missing is not None for side in (sides[0], sides[-1])) * 1.5
+
+    def side(view: AlignedView, own: Array, chosen: Array) -> Side:
+        unit = source.rmse(view)[chosen]
+        values = source.entries(view, "signed", own[kept], chosen, dtype=np.float32, unit=unit)
+        return Side.of(values).take(np.arange(len(chosen)))  # This copy's columns are quick to take.
+
+    sides = list(map(side, views[:1] if within else views, rows, columns))
+    work = len(columns[0]) * len(columns[1]) * max(len(kept), OVERHEAD_ROWS) / (1 + within)
+    work *= 1 + sum(side.missing is not None for side in (sides[0], sides[-1])) * GAPS_COST
     exhaustive, all_rows = work <= EXHAUSTIVE_WORK, len(kept) == len(rows[0])
+    # Spare candidates allow for rounding in the screen, and more so for its subsample.
     strongest = Strongest(2 * size + 10 if all_rows else 4 * size + 20)
-    tiles = (
-        _all_tiles(columns, within)
-        if exhaustive
-        else _likely_tiles(sides, np.random.default_rng(source.seed))
-    )
-    for some, others in tiles:
+    rng = np.random.default_rng(source.seed)
+    for some, others in _all_tiles(columns, within) if exhaustive else _likely_tiles(sides, rng):
         left = sides[0].take(some)
-        tile = _screen(
-            left, left if within and others is some else sides[-1].take(others), min(MIN_OVERLAP, len(kept))
-        )
+        right = left if within and others is some else sides[-1].take(others)
+        tile = _screen(left, right, min(MIN_OVERLAP, len(kept)))
         some, others = columns[0][some], columns[1][others]
         if views[0] is views[1]:
             tile[some[:, None] >= others if within else some[:, None] == others] = np.nan
@@ -173,7 +166,7 @@ def _likely_tiles(sides: list[Side], rng: np.random.Generator) -> Iterator[tuple
     """Features that random hyperplanes keep together: those with a cosine near 1 or -1 mostly are."""
     first = sides[0].values.shape[1]
     for _ in range(SEARCH_ROUNDS):
-        planes = rng.standard_normal((len(sides[0].values), 24), dtype=np.float32)
+        planes = rng.standard_normal((len(sides[0].values), PLANES), dtype=np.float32)
         above = np.concatenate([side.values.T @ planes > 0 for side in sides])
         order = np.lexsort((above[:, 1:] == above[:, :1]).T)
         for start in range(0, len(order), NEIGHBOURS):

@@ -20,6 +20,8 @@ from factorcheck.study.aligned import AlignedView
 MOST_LAGS = 50
 #: A lag is a repeat if it rises above the lags around it by this many standard errors, and by this much.
 REPEAT_ERRORS, REPEAT_FLOOR = 5.0, 0.05
+#: The lags over which a median ignores the repeat itself; and the standard errors that `chance` stands for.
+NEARBY_LAGS, CHANCE_ERRORS = 7, 2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,7 +117,7 @@ def _autocorrelation(by_lag: list[Array], squares: Array, n_samples: int) -> pd.
         if paired.any():
             # A pair is observed together in the product of its two shares of the samples.
             overlap = squares[:-lag][paired] @ squares[lag:][paired] / n_samples
-            rows.append((lag, np.clip(products[paired].sum() / overlap, -1, 1), 2 / np.sqrt(overlap)))
+            rows.append((lag, np.clip(products[paired].sum() / overlap, -1, 1), CHANCE_ERRORS / overlap**0.5))
     return pd.DataFrame(rows, columns=["lag", "autocorrelation", "chance"]).set_index("lag")
 
 
@@ -124,8 +126,8 @@ def _repeats(table: pd.DataFrame) -> pd.DataFrame:
     if len(level) < 3:
         return table.iloc[:0].assign(excess=np.empty(0))
     before, after = np.append(np.inf, level[:-1]), np.append(level[1:], level[-2])
-    excess = level - np.minimum(median_filter(level, 7, mode="nearest"), (before + after) / 2)
-    bar = np.maximum(REPEAT_ERRORS * table["chance"].to_numpy() / 2, REPEAT_FLOOR)
+    excess = level - np.minimum(median_filter(level, NEARBY_LAGS, mode="nearest"), (before + after) / 2)
+    bar = np.maximum(REPEAT_ERRORS * table["chance"].to_numpy() / CHANCE_ERRORS, REPEAT_FLOOR)
     return table.assign(excess=excess)[(level > before) & (level > after) & (np.minimum(excess, level) > bar)]
 
 

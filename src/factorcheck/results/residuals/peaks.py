@@ -5,22 +5,13 @@ import pandas as pd
 from scipy.ndimage import median_filter
 
 from factorcheck.core.types import Array
+from factorcheck.results.residuals.regions import PLACE_COLUMNS
 
 #: A median over this many features ignores one or two that are large on their own.
 WINDOW = 5
 #: A peak is at least this multiple of the view's median, with more excess than any peak of these shuffles.
 MIN_HEIGHT, SHUFFLES = 1.5, 19
-COLUMNS = [
-    "chromosome",
-    "start",
-    "end",
-    "first_feature",
-    "last_feature",
-    "n_features",
-    "rmse",
-    "height",
-    "r2",
-]
+COLUMNS = [*PLACE_COLUMNS, "rmse", "height", "r2"]
 
 
 def find_peaks(track: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:

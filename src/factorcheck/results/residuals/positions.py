@@ -11,18 +11,8 @@ from factorcheck.core.ids import as_ids, has_ids, may_be_row_numbers, pair_featu
 from factorcheck.study.aligned import AlignedView, Study
 
 _CHROMOSOME = ("chromosome", "chrom", "chr", "seqname", "seqnames", "contig", "chromosome_name")
-_POSITION = (
-    "position",
-    "pos",
-    "start",
-    "chromstart",
-    "start_position",
-    "bp",
-    "wavelength",
-    "mz",
-    "m/z",
-    "ppm",
-)
+_GENOMIC = ("position", "pos", "start", "chromstart", "start_position", "bp")
+_POSITION = (*_GENOMIC, "wavelength", "mz", "m/z", "ppm")
 
 
 def feature_order(study: Study, view: AlignedView, positions: Any) -> pd.DataFrame:

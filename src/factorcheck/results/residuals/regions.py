@@ -14,10 +14,12 @@ WIDTHS = (4, 8, 16, 32, 64, 128)
 #: A region has at least this multiple of the typical energy, and a score this far above the expected maximum.
 MIN_STRENGTH, SCORE_MARGIN = 1.5, 1.0
 MOST_REGIONS = 50
-COLUMNS = [
-    "chromosome", "start", "end", "first_feature", "last_feature", "n_features", "strength", "score", "bias",
-    "features", "samples",
-]  # fmt: skip
+#: The standard deviation of normal values over their median absolute deviation.
+NORMAL_SPREAD = 1.4826
+#: Where neighbours cancel exactly, the typical level is still taken to be this.
+LEAST_LEVEL = 1e-3
+PLACE_COLUMNS = ["chromosome", "start", "end", "first_feature", "last_feature", "n_features"]
+COLUMNS = [*PLACE_COLUMNS, "strength", "score", "bias", "features", "samples"]
 
 
 def find_regions(values: Array, track: pd.DataFrame, samples: pd.Index) -> pd.DataFrame:
@@ -58,8 +60,9 @@ def _windows(running: Array, squares: Array, stretch: Array, width: int) -> Arra
     summed = running[starts + width] - running[starts]
     # The cube root of a mean square is close to normal.
     level = np.cbrt(np.einsum("ij,ij->i", summed, summed) / (squares[starts + width] - squares[starts]))
-    typical = max(np.median(level), 1e-3)
-    spread = max(1.4826 * np.median(np.abs(level - typical)), typical * np.sqrt(2 / (9 * running.shape[1])))
+    typical = max(np.median(level), LEAST_LEVEL)
+    by_chance = typical * np.sqrt(2 / (9 * running.shape[1]))  # Wilson and Hilferty's approximation.
+    spread = max(NORMAL_SPREAD * np.median(np.abs(level - typical)), by_chance)
     return np.column_stack(
         [starts, np.full(len(starts), width), (level - typical) / spread, (level / typical) ** 3]
     )

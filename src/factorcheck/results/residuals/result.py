@@ -1,10 +1,8 @@
 """What `inspect_residuals` returns."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,15 +12,16 @@ from factorcheck.core.text import html_table, notes_text, paragraphs
 from factorcheck.core.types import Array
 from factorcheck.results.residuals import cosines
 from factorcheck.results.residuals.by_fitted import by_fitted
+from factorcheck.results.residuals.ordered import Along, along
 from factorcheck.results.residuals.panel import ResidualSource
+from factorcheck.results.residuals.structure import Structure, residual_structure, view_similarity
 from factorcheck.results.residuals.text import CAUTION, totals_text, worst_text
 from factorcheck.stats.entries import RESIDUAL_KINDS
 from factorcheck.study.aligned import AlignedView, Study, locate
 from factorcheck.study.subsample import SUBSAMPLE_CELLS
 
-if TYPE_CHECKING:
-    from factorcheck.results.residuals.ordered import Along
-    from factorcheck.results.residuals.structure import Structure
+#: The worst features and samples of each view that a print-out names.
+SHOWN = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -137,18 +136,12 @@ class Residuals:
 
     @cached_property
     def view_similarity(self) -> pd.DataFrame:
-        """By (view, other): the RV coefficient of their residuals over common samples, and its chance
-        level.
-        """
-        from factorcheck.results.residuals.structure import view_similarity
-
+        """By (view, other): the RV coefficient of the residuals of common samples, and its chance level."""
         return view_similarity(self.source)
 
     @cached_property
     def structure(self) -> Structure:
         """Leading components of the noise-scaled residuals, per view and joint, beside their chance level."""
-        from factorcheck.results.residuals.structure import residual_structure
-
         return residual_structure(self.source)
 
     def along(self, view: str, positions: Any = None) -> Along:
@@ -157,8 +150,6 @@ class Residuals:
         `positions` is one number per feature, or a table of chromosome and position (or start) by feature.
         By default, the order of the data's columns.
         """
-        from factorcheck.results.residuals.ordered import along
-
         return along(self.source, self.study.view(view), positions)
 
     def by_fitted(self, view: str, bins: int = 20) -> pd.DataFrame:
@@ -186,14 +177,23 @@ class Residuals:
         same = first is second and other_features is None
         return (first, second), (columns, columns if same else second.locate_features(other_features))
 
+    def worst_text(self) -> str:
+        """The worst-fitted features and samples of each view, as they are printed."""
+        return worst_text(self.views, self.worst_features(SHOWN), self.worst_samples(SHOWN), self._correction)
+
+    @property
+    def _correction(self) -> str:
+        return f", {self.outliers} outlier correction" if self.study.model.outliers else ""
+
     def __repr__(self) -> str:
-        return paragraphs(totals_text(self), worst_text(self), notes_text(self.notes))
+        totals = totals_text(self.views, self.pooled, self._correction)
+        return paragraphs(totals, self.worst_text(), notes_text(self.notes))
 
     def _repr_html_(self) -> str:
         return (
             html_table("Residuals by view", self.views)
-            + html_table("Features with the lowest R²", self.worst_features(3))
-            + html_table("Samples with the highest loss", self.worst_samples(3))
+            + html_table("Features with the lowest R²", self.worst_features(SHOWN))
+            + html_table("Samples with the highest loss", self.worst_samples(SHOWN))
             + f"<p>{CAUTION}</p>"
             + html_table("Notes", self.notes)
         )

@@ -16,6 +16,8 @@ SPARE_COLUMNS, LEAST_COLUMNS = 3, 8
 ROWS_PER_COMPONENT = 6
 #: A component with less than this of the first one's energy is rounding error in float32.
 NEGLIGIBLE = 1e-6
+#: Noise seldom passes `chance_level`, itself an estimate, by this factor plus this many Tracy-Widom units.
+CHANCE_MARGIN, TRACY_WIDOM_UNITS = 1.04, 1.3
 
 
 def leading_components(values: Array, count: int) -> tuple[Array, Array, Array]:
@@ -55,4 +57,4 @@ def chance_level(values: Array, rank: int, n_groups: int, rng: np.random.Generat
 
 def surely_above(n: int, p: int) -> float:
     """The multiple of `chance_level` that noise of this shape seldom passes: Tracy and Widom's scale."""
-    return float(1.04 + 1.3 * (n**-0.5 + p**-0.5) ** (1 / 3) / (n**0.5 + p**0.5))
+    return float(CHANCE_MARGIN + TRACY_WIDOM_UNITS * (n**-0.5 + p**-0.5) ** (1 / 3) / (n**0.5 + p**0.5))

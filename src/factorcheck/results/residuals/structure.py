@@ -15,6 +15,10 @@ from factorcheck.study.aligned import AlignedView
 from factorcheck.study.subsample import subsample
 
 COMPONENTS = 5
+#: The rank of fitted matrices is read from a corner of this side, allowing for rounded files.
+CORNER, RANK_TOLERANCE = 200, 1e-4
+#: Below this many entries, float64 costs next to nothing.
+PRECISE_CELLS = 2**20
 _COLUMNS = ["singular_value", "chance", "variance_fraction", "n_samples", "n_features", "is_subsample"]
 
 
@@ -50,7 +54,7 @@ def residual_structure(source: ResidualSource) -> Structure:
         rank = fitted_rank([panel.view for panel in own])
         singular, left, right = leading_components(values, COMPONENTS)
         labels = pd.RangeIndex(1, len(singular) + 1, name="component")
-        fraction = ratio(np.square(singular), np.einsum("ij,ij->", values, values, dtype=float))
+        fraction = ratio(np.square(singular), _inner(values, values))
         chance = chance_level(values, rank, len(own[0].view.intercepts), rng) if len(singular) else np.nan
         columns = singular, chance, fraction, *values.shape, any(panel.is_subsample for panel in own)
         tables[name] = pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)), index=labels)
@@ -63,20 +67,16 @@ def residual_structure(source: ResidualSource) -> Structure:
     if len(panels) > 1:
         features = pd.concat({name: panel.view.features.to_series() for name, panel in panels.items()}).index
         joint = "joint" if "joint" not in panels else "(joint)"
-        add(
-            joint,
-            *_side_by_side(source, list(panels.values())),
-            features.set_names(["view", "feature"]),
-            [*panels.values()],
-        )
+        own = list(panels.values())
+        add(joint, *_side_by_side(source, own), features.set_names(["view", "feature"]), own)
     return Structure(source.tag(pd.concat(tables, names=["view"])), sample_vectors, feature_vectors)
 
 
 def fitted_rank(views: list[AlignedView]) -> int:
     """The number of directions that the model could remove from these views' residuals."""
     if views[0].parts:
-        corners = [np.nan_to_num(sum(view.parts, np.zeros(1))[:200, :200]) for view in views]
-        return max(int(np.linalg.matrix_rank(corner, rtol=1e-4)) for corner in corners)
+        corners = [np.nan_to_num(sum(view.parts, np.zeros(1))[:CORNER, :CORNER]) for view in views]
+        return max(int(np.linalg.matrix_rank(corner, rtol=RANK_TOLERANCE)) for corner in corners)
     return int(np.any([view.loadings.any(axis=0) & view.scores.any(axis=0) for view in views], axis=0).sum())
 
 
@@ -94,7 +94,7 @@ def _side_by_side(source: ResidualSource, panels: list[Panel]) -> tuple[Array, A
         kept = np.isin(own, union)
         block = panel.centred()[kept]
         if block.any():
-            block *= np.sqrt(values.size / len(panels) / np.einsum("ij,ij->", block, block, dtype=float))
+            block *= np.sqrt(values.size / len(panels) / _inner(block, block))
             values[np.searchsorted(union, own[kept]), start : start + block.shape[1]] = block
     return values, union
 
@@ -109,32 +109,24 @@ def view_similarity(source: ResidualSource) -> pd.DataFrame:
         left, right = _centred(source, view, rows[kept]), _centred(source, other, other_rows[kept])
         if len(kept) <= width:
             own, theirs = left @ left.T, right @ right.T
-            product = np.einsum("ij,ij->", own, theirs, dtype=float)
+            product = _inner(own, theirs)
         else:
             own, theirs = left.T @ left, right.T @ right
             product = np.square(left.T @ right, dtype=float).sum()
-        norms = np.sqrt(
-            np.einsum("ij,ij->", own, own, dtype=float) * np.einsum("ij,ij->", theirs, theirs, dtype=float)
-        )
-        freedom = max(len(kept) - len(np.unique(view.groups[rows[kept]])) - fitted_rank([view, other]), 1)
-        chance = np.minimum(
-            ratio(np.trace(own, dtype=float) * np.trace(theirs, dtype=float) / freedom, norms), 1
-        )
-        records.append(
-            (
-                view.name,
-                other.name,
-                float(ratio(product, norms)),
-                float(chance),
-                len(kept),
-                len(kept) < len(rows),
-            )
-        )
+        n_groups = len(np.unique(view.groups[rows[kept]]))
+        degrees_of_freedom = max(len(kept) - n_groups - fitted_rank([view, other]), 1)
+        expected = np.trace(own, dtype=float) * np.trace(theirs, dtype=float) / degrees_of_freedom
+        rv, chance = ratio([product, expected], np.sqrt(_inner(own, own) * _inner(theirs, theirs)))
+        records.append((view.name, other.name, rv, np.minimum(chance, 1), len(kept), len(kept) < len(rows)))
     table = pd.DataFrame(records, columns=["view", "other", "rv", "chance", "n_samples", "is_subsample"])
     return source.tag(table.set_index(["view", "other"]))
 
 
+def _inner(one: Array, other: Array) -> float:
+    return float(np.einsum("ij,ij->", one, other, dtype=float))
+
+
 def _centred(source: ResidualSource, view: AlignedView, rows: Array) -> Array:
-    dtype = np.float64 if len(rows) * len(view.features) < 2**20 else np.float32
+    dtype = np.float64 if len(rows) * len(view.features) < PRECISE_CELLS else np.float32
     values = source.entries(view, "signed", rows, dtype=dtype, unit=source.rmse(view).max())
     return centre_observed(values, zero_missing(values), view.groups[rows])

@@ -23,6 +23,7 @@ from factorcheck.stats.tables import Energies
 from factorcheck.study.aligned import AlignedView, Study
 from factorcheck.study.prepare import as_model, prepare
 
+#: The values of `active_share` over which the shared figures are tabulated.
 THRESHOLDS = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1)
 
 
@@ -53,9 +54,8 @@ def restrict(study: Study, samples: str) -> Study:
     require_choice("samples", samples, ("all", "common"))
     if samples == "all":
         return study
-    common = np.ones(len(study.samples), dtype=bool)
-    for view in study.views.values():
-        common &= np.isin(np.arange(len(common)), view.rows[view.summary.row_count > 0])
+    counts = [study.by_sample(view, view.summary.row_count, 0) for view in study.views.values()]
+    common = np.all(counts, axis=0)
     if not common.any():
         raise InputError(
             f'No sample is observed in all of the views {listing(study.views)}. Use samples="all".'
@@ -182,10 +182,7 @@ def _score_correlation(study: Study) -> pd.DataFrame:
     for view in views:
         if len(view.rows) == len(study.samples):
             return table(view.scores, view.groups)
-    scores, groups = (
-        np.empty((len(study.samples), len(study.factors))),
-        np.empty(len(study.samples), dtype=int),
-    )
+    scores, groups = np.empty((len(study.samples), len(study.factors))), np.empty(len(study.samples), int)
     for view in views:
         scores[view.rows], groups[view.rows] = view.scores, view.groups
     return table(scores, groups)

@@ -26,8 +26,8 @@ def factored_covariance(
     """Between some columns of two views, over the `chosen` components; None stands for the whole fit."""
     rows = study.common_rows(*views)
     groups = views[0].groups[rows[0]]
-    freedom = len(groups) - len(np.unique(groups))
-    if freedom < 1:
+    degrees_of_freedom = len(groups) - len(np.unique(groups))
+    if degrees_of_freedom < 1:
         raise InputError(
             f"The views {views[0].name!r} and {views[1].name!r} have {len(groups)} samples in common: "
             "too few for a covariance, which needs two in one group."
@@ -36,7 +36,7 @@ def factored_covariance(
         _fit(*own, chosen) for own in zip(views, rows, columns, strict=True)
     )
     basis = centre_within(scores, groups)
-    other_basis = centre_within(other_scores, groups) / freedom
+    other_basis = centre_within(other_scores, groups) / degrees_of_freedom
     if loadings is None:
         right = other_basis.T if other_loadings is None else other_loadings @ other_basis.T
         return Factored(basis.T, right, len(groups))

@@ -10,6 +10,9 @@ from factorcheck.core.notes import Note
 from factorcheck.stats.tables import Energies
 from factorcheck.study.aligned import AlignedView, Study
 
+#: Unrelated values of the right size leave twice the error of the feature means; more takes a wrong scale.
+FAR_WORSE = 2
+
 
 def variance_notes(study: Study, energies: dict[str, Energies], correlation: pd.DataFrame) -> Iterator[Note]:
     """The notes of a `Variance`."""
@@ -47,7 +50,7 @@ def _view_notes(study: Study, view: AlignedView, energies: Energies) -> Iterator
             f"The groups {listing(flat)} have no variance or no observed entries: their fractions are NaN."
         )
         yield Note(name, "groups", message)
-    if loss.is_quadratic and energies.residual_ss > 2 * energies.total_ss > 0:
+    if loss.is_quadratic and energies.residual_ss > FAR_WORSE * energies.total_ss > 0:
         message = (
             "The fit is far worse than the feature means alone. The data may not be on the scale that the "
             "model was fitted to (logs against counts, centred against raw), or the model may lack its "
@@ -55,9 +58,8 @@ def _view_notes(study: Study, view: AlignedView, energies: Energies) -> Iterator
         )
         yield Note(name, "scale", message, "warning")
     if not loss.is_quadratic:
-        yield Note(
-            name, "deviance_share", f"The headline numbers are shares of the {loss.description} deviance."
-        )
+        message = f"The headline numbers are shares of the {loss.description} {loss.measure}."
+        yield Note(name, "deviance_share", message)
     if not loss.link.is_identity:
         message = (
             f"Squared-error shares, energies and cross-terms are NaN, here and pooled: the {loss.link.name} "
@@ -68,9 +70,8 @@ def _view_notes(study: Study, view: AlignedView, energies: Energies) -> Iterator
         note = view.undefined_loss_note(energies.undefined, "deviance_explained")
         yield note._replace(message=note.message + " Roles rest on squared-error shares instead.")
     if view.predictor.outliers is not None:
-        yield Note(
-            name, "outliers", "The outlier term counts as residual here: no factor is credited with it."
-        )
+        message = "The outlier term counts as residual here: no factor is credited with it."
+        yield Note(name, "outliers", message)
     if study.groups and study.model.origin is not None and name in study.model.origin.centred_views:
         message = "What the group means hold is NaN: the stored data have lost them. Pass the original table."
         yield Note(name, "group_mean_fraction", message)

@@ -17,9 +17,12 @@ from factorcheck.results.variance.agreement import agreement_table
 from factorcheck.results.variance.covariance import Factored, factored_covariance, strongest_entries
 from factorcheck.results.variance.shares import sequential_energy
 from factorcheck.results.variance.sharing import Sharing
-from factorcheck.results.variance.text import variance_text
+from factorcheck.results.variance.text import TOTALS, factors_text, totals_text
 from factorcheck.stats.tables import Energies
 from factorcheck.study.aligned import Study, locate
+
+#: A view holds next to nothing of a factor below this share, or this part of a lower `active_share`.
+TRACE_SHARE, TRACE_PART = 0.001, 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,7 +65,7 @@ class Variance:
 
         NaN where a view holds next to nothing of the factor. Large studies use a subsample: see `n_samples`.
         """
-        present = self._sharing.matters(min(self.active_share, 0.01) / 10)
+        present = self._sharing.matters(min(TRACE_SHARE, TRACE_PART * self.active_share))
         return agreement_table(self.study, present, self._sharing.active(self.active_share))
 
     def cross_terms(self, view: str) -> pd.DataFrame:
@@ -89,22 +92,14 @@ class Variance:
         `part` is "shared", "specific" or "fitted". Under a link the first two are on the link's scale.
         `attrs["n_samples"]` holds the number of samples.
         """
-        columns = (
-            self.study.view(view).locate_features(features),
-            self.study.view(other).locate_features(other_features),
-        )
+        first, second = self.study.view(view), self.study.view(other)
+        rows, columns = first.locate_features(features), second.locate_features(other_features)
+        alternative = "Choose `features` and `other_features`, or list the strongest with top_covariances()."
         require_holdable(
-            f"The cross-covariance of {view!r} and {other!r}",
-            len(columns[0]),
-            len(columns[1]),
-            "Choose `features` and `other_features`, or list the strongest with top_covariances().",
+            f"The cross-covariance of {view!r} and {other!r}", len(rows), len(columns), alternative
         )
-        left, right, n_samples = self._covariance(view, other, part, columns)
-        index, labels = (
-            self.study.view(view).features[columns[0]],
-            self.study.view(other).features[columns[1]],
-        )
-        table = pd.DataFrame(left @ right.T, index=index, columns=labels, copy=False)
+        left, right, n_samples = self._covariance(view, other, part, (rows, columns))
+        table = pd.DataFrame(left @ right.T, first.features[rows], second.features[columns], copy=False)
         table.attrs.update(n_samples=n_samples, part=part)
         return table
 
@@ -126,21 +121,19 @@ class Variance:
             self.study, (self.study.view(view), self.study.view(other)), columns, parts[part]
         )
 
+    def shares_text(self) -> str:
+        """Each view's total and the factor shares that add up to it, as they are printed."""
+        measures = [view.family.measure for view in self.study.views.values()]
+        totals = totals_text(self.views, measures, self.pooled, self.sharing_rule, self.sharing_sensitivity)
+        return paragraphs(totals, factors_text(self.views, self.factors, self.study.factors))
+
     def __repr__(self) -> str:
-        return paragraphs(variance_text(self), notes_text(self.notes))
+        return paragraphs(self.shares_text(), notes_text(self.notes))
 
     def _repr_html_(self) -> str:
-        totals = [
-            "n_samples",
-            "n_features",
-            "deviance_explained",
-            "shared_share",
-            "specific_share",
-            "deviance_offset",
-        ]
         return (
-            html_table("Variation explained", self.views[totals])
-            + html_table("Pooled", self.pooled[totals[2:]])
+            html_table("Variation explained", self.views[["n_samples", "n_features", *TOTALS]])
+            + html_table("Pooled", self.pooled[TOTALS])
             + html_table(
                 self.sharing_rule, self.factors[["deviance_share", "energy_fraction", "active", "role"]]
             )

@@ -1,48 +1,40 @@
 """The variance tables on one screen."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
+import pandas as pd
 
-from factorcheck.core.text import paragraphs, percent, text_table, wrap
-
-if TYPE_CHECKING:
-    from factorcheck.results.variance.result import Variance
+from factorcheck.core.text import percent, text_table, wrap
 
 MOST_FACTORS = 10
-_TOTALS = ["deviance_explained", "shared_share", "specific_share", "deviance_offset"]
+TOTALS = ["deviance_explained", "shared_share", "specific_share", "deviance_offset"]
+#: The thresholds of activity, on either side of the default, at which the shared figure is quoted too.
+LENIENT, STRICT = 0.005, 0.05
 
 
-def variance_text(variance: Variance) -> str:
-    """Each view's total, and the factor shares that add up to it."""
-    return paragraphs(_totals(variance), _shares(variance))
-
-
-def _totals(variance: Variance) -> str:
+def totals_text(
+    views: pd.DataFrame, measures: list[str], pooled: pd.DataFrame, rule: str, sensitivity: pd.DataFrame
+) -> str:
+    """Each view's total, and the pooled ones."""
     rows = [["view", "samples", "features", "measure", "explained", "= shared", "+ specific", "+ offset"]]
-    for name, view in variance.views.iterrows():
-        measure = "R²" if variance.study.view(name).family.is_quadratic else "deviance"
+    for (name, view), measure in zip(views.iterrows(), measures, strict=True):
         sizes = [f"{int(view[column]):,}" for column in ("n_samples", "n_features")]
-        rows.append([name, *sizes, measure, *map(percent, view[_TOTALS])])
-    rule = variance.sharing_rule
-    if len(variance.views) > 1:
+        rows.append([name, *sizes, measure, *map(percent, view[TOTALS])])
+    if len(views) > 1:
         for weighting, label in (("energy", "pooled by energy"), ("equal", "pooled equally")):
-            rows.append([label, "", "", "", *map(percent, variance.pooled.loc[weighting, _TOTALS])])
-        moving = variance.sharing_sensitivity.xs("equal", level="weighting")["shared_share"]
+            rows.append([label, "", "", "", *map(percent, pooled.loc[weighting, TOTALS])])
+        moving = sensitivity.xs("equal", level="weighting")["shared_share"]
         if moving.nunique() > 1:
             rule += (
-                f" At thresholds of {percent(0.005)} and {percent(0.05)}, the equally pooled shared figure "
-                f"is {percent(moving.loc[0.005])} and {percent(moving.loc[0.05])}."
+                f" At thresholds of {percent(LENIENT)} and {percent(STRICT)}, the equally pooled shared "
+                f"figure is {percent(moving.loc[LENIENT])} and {percent(moving.loc[STRICT])}."
             )
     return "\n".join(["Variation explained", text_table(rows), wrap(rule, "  ")])
 
 
-def _shares(variance: Variance) -> str:
-    views, factors = variance.views, variance.study.factors
-    shares = variance.factors["deviance_share"].to_numpy().reshape(len(views), -1).T
-    roles = variance.factors["role"].to_numpy()
+def factors_text(views: pd.DataFrame, table: pd.DataFrame, factors: pd.Index) -> str:
+    """The factor shares that add up to each view's total."""
+    shares = table["deviance_share"].to_numpy().reshape(len(views), -1).T
+    roles = table["role"].to_numpy()
     shown = np.arange(len(factors))
     if len(factors) > MOST_FACTORS + 1:
         shown = np.sort(np.argsort(-np.nansum(np.abs(shares), axis=1), kind="stable")[:MOST_FACTORS])
