@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import factorcheck as fc
-from factorcheck.core.vectors import padded
 from factorcheck.matrix.base import InMemory
 from factorcheck.matrix.blocks import Partial
+from factorcheck.matrix.side_by_side import SideBySide
 from factorcheck.matrix.standardised import StandardisedView
 
 pytestmark = [
@@ -48,7 +48,7 @@ def test_filled_gaps_and_tiles(storage, missing, sparse_below):
     with fc.options(block_rows=25):
         view = StandardisedView.of(InMemory(storage(x)), np.float64, 2.0, sparse_below=sparse_below)
     slow = np.where(np.isnan(x), fill, x / 2)
-    left, right = (padded(rng.normal(size=(size, 3)), float) for size in x.shape)
+    left, right = (rng.normal(size=(size, 3)) for size in x.shape)
     assert_allclose(view.times(right, fill), slow @ right)
     assert_allclose(view.transposed_times(left, fill), slow.T @ left)
 
@@ -61,3 +61,18 @@ def test_filled_gaps_and_tiles(storage, missing, sparse_below):
         return Partial(rows={"x": values})
 
     assert_allclose(view.blocks.fold(marked).rows["x"], x / 2)
+
+
+@pytest.mark.parametrize("is_filled", [False, True])
+def test_views_side_by_side(storage, missing, is_filled):
+    rng = np.random.default_rng(2)
+    x, rows = counts(rng, missing), [np.arange(60), rng.permutation(60)[:40]]
+    parts = x[:, :5], x[rows[1], 5:]
+    x[np.delete(rows[0], rows[1]), 5:] = np.nan
+    fill, by_column, by_row = rng.random(12), rng.random((12, 1)), rng.random((60, 1))
+    views = [StandardisedView.of(InMemory(storage(part)), float) for part in parts]
+    joined = SideBySide(views, rows, 60, by_column, by_row, fill if is_filled else None)
+    slow = np.where(np.isnan(x), fill if is_filled else 0, x) * by_row * by_column.T
+    left, right = (rng.normal(size=(size, 3)) for size in x.shape)
+    assert_allclose(joined.times(right), slow @ right)
+    assert_allclose(joined.transposed_times(left), slow.T @ left)

@@ -53,6 +53,21 @@ class Family(ABC):
         return self.names[0]
 
     @property
+    def degree(self) -> float | None:
+        """Scaling data and fit scales the loss by this power. None if the data have to keep their units."""
+        return None
+
+    @property
+    def variance_power(self) -> float:
+        """About the power of the mean that the variance follows."""
+        return 1.0
+
+    @property
+    def update_exponent(self) -> float:
+        """The power of NMF's multiplicative update under which the loss is known to fall."""
+        return 1.0
+
+    @property
     def description(self) -> str:
         """The label, with whatever else sets this loss apart from others of its family."""
         return self.label if len(self.links) == 1 else f"{self.label} ({self.link.name} link)"
@@ -94,6 +109,18 @@ class Family(ABC):
         with np.errstate(all="ignore"):
             return np.asarray(np.square(self.link.slope(eta)) / self.variance(self.mean(eta)))
 
+    def rising_gradient(self, fit: Array) -> Array:
+        """Under the identity link, the gradient's positive part. Its negative part is `x / fit` times it."""
+        return np.asarray(fit / self.variance(fit), fit.dtype)
+
+    def fit_dependent_loss(self, x: Array, fit: Array, rising: Array | None = None) -> Array:
+        """`divergence` less its terms in `x` alone, which leaves it linear in `x`.
+
+        `rising` is `rising_gradient(fit)`, if known. Dense tiles pass a gap as `x` and `rising` of 0 with a
+        `fit` of 1, which must cost nothing.
+        """
+        return np.asarray(self.divergence(x, fit) - self.divergence(x, np.ones_like(fit)))
+
     def secant(self, x: Array, eta: Array, null_eta: Array, gain: Array) -> Array:
         """`gain`, the fall in loss from `null_eta` to `eta`, per unit of `eta`; the slope where they meet."""
         with np.errstate(all="ignore"):
@@ -103,6 +130,10 @@ class Family(ABC):
         if meet.any():
             slopes[meet] = self.descent(x[meet], eta[meet] - step[meet] / 2)
         return slopes
+
+    def stabilised(self, values: Array) -> Array:
+        """Positive values on the scale of the outlier term's thresholds, where the noise is about even."""
+        return values
 
     def with_outlier_term(self, x: Array, eta: Array, thresholds: Array) -> Array:
         """The fit plus the part of its residual beyond a threshold.

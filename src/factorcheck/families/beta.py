@@ -27,6 +27,19 @@ class BetaDivergence(Family):
     def description(self) -> str:
         return self.label if self.names else f"{self.label} (beta = {self.beta:g})"
 
+    @property
+    def degree(self) -> float:
+        return self.beta
+
+    @property
+    def variance_power(self) -> float:
+        return 2 - self.beta
+
+    @property
+    def update_exponent(self) -> float:
+        # Févotte and Idier (2011), who show that the plain update descends for betas from 0 to 2.
+        return 1 / (2 - self.beta if self.beta < 0 else max(self.beta - 1, 1))
+
     def check_range(self, view: str, lowest: float, highest: float) -> None:
         super().check_range(view, lowest, highest)
         if self.beta <= 0 and lowest == 0:
@@ -54,8 +67,14 @@ class BetaDivergence(Family):
         with np.errstate(all="ignore"):
             return np.where(x == 0, -(eta ** (self.beta - 1)), super().descent(x, eta))
 
+    def rising_gradient(self, fit: Array) -> Array:
+        return np.asarray(np.exp((self.beta - 1) * np.log(fit)))  # Quicker than a power.
+
+    def fit_dependent_loss(self, x: Array, fit: Array, rising: Array | None = None) -> Array:
+        rising = fit ** (self.beta - 1) if rising is None else rising
+        return np.asarray(rising * (fit / self.beta - x / (self.beta - 1)))
+
     def stabilised(self, values: Array) -> Array:
-        """Positive values on the variance-stabilising scale."""
         return np.asarray(values ** (self.beta / 2) / (self.beta / 2))
 
     def with_outlier_term(self, x: Array, eta: Array, thresholds: Array) -> Array:

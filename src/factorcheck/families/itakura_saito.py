@@ -15,6 +15,12 @@ class ItakuraSaito(BetaDivergence):
 
     beta: float = 0.0
 
+    def rising_gradient(self, fit: Array) -> Array:
+        return np.asarray(np.reciprocal(fit))
+
+    def fit_dependent_loss(self, x: Array, fit: Array, rising: Array | None = None) -> Array:
+        return np.asarray(x * (1 / fit if rising is None else rising) + np.log(fit))
+
     def stabilised(self, values: Array) -> Array:
         return np.asarray(np.log(values))
 

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from factorcheck.core.types import Array
 from factorcheck.families.beta import BetaDivergence
 
 
@@ -12,6 +15,9 @@ class KullbackLeibler(BetaDivergence):
     is_linear_at_zero = describes_counts = True
 
     beta: float = 1.0
+
+    def fit_dependent_loss(self, x: Array, fit: Array, rising: Array | None = None) -> Array:
+        return np.asarray(fit - x * np.log(fit))
 
 
 KULLBACK_LEIBLER = KullbackLeibler()

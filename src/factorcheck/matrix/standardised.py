@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from factorcheck.core.types import Array, Block
+from factorcheck.core.vectors import LANES
 from factorcheck.matrix.base import Matrix
 from factorcheck.matrix.blocks import BLOCK_ENTRIES, Blocks, Partial
 from factorcheck.matrix.stored import SparsityPattern
@@ -33,21 +34,19 @@ class StandardisedBlock:
     stored: SparsityPattern | None
     gaps: SparsityPattern | None
 
-    def times(self, right: Array, fill: Array | None = None) -> Array:
-        """`X @ right`, plus `fill` at the gaps, for which the operand must be padded."""
+    def times(self, right: Array) -> Array:
+        """`X @ right`."""
         if self.stored is None:
-            product = self.values @ right.astype(self.values.dtype, copy=False)
-        else:
-            product = self.stored.times(self.values, right)
-        return product if self.gaps is None or fill is None else self.gaps.gather(fill, right, product)
+            return np.asarray(self.values @ right.astype(self.values.dtype, copy=False))
+        return self.stored.times(self.values, right)
 
-    def transposed_times(self, left: Array, fill: Array | None = None) -> Array:
-        """`X.T @ left`, plus `fill` at the gaps, for which the operand must be padded."""
-        if self.stored is None:
-            product = self.values.T @ left.astype(self.values.dtype, copy=False)
-        else:
-            product = self.stored.transposed_times(self.values, left, self.shape[1])
-        return product if self.gaps is None or fill is None else self.gaps.scatter(fill, left, product)
+    def transposed_times(self, left: Array) -> Array:
+        """`X.T @ left`."""
+        if self.stored is not None:
+            return self.stored.transposed_times(self.values, left, self.shape[1])
+        left = left.astype(self.values.dtype, copy=False)
+        # BLAS is quicker with an unpadded operand in front. A padded one's product is needed in C order.
+        return np.asarray((left.T @ self.values).T if left.shape[1] % LANES else self.values.T @ left)
 
     def tiles(self) -> Iterator[DenseTile]:
         """The rows as dense tiles of bounded size. Never write to them."""
@@ -101,12 +100,12 @@ class StandardisedView:
         return cls(Blocks.of(matrix, block_entries).map(convert, groups), groups, shifts)
 
     def times(self, right: Array, fill: Array | None = None) -> Array:
-        """`X @ right`. `fill` holds a value for each feature's gaps, and needs a padded operand."""
+        """`X @ right`. `fill` holds a value for each feature's gaps."""
         product = self.blocks.fold(partial(_times, right, fill)).rows["product"]
         return np.asarray(product - (self.shifts @ right)[self.groups] if self.shifts.any() else product)
 
     def transposed_times(self, left: Array, fill: Array | None = None) -> Array:
-        """`X.T @ left`. `fill` holds a value for each feature's gaps, and needs a padded operand."""
+        """`X.T @ left`. `fill` holds a value for each feature's gaps."""
         return self.centred(self.blocks.fold(partial(_transposed_times, fill), left).sums["product"], left)
 
     def centred(self, product: Array, left: Array) -> Array:
@@ -145,14 +144,14 @@ def _standardise(
 
 
 def _times(right: Array, fill: Array | None, block: StandardisedBlock) -> Partial:
-    product = block.times(right, _at_gaps(fill, block))
-    return Partial(rows={"product": product.astype(right.dtype, copy=False)})
+    product = block.times(right).astype(right.dtype, copy=False)
+    if fill is not None and block.gaps is not None:
+        product += block.gaps.times(fill[block.gaps.columns], right)
+    return Partial(rows={"product": product})
 
 
 def _transposed_times(fill: Array | None, block: StandardisedBlock, left: Array) -> Partial:
-    product = block.transposed_times(left, _at_gaps(fill, block))
-    return Partial({"product": product.astype(left.dtype, copy=False)})
-
-
-def _at_gaps(fill: Array | None, block: StandardisedBlock) -> Array | None:
-    return None if fill is None or block.gaps is None else fill[block.gaps.columns]
+    product = block.transposed_times(left).astype(left.dtype, copy=False)
+    if fill is not None and block.gaps is not None:
+        product += block.gaps.transposed_times(fill[block.gaps.columns], left, len(fill))
+    return Partial({"product": product})

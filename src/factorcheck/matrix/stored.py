@@ -30,8 +30,9 @@ class SparsityPattern(NamedTuple):
         if stored is not None:
             pointers = np.searchsorted(np.flatnonzero(chosen), stored.pointers.view(np.int64))
             return cls.of(stored.columns[chosen], pointers)
-        columns = np.broadcast_to(np.arange(chosen.shape[1], dtype=np.int32), chosen.shape)
-        return cls.of(columns[chosen], np.append(0, np.count_nonzero(chosen, axis=1).cumsum()))
+        positions, starts = np.flatnonzero(chosen), np.arange(len(chosen) + 1) * chosen.shape[1]
+        pointers = np.searchsorted(positions, starts)
+        return cls.of(positions - np.repeat(starts[:-1], np.diff(pointers)), pointers)
 
     def in_tile(self, start: int, stop: int, width: int) -> tuple[slice, Array]:
         """The entries of some rows, and their positions in those rows' flattened dense tile."""

@@ -54,7 +54,7 @@ def test_sweep_and_expected_error(n_grams):
     np.testing.assert_allclose(means, slow, atol=1e-8)
     np.testing.assert_allclose(planes[kernels.VARIANCE], variances, atol=1e-8)
     np.testing.assert_allclose(
-        sums[kernels.DIVERGENCE] - np.log(planes[kernels.EVIDENCE]).sum(axis=1), divergence
+        sums[kernels.DIVERGENCE] - np.log(planes[kernels.NORMALISER]).sum(axis=1), divergence
     )
     explained = [
         2 * w @ cross[:, d] - np.trace(grams[d % n_grams] @ (np.outer(w, w) + np.diag(variances[:, d])))
@@ -82,4 +82,4 @@ def test_score_sums_centre_each_feature_within_groups(storage, missing):
         np.testing.assert_allclose(sums.cross[:, d], products[-1, :-1], atol=1e-4)
         gram = sums.grams[LAYOUT.places, d % sums.grams.shape[1]]
         np.testing.assert_allclose(gram, products[:-1, :-1] + covariances[seen].sum(axis=0), atol=1e-3)
-        assert view.freedom[d] == pytest.approx(products[-1, -1])
+        assert view.degrees_of_freedom[d] == pytest.approx(products[-1, -1])

@@ -61,8 +61,8 @@ def _in_data_units(view: FitView, own: Loadings | None, rank: int) -> tuple[Arra
         [np.where(group.count > 0, group.mean, summary.overall.mean) for group in summary.groups]
     )
     if own is None:
-        freedom = sum(np.maximum(group.count - 1, 0) for group in summary.groups)
-        np.divide(freedom, summary.total_ss, out=precisions, where=summary.total_ss > 0)
+        degrees_of_freedom = sum(np.maximum(group.count - 1, 0) for group in summary.groups)
+        np.divide(degrees_of_freedom, summary.total_ss, out=precisions, where=summary.total_ss > 0)
     else:
         columns, spread = own.view.columns, own.view.spread
         loadings[columns] = (own.means * spread).T

@@ -29,9 +29,11 @@ class MaskedBlock(NamedTuple):
         if data.gaps is None:
             return cls(data, groups, sparse.csr_array(data.shape))
         columns, pointers = data.gaps
-        mask = sparse.csr_array((np.ones(len(columns)), columns, pointers), data.shape)
-        if data.stored is None and mask.nnz >= FEW_GAPS * data.values.size:
-            mask = 1 - mask.astype(np.float32).toarray()
+        if data.stored is None and len(columns) >= FEW_GAPS * data.values.size:
+            mask = np.ones(data.shape, np.float32)
+            mask.ravel()[data.gaps.in_tile(0, *data.shape)[1]] = 0
+        else:
+            mask = sparse.csr_array((np.ones(len(columns)), columns, pointers), data.shape)
         return cls(replace(data, gaps=None), groups, mask)
 
     def by_row(self, table: Array, rows: Array | None = None) -> Array:

@@ -13,9 +13,11 @@ from factorcheck.core.types import Array
 
 #: The planes of the factors x features array that `sweep_loadings` fills.
 N_PLANES = 5
-VARIANCE, PULL, STIFFNESS, EVIDENCE, SAVING = range(N_PLANES)
+VARIANCE, GRADIENT, CURVATURE, NORMALISER, SAVING = range(N_PLANES)
 #: The rows of its sums by factor.
 INCLUDED, DETERMINED, SLAB_ENERGY, DIVERGENCE = range(4)
+#: Beyond this, `exp(-x)` is nothing beside any slab's weight, and its series would diverge.
+_LONGEST_DECAY = 60.0
 
 
 @kernel
@@ -92,17 +94,18 @@ def sweep_loadings(
 ) -> Array:
     """Update the spike-and-slab posterior `means`, one factor after another. Gives sums by factor.
 
-    `PULL` is the prior's force on a loading and `STIFFNESS` that force per unit of the least-squares value.
-    The divergence from the prior is the sum `DIVERGENCE` less the logarithms of `EVIDENCE`.
+    `GRADIENT` is the likelihood's at a loading's posterior mean, which the prior balances, and `CURVATURE`
+    is that per unit of the least-squares value.
+    The divergence from the prior is the sum `DIVERGENCE` less the logarithms of `NORMALISER`.
     """
     rank, width = means.shape
     sums, left, own = np.empty((4, rank)), np.empty(width), np.empty(width)
-    slab_mean, slab_variance, chance = np.empty(width), np.empty(width), np.empty(width)
+    slab_mean, slab_variance, probability = np.empty(width), np.empty(width), np.empty(width)
     for factor in range(rank):
         _left_over(cross, grams, places, means, factor, left, own)
         alpha, theta, mean = slab_precision[factor], inclusion[factor], means[factor]
-        variance, pull = planes[VARIANCE, factor], planes[PULL, factor]
-        stiffness, evidence = planes[STIFFNESS, factor], planes[EVIDENCE, factor]
+        variance, gradient = planes[VARIANCE, factor], planes[GRADIENT, factor]
+        curvature, normaliser = planes[CURVATURE, factor], planes[NORMALISER, factor]
         # Short loops over few arrays, each of which the compiler can vectorise.
         for at in range(width):
             left[at] *= noise_precision[at]
@@ -111,18 +114,18 @@ def sweep_loadings(
             slab_mean[at] = left[at] * slab_variance[at]
         for at in range(width):
             slab = theta * math.sqrt(alpha * slab_variance[at])
-            evidence[at] = slab + (1 - theta) * _decay(left[at] * slab_mean[at] / 2)
-            chance[at] = slab / evidence[at]
+            normaliser[at] = slab + (1 - theta) * _decay(left[at] * slab_mean[at] / 2)
+            probability[at] = slab / normaliser[at]
         for at in range(width):
-            mean[at] = chance[at] * slab_mean[at]
-            variance[at] = chance[at] * (slab_variance[at] + (1 - chance[at]) * slab_mean[at] ** 2)
+            mean[at] = probability[at] * slab_mean[at]
+            variance[at] = probability[at] * (slab_variance[at] + (1 - probability[at]) * slab_mean[at] ** 2)
         for at in range(width):
-            shrinkage = 1 - chance[at] * own[at] * slab_variance[at]
-            pull[at], stiffness[at] = left[at] * shrinkage, own[at] * shrinkage
+            shrinkage = 1 - probability[at] * own[at] * slab_variance[at]
+            gradient[at], curvature[at] = left[at] * shrinkage, own[at] * shrinkage
         included = determined = energy = divergence = 0.0
         for at in range(width):
-            included += chance[at]
-            determined += chance[at] * own[at] * slab_variance[at]
+            included += probability[at]
+            determined += probability[at] * own[at] * slab_variance[at]
             energy += mean[at] * slab_mean[at]
             divergence += (
                 left[at] * (mean[at] - slab_mean[at] / 2) - own[at] * (mean[at] ** 2 + variance[at]) / 2
@@ -198,5 +201,5 @@ def _subtract_product(total: Array, one: Array, other: Array) -> None:
 @kernel
 def _decay(x: float) -> float:
     """`exp(-x)` for `x >= 0`, within 1e-11, by arithmetic alone: a call to `exp` would not vectorise."""
-    y = (x if x < 60 else 60.0) / 256
+    y = (x if x < _LONGEST_DECAY else _LONGEST_DECAY) / 256
     return (1 - y * (1 - y * (1 / 2 - y * (1 / 6 - y * (1 / 24 - y * (1 / 120)))))) ** 256

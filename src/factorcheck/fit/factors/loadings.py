@@ -16,17 +16,18 @@ NARROWEST_SLAB = 1e-4
 SWEEPS = 2
 #: The part of the loadings first taken to be non-zero: low, as the weakest findable factors are sparse.
 FIRST_INCLUSION = 0.1
+#: The least part of a feature's variance first taken for noise: least squares overfits.
+FIRST_NOISE = 0.1
 
 
-class Evidence(NamedTuple):
-    """What a view contributes after an update."""
+class ElboTerms(NamedTuple):
+    """What a view adds to the ELBO after an update."""
 
-    #: To the negative evidence bound.
-    cost: float
-    #: By factor, how much that cost would rise without it.
-    worth: Array
-    #: Entry (j, k): the bound's slope and curvature when scores k gain a multiple of scores j.
-    slope: Array
+    negative_elbo: float
+    #: By factor, how much the ELBO would fall without it.
+    gains: Array
+    #: Entry (j, k): the ELBO's gradient and curvature when scores k gain a multiple of scores j.
+    gradient: Array
     curvature: Array
 
 
@@ -35,11 +36,11 @@ class Loadings:
 
     def __init__(self, view: GaussianView, cross: Array) -> None:
         """Begin at least squares, given the inner products with white scores."""
-        self.view, self.freedom = view, view.freedom
+        self.view, self.degrees_of_freedom = view, view.degrees_of_freedom
         self.means = cross / view.counts.sum(axis=0)
         self.variances = np.zeros_like(self.means)
-        unexplained = 1 - np.square(cross).sum(axis=0) / (len(view.rows) * self.freedom)
-        self.noise_precision = 1 / np.maximum(unexplained, 0.1)
+        unexplained = 1 - np.square(cross).sum(axis=0) / (len(view.rows) * self.degrees_of_freedom)
+        self.noise_precision = 1 / np.maximum(unexplained, FIRST_NOISE)
         self.reset_priors()
         #: Groups x features: the intercepts, less the observed means.
         self.offsets = np.zeros(view.counts.shape)
@@ -55,7 +56,7 @@ class Loadings:
         self.means[:] = 0
         self.inclusion, self.slab_precision = np.ones(rank), np.full(rank, float(rank))
 
-    def update(self, sums: ScoreSums) -> Evidence:
+    def update(self, sums: ScoreSums) -> ElboTerms:
         """Update the loadings, priors, noise and intercepts."""
         rank, width = self.means.shape
         places = triangle(rank).places
@@ -73,29 +74,36 @@ class Loadings:
             )
             # MacKay's update, which unlike EM switches a factor off at a geometric rate.
             self.slab_precision = self._bounded(determined, energy)
+            # The posterior mean under Jeffreys's prior.
             self.inclusion = (included + 0.5) / (width + 1)
         self.variances = planes[kernels.VARIANCE]
-        divergence -= np.log(planes[kernels.EVIDENCE]).sum(axis=1)
-        slope, curvature = self._mixing(sums.grams, planes)
+        divergence -= np.log(planes[kernels.NORMALISER]).sum(axis=1)
+        gradient, curvature = self._rotation_derivatives(sums.grams, planes)
         explained = kernels.explained_squares(sums.cross, sums.grams, places, self.means, planes)
-        squares = np.maximum(self.freedom - explained, 0) + self.view.least_noise * self.freedom
-        self.noise_precision = self.freedom / squares
+        squares = (
+            np.maximum(self.degrees_of_freedom - explained, 0)
+            + self.view.least_noise * self.degrees_of_freedom
+        )
+        self.noise_precision = self.degrees_of_freedom / squares
         if self.view.has_gaps:
             self.offsets = -np.einsum("gkd,kd->gd", sums.means, self.means)
         else:
             self.offsets = -sums.means[:, :, 0] @ self.means
-        cost = (
-            divergence.sum() - self.freedom @ np.log(self.noise_precision * (1 + self.view.least_noise)) / 2
+        negative_elbo = (
+            divergence.sum()
+            - self.degrees_of_freedom @ np.log(self.noise_precision * (1 + self.view.least_noise)) / 2
         )
         growth = np.maximum(1 + planes[kernels.SAVING] / squares, NOISE_FLOOR)
-        return Evidence(cost, np.log(growth) @ self.freedom / 2 - divergence, slope, curvature)
+        return ElboTerms(
+            negative_elbo, np.log(growth) @ self.degrees_of_freedom / 2 - divergence, gradient, curvature
+        )
 
-    def pull_on_scores(self) -> tuple[Array, Array]:
-        """For each row, its scores' linear term; and their packed precision, by row only with gaps."""
+    def natural_parameters(self) -> tuple[Array, Array]:
+        """For the scores: each row's linear term, and their packed precision, by row only with gaps."""
         layout, weighted = triangle(len(self.means)), self.means * self.noise_precision
         data = self.view.data
         if self.view.masked is not None:
-            moments = np.zeros((len(self.freedom), len(layout.rows)))
+            moments = np.zeros((len(self.degrees_of_freedom), len(layout.rows)))
             moments[:, layout.diagonal] = (self.variances * self.noise_precision).T
             kernels.second_moments(
                 np.ascontiguousarray((self.means * np.sqrt(self.noise_precision)).T), moments
@@ -104,13 +112,13 @@ class Loadings:
             found = self.view.masked.fold(kernel).rows
             return found["product"], found["moments"]
         precision = weighted @ self.means.T + np.diag(self.variances @ self.noise_precision)
-        pull = data.times(weighted.T) - (self.offsets @ weighted.T)[data.groups]
-        return pull, layout.pack(precision)
+        linear = data.times(weighted.T) - (self.offsets @ weighted.T)[data.groups]
+        return linear, layout.pack(precision)
 
     @property
     def uncertainty(self) -> Array:
         """By factor, the precision that doubt about an average feature's loading adds to a score."""
-        return np.asarray(self.variances @ self.noise_precision / len(self.freedom))
+        return np.asarray(self.variances @ self.noise_precision / len(self.degrees_of_freedom))
 
     def pool_uncertainty(self) -> None:
         """Spread `uncertainty` evenly over the features, so that a model can hold it in a few numbers."""
@@ -120,24 +128,24 @@ class Loadings:
         """Each factor's share of the view, in the data's units."""
         weights = np.square(self.view.spread)
         parts = kernels.shares(sums.cross, sums.grams, triangle(len(self.means)).places, self.means)
-        return np.asarray(parts @ weights / (self.freedom @ weights))
+        return np.asarray(parts @ weights / (self.degrees_of_freedom @ weights))
 
-    def mix(self, mixing: Array, scales: Array, kept: Array) -> None:
-        """Mix the factors, rescale them and keep some. The priors follow the scale."""
-        self.means = (scales[:, None] * mixing)[kept] @ self.means
+    def rotate(self, rotation: Array, scales: Array, kept: Array) -> None:
+        """Rotate the factors, rescale them and keep some. The priors follow the scale."""
+        self.means = (scales[:, None] * rotation)[kept] @ self.means
         self.variances = self.variances[kept] * np.square(scales[kept, None])
         self.slab_precision = (self.slab_precision / np.square(scales))[kept]
         self.inclusion = self.inclusion[kept]
 
-    def _mixing(self, grams: Array, planes: Array) -> tuple[Array, Array]:
+    def _rotation_derivatives(self, grams: Array, planes: Array) -> tuple[Array, Array]:
         places = triangle(len(self.means)).places
         # Entry (j, k) sums the scores' moment (j, k), then (j, j), times the uncertainty of loadings k.
         if self.view.has_gaps:
             table = grams @ (self.variances * self.noise_precision).T
         else:
             table = grams * (self.variances @ self.noise_precision)
-        slope = planes[kernels.PULL] @ self.means.T - table[places, np.arange(len(places))]
-        return slope, planes[kernels.STIFFNESS] @ np.square(self.means).T + table[places.diagonal()]
+        gradient = planes[kernels.GRADIENT] @ self.means.T - table[places, np.arange(len(places))]
+        return gradient, planes[kernels.CURVATURE] @ np.square(self.means).T + table[places.diagonal()]
 
     def _bounded(self, count: Array, energy: Array) -> Array:
         with np.errstate(divide="ignore", invalid="ignore"):

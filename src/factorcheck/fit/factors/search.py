@@ -12,6 +12,9 @@ from factorcheck.fit.factors.views import FactorInput
 from factorcheck.fit.starts import Run, Stopping, best_run, run
 
 LABEL = "Fitting factors"
+#: Factors that fill most of the room leave no residual by which to tell signal from noise, and all stay.
+#: So a stage takes one of this many parts of the room that is left.
+STAGE_PARTS = 3
 
 
 def search(
@@ -19,12 +22,11 @@ def search(
 ) -> Run[FactorSolver]:
     """Add factors to the `known` scores, in stages if there are few samples or features.
 
-    Factors that fill most of the room leave no residual by which to tell signal from noise, and all stay.
-    So a stage takes a third of the room that is left, and the next follows only if it dropped none.
+    A stage follows only if the last dropped none.
     """
     best = None
     while True:
-        rank = min(most, known.shape[1] + math.ceil((prepared.max_rank - known.shape[1]) / 3))
+        rank = min(most, known.shape[1] + math.ceil((prepared.max_rank - known.shape[1]) / STAGE_PARTS))
         begin = partial(_begin, prepared, known, rank)
         found = _pruned(best_run(begin, n_starts, seed, stopping, LABEL), stopping)
         if best is not None and best.trace[-1] <= found.trace[-1]:
@@ -35,7 +37,7 @@ def search(
 
 
 def _pruned(best: Run[FactorSolver], stopping: Stopping) -> Run[FactorSolver]:
-    """Refit without the weakest factors, for as long as that improves the bound.
+    """Refit without the weakest factors, for as long as that raises the ELBO.
 
     With many samples, a factor that only holds one feature's noise can seem to pay until the others adjust.
     """

@@ -1,7 +1,7 @@
-"""Coordinate ascent on the evidence bound, with a Newton step on the mixing of the factors.
+"""Coordinate ascent on the evidence lower bound (ELBO), with a Newton step on the factors' rotation.
 
-The likelihood does not change when factors are mixed, so plain updates creep along that direction, led by
-the priors alone. The Newton step takes it directly, and needs no pass over the data.
+The likelihood does not change when factors are rotated, even obliquely, so plain updates creep along that
+direction, led by the priors alone. The Newton step takes it directly, and needs no pass over the data.
 """
 
 from copy import copy
@@ -13,21 +13,23 @@ from factorcheck.core.types import Array
 from factorcheck.fit.factors import kernels
 from factorcheck.fit.factors.loadings import Loadings
 from factorcheck.fit.factors.packed import triangle
-from factorcheck.fit.factors.start import sparsest_turn
+from factorcheck.fit.factors.start import quartimax
 from factorcheck.fit.factors.views import FactorInput, ScoreSums
 from factorcheck.matrix.tiles import group_totals
 
 #: Iterations in which a weak factor may find its features before it has to pay for itself.
 GRACE = 3
-#: What a factor must add to the bound; one that has shrunk to nothing adds rounding error.
-LEAST_WORTH = 0.01
-#: Of the mixing step: its part of Newton's, what it keeps of the last, and its largest norm.
+#: What a factor must add to the ELBO; one that has shrunk to nothing adds rounding error.
+LEAST_GAIN = 0.01
+#: Of the rotation step: its part of Newton's, what it keeps of the last, and its largest norm.
 STRIDE, MOMENTUM, LARGEST_STEP = 0.8, 0.45, 0.5
+#: An overshoot halves the stride, and each good step restores it by this factor.
+RECOVERY = 1.2
 #: The error of a float32 product, in units of the default tolerance.
 ROUNDING = 0.25
 
 
-class Scores(NamedTuple):
+class ScorePosterior(NamedTuple):
     """The posterior of the scores. Samples of one kind have the same packed covariance."""
 
     means: Array
@@ -38,7 +40,7 @@ class Scores(NamedTuple):
 
 
 class FactorSolver:
-    """One start of the fit. Its objective is the negative evidence bound, less that of no factors."""
+    """One start of the fit. Its objective is the negative ELBO, less that of no factors."""
 
     def __init__(self, prepared: FactorInput, scores: Array, crosses: list[Array]) -> None:
         self.codes, self.rank = prepared.codes, scores.shape[1]
@@ -53,9 +55,9 @@ class FactorSolver:
             self.views_of_kind, self.kinds = np.unique(present, axis=0, return_inverse=True)
         self.kind_sizes = np.bincount(self.kinds, self.is_present)
         self.n_entries = prepared.n_entries
-        self.iteration, self.cost, self.stride = 0, np.inf, STRIDE
+        self.iteration, self.negative_elbo, self.stride = 0, np.inf, STRIDE
         self.change: tuple[Array, Array, Array] | None = None
-        self.velocity, self.worth = np.zeros((self.rank, self.rank)), np.zeros(self.rank)
+        self.velocity, self.gains = np.zeros((self.rank, self.rank)), np.zeros(self.rank)
         certain = np.zeros((len(self.kind_sizes), len(triangle(self.rank).rows)))
         sums = [view.score_sums(scores, certain, self.kinds) for view in prepared.views]
         if prepared.is_complete:
@@ -66,7 +68,7 @@ class FactorSolver:
 
     def objective_scale(self) -> float:
         """The observed entries; and more where a near-exact fit magnifies rounding."""
-        weights = (own.freedom * own.noise_precision for own in self.loadings)
+        weights = (own.degrees_of_freedom * own.noise_precision for own in self.loadings)
         return self.n_entries + ROUNDING * sum(float(np.linalg.norm(own)) for own in weights)
 
     def step(self) -> float:
@@ -80,41 +82,43 @@ class FactorSolver:
         n_samples = self.kind_sizes.sum()
         views = [own.update(own.view.score_sums(scores, covariances, self.kinds)) for own in self.loadings]
         excess = gram.diagonal() - n_samples
-        cost = (excess.sum() + self.kind_sizes @ log_precisions) / 2 + sum(view.cost for view in views)
-        own_cost = (excess + self.kind_sizes @ log_diagonals) / 2
-        worth = sum(view.worth for view in views) - own_cost
-        slope = sum(view.slope for view in views) - gram
-        curvature = sum(view.curvature for view in views) + gram.diagonal()[:, None]
-        mixing = self._mixing(slope / curvature, overshot=bool(cost > self.cost))
-        self.cost, self.worth = float(cost), worth
-        # Only the worse half of the idle go at once: a piece of a factor may pay when the others are gone.
-        idle = np.count_nonzero(worth < LEAST_WORTH) if self.iteration >= GRACE else 0
-        self.change = (
-            mixing,
-            np.sqrt(gram.diagonal() / n_samples),
-            np.sort(np.argsort(worth)[(idle + 1) // 2 :]),
+        negative_elbo = (excess.sum() + self.kind_sizes @ log_precisions) / 2 + sum(
+            view.negative_elbo for view in views
         )
-        return self.cost
+        own_divergence = (excess + self.kind_sizes @ log_diagonals) / 2
+        gains = sum(view.gains for view in views) - own_divergence
+        gradient = sum(view.gradient for view in views) - gram
+        curvature = sum(view.curvature for view in views) + gram.diagonal()[:, None]
+        rotation = self._rotation(gradient / curvature, overshot=bool(negative_elbo > self.negative_elbo))
+        self.negative_elbo, self.gains = float(negative_elbo), gains
+        # Only the worse half of the idle go at once: a piece of a factor may pay when the others are gone.
+        idle = np.count_nonzero(gains < LEAST_GAIN) if self.iteration >= GRACE else 0
+        self.change = (
+            rotation,
+            np.sqrt(gram.diagonal() / n_samples),
+            np.sort(np.argsort(gains)[(idle + 1) // 2 :]),
+        )
+        return self.negative_elbo
 
-    def scores(self) -> Scores:
+    def scores(self) -> ScorePosterior:
         """The posterior of the scores, given the loadings."""
         layout = triangle(self.rank)
-        pulls = np.zeros((len(self.kinds), self.rank))
+        linear = np.zeros((len(self.kinds), self.rank))
         precisions = np.zeros((len(self.kind_sizes), len(layout.rows)))
         precisions[:, layout.diagonal] = 1
         for own, has_view in zip(self.loadings, self.views_of_kind.T, strict=True):
-            pull, precision = own.pull_on_scores()
-            pulls[own.view.rows] += pull
+            own_linear, precision = own.natural_parameters()
+            linear[own.view.rows] += own_linear
             precisions[own.view.rows if own.view.has_gaps else has_view] += precision
         log_diagonals = np.log(precisions[:, layout.diagonal])
         logs = kernels.invert_each(precisions, layout.places)
-        means = kernels.multiply_each(precisions, self.kinds, pulls, layout.places)
-        return Scores(means, precisions, logs, log_diagonals)
+        means = kernels.multiply_each(precisions, self.kinds, linear, layout.places)
+        return ScorePosterior(means, precisions, logs, log_diagonals)
 
     def drop_idle(self) -> None:
         """Once the iterations have ended, drop every factor that does not pay."""
         if self.change is not None and self.iteration >= GRACE:
-            self._change(np.eye(self.rank), np.ones(self.rank), np.flatnonzero(self.worth >= LEAST_WORTH))
+            self._change(np.eye(self.rank), np.ones(self.rank), np.flatnonzero(self.gains >= LEAST_GAIN))
 
     @property
     def n_doubtful(self) -> int:
@@ -126,11 +130,11 @@ class FactorSolver:
         leading = np.linalg.eigh(self._energy())[1][:, count:]
         kept = np.sort(np.argsort(np.square(leading).sum(axis=1))[count:])
         left, _, right = np.linalg.svd(leading[kept])
-        mixing = np.zeros((self.rank, self.rank))
-        mixing[kept] = left @ right @ leading.T
+        rotation = np.zeros((self.rank, self.rank))
+        rotation[kept] = left @ right @ leading.T
         other = copy(self)
-        other.loadings, other.cost, other.iteration = [copy(own) for own in self.loadings], np.inf, 0
-        other._change(mixing, np.ones(self.rank), kept)
+        other.loadings, other.negative_elbo, other.iteration = [copy(own) for own in self.loadings], np.inf, 0
+        other._change(rotation, np.ones(self.rank), kept)
         return other
 
     def _energy(self) -> Array:
@@ -151,7 +155,7 @@ class FactorSolver:
         return np.asarray((scores * signs)[:, order])
 
     def _begin_with_gaps(self, sums: list[ScoreSums]) -> None:
-        """Begin from unturned principal components, which took the gaps for zeros.
+        """Begin from unrotated principal components, which took the gaps for zeros.
 
         Where whole stretches are missing, they hold a copy of a factor for each set of samples. Sparse priors
         would keep the copies apart for good, and so call a shared factor specific. Fitted in order from zero,
@@ -160,12 +164,12 @@ class FactorSolver:
         for own, own_sums in zip(self.loadings, sums, strict=True):
             own.forget()
             own.update(own_sums)
-        turn = sparsest_turn(np.hstack([own.means for own in self.loadings]))
-        self._change(turn, np.ones(self.rank), np.arange(self.rank))
+        rotation = quartimax(np.hstack([own.means for own in self.loadings]))
+        self._change(rotation, np.ones(self.rank), np.arange(self.rank))
         for own in self.loadings:
             own.reset_priors()
 
-    def _centred_scores(self) -> tuple[Scores, Array]:
+    def _centred_scores(self) -> tuple[ScorePosterior, Array]:
         """The scores without group means, which the intercepts take up; and their summed second moments."""
         posterior, sizes = self.scores(), np.bincount(self.codes, self.is_present)
         means = group_totals(posterior.means, self.codes, len(sizes)) / np.maximum(sizes, 1)[:, None]
@@ -175,15 +179,15 @@ class FactorSolver:
         uncertainty = (self.kind_sizes @ posterior.covariances)[triangle(self.rank).places]
         return posterior._replace(means=centred), centred.T @ centred + uncertainty
 
-    def _change(self, mixing: Array, scales: Array, kept: Array) -> None:
+    def _change(self, rotation: Array, scales: Array, kept: Array) -> None:
         for own in self.loadings:
-            own.mix(mixing, scales, kept)
+            own.rotate(rotation, scales, kept)
         self.rank, self.change = len(kept), None
         self.velocity = self.velocity[np.ix_(kept, kept)]
 
-    def _mixing(self, newton: Array, *, overshot: bool) -> Array:
+    def _rotation(self, newton: Array, *, overshot: bool) -> Array:
         """The matrix for the loadings: a damped Newton step, with momentum unless the last overshot."""
-        self.stride = self.stride / 2 if overshot else min(self.stride * 1.2, STRIDE)
+        self.stride = self.stride / 2 if overshot else min(self.stride * RECOVERY, STRIDE)
         self.velocity = self.stride * newton + (0 if overshot else MOMENTUM) * self.velocity
         np.fill_diagonal(self.velocity, 0)
         self.velocity *= LARGEST_STEP / max(float(np.linalg.norm(self.velocity, 2)), LARGEST_STEP)

@@ -1,13 +1,16 @@
-"""Scores to begin from: principal components, turned so that their loadings are sparse."""
+"""Scores to begin from: principal components, rotated so that their loadings are sparse."""
 
 import numpy as np
 
 from factorcheck.core.types import Array
 from factorcheck.fit.factors.views import FactorInput, GaussianView
+from factorcheck.linalg.svd import randomised_svd
+from factorcheck.matrix.side_by_side import SideBySide
 
-POWER_STEPS = 3
-EXTRA_COLUMNS = 5
-MOST_TURNS = 30
+#: A start needs the leading span only roughly.
+POWER_STEPS, EXTRA_COLUMNS = 2, 5
+#: Likewise the rotation, which the solver refines: it stops at this relative gain, or after so many steps.
+ROTATION_TOLERANCE, ROTATION_STEPS = 1e-4, 30
 
 
 def first_scores(
@@ -18,29 +21,22 @@ def first_scores(
     A rough start lies further from the principal components, so that several of them differ.
     """
     views, n_samples, n_new = prepared.views, len(known), rank - known.shape[1]
-    scores = known
-    if n_new > 0:
-        fixed = np.linalg.qr(known)[0]
-        width = min(n_new + (0 if is_rough else EXTRA_COLUMNS), n_samples - known.shape[1])
-        basis = random.standard_normal((n_samples, width))
-        for _ in range(1 if is_rough else POWER_STEPS):
-            basis = _power_step(views, basis)
-            basis = np.linalg.qr(np.hstack([fixed, basis]))[0][:, known.shape[1] :]
-        scores = np.hstack([known, basis * np.sqrt(n_samples)])
-    crosses = [view.cross(scores) for view in views]
+    crosses = [view.cross(known) if known.size else np.empty((0, len(view.columns))) for view in views]
     if n_new <= 0:
-        return scores, crosses
-    new = slice(known.shape[1], None)
-    energy = sum(
-        _weights(view) * cross[new] @ cross[new].T for view, cross in zip(views, crosses, strict=True)
+        return known, crosses
+    weights = np.sqrt(np.concatenate([_weights(view) for view in views]))[:, None]
+    data = SideBySide([view.data for view in views], [view.rows for view in views], n_samples, weights)
+    width = min(n_new + (0 if is_rough else EXTRA_COLUMNS), n_samples - known.shape[1])
+    sketch = data.times(data.transposed_times(random.standard_normal((n_samples, width))))
+    left, right, _ = randomised_svd(
+        data, sketch, 0 if is_rough else POWER_STEPS, count=n_new, orthogonal_to=known
     )
-    leading = np.linalg.eigh(energy)[1][:, ::-1][:, :n_new].T
-    turn = np.zeros((rank, scores.shape[1]))
-    turn[:, :rank] = np.eye(rank)
-    if prepared.is_complete:  # Otherwise the solver turns them, once it has dealt with the gaps.
-        leading = sparsest_turn(leading @ np.hstack(crosses)[new]) @ leading
-    turn[new, new] = leading
-    return scores @ turn.T, [turn @ cross for cross in crosses]
+    scores, products = left * np.sqrt(n_samples), right * (np.sqrt(n_samples) / weights)
+    if prepared.is_complete:  # Otherwise the solver rotates them, once it has dealt with the gaps.
+        rotation = quartimax(products.T).T
+        scores, products = scores @ rotation, products @ rotation
+    pairs = zip(crosses, data.split(products), strict=True)
+    return np.hstack([known, scores]), [np.ascontiguousarray(np.vstack([old, new.T])) for old, new in pairs]
 
 
 def _weights(view: GaussianView) -> Array:
@@ -48,23 +44,16 @@ def _weights(view: GaussianView) -> Array:
     return np.asarray(1 / (np.sqrt(len(view.columns)) * (1 + view.least_noise)))
 
 
-def _power_step(views: list[GaussianView], basis: Array) -> Array:
-    product = np.zeros_like(basis)
-    for view in views:
-        product[view.rows] += view.data.times((_weights(view) * view.cross(basis)).T)
-    return product
-
-
-def sparsest_turn(loadings: Array) -> Array:
-    """The orthogonal matrix that maximises the fourth powers of `loadings` (quartimax)."""
-    turn = np.eye(len(loadings))
+def quartimax(loadings: Array) -> Array:
+    """The rotation that maximises the fourth powers of `loadings`."""
+    rotation = np.eye(len(loadings))
     loadings = (loadings / (np.abs(loadings).max() or 1)).astype(np.float32)
     last = 0.0
-    for _ in range(MOST_TURNS):
-        turned = turn.astype(np.float32) @ loadings
-        left, values, right = np.linalg.svd((turned * turned * turned @ loadings.T).astype(float))
-        turn = left @ right
-        if values.sum() <= last * (1 + 1e-4):
+    for _ in range(ROTATION_STEPS):
+        rotated = rotation.astype(np.float32) @ loadings
+        left, values, right = np.linalg.svd((rotated * rotated * rotated @ loadings.T).astype(float))
+        rotation = left @ right
+        if values.sum() <= last * (1 + ROTATION_TOLERANCE):
             break
         last = values.sum()
-    return turn
+    return rotation

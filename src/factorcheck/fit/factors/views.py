@@ -21,6 +21,12 @@ from factorcheck.stats.moments import Summary
 
 #: The least noise of any feature, as a part of its variance: an exact fit would weigh infinitely.
 NOISE_FLOOR = 1e-4
+#: The largest of n Gaussian values holds about 2 log(n) / n of their variance; twice that is still usual.
+USUAL_REACH = 4
+#: The noise of a feature that is all one entry: more than its variance, so that fitting it gains little.
+LONE_NOISE = 2
+#: Among a handful of samples any entry is usual, so the excess is taken as a part of no less than this.
+LEAST_ROOM = 0.1
 #: Each block returns sums for every feature, so few large blocks beat many small ones.
 BLOCK_ENTRIES = 2**21
 
@@ -62,7 +68,7 @@ class GaussianView:
             np.array([getattr(group, name)[columns] for group in summary.groups])
             for name in ("count", "mean", "unstored")
         )
-        spread = np.sqrt(summary.total_ss[columns] / _freedom(counts))
+        spread = np.sqrt(summary.total_ss[columns] / _degrees_of_freedom(counts))
         rows, matrix = view.rows[kept], view.matrix.select(kept, columns)
         data = StandardisedView.of(
             matrix,
@@ -83,9 +89,9 @@ class GaussianView:
         return self.masked is not None
 
     @property
-    def freedom(self) -> Array:
-        """Each feature's degrees of freedom, which is also its sum of squares."""
-        return _freedom(self.counts)
+    def degrees_of_freedom(self) -> Array:
+        """By feature. In standard units they are also its sum of squares."""
+        return _degrees_of_freedom(self.counts)
 
     def cross(self, scores: Array) -> Array:
         """Factors x features: the inner products of all samples' `scores` with the centred data."""
@@ -146,7 +152,7 @@ class FactorInput:
     def max_rank(self) -> int:
         """The most factors that are left to find once the means are fitted."""
         sizes = np.bincount(self.codes, self.inputs.is_observed)
-        return min(int(_freedom(sizes)), sum(len(view.columns) for view in self.views))
+        return min(int(_degrees_of_freedom(sizes)), sum(len(view.columns) for view in self.views))
 
 
 def _least_noise(summary: Summary, columns: Array) -> Array:
@@ -158,10 +164,10 @@ def _least_noise(summary: Summary, columns: Array) -> Array:
         [np.maximum(own.highest - own.mean, own.mean - own.lowest) for own in summary.groups], axis=0
     )
     count = summary.overall.count[columns]
-    usual = 4 * np.log(count) / count
+    usual = USUAL_REACH * np.log(count) / count
     excess = np.maximum(np.square(reach[columns]) / summary.total_ss[columns] - usual, 0)
-    return np.asarray(NOISE_FLOOR + 2 * np.square(excess / np.maximum(1 - usual, 0.1)))
+    return np.asarray(NOISE_FLOOR + LONE_NOISE * np.square(excess / np.maximum(1 - usual, LEAST_ROOM)))
 
 
-def _freedom(counts: Array) -> Array:
+def _degrees_of_freedom(counts: Array) -> Array:
     return np.asarray(np.maximum(counts - 1, 0).sum(axis=0))

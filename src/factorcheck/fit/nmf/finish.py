@@ -22,29 +22,28 @@ def exact_scores(sweep: Sweep, factors: Factors) -> Array:
     for view, places, weight, loadings in zip(
         problem.views, problem.places, problem.weights, factors.loadings, strict=True
     ):
-        beta, n_features = view.family.beta, len(loadings)
         thresholds = sweep.thresholds.get(view.name)
         term = LossTerm(
             view.matrix,
             places,
             Predictor.of(view.family, np.empty((len(places), 0)), loadings.astype(float) * view.scale),
-            np.full(n_features, weight / view.scale**beta),
-            None if thresholds is None else thresholds * view.scale ** (beta / 2),
+            np.full(len(loadings), weight / view.loss_unit),
+            None if thresholds is None else thresholds * view.loss_unit**0.5,
         )
         terms.append(term)
-    for number, record in stand_in_records(sweep, factors.loadings).items():
-        terms.append(absent_prior_term(record, sweep.stand_ins[number].places))
+    for number, record in prior_records(sweep, factors.loadings).items():
+        terms.append(absent_prior_term(record, sweep.absent_priors[number].places))
     penalties = (np.full(rank, strength) for strength in problem.score_penalty)
     tolerance = TOLERANCE if problem.is_small else LAST_STEP
     constraints = Constraints(True, *penalties)
     return solve_scores(terms, len(factors.scores), constraints, factors.scores, tolerance).scores
 
 
-def stand_in_records(sweep: Sweep, loadings: list[Array], unit: float = 1.0) -> dict[int, AbsentPrior]:
-    """By view number, the pull on absent samples in an objective multiplied by `unit`."""
+def prior_records(sweep: Sweep, loadings: list[Array], unit: float = 1.0) -> dict[int, AbsentPrior]:
+    """By view number, the prior on absent samples in an objective multiplied by `unit`."""
     return {
         number: condensed(
             loadings[number], own.view.feature_means, unit * sweep.problem.weights[number] * own.weights[:, 0]
         )
-        for number, own in sweep.stand_ins.items()
+        for number, own in sweep.absent_priors.items()
     }

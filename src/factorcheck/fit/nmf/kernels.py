@@ -9,6 +9,8 @@ from factorcheck.core.vectors import add_scaled, load, positive_part, shape_tag,
 #: Coordinate descent is serial along a row, so it takes this many rows side by side.
 BATCH = 48
 _BATCH_TAG = shape_tag(BATCH)
+#: The reciprocal of less would overflow float32.
+_LEAST_ENERGY = 1e-36
 _LOG_2, _ROOT_HALF_BITS = np.float32(np.log(2)), np.float32(np.sqrt(0.5)).view(np.int32)
 _ATANH_SERIES = tuple(np.float32(2 / power) for power in (9, 7, 5, 3, 1))
 
@@ -20,13 +22,13 @@ def descend(start: Array, targets: Array, gram: Array, rows: Array, sweeps: int,
     `gram` spans the factors in use. One whose diagonal entry is 0 keeps its value.
     """
     rank = len(gram)
-    pulls, steps = np.zeros((rank, rank), start.dtype), np.zeros(rank, start.dtype)
+    couplings, steps = np.zeros((rank, rank), start.dtype), np.zeros(rank, start.dtype)
     for factor in range(rank):
-        if gram[factor, factor] > 1e-36:
+        if gram[factor, factor] > _LEAST_ENERGY:
             steps[factor] = 1 / gram[factor, factor]
             for other in range(rank):
-                pulls[factor, other] = -gram[factor, other] / gram[factor, factor]
-        pulls[factor, factor] = 0 if steps[factor] else 1
+                couplings[factor, other] = -gram[factor, other] / gram[factor, factor]
+        couplings[factor, factor] = 0 if steps[factor] else 1
     batch, aims = np.zeros((rank, BATCH), start.dtype), np.zeros((rank, BATCH), start.dtype)
     for first in range(0, len(rows), BATCH):
         count = min(BATCH, len(rows) - first)
@@ -39,7 +41,7 @@ def descend(start: Array, targets: Array, gram: Array, rows: Array, sweeps: int,
             for factor in range(rank):
                 best = load(aims, factor, _BATCH_TAG)
                 for other in range(rank):
-                    best = add_scaled(best, pulls[factor, other], load(batch, other, _BATCH_TAG))
+                    best = add_scaled(best, couplings[factor, other], load(batch, other, _BATCH_TAG))
                 store(batch, factor, positive_part(best))
         for lane in range(count):
             row = np.uint64(rows[first + lane])

@@ -55,19 +55,16 @@ class Problem:
     weights: Array
     unit: float
     settings: NmfSettings
-    #: Whether the fit serves only to predict hidden entries; see `gap_pull`.
+    #: Whether the fit serves only to predict hidden entries; see `GapPrior`.
     is_trial: bool
 
     @classmethod
     def of(cls, inputs: FitInput, settings: NmfSettings, is_trial: bool = False) -> "Problem":
-        """Scaled views are kept on `inputs` for the next fit."""
-        views = []
-        for name, view in inputs.views.items():
-            measure = robust_view if name in settings.outlier_cutoffs else NmfView.of
-            key = measure, name, settings.losses[name]
-            if key not in inputs.memo:
-                inputs.memo[key] = measure(view, settings.losses[name])
-            views.append(inputs.memo[key])
+        """Measure the views, and weigh them."""
+        views = [
+            (robust_view if name in settings.outlier_cutoffs else NmfView.of)(view, settings.losses[name])
+            for name, view in inputs.views.items()
+        ]
         lead = int(np.argmax([view.matrix.stored for view in views]))
         others = inputs.is_observed
         others[views[lead].samples] = False
@@ -75,7 +72,7 @@ class Problem:
         place = np.empty(len(others), np.intp)
         place[samples] = np.arange(len(samples))
         if settings.view_weights is None:
-            weights = np.array([view.scale**view.family.beta for view in views])
+            weights = np.array([view.loss_unit for view in views])
         else:
             weights = np.array([settings.view_weights[view.name] / view.null_loss for view in views])
         places, unit = [place[view.samples] for view in views], float(weights.max())
@@ -89,8 +86,7 @@ class Problem:
     @cached_property
     def exponent(self) -> float:
         """The power of the multiplicative update under which it is known to descend for each loss alone."""
-        betas = [view.family.beta for view in self.views]
-        return 1 / max(1, max(betas) - 1, 2 - min(betas) if min(betas) < 0 else 1)
+        return min(view.family.update_exponent for view in self.views)
 
     @cached_property
     def null_loss(self) -> float:

@@ -10,7 +10,7 @@ from factorcheck.core.errors import counted
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Array, Block
 from factorcheck.fit.inputs import FitInput
-from factorcheck.fit.nmf.finish import stand_in_records
+from factorcheck.fit.nmf.finish import prior_records
 from factorcheck.fit.nmf.problem import Factors, Problem
 from factorcheck.fit.nmf.robust import outlier_term
 from factorcheck.fit.nmf.rules import FLOOR
@@ -47,7 +47,7 @@ def build_model(
         for view, own in zip(problem.views, factors.loadings, strict=True)
     }
     thresholds = {
-        view.name: sweep.thresholds[view.name] * view.scale ** (view.family.beta / 2)
+        view.name: sweep.thresholds[view.name] * view.loss_unit**0.5
         for view in problem.views
         if view.name in sweep.thresholds
     }
@@ -78,25 +78,23 @@ def build_model(
         outliers=outliers,
     )
     penalty = problem.score_penalty
-    pulls = stand_in_records(
+    priors = prior_records(
         sweep, [loadings[view.name][:, order] / view.scale for view in problem.views], problem.unit
     )
     objective = Objective(
         l1=(penalty.l1 * problem.unit * sizes[order]).tolist(),
         l2=(penalty.l2 * problem.unit * sizes[order] ** 2).tolist(),
         outlier_thresholds={name: own.tolist() for name, own in thresholds.items()},
-        absent_priors={problem.views[number].name: pull for number, pull in pulls.items()},
+        absent_priors={problem.views[number].name: prior for number, prior in priors.items()},
         unobserved_features=inputs.unobserved_features,
     )
     weights = {
-        view.name: pd.Series(
-            weight * problem.unit / view.scale**view.family.beta, model.loadings[view.name].index
-        )
+        view.name: pd.Series(weight * problem.unit / view.loss_unit, model.loadings[view.name].index)
         for view, weight in zip(problem.views, problem.weights, strict=True)
     }
     notes = [*run.notes(), *inputs.notes(), *_empty_notes(alive)]
     return model.with_details(
-        fit=run.record("nmf", record | {"pull": sweep.pull}),
+        fit=run.record("nmf", record | {"pull": sweep.prior_weight}),
         objective=objective,
         weights=weights,
         notes=notes,

@@ -7,14 +7,15 @@ import numpy as np
 from scipy import sparse
 
 from factorcheck.core.types import Array, Block
-from factorcheck.families.beta import BetaDivergence
+from factorcheck.families import Family
 from factorcheck.fit.inputs import FitView
 from factorcheck.fit.nmf.views import NmfView
 from factorcheck.matrix.base import Matrix, dense, slice_rows
-from factorcheck.matrix.blocks import Blocks, Partial, gather
+from factorcheck.matrix.blocks import Blocks, Partial
 from factorcheck.matrix.tiles import tile_spans
 from factorcheck.matrix.transformed import Transformed
 from factorcheck.stats.moments import summarise
+from factorcheck.study.subsample import evenly_spaced
 
 #: The entries, and the rows, from which a view's noise is measured.
 SAMPLE_ENTRIES, SAMPLE_ROWS = 2**22, 1000
@@ -26,7 +27,7 @@ LEAST_NOISE = 1e-3
 FENCE = 3
 
 
-def robust_view(view: FitView, loss: BetaDivergence) -> NmfView:
+def robust_view(view: FitView, loss: Family) -> NmfView:
     """A view whose scale, weight and means come from capped values, so that outliers cannot sway them."""
     values = _sample(view.matrix, view.summary.row_total)[1]
     lower, upper = (
@@ -66,11 +67,13 @@ class NoiseGauge:
 
     def noise(self, scores: Array, loadings: Array) -> Array:
         """Each feature's robust standard deviation of residuals, or the view's if that is larger."""
-        beta = self.view.family.beta
+        family, typical = self.view.family, np.nanmedian(self.values)
         fit = np.maximum(scores[self.places].astype(float) @ loadings.T, np.finfo(np.float32).tiny)
-        sizes = np.abs(self.view.family.stabilised(self.values) - self.view.family.stabilised(fit))
-        least = LEAST_NOISE * np.nanmedian(self.values) ** (beta / 2)
-        return np.asarray(NORMAL_SPREAD * np.fmax(_quantiles(sizes, 0.5), max(np.nanmedian(sizes), least)))
+        sizes = np.abs(family.stabilised(self.values) - family.stabilised(fit))
+        least = LEAST_NOISE * typical / np.sqrt(family.variance(typical))
+        return np.asarray(
+            NORMAL_SPREAD * np.fmax(_quantiles(sizes, 0.5), np.fmax(np.nanmedian(sizes), least))
+        )
 
 
 def outlier_term(view: NmfView, scores: Array, loadings: Array, thresholds: Array) -> Block:
@@ -79,9 +82,7 @@ def outlier_term(view: NmfView, scores: Array, loadings: Array, thresholds: Arra
     return Blocks.of(view.matrix).fold(kernel, scores, label=f"Finding outliers in {view.name}").rows["term"]
 
 
-def _block_term(
-    loss: BetaDivergence, loadings: Array, thresholds: Array, block: Block, scores: Array
-) -> Partial:
+def _block_term(loss: Family, loadings: Array, thresholds: Array, block: Block, scores: Array) -> Partial:
     pieces = []
     for start, stop in tile_spans(block.shape):
         fit = scores[start:stop] @ loadings.T
@@ -95,17 +96,14 @@ def _block_term(
 
 def _sample(matrix: Matrix, row_sizes: Array) -> tuple[Array, Array]:
     """Evenly spaced non-empty rows, and their values. Zeros become NaN: they would hide the noise."""
-    rows = np.flatnonzero(row_sizes > 0)
-    count = max(min(len(rows), SAMPLE_ROWS, SAMPLE_ENTRIES // matrix.shape[1]), 1)
-    rows = rows[np.arange(count) * len(rows) // count]
-    values = gather(matrix, rows)
+    rows, values = evenly_spaced(matrix, np.flatnonzero(row_sizes > 0), SAMPLE_ROWS, SAMPLE_ENTRIES)
     return rows, np.where(values > 0, values, np.nan)
 
 
-def _cap(fences: Array, stand_ins: Array, block: Block) -> Block:
+def _cap(fences: Array, caps: Array, block: Block) -> Block:
     if not sparse.issparse(block):
-        return np.where(block > fences, stand_ins, block)
-    values = np.where(block.data > fences[block.indices], stand_ins[block.indices], block.data)
+        return np.where(block > fences, caps, block)
+    values = np.where(block.data > fences[block.indices], caps[block.indices], block.data)
     return sparse.csr_array((values, block.indices, block.indptr), block.shape)
 
 

@@ -1,6 +1,6 @@
 """The data's leading singular vectors, and an NMF of those alone.
 
-Most iterations of an NMF only turn its factors within their span. On a sketch they cost little.
+Most iterations of an NMF only rotate its factors within their span. On a sketch they cost little.
 """
 
 from functools import partial
@@ -14,55 +14,27 @@ from factorcheck.fit.nmf.problem import Factors, Penalty, Problem
 from factorcheck.fit.nmf.rules import LeastSquaresRule
 from factorcheck.fit.nmf.terms import gram_of, inner
 from factorcheck.fit.starts import Stopping, run
+from factorcheck.linalg.svd import randomised_svd
 from factorcheck.matrix.base import InMemory
 from factorcheck.matrix.blocks import Blocks, Partial
+from factorcheck.matrix.side_by_side import SideBySide
 
-POWER_STEPS, SPARE_DIRECTIONS = 3, 4
+#: A start needs the leading span only roughly.
+POWER_STEPS, SPARE_DIRECTIONS = 2, 4
 SKETCH_RUN = Stopping(5e-5, 300, window=8)
-
-
-class _Standardised:
-    """The views side by side, with means where they are missing, scaled so that the noise is about even."""
-
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        powers = [1 - view.family.beta / 2 for view in problem.views]
-        self.row_sizes = _sizes(problem.sample_levels / problem.sample_levels.mean(), float(np.mean(powers)))
-        self.column_sizes = np.concatenate(
-            [
-                _sizes(view.feature_means, power) / np.sqrt(max(weight, 1e-30))
-                for view, power, weight in zip(problem.views, powers, problem.weights, strict=True)
-            ]
-        ).astype(problem.dtype)
-        self.row_sizes = self.row_sizes.astype(problem.dtype)
-        self.means = [view.feature_means.astype(problem.dtype) for view in problem.views]
-        self.edges = np.cumsum([len(means) for means in self.means])[:-1]
-
-    def times(self, right: Array) -> Array:
-        problem, product = self.problem, 0.0
-        parts = np.split(right / self.column_sizes, self.edges)
-        for view, places, means, part in zip(problem.views, problem.places, self.means, parts, strict=True):
-            own = np.tile(means @ part, (len(problem.samples), 1))
-            own[places] = view.standardised(problem.dtype).times(padded(part, problem.dtype), means)
-            product += own
-        return np.asarray(product / self.row_sizes)
-
-    def transposed_times(self, left: Array) -> Array:
-        problem, left, parts = self.problem, left / self.row_sizes, []
-        for view, places, means in zip(problem.views, problem.places, self.means, strict=True):
-            part = view.standardised(problem.dtype).transposed_times(left[places], means)
-            if len(places) < len(left):
-                part += np.outer(means, np.delete(left, places, axis=0).sum(axis=0))
-            parts.append(part)
-        return np.asarray(np.concatenate(parts) / self.column_sizes)
+#: Levels are raised by this many times their mean, or rare counts would lead the sketch.
+RAISED_BY = 2
+#: A view's weight counts as at least this, so that its root stays within float32.
+LEAST_WEIGHT = 1e-30
 
 
 def sketched_factors(problem: Problem, rank: int, random: np.random.Generator) -> Factors:
     """A least-squares NMF of the sketch, in the solver's units."""
-    source = _Standardised(problem)
-    left, right = _singular_pairs(source, padded_width(rank + SPARE_DIRECTIONS), random)
-    energy = inner(right, right) / 2
-    means = np.concatenate(source.means)[:, None] / source.column_sizes
+    data = _with_even_noise(problem)
+    assert data.fill is not None
+    columns = random.standard_normal((len(data.fill), padded_width(rank + SPARE_DIRECTIONS)), np.float32)
+    left, right, energies = randomised_svd(data, data.times(columns.astype(problem.dtype)), POWER_STEPS)
+    energy, means = energies.sum() / 2, data.fill[:, None] * data.column_weights
     # The loss of the sketch itself: exact under squared error, and near enough otherwise.
     left_out = np.clip(problem.null_loss + len(left) * inner(means, means) / 2 - energy, 0, problem.null_loss)
     is_tall = len(left) >= len(right)
@@ -71,18 +43,31 @@ def sketched_factors(problem: Problem, rank: int, random: np.random.Generator) -
         _SketchSolver(long, short, rank, energy, left_out), SKETCH_RUN, "Starting"
     ).solver.best
     scores, loadings = (long[:, :rank], short[:, :rank]) if is_tall else (short[:, :rank], long[:, :rank])
-    return Factors(scores * source.row_sizes, np.split(loadings * source.column_sizes, source.edges))
+    return Factors(scores / data.row_weights, data.split(loadings / data.column_weights))
 
 
-def _singular_pairs(source: _Standardised, width: int, random: np.random.Generator) -> tuple[Array, Array]:
-    """Unit left vectors, and right ones times their singular values, largest first. By subspace iteration."""
-    dtype = source.problem.dtype
-    right = random.standard_normal((len(source.column_sizes), width), np.float32).astype(dtype, copy=False)
-    for step in range(POWER_STEPS):
-        left = _orthonormal(source.times(_orthonormal(right) if step else right))
-        right = source.transposed_times(left)
-    turn = np.linalg.eigh(gram_of(right))[1][:, ::-1].astype(dtype)
-    return left @ turn, right @ turn
+def _with_even_noise(problem: Problem) -> SideBySide:
+    """The views, with means where they are missing, weighted so that the noise is about even."""
+    views, dtype, levels = problem.views, problem.dtype, problem.sample_levels
+    by_column = [
+        _noise_weights(view.feature_means, view.family.variance_power) * np.sqrt(max(weight, LEAST_WEIGHT))
+        for view, weight in zip(views, problem.weights, strict=True)
+    ]
+    mean_power = float(np.mean([view.family.variance_power for view in views]))
+    by_row = _noise_weights(levels / levels.mean(), mean_power)
+    return SideBySide(
+        [view.standardised(dtype) for view in views],
+        problem.places,
+        len(levels),
+        np.concatenate(by_column, dtype=dtype),
+        by_row.astype(dtype),
+        np.concatenate([view.feature_means for view in views], dtype=dtype),
+    )
+
+
+def _noise_weights(levels: Array, variance_power: float) -> Array:
+    """One over the spread of the noise at each level, as a column."""
+    return np.asarray((levels + RAISED_BY * levels.mean()) ** -np.clip(variance_power / 2, 0, 1))[:, None]
 
 
 def _larger_halves(one: Array, other: Array) -> tuple[Array, Array]:
@@ -129,16 +114,3 @@ def _move_long(rule: LeastSquaresRule, within: Array, basis: Array, start: Array
         {"within": basis.T @ moved.ahead, "gram": gram_of(moved.ahead)},
         {"plain": moved.plain, "ahead": moved.ahead},
     )
-
-
-def _sizes(levels: Array, power: float) -> Array:
-    """The spread of the noise at each level. Low ones are raised, or rare counts would lead the sketch."""
-    return np.asarray((levels + 2 * levels.mean()) ** np.clip(power, 0, 1))[:, None]
-
-
-def _orthonormal(columns: Array) -> Array:
-    """An orthonormal basis of the same width, with zeros in place of dependent columns."""
-    wide = columns.astype(float)
-    energies, turn = np.linalg.eigh(wide.T @ wide)
-    kept = energies > 1e-12 * energies[-1]
-    return np.asarray(wide @ (turn * (kept / np.sqrt(np.where(kept, energies, 1.0)))), columns.dtype)

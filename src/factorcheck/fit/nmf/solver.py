@@ -15,6 +15,8 @@ from factorcheck.fit.nmf.sweep import Sweep
 
 #: An objective this far below the terms that cancel in it is too noisy in float32.
 FLOAT32_LIMIT = 1e-4
+#: With less than this unexplained, a fit is as good as exact, and would crawl towards 0 for ever.
+NEGLIGIBLE = 1e-3
 
 
 class NmfSolver:
@@ -51,7 +53,7 @@ class NmfSolver:
     def objective_scale(self) -> float:
         """What is unexplained; more once that is negligible, so that a crawl to 0 ends."""
         problem, left = self.sweep.problem, self.unexplained
-        return max(left, min(1e3 * left, 1e-3)) * problem.null_loss * problem.unit
+        return max(left, min(left / NEGLIGIBLE, NEGLIGIBLE)) * problem.null_loss * problem.unit
 
     def _begin(self, start: Factors, dtype: Any) -> Descent:
         problem, allowed = self.sweep.problem, self.sweep.allowed

@@ -7,6 +7,9 @@ from factorcheck.fit.nmf.problem import Factors, Problem
 from factorcheck.fit.nmf.sketch import sketched_factors
 from factorcheck.model.model import Model
 
+#: How much of a random start is added to another: much for the multiplicative update, slow to leave 0.
+SQUARED_RAISE, RATIO_RAISE = 0.001, 0.3
+
 
 def random_start(problem: Problem, rank: int, random: np.random.Generator) -> Factors:
     """Scores and loadings scattered about the means of the rows and features."""
@@ -36,8 +39,11 @@ def spectral_start(problem: Problem, rank: int, random: np.random.Generator) -> 
 
 
 def _raised(factors: Factors, problem: Problem, random: np.random.Generator) -> Factors:
-    """With some of a random start added: much for the multiplicative update, which is slow to leave 0."""
-    part, even = 0.001 if problem.is_squared else 0.3, random_start(problem, factors.scores.shape[1], random)
+    """With some of a random start added."""
+    part, even = (
+        SQUARED_RAISE if problem.is_squared else RATIO_RAISE,
+        random_start(problem, factors.scores.shape[1], random),
+    )
     loadings = [own + part * other for own, other in zip(factors.loadings, even.loadings, strict=True)]
     return Factors(factors.scores + part * even.scores, loadings)
 

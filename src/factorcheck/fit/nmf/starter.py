@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from factorcheck.core.types import Array
-from factorcheck.fit.nmf.absent import STRENGTH
+from factorcheck.fit.nmf.priors import PRIOR_WEIGHT
 from factorcheck.fit.nmf.problem import Factors, Problem
 from factorcheck.fit.nmf.robust import NoiseGauge
 from factorcheck.fit.nmf.solver import NmfSolver
@@ -17,6 +17,8 @@ from factorcheck.model.model import Model
 
 #: The noise is measured again after each short run, until it falls by less than `SETTLED`.
 SHORT_RUN, MOST_SHORT_RUNS, SETTLED = Stopping(1e-4, 20), 40, 0.02
+#: The priors' weight matters less than the thresholds, so it may still fall by more.
+PRIOR_SETTLED = 0.1
 #: The fit in which all factors are free needs only to show where each belongs.
 FREE_RUN = Stopping(1e-4, 300)
 
@@ -28,7 +30,7 @@ class Starter:
         self.problem, self.warm = problem, warm
         self.n_factors = rank + sum(problem.settings.specific_rank.values())
         self.free = Sweep(problem, np.ones((len(problem.views), self.n_factors), bool), {}, 0.0)
-        self.is_pulled, self.is_calibrated = bool(problem.absent) or problem.is_trial, False
+        self.has_prior, self.is_calibrated = bool(problem.absent) or problem.is_trial, False
         # A factor that begins on a gross outlier keeps it, so starts are made on capped values.
         self.capped = replace(problem, views=[view.capped or view for view in problem.views])
         self.gauges = {
@@ -39,7 +41,7 @@ class Starter:
 
     def __call__(self, number: int, random: np.random.Generator) -> NmfSolver:
         factors = self._factors(number, random)
-        if self.gauges or self.is_pulled:
+        if self.gauges or self.has_prior:
             factors = self._calibrate(factors)
         if not any(self.problem.settings.specific_rank.values()):
             return NmfSolver(self.free, factors)
@@ -52,22 +54,26 @@ class Starter:
         return (random_start if number else spectral_start)(self.capped, self.n_factors, random)
 
     def _calibrate(self, factors: Factors) -> Factors:
-        """Short runs, after each of which the thresholds and the pull follow the noise that is left."""
-        sweep = replace(self.free, problem=self.capped, thresholds=self._thresholds(factors), pull=0.0)
-        if self.is_pulled:
-            # Too strong a first pull would teach spare factors to predict the means, and they keep that.
+        """Short runs, after each of which the thresholds and the priors follow the noise that is left."""
+        sweep = replace(
+            self.free, problem=self.capped, thresholds=self._thresholds(factors), prior_weight=0.0
+        )
+        if self.has_prior:
+            # Too strong a first prior would teach spare factors to predict the means, and they keep that.
             probe = NmfSolver(sweep, factors)
             probe.step()
-            sweep = replace(sweep, pull=STRENGTH * min(probe.unexplained, 1))
+            sweep = replace(sweep, prior_weight=PRIOR_WEIGHT * min(probe.unexplained, 1))
         for _ in range(MOST_SHORT_RUNS):
             solver = run(NmfSolver(sweep, factors), SHORT_RUN, "Measuring the noise").solver
             factors, before = solver.factors, sweep
             sweep = replace(
-                sweep, thresholds=self._thresholds(factors), pull=STRENGTH * min(solver.unexplained, 1)
+                sweep,
+                thresholds=self._thresholds(factors),
+                prior_weight=PRIOR_WEIGHT * min(solver.unexplained, 1),
             )
             kept = [np.median(sweep.thresholds[name] / old) for name, old in before.thresholds.items()]
             if min(kept, default=1) > 1 - SETTLED and (
-                not self.is_pulled or sweep.pull > (1 - 5 * SETTLED) * before.pull
+                not self.has_prior or sweep.prior_weight > (1 - PRIOR_SETTLED) * before.prior_weight
             ):
                 break
         if not self.is_calibrated:

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from factorcheck.core.types import Array
-from factorcheck.fit.nmf.absent import StandIn
-from factorcheck.fit.nmf.gap_pull import GapPull
 from factorcheck.fit.nmf.momentum import Swept
+from factorcheck.fit.nmf.priors import AbsentSamplePrior, GapPrior
 from factorcheck.fit.nmf.problem import Factors, Problem
 from factorcheck.fit.nmf.rules import LeastSquaresRule, Moved, RatioRule
 from factorcheck.fit.nmf.terms import SquaredTerm, Sums, Term, gram_of, term_for
@@ -26,15 +25,15 @@ class Sweep:
     allowed: Array
     #: By view name, the thresholds of its outlier term.
     thresholds: dict[str, Array]
-    #: The weight of the stand-ins for absent samples and, in a trial fit, for gaps.
-    pull: float
+    #: The weight of the priors on absent samples and, in a trial fit, on gaps.
+    prior_weight: float
 
     @cached_property
-    def stand_ins(self) -> dict[int, StandIn]:
+    def absent_priors(self) -> dict[int, AbsentSamplePrior]:
         """By view number."""
-        absent = self.problem.absent if self.pull else {}
+        absent = self.problem.absent if self.prior_weight else {}
         return {
-            number: StandIn(self.problem.views[number], places, self.pull)
+            number: AbsentSamplePrior(self.problem.views[number], places, self.prior_weight)
             for number, places in absent.items()
         }
 
@@ -98,11 +97,13 @@ class Sweep:
         return scores, sums
 
     def _worker(self, terms: list[Term], number: int) -> "_Worker":
-        problem, term, pull = self.problem, terms[number], None
-        if problem.is_trial and self.pull:
+        problem, term, prior = self.problem, terms[number], None
+        if problem.is_trial and self.prior_weight:
             view, dtype = problem.views[number], term.loadings.dtype
-            pull = GapPull(term, (self.pull * view.precision).astype(dtype), view.feature_means.astype(dtype))
-        return _Worker(term, pull, float(problem.weights[number]), problem.is_squared)
+            prior = GapPrior(
+                term, (self.prior_weight * view.precision).astype(dtype), view.feature_means.astype(dtype)
+            )
+        return _Worker(term, prior, float(problem.weights[number]), problem.is_squared)
 
     def _other_parts(self, terms: list[Term], others: list[int], scores: Array) -> Array:
         """Samples x (`up`, and `down` if needed) x factors, from all but the leading view's data."""
@@ -115,11 +116,11 @@ class Sweep:
             )
             kernel = partial(_score_parts, self._worker(terms, number))
             parts[places] += blocks.fold(kernel, scores[places]).rows["parts"]
-        for number, stand_in in self.stand_ins.items():
-            gram, pull = stand_in.on_scores(terms[number].loadings)
-            parts[stand_in.places, 0] += problem.weights[number] * pull
+        for number, prior in self.absent_priors.items():
+            gram, target = prior.on_scores(terms[number].loadings)
+            parts[prior.places, 0] += problem.weights[number] * target
             if not problem.is_squared:
-                parts[stand_in.places, 1] += problem.weights[number] * (scores[stand_in.places] @ gram)
+                parts[prior.places, 1] += problem.weights[number] * (scores[prior.places] @ gram)
         return parts
 
     def _score_rule(self, terms: list[Term], momentum: float, exponent: float) -> tuple[Any, Array]:
@@ -130,9 +131,9 @@ class Sweep:
             return RatioRule(used, problem.score_penalty, exponent, momentum), problem.sample_levels
         sets, kinds = problem.patterns
         by_view = np.array([(term.loadings.T @ term.loadings)[:rank, :rank] for term in terms], float)
-        grams = ((np.where(sets, 1, self.pull) * problem.weights) @ by_view.reshape(len(terms), -1)).reshape(
-            -1, rank, rank
-        )
+        grams = (
+            (np.where(sets, 1, self.prior_weight) * problem.weights) @ by_view.reshape(len(terms), -1)
+        ).reshape(-1, rank, rank)
         return LeastSquaresRule(grams, problem.score_penalty, momentum), kinds
 
     def _move_loadings(
@@ -140,9 +141,9 @@ class Sweep:
     ) -> tuple[Moved, float]:
         """A view's new loadings, and its loss with their penalty."""
         allowed, penalty = self.allowed[number], self.problem.loading_penalties[number]
-        stand_in = self.stand_ins.get(number)
+        prior = self.absent_priors.get(number)
         if isinstance(term, SquaredTerm):
-            sums = sums if stand_in is None else stand_in.added_to_squared(sums, scores)
+            sums = sums if prior is None else prior.added_to_squared(sums, scores)
             gram = sums["gram"][: len(allowed), : len(allowed)] * np.outer(allowed, allowed)
             targets = sums["up"] if allowed.all() else sums["up"] * _padded(allowed, old)
             moved = LeastSquaresRule(gram[None], penalty, momentum).move(term.loadings, old, targets)
@@ -150,9 +151,9 @@ class Sweep:
         rule = RatioRule(_padded(allowed, old), penalty, exponent, momentum)
         levels = self.problem.views[number].feature_means
         up, down, loss = sums["up"], term.loading_down(sums), term.value(sums)
-        down = down + sums["pull"] if "pull" in sums else down
-        if stand_in is not None:
-            up, down, loss = stand_in.added_to_ratio(up, down, loss, scores, term.loadings)
+        down = down + sums["prior"] if "prior" in sums else down
+        if prior is not None:
+            up, down, loss = prior.added_to_ratio(up, down, loss, scores, term.loadings)
         return rule.move(term.loadings, old, up, down, levels), loss + penalty.of(term.loadings)
 
 
@@ -166,7 +167,7 @@ class _Worker(NamedTuple):
     """All that a block needs of its view."""
 
     term: Any
-    pull: GapPull | None
+    prior: GapPrior | None
     weight: float
     is_squared: bool
 
@@ -174,13 +175,13 @@ class _Worker(NamedTuple):
         parts = (
             [self.term.target(rows, scores)] if self.is_squared else list(self.term.score_sums(rows, scores))
         )
-        if self.pull and rows.gaps:
-            parts = self.pull.add_to_scores(parts, rows.gaps, scores)
+        if self.prior and rows.gaps:
+            parts = self.prior.add_to_scores(parts, rows.gaps, scores)
         return parts if self.weight == 1 else [self.weight * part for part in parts]
 
     def loading_sums(self, rows: StandardisedBlock, scores: Array) -> Sums:
         sums: Sums = self.term.loading_sums(rows, scores)
-        return self.pull.add_to_loadings(sums, rows.gaps, scores) if self.pull and rows.gaps else sums
+        return self.prior.add_to_loadings(sums, rows.gaps, scores) if self.prior and rows.gaps else sums
 
 
 def _score_parts(worker: _Worker, rows: StandardisedBlock, scores: Array) -> Partial:

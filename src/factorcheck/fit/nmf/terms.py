@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from factorcheck.core.memory import aligned_zeros
 from factorcheck.core.types import Array
 from factorcheck.fit.nmf import kernels
-from factorcheck.fit.nmf.views import NmfView, fit_dependent_loss
+from factorcheck.fit.nmf.views import NmfView
 from factorcheck.matrix.standardised import StandardisedBlock
 from factorcheck.matrix.stored import SparsityPattern
 
@@ -64,15 +63,20 @@ class SquaredTerm(Term):
 
     def target(self, rows: StandardisedBlock, scores: Array) -> Array:
         """The filled data times the loadings."""
-        return rows.times(self.loadings, rows.gaps and rows.gaps.fits(scores, self.loadings))
+        product = rows.times(self.loadings)
+        if rows.gaps is not None:
+            rows.gaps.gather(rows.gaps.fits(scores, self.loadings), self.loadings, product)
+        return product
 
     def score_sums(self, rows: StandardisedBlock, scores: Array) -> tuple[Array, Array]:
         return self.target(rows, scores), scores @ (self.loadings.T @ self.loadings)
 
     def loading_sums(self, rows: StandardisedBlock, scores: Array) -> Sums:
-        fill = rows.gaps and rows.gaps.fits(scores, self.loadings)
-        added = 0.0 if fill is None else inner(fill, fill) / 2
-        return {"up": rows.transposed_times(scores, fill), "gram": gram_of(scores), "loss": added}
+        up, added = rows.transposed_times(scores), 0.0
+        if rows.gaps is not None:
+            fill = rows.gaps.fits(scores, self.loadings)
+            up, added = rows.gaps.scatter(fill, scores, up), inner(fill, fill) / 2
+        return {"up": up, "gram": gram_of(scores), "loss": added}
 
     def loading_down(self, sums: Sums) -> Array:
         return np.asarray(self.loadings @ sums["gram"].astype(self.loadings.dtype))
@@ -124,12 +128,13 @@ class KlTerm(Term):
 
     def score_sums(self, rows: StandardisedBlock, scores: Array) -> tuple[Array, Array]:
         places, fits, _ = self._fits(rows, scores)
-        up = places.gather(np.divide(rows.values, fits, out=fits), self.loadings, np.zeros_like(scores))
+        up = places.times(np.divide(rows.values, fits, out=fits), self.loadings)
         down = np.broadcast_to(self.totals.astype(scores.dtype), scores.shape)
         if rows.gaps is None:
             return up, down
         ones = np.ones(len(rows.gaps.columns), scores.dtype)
-        return _less_gaps(up, down, rows.gaps.gather(ones, self.loadings, np.zeros_like(scores)))
+        gaps = rows.gaps.times(ones, self.loadings)
+        return up + _GAP_KEPT * gaps, down - (1 - _GAP_KEPT) * gaps
 
     def loading_sums(self, rows: StandardisedBlock, scores: Array) -> Sums:
         places, fits, loss = self._fits(rows, scores)
@@ -138,13 +143,12 @@ class KlTerm(Term):
         else:
             loss -= inner(rows.values, np.log(fits))
             np.divide(rows.values, fits, out=fits)
-        up = places.scatter(fits, scores, self._zeros())
+        up = places.transposed_times(fits, scores, len(self.loadings))
         sums: Sums = {"up": up, "totals": kernels.column_totals(scores)}
         loss += sums["totals"] @ self.totals
         if rows.gaps is not None:
-            sums["gaps"] = rows.gaps.scatter(
-                np.ones(len(rows.gaps.columns), scores.dtype), scores, self._zeros()
-            )
+            ones = np.ones(len(rows.gaps.columns), scores.dtype)
+            sums["gaps"] = rows.gaps.transposed_times(ones, scores, len(self.loadings))
             loss -= inner(sums["gaps"], self.loadings)
             up += _GAP_KEPT * sums["gaps"]
         return sums | {"loss": loss}
@@ -152,9 +156,6 @@ class KlTerm(Term):
     def loading_down(self, sums: Sums) -> Array:
         down = np.broadcast_to(sums["totals"].astype(self.loadings.dtype), self.loadings.shape)
         return np.asarray(down - (1 - _GAP_KEPT) * sums["gaps"]) if "gaps" in sums else down
-
-    def _zeros(self) -> Array:
-        return aligned_zeros(self.loadings.shape, self.loadings.dtype)
 
     def _fits(self, rows: StandardisedBlock, scores: Array) -> tuple[SparsityPattern, Array, float]:
         """The non-zero entries, the fit there with any outlier term, and what that term adds to the loss."""
@@ -166,38 +167,37 @@ class KlTerm(Term):
         return rows.stored, fits, inner(rows.values / fits, fits - plain)
 
 
-class BetaTerm(Term):
-    """Any other beta-divergence, through dense tiles."""
+class TiledTerm(Term):
+    """Any family, through dense tiles."""
 
     def score_sums(self, rows: StandardisedBlock, scores: Array) -> tuple[Array, Array]:
         up, down = np.empty_like(scores), np.empty_like(scores)
-        for span, raising, lowering, _ in self._slopes(rows, scores, with_loss=False):
+        for span, raising, lowering, _ in self._gradient_parts(rows, scores, with_loss=False):
             up[span], down[span] = raising @ self.loadings, lowering @ self.loadings
         return up, down
 
     def loading_sums(self, rows: StandardisedBlock, scores: Array) -> Sums:
         up, down, total = np.zeros_like(self.loadings), np.zeros_like(self.loadings), 0.0
-        for span, raising, lowering, loss in self._slopes(rows, scores, with_loss=True):
+        for span, raising, lowering, loss in self._gradient_parts(rows, scores, with_loss=True):
             up += raising.T @ scores[span]
             down += lowering.T @ scores[span]
             total += loss
         return {"up": up, "down": down, "loss": total}
 
-    def _slopes(
+    def _gradient_parts(
         self, rows: StandardisedBlock, scores: Array, with_loss: bool
     ) -> Iterator[tuple[slice, Array, Array, float]]:
-        beta = self.family.beta
         for span, x, gaps in rows.tiles():
             fit = plain = scores[span] @ self.loadings.T
             plain += np.finfo(plain.dtype).tiny
             if self.thresholds is not None:
                 fit = self.family.with_outlier_term(x, plain, self.thresholds)
             fit.put(gaps, 1)
-            lowering = np.reciprocal(fit) if beta == 0 else np.exp((beta - 1) * np.log(fit))
+            lowering = self.family.rising_gradient(fit)
             lowering.put(gaps, 0)
             raising, loss = x / fit * lowering, 0.0
             if with_loss:
-                loss = float(fit_dependent_loss(x, fit, beta, lowering).sum(dtype=float))
+                loss = float(self.family.fit_dependent_loss(x, fit, lowering).sum(dtype=float))
                 loss += 0.0 if fit is plain else inner(raising - lowering, fit - plain)
             yield span, raising, lowering, loss
 
@@ -206,8 +206,4 @@ def term_for(view: NmfView, loadings: Array, thresholds: Array | None) -> Term:
     """The quickest term for the view's loss."""
     if view.family.is_quadratic:
         return (SquaredTerm if thresholds is None else HuberTerm)(view, loadings, thresholds)
-    return (KlTerm if view.family.is_linear_at_zero else BetaTerm)(view, loadings, thresholds)
-
-
-def _less_gaps(up: Array, down: Array, gaps: Array) -> tuple[Array, Array]:
-    return up + _GAP_KEPT * gaps, down - (1 - _GAP_KEPT) * gaps
+    return (KlTerm if view.family.is_linear_at_zero else TiledTerm)(view, loadings, thresholds)

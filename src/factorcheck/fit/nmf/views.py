@@ -1,4 +1,4 @@
-"""A view in the units of the solver, where its root mean square is 1."""
+"""A view in the units of the solver, where its root mean square is 1 if its loss allows."""
 
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -10,7 +10,7 @@ from scipy import sparse
 from factorcheck.core.errors import InputError
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array, Block
-from factorcheck.families.beta import BetaDivergence
+from factorcheck.families import Family
 from factorcheck.fit.inputs import FitView
 from factorcheck.matrix.base import Matrix, dense
 from factorcheck.matrix.blocks import Blocks, Partial
@@ -28,7 +28,7 @@ class NmfView:
     """The rows of a view that have any observation. All but `matrix` is in units of `scale`."""
 
     name: str
-    family: BetaDivergence
+    family: Family
     matrix: Matrix
     #: For each row, its position among the samples of the data.
     samples: Array
@@ -39,7 +39,7 @@ class NmfView:
     feature_levels: Array
     #: The loss of the feature means or, where that is 0 since nothing varies, `magnitude`.
     null_loss: float
-    #: The part of the loss that does not depend on the fit; see `fit_dependent_loss`.
+    #: The part of the loss that does not depend on the fit; see `Family.fit_dependent_loss`.
     constant: float
     #: The size of the terms that cancel in the loss, which sets its rounding error.
     magnitude: float
@@ -48,11 +48,14 @@ class NmfView:
     _converted: dict[Any, StandardisedView] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def of(cls, view: FitView, loss: BetaDivergence, scale: float | None = None) -> "NmfView":
+    def of(cls, view: FitView, loss: Family, scale: float | None = None) -> "NmfView":
         """Measure a view. Any loss but squared error takes one pass."""
         moments, summary = view.summary.overall, view.summary
-        scale = scale or float(np.sqrt(np.sum(moments.raw_ss / moments.count.sum())))
-        if abs(loss.beta * np.log10(scale)) > _LARGEST_EXPONENT:
+        if scale is None:
+            scale = (
+                1.0 if loss.degree is None else float(np.sqrt(np.sum(moments.raw_ss / moments.count.sum())))
+            )
+        if loss.degree and abs(loss.degree * np.log10(scale)) > _LARGEST_EXPONENT:
             raise InputError(
                 f"View {view.name!r}: the {loss.description} loss of values near {scale:g} is out of range. "
                 "Rescale the view, or use a beta nearer to 1."
@@ -63,13 +66,18 @@ class NmfView:
         if null_loss and not loss.is_quadratic:
             kernel = partial(_null_loss, loss, scale, means)
             null_loss = Blocks.of(matrix).fold(kernel, label=f"Measuring {view.name}").sums["loss"]
-        counts, levels = moments.count[means > 0], means[means > 0]
-        constant = null_loss - counts @ fit_dependent_loss(levels, levels, loss.beta)
-        magnitude = max(abs(constant), counts @ levels**loss.beta / 2)
+        counts, levels = np.where(means > 0, moments.count, 0), np.where(means > 0, means, 1.0)
+        constant = null_loss - counts @ loss.fit_dependent_loss(levels, levels)
+        magnitude = max(abs(constant), counts @ (levels * loss.rising_gradient(levels)) / 2)
         row_means = summary.row_total[kept] / summary.row_count[kept] / scale
         typical = np.nan_to_num(ratio(moments.raw_ss, moments.count * moments.mean) / scale, nan=1.0)
         sizes = float(null_loss or magnitude), float(constant), float(magnitude)
         return cls(view.name, loss, matrix, view.rows[kept], scale, means, row_means, typical, *sizes)
+
+    @property
+    def loss_unit(self) -> float:
+        """What turns a loss into the data's units. Its root does so for outlier thresholds."""
+        return float(self.scale ** (self.family.degree or 0))
 
     @cached_property
     def precision(self) -> Array:
@@ -85,15 +93,7 @@ class NmfView:
         return self._converted[dtype]
 
 
-def fit_dependent_loss(x: Array, fit: Array, beta: float, power: Array | None = None) -> Array:
-    """The beta-divergence less its terms in `x` alone. `power` is `fit ** (beta - 1)`, if that is known."""
-    if beta == 1:
-        return np.asarray(fit - x * np.log(fit))
-    power = fit ** (beta - 1) if power is None else power
-    return np.asarray(x * power + np.log(fit) if beta == 0 else power * (fit / beta - x / (beta - 1)))
-
-
-def _null_loss(loss: BetaDivergence, scale: float, means: Array, block: Block) -> Partial:
+def _null_loss(loss: Family, scale: float, means: Array, block: Block) -> Partial:
     if not sparse.issparse(block):
         tiles = (dense(block[start:stop]) / scale for start, stop in tile_spans(block.shape))
         return Partial({"loss": sum(np.nansum(loss.divergence(x, means)) for x in tiles)})
