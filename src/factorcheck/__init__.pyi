@@ -2,8 +2,8 @@ from . import plot as plot
 from .checks.finding import Finding as Finding
 from .core.errors import InputError as InputError
 from .core.options import options as options
-from .fit.factors import fit_factors as fit_factors
-from .fit.nmf import fit_nmf as fit_nmf
+from .fit.api import fit_factors as fit_factors
+from .fit.api import fit_nmf as fit_nmf
 from .fit.projection import impute as impute
 from .fit.projection import project as project
 from .fit.projection import project_model as project_model

@@ -6,6 +6,7 @@ import pytest
 from scipy import sparse
 
 import factorcheck as fc
+from factorcheck.fit.nmf import NmfFitter
 from factorcheck.fit.ranks.folds import make_folds
 from factorcheck.selection.rank import RankChoice
 from tests.selection.planted import FITTERS, planted
@@ -49,7 +50,7 @@ def test_the_search_closes_the_gaps_in_its_ladder():
 
 def test_errors_match_a_plain_fit_with_the_same_entries_hidden():
     x = planted("positive", 300, (400,), 2)["v0"]
-    (fold,) = make_folds("nmf", fc.read_data(x), {}, {}, 0)
+    (fold,) = make_folds(NmfFitter, fc.read_data(x), {}, {}, 0)
     mask = fold.fitter.inputs.views["data"].mask.toarray()
     squares = ((x - fc.fit_nmf(x, 2, holdout=mask).fitted()) ** 2).to_numpy()
     null = ((x - x.mask(mask).mean()) ** 2).to_numpy()

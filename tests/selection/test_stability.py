@@ -4,7 +4,7 @@ import pytest
 from scipy import sparse
 
 import factorcheck as fc
-from factorcheck.selection.principal import fit_principal
+from factorcheck.fit.principal import PrincipalFitter
 from tests.selection.planted import planted
 
 QUICK = {"n_splits": 2, "n_shuffles": 1}
@@ -48,7 +48,7 @@ def test_the_pca_matches_an_svd_within_groups():
     groups = pd.Series(np.arange(40) % 2, index=x.index)
     means = x.groupby(groups).transform("mean")
     left, sizes, right = np.linalg.svd(x - means, full_matrices=False)
-    fitted = fit_principal(fc.read_data(x), 3, {"data": 1.0}, groups, 0).fitted()
+    fitted = PrincipalFitter(fc.read_data(x), {}, {"data": 1.0}, groups).fit(3).fitted()
     assert fitted.to_numpy() - means.to_numpy() == pytest.approx(
         left[:, :3] * sizes[:3] @ right[:3], abs=1e-6
     )

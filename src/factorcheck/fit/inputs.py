@@ -1,8 +1,7 @@
 """The data as a fitter sees them: read, masked and summarised once, for any number of fits."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -11,8 +10,7 @@ from factorcheck.core.errors import InputError, counted, listing, whole_number
 from factorcheck.core.ids import mismatch_hint
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Array, Block
-from factorcheck.fit.holdout import hide, read_masks
-from factorcheck.io.data import load_data
+from factorcheck.fit.holdout import hide
 from factorcheck.matrix.base import Matrix
 from factorcheck.model.data import Data
 from factorcheck.model.predictor import Predictor
@@ -52,14 +50,8 @@ class FitInput:
     #: The data as read, with nothing hidden.
     data: Data
     views: dict[str, FitView]
-    #: What a fitter derives from the data alone, such as scaled blocks, kept for the next fit.
-    memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
-
-    @classmethod
-    def of(cls, source: Any, holdout: Any = None) -> "FitInput":
-        """From a fitter's `data` and `holdout` arguments."""
-        data = load_data(source)
-        return cls.masked(data, read_masks(holdout, data))
+    #: The group number of each of `samples`.
+    groups: Array
 
     @classmethod
     def masked(
@@ -78,7 +70,7 @@ class FitInput:
                 raise InputError(f"View {name!r}: every entry is {cause}. Leave the view out, or check it.")
             views[name] = FitView(name, matrix, rows, view.features, summary, mask)
         _require_overlap(views, data)
-        return cls(data, views)
+        return cls(data, views, np.zeros(len(data.samples), np.intp) if groups is None else groups)
 
     @property
     def samples(self) -> pd.Index:

@@ -1,1 +1,1 @@
-"""Judging a fit by refitting it, and beside other fits."""
+"""Assessing a fit by refitting it, and beside other fits."""

@@ -1,8 +1,8 @@
 """Several models on the entries that all of them cover, and what each fits there that the others do not."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 
 import numpy as np
@@ -29,6 +29,16 @@ class CommonView:
     fits: dict[str, AlignedView]
     #: For each row, its position in `Data.samples`.
     places: Array
+
+    @cached_property
+    def factored(self) -> dict[str, tuple[Array, Array, Array]]:
+        """By model: scores, loadings and the component of each column, also for fitted matrices."""
+        return {name: _factored(view) for name, view in self.fits.items()}
+
+    def directions(self, name: str) -> Array:
+        """What a model uses to tell this view's samples apart."""
+        scores, loadings, _ = self.factored[name]
+        return np.hstack([scores[:, loadings.any(axis=0)], _members(self.fits[name])])
 
 
 def common_views(studies: Mapping[str, Study], data: Data) -> tuple[dict[str, CommonView], list[Note]]:
@@ -83,13 +93,16 @@ def gains_of(energies: Energies) -> Array:
     return np.asarray(2 * energies.data_cross - energies.gram.sum(axis=0))
 
 
-def unique_gains(view: AlignedView, others: Iterable[AlignedView]) -> Array:
+def unique_gains(ground: CommonView, name: str) -> Array:
     """The same for what is left of each component once the others' scores and groups are regressed out."""
+    view = ground.fits[name]
     if not view.family.link.is_identity:
         return np.full(view.scores.shape[1], np.nan)
     observed = view.summary.row_count > 0
-    scores, loadings, owners = _factored(view)
-    known = np.hstack([_directions(other)[observed] for other in others] + [_members(view)[observed]])
+    scores, loadings, owners = ground.factored[name]
+    known = np.hstack(
+        [*(ground.directions(other) for other in ground.fits if other != name), _members(view)]
+    )[observed]
     unit = np.nan_to_num(unit_columns(known, np.zeros(len(known), dtype=int)))
     left, sizes, _ = np.linalg.svd(unit, full_matrices=False)
     basis = left[:, sizes > NEGLIGIBLE * sizes.max(initial=0)]
@@ -105,14 +118,7 @@ def _members(view: AlignedView) -> Array:
     return np.asarray(view.groups[:, None] == np.arange(len(view.intercepts)), dtype=float)
 
 
-def _directions(view: AlignedView) -> Array:
-    """What a model uses to tell this view's samples apart."""
-    scores, loadings, _ = _factored(view)
-    return np.hstack([scores[:, loadings.any(axis=0)], _members(view)])
-
-
 def _factored(view: AlignedView) -> tuple[Array, Array, Array]:
-    """Scores, loadings and the component that each column belongs to, also for fitted matrices."""
     if not view.parts:
         return view.scores, view.loadings, np.arange(view.scores.shape[1])
     pieces = [_low_rank(part) for part in view.parts]

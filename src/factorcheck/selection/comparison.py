@@ -23,6 +23,8 @@ from factorcheck.study.prepare import prepare
 #: Paired factors whose scores correlate less than this are not called a match.
 MATCHED = 0.5
 MOST_SHOWN = 12
+#: A share below this is about 0.0% in print, and is traced to no factor.
+LEAST_SHOWN = 0.001
 _LEGEND = (
     "R² is over the entries that all models cover, and rises with the number of factors. 'Only here' is the "
     "variance that a model fits along directions that the others' scores lack."
@@ -51,7 +53,7 @@ class Comparison:
         rows = [["view", "model", "factors", "R²", "only here", "mostly from"]]
         for (view, model), own in self.views.iterrows():
             unique = self.factors["unique_share"].loc[model].loc[view]
-            source = unique.idxmax() if own["unique_share"] >= 0.001 else ""
+            source = unique.idxmax() if own["unique_share"] >= LEAST_SHOWN else ""
             rows.append(
                 [view, model, str(own["n_factors"]), *map(percent, own[["r2", "unique_share"]]), source]
             )
@@ -63,7 +65,9 @@ class Comparison:
                 for pair in close.head(MOST_SHOWN).itertuples()
             ]
             title = counted(len(close), "pair") + f" of factors with a correlation of {MATCHED} or more"
-            parts.append(f"{title}{', the closest shown' * (len(close) > MOST_SHOWN)}\n{text_table(rows)}")
+            if len(close) > MOST_SHOWN:
+                title += ", the closest shown"
+            parts.append(f"{title}\n{text_table(rows)}")
         return paragraphs(*parts, notes_text(self.notes))
 
     def _repr_html_(self) -> str:
@@ -99,7 +103,7 @@ def compare(
     views, factors = {}, {}
     for name, study in studies.items():
         for view, ground in common.items():
-            views[view, name], factors[name, view] = _judge(ground, name, study)
+            views[view, name], factors[name, view] = _fit_in_view(ground, name, study)
         notes += [note._replace(message=f"Model {name!r}: {note.message}") for note in study.notes]
     order = [(view, name) for view in common for name in named]
     by_view = pd.DataFrame(
@@ -130,12 +134,12 @@ def _named(models: Any) -> dict[str, Model]:
     return named
 
 
-def _judge(ground: CommonView, name: str, study: Study) -> tuple[dict[str, Any], pd.DataFrame]:
+def _fit_in_view(ground: CommonView, name: str, study: Study) -> tuple[dict[str, Any], pd.DataFrame]:
     """A row of the view table, and the factors' shares. All models get the same denominator."""
     view = ground.fits[name]
     summary, energies = view.summary, energies_of(view)
     total = summary.overall.total_ss.sum()
-    unique = ratio(unique_gains(view, (other for other in ground.fits.values() if other is not view)), total)
+    unique = ratio(unique_gains(ground, name), total)
     row = {
         "n_samples": int(np.count_nonzero(summary.row_count)),
         "n_features": int(np.count_nonzero(summary.overall.count)),

@@ -9,9 +9,14 @@ import pandas as pd
 from factorcheck.core.errors import counted
 from factorcheck.core.notes import Note, notes_table
 from factorcheck.core.text import html_table, notes_text, paragraphs, percent, text_table, wrap
+from factorcheck.fit.fitter import fitter_named
+from factorcheck.fit.holdout import read_masks
 from factorcheck.fit.ranks.search import COLUMNS, search_ranks
 from factorcheck.io.data import load_data
 from factorcheck.model.model import Model
+
+#: More views than this do not fit beside each other in a terminal.
+MOST_VIEWS_SHOWN = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,16 +58,21 @@ class RankChoice:
         )
 
     def _headline(self) -> str:
-        return f"Best rank: {self.best}" + " (no structure)" * (not self.best)
+        return f"Best rank: {self.best}" if self.best else "Best rank: 0 (no structure)"
 
     def __repr__(self) -> str:
         views = list(self.table.loc[0].index[:-1])
-        views = views if 1 < len(views) <= 5 else []
+        views = views if 1 < len(views) <= MOST_VIEWS_SHOWN else []
         rows = [["rank", "factors", "held out", "SE", "training", *views]]
         for rank, own in self.table.groupby("rank"):
             error, spread, training, n_factors = own.iloc[-1]
             rows.append(
-                [f"{rank}{' <' * (rank == self.best)}", f"{n_factors:.0f}", percent(error), f"{spread:.2%}"]
+                [
+                    f"{rank} <" if rank == self.best else str(rank),
+                    f"{n_factors:.0f}",
+                    percent(error),
+                    f"{spread:.2%}",
+                ]
                 + [percent(value) for value in (training, *own["heldout_error"].iloc[: len(views)])]
             )
         legend = (
@@ -96,4 +106,7 @@ def choose_rank(
         seed: For the hidden entries and the starts.
         **keywords: Further arguments of `fit_nmf` or `fit_factors`, such as `loss` or `groups`.
     """
-    return RankChoice.of_record(search_ranks(load_data(data), ranks, method, holdout, seed, keywords))
+    fitter, loaded = fitter_named(method), load_data(data)
+    return RankChoice.of_record(
+        search_ranks(fitter, loaded, read_masks(holdout, loaded), ranks, seed, keywords)
+    )

@@ -15,15 +15,18 @@ from factorcheck.fit.starts import generator
 from factorcheck.model.model import Model
 from factorcheck.results.variance.build import require_threshold, variance_of
 from factorcheck.selection.matching import correlations, partners
-from factorcheck.selection.refits import Recipe, Sample
+from factorcheck.selection.refits import Refitter
 from factorcheck.study.aligned import Study
 from factorcheck.study.pairing import align
 from factorcheck.study.prepare import prepare
-from factorcheck.study.subsample import sample_priority
 
 #: The reproducibility from which a factor is called stable.
 STABLE = 0.7
 LEAST_SAMPLES = 8
+#: The correlation that a factor has in common with others is held below 1, so that something is left.
+MOST_COMMON = 0.999
+#: Chance is at least this many standard errors of a correlation between unrelated scores.
+NULL_ERRORS = 2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,7 +63,7 @@ class Stability:
         shares += [[name, *map(percent, values)] for name, *values in self.sharing.itertuples()]
         return paragraphs(
             f"{self._headline()}\n{text_table(rows)}\n{wrap(legend, '  ')}",
-            f"Sharing, beside fits to shuffled views\n{text_table(shares)}" * (len(shares) > 1),
+            f"Sharing, beside fits to shuffled views\n{text_table(shares)}" if len(self.sharing) else "",
             notes_text(self.notes),
         )
 
@@ -102,12 +105,11 @@ def stability(
     scores = np.zeros((len(study.samples), len(study.factors)))
     for view in study.views.values() if model.has_common_scores else ():
         scores[view.rows] = view.scores
-    recipe = Recipe.of(study, scores, keywords)
-    sample = Sample.of(study, sample_priority(len(study.samples), seed))
-    for name, (_, numbers) in sample.views.items():
-        if len(numbers) < LEAST_SAMPLES:
+    refitter = Refitter.of(study, scores, keywords, seed)
+    for name, own in refitter.views.items():
+        if len(own.rows) < LEAST_SAMPLES:
             raise InputError(
-                f"View {name!r} has {counted(len(numbers), 'sample')} to refit, too few to split in halves: "
+                f"View {name!r} has {counted(len(own.rows), 'sample')} to refit, too few to split in halves: "
                 f"that takes {LEAST_SAMPLES}. Leave the view out of the data."
             )
 
@@ -115,13 +117,12 @@ def stability(
     splits, shuffles = [], []
     with progress("Refitting", n_splits + n_shuffles) as advance:
         for number in range(n_splits):
-            splits.append(_split(recipe, sample, scores[sample.places], generator(seed, 0, number)))
+            splits.append(_split(refitter, scores[refitter.places], generator(seed, 0, number)))
             advance()
         for number in range(n_shuffles):
             random = generator(seed, 1, number)
-            shuffled = sample.shuffled(random)
-            refit = recipe.fit(shuffled, int(random.integers(2**31)))
-            shuffles.append(_shared_shares(align(refit, shuffled.data()), active_share))
+            shuffled = refitter.shuffled(random)
+            shuffles.append(_shared_shares(align(refitter.fit(shuffled, random), shuffled), active_share))
             advance()
 
     likeness, rivals = np.array(splits).transpose(1, 0, 2)
@@ -136,8 +137,8 @@ def stability(
     factors["stable"] = (factors["reproducibility"] >= STABLE) & (
         factors["reproducibility"] > factors["chance"]
     )
-    notes = list(recipe.notes)
-    if (used := len(sample.places)) < len(study.samples):
+    notes = list(refitter.notes)
+    if (used := len(refitter.places)) < len(study.samples):
         notes.append(
             Note("", "stability", f"The refits used {used:,} of the {len(study.samples):,} samples.")
         )
@@ -147,23 +148,23 @@ def stability(
     )
 
 
-def _split(recipe: Recipe, sample: Sample, scores: Array, random: np.random.Generator) -> tuple[Array, Array]:
+def _split(refitter: Refitter, scores: Array, random: np.random.Generator) -> tuple[Array, Array]:
     """For each factor, how well two fits with no sample in common agree on it; and on a wrong partner.
 
     Resamples that overlap would have noise in common, and so would agree on factors fitted to it.
     """
     first = np.zeros(len(scores), dtype=bool)
-    first[np.lexsort((random.random(len(scores)), sample.strata()))[::2]] = True
+    first[np.lexsort((random.random(len(scores)), refitter.strata()))[::2]] = True
     # A fit needs every group, for its intercepts. A group of one says nothing about the factors.
-    alone = np.bincount(sample.groups)[sample.groups] == 1
+    alone = np.bincount(refitter.groups)[refitter.groups] == 1
 
     def alike(one: Array, other: Array) -> Array:
-        found = correlations(one, other, sample.groups)
-        return np.maximum(found, 0) if recipe.method == "nmf" else np.abs(found)
+        found = correlations(one, other, refitter.groups)
+        return np.maximum(found, 0) if refitter.method.has_fixed_signs else np.abs(found)
 
     matched = []
     for half in (first, ~first):
-        own = sample.scores(recipe.fit(sample.only(half | alone), int(random.integers(2**31))))
+        own = refitter.scores(refitter.fit(refitter.only(half | alone), random))
         matched.append(np.pad(own, ((0, 0), (0, 1)))[:, partners(alike(scores, own))])
     between = alike(*matched)
     likeness = np.min([between.diagonal(), *(alike(scores, own).diagonal() for own in matched)], axis=0)
@@ -171,9 +172,9 @@ def _split(recipe: Recipe, sample: Sample, scores: Array, random: np.random.Gene
     if not wrong.size:
         wrong = np.zeros((1, 1))
     # What a factor has in common with most others, such as the samples' depth, is no credit to it.
-    common = np.minimum(np.median(wrong, axis=1), 0.999)
+    common = np.minimum(np.median(wrong, axis=1), MOST_COMMON)
     own, rival = ((values - common) / (1 - common) for values in (likeness, wrong.max(axis=1)))
-    return own.clip(0, 1), rival.clip(min(2 / np.sqrt(len(scores)), 1), 1)
+    return own.clip(0, 1), rival.clip(min(NULL_ERRORS / np.sqrt(len(scores)), 1), 1)
 
 
 def _off_diagonal(square: Array) -> Array:

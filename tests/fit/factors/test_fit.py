@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 import factorcheck as fc
-from factorcheck.fit.factors import FactorInput, FactorSettings, fit_prepared
+from factorcheck.fit.factors import FactorFitter
 from tests.fit.factors.planted import match, plant, signal_error
 
 
@@ -160,14 +160,12 @@ def test_constant_and_unobserved_features_and_samples_are_kept():
 
 
 def test_rank_is_an_upper_bound_and_a_warm_start_goes_on(planted, model):
-    prepared = FactorInput.of(fc.read_data(planted.views), {})
-    small = fit_prepared(prepared, 3, FactorSettings())
+    fitter = FactorFitter(fc.read_data(planted.views), {})
+    small = fitter.fit(3)
     assert len(small.factors) == 3
     assert "a higher rank" in small.notes["message"][0]
-    assert (
-        match(model.scores.to_numpy(), fit_prepared(prepared, 9, FactorSettings(), warm=small).scores) > 0.999
-    )
-    assert len(fit_prepared(prepared, 2, FactorSettings(), warm=model).factors) == 2
+    assert match(model.scores.to_numpy(), fitter.fit(9, warm=small).scores) > 0.999
+    assert len(fitter.fit(2, warm=model).factors) == 2
     assert len(fc.fit_factors(planted.views, 45).factors) == 6
 
 

@@ -8,8 +8,7 @@ from scipy import sparse
 import factorcheck as fc
 from factorcheck.cli.app import main
 from factorcheck.fit.holdout import masked_entries, random_mask
-from factorcheck.fit.inputs import FitInput
-from factorcheck.fit.nmf import NmfSettings, fit_prepared
+from factorcheck.fit.nmf import NmfFitter
 from factorcheck.fit.nmf.solver import NmfSolver
 
 
@@ -93,10 +92,10 @@ def test_an_unconverged_fit_says_so(counts):
 
 @pytest.mark.parametrize("rank", [2, 5])
 def test_a_warm_start_from_another_rank(counts, rank):
-    inputs, settings = FitInput.of(counts), NmfSettings.of(["data"])
-    warm = fit_prepared(inputs, rank, settings, warm=fit_prepared(inputs, 3, settings), ordered=False)
+    fitter = NmfFitter(fc.read_data(counts), {})
+    warm = fitter.fit(rank, warm=fitter.fit(3), final=False)
     assert len(warm.factors) == rank
-    assert warm.fit.trace[-1] < 1.03 * fit_prepared(inputs, rank, settings).fit.trace[-1]
+    assert warm.fit.trace[-1] < 1.03 * fitter.fit(rank).fit.trace[-1]
 
 
 def test_data_that_stay_on_disk_give_the_same_fit(random, counts, tmp_path):

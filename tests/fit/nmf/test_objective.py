@@ -8,8 +8,8 @@ from scipy import sparse
 
 import factorcheck as fc
 from factorcheck.core.vectors import padded, padded_width
-from factorcheck.fit.inputs import FitInput
-from factorcheck.fit.nmf import NmfSettings, fit_prepared
+from factorcheck.fit.holdout import read_masks
+from factorcheck.fit.nmf import NmfFitter
 from factorcheck.fit.nmf.kernels import divide_and_sum_logs
 from factorcheck.matrix.stored import SparsityPattern
 
@@ -53,11 +53,9 @@ def test_equal_weights_divide_by_the_loss_of_the_means(gappy, loss):
 
 @pytest.mark.parametrize("loss", ["squared", "kl", "is", {"a": "kl"}])
 def test_a_trial_fit_minimises_the_loss_plus_the_pull_at_its_gaps(gappy, loss):
-    inputs = FitInput.of(
-        {name: np.nan_to_num(x) for name, x in gappy.items()},
-        {name: np.isnan(x) for name, x in gappy.items()},
-    )
-    model = fit_prepared(inputs, 2, NmfSettings.of(gappy, loss=loss, tolerance=1e-11), ordered=False)
+    data = fc.read_data({name: np.nan_to_num(x) for name, x in gappy.items()})
+    masks = read_masks({name: np.isnan(x) for name, x in gappy.items()}, data)
+    model = NmfFitter(data, masks, loss=loss, tolerance=1e-11).fit(2, final=False)
     pull, scores, total = model.fit.settings["pull"], model.scores.to_numpy(), objective(model, gappy)
     for name, x in gappy.items():
         fit, means, own = model.fitted(name).to_numpy(), np.nanmean(x, axis=0), model.losses[name]

@@ -1,6 +1,6 @@
 """Signed group factor analysis with sparse loadings, by variational Bayes."""
 
-from factorcheck.fit.factors.api import FactorSettings, fit_factors, fit_prepared
+from factorcheck.fit.factors.fitting import FactorFitter, FactorSettings
 from factorcheck.fit.factors.views import FactorInput
 
-__all__ = ["FactorInput", "FactorSettings", "fit_factors", "fit_prepared"]
+__all__ = ["FactorFitter", "FactorInput", "FactorSettings"]

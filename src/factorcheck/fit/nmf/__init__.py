@@ -1,6 +1,5 @@
 """Joint non-negative matrix factorisation."""
 
-from factorcheck.fit.nmf.fitting import fit_nmf, fit_prepared
-from factorcheck.fit.nmf.settings import NmfSettings
+from factorcheck.fit.nmf.fitting import NmfFitter
 
-__all__ = ["NmfSettings", "fit_nmf", "fit_prepared"]
+__all__ = ["NmfFitter"]

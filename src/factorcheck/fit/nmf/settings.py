@@ -1,14 +1,16 @@
 """The arguments of an NMF, checked and laid out by view."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, NamedTuple, cast
 
 import numpy as np
 
 from factorcheck.core.errors import InputError, listing, require_choice, whole_number
-from factorcheck.families import resolve_family
+from factorcheck.families import Family, resolve_family
 from factorcheck.families.beta import BetaDivergence
+from factorcheck.families.links import IDENTITY
+from factorcheck.families.resolve import family_class
 from factorcheck.fit.arguments import non_negative
 from factorcheck.fit.inputs import FitInput, FitView
 from factorcheck.model.arguments import by_view
@@ -18,54 +20,92 @@ MAX_ITERATIONS = 2000
 OUTLIER_CUTOFF = 4.0
 
 
+def _losses(given: Any, views: Collection[str]) -> dict[str, BetaDivergence]:
+    losses = by_view(given, views, "loss", "squared")
+    for view, loss in losses.items():
+        if IDENTITY not in family_class(loss, view).links:
+            raise InputError(
+                f'View {view!r}: NMF has no link, so it cannot use the loss {loss!r}. Use "kl" for counts '
+                '(the Poisson likelihood without a link), "squared", "is" or a number.'
+            )
+    return {
+        view: cast(BetaDivergence, resolve_family(loss, IDENTITY.name, view)) for view, loss in losses.items()
+    }
+
+
+def _specific_ranks(given: Any, views: Collection[str]) -> dict[str, int]:
+    ranks = by_view(given, views, "specific_rank", 0)
+    return {view: whole_number(f"View {view!r}: specific_rank", rank, 0) for view, rank in ranks.items()}
+
+
+def _cutoffs(given: Any, views: Collection[str]) -> dict[str, float]:
+    return {
+        view: cutoff for view, own in by_view(given, views, "outliers").items() if (cutoff := _cutoff(own))
+    }
+
+
+def _cutoff(given: Any) -> float:
+    if given is None or isinstance(given, bool | np.bool_):
+        return OUTLIER_CUTOFF if given else 0.0
+    return non_negative("outliers (True, or a cut-off in standard deviations)", given)
+
+
+def _view_weights(given: Any, views: Collection[str]) -> dict[str, float] | None:
+    if not isinstance(given, Mapping):
+        require_choice("view_weights", given, ("equal", "none"))
+        return None if given == "none" else dict.fromkeys(views, 1.0)
+    weights = {
+        view: non_negative(f"View {view!r}: its weight", weight)
+        for view, weight in by_view(given, views, "view_weights", 1.0).items()
+    }
+    if idle := [view for view, weight in weights.items() if not weight]:
+        raise InputError(f"The views {listing(idle)} have a weight of 0. Leave them out of the data instead.")
+    return weights
+
+
+class NmfOption(NamedTuple):
+    """How a keyword of `fit_nmf` becomes a setting, given the views' names; and that a value for JSON."""
+
+    keyword: str
+    default: Any
+    read: Callable[[Any, Collection[str]], Any]
+    save: Callable[[Any], Any] = lambda value: value
+
+
+def _number(keyword: str, default: Any, check: Callable[[str, Any], Any]) -> NmfOption:
+    return NmfOption(keyword, default, lambda given, _: given if given is default else check(keyword, given))
+
+
+def _specs(losses: Mapping[str, Family]) -> dict[str, str | float]:
+    return {view: loss.spec for view, loss in losses.items()}
+
+
 @dataclass(frozen=True)
 class NmfSettings:
     """Everything about a fit but its data, rank and seed. See `fit_nmf`."""
 
-    losses: dict[str, BetaDivergence]
-    specific_rank: dict[str, int]
+    losses: Annotated[dict[str, BetaDivergence], NmfOption("loss", "squared", _losses, _specs)]
+    specific_rank: Annotated[dict[str, int], NmfOption("specific_rank", 0, _specific_ranks)]
     #: Each view's weight beside the others once all are put on an equal footing; None for the plain sum.
-    view_weights: dict[str, float] | None
+    view_weights: Annotated[
+        dict[str, float] | None, NmfOption("view_weights", "equal", _view_weights, lambda own: own or "none")
+    ]
     #: For the views that have an outlier term.
-    outlier_cutoffs: dict[str, float]
-    l1: float
-    l2: float
-    n_starts: int
-    tolerance: float | None
-    max_iterations: int
+    outlier_cutoffs: Annotated[dict[str, float], NmfOption("outliers", False, _cutoffs)]
+    l1: Annotated[float, _number("l1", 0.0, non_negative)]
+    l2: Annotated[float, _number("l2", 0.0, non_negative)]
+    n_starts: Annotated[int, _number("n_starts", 1, whole_number)]
+    tolerance: Annotated[float | None, _number("tolerance", None, non_negative)]
+    max_iterations: Annotated[int, _number("max_iterations", MAX_ITERATIONS, whole_number)]
 
     @classmethod
-    def of(
-        cls,
-        views: Collection[str],
-        *,
-        loss: Any = "squared",
-        specific_rank: Any = 0,
-        view_weights: Any = "equal",
-        outliers: Any = False,
-        l1: float = 0.0,
-        l2: float = 0.0,
-        n_starts: int = 1,
-        tolerance: float | None = None,
-        max_iterations: int = MAX_ITERATIONS,
-    ) -> "NmfSettings":
+    def of(cls, views: Collection[str], **given: Any) -> "NmfSettings":
         """From the keyword arguments of `fit_nmf`."""
-        ranks = by_view(specific_rank, views, "specific_rank", 0)
-        cutoffs = {view: _cutoff(given) for view, given in by_view(outliers, views, "outliers").items()}
-        return cls(
-            {
-                view: _beta_loss(given, view)
-                for view, given in by_view(loss, views, "loss", "squared").items()
-            },
-            {view: whole_number(f"View {view!r}: specific_rank", rank, 0) for view, rank in ranks.items()},
-            _view_weights(view_weights, views),
-            {view: cutoff for view, cutoff in cutoffs.items() if cutoff},
-            non_negative("l1", l1),
-            non_negative("l2", l2),
-            whole_number("n_starts", n_starts),
-            None if tolerance is None else non_negative("tolerance", tolerance),
-            whole_number("max_iterations", max_iterations),
-        )
+        return cls(*(own.read(given.get(own.keyword, own.default), views) for own in OPTIONS.values()))
+
+    def as_record(self) -> dict[str, Any]:
+        """The arguments, as values that JSON can hold."""
+        return {own.keyword: own.save(getattr(self, name)) for name, own in OPTIONS.items()}
 
     def require_suitable(self, inputs: FitInput) -> None:
         """Refuse data that no non-negative fit under these losses can describe."""
@@ -89,49 +129,10 @@ class NmfSettings:
                 )
         return shared
 
-    def as_record(self) -> dict[str, Any]:
-        """The arguments, as values that JSON can hold."""
-        return {
-            "loss": {view: loss.spec for view, loss in self.losses.items()},
-            "specific_rank": self.specific_rank,
-            "view_weights": self.view_weights or "none",
-            "outliers": self.outlier_cutoffs,
-            "l1": self.l1,
-            "l2": self.l2,
-            "n_starts": self.n_starts,
-            "tolerance": self.tolerance,
-            "max_iterations": self.max_iterations,
-        }
 
-
-def _beta_loss(given: Any, view: str) -> BetaDivergence:
-    is_likelihood = isinstance(given, str) and given.strip().lower() in ("poisson", "bernoulli")
-    loss = None if is_likelihood else resolve_family(given, None, view)
-    if not isinstance(loss, BetaDivergence):
-        raise InputError(
-            f'View {view!r}: NMF has no link, so it cannot use the loss {given!r}. Use "kl" for counts '
-            '(the Poisson likelihood without a link), "squared", "is" or a number.'
-        )
-    return loss
-
-
-def _cutoff(given: Any) -> float:
-    if given is None or isinstance(given, bool | np.bool_):
-        return OUTLIER_CUTOFF if given else 0.0
-    return non_negative("outliers (True, or a cut-off in standard deviations)", given)
-
-
-def _view_weights(given: Any, views: Collection[str]) -> dict[str, float] | None:
-    if not isinstance(given, Mapping):
-        require_choice("view_weights", given, ("equal", "none"))
-        return None if given == "none" else dict.fromkeys(views, 1.0)
-    weights = {
-        view: non_negative(f"View {view!r}: its weight", weight)
-        for view, weight in by_view(given, views, "view_weights", 1.0).items()
-    }
-    if idle := [view for view, weight in weights.items() if not weight]:
-        raise InputError(f"The views {listing(idle)} have a weight of 0. Leave them out of the data instead.")
-    return weights
+OPTIONS: dict[str, NmfOption] = {
+    name: own.__metadata__[0] for name, own in NmfSettings.__annotations__.items()
+}
 
 
 def _require_non_negative(view: FitView) -> None:

@@ -9,8 +9,8 @@ from scipy import sparse
 
 from factorcheck.core.errors import InputError
 from factorcheck.core.types import Array, Block
+from factorcheck.fit.fitter import Fitter
 from factorcheck.fit.holdout import Entries, hide, masked_entries, random_mask
-from factorcheck.fit.ranks.fitters import Fitter, prepare_fitter
 from factorcheck.fit.starts import generator
 from factorcheck.model.data import Data
 from factorcheck.model.model import Model
@@ -19,6 +19,8 @@ from factorcheck.model.model import Model
 HIDDEN_FRACTION, MOST_HIDDEN = 0.1, 2_000_000
 #: Small data get further folds, up to `MOST_FOLDS`, until this many entries have been hidden.
 ENOUGH_HIDDEN, MOST_FOLDS = 10_000, 5
+#: Fewer scored entries than this cannot tell one rank from another.
+FEWEST_HIDDEN = 10
 #: Where a fit of 0 would cost infinitely much, predictions are at least this fraction of the feature's mean.
 LEAST_PREDICTION = 0.01
 #: Keeps the masks' random numbers apart from those of the fitters' starts.
@@ -41,7 +43,7 @@ class Fold:
 
     def losses(self, model: Model, name: str) -> Losses:
         """What a fit to this fold loses in one view."""
-        view, loss = self.fitter.inputs.views[name], self.fitter.losses[name]
+        view, loss = self.fitter.inputs.views[name], model.losses[name]
         rows, columns, values = self.hidden[name]
         sums = view.sums(model.predictor(name))
         fit = sums.predictor.eta_at(rows, columns)
@@ -52,17 +54,17 @@ class Fold:
     def null_losses(self, model: Model, name: str) -> Losses:
         """The same for the feature means. `model` is any fit to this fold."""
         energies = self.fitter.inputs.views[name].sums(model.predictor(name)).energies
-        hidden = self.fitter.losses[name].divergence(self.hidden[name].values, self._means(name))
+        hidden = model.losses[name].divergence(self.hidden[name].values, self._means(name))
         return Losses(hidden, sum(own.null_deviance for own in energies))
 
     def _means(self, name: str) -> Array:
         view, (rows, columns, _) = self.fitter.inputs.views[name], self.hidden[name]
         means = np.array([group.mean for group in view.summary.groups])
-        return np.asarray(means[self.fitter.groups[view.rows[rows]], columns])
+        return np.asarray(means[self.fitter.inputs.groups[view.rows[rows]], columns])
 
 
 def make_folds(
-    method: str, data: Data, given: Mapping[str, Block], keywords: Mapping[str, Any], seed: int
+    method: type[Fitter], data: Data, given: Mapping[str, Block], keywords: Mapping[str, Any], seed: int
 ) -> list[Fold]:
     """Folds that hide different entries. Those of the `given` masks are hidden from all, and never scored."""
     sizes = {name: data[name].matrix.shape[0] * data[name].matrix.shape[1] for name in data.views}
@@ -82,11 +84,11 @@ def make_folds(
             masks[fold][name] = mask + given[name] if name in given else mask
     folds = []
     for own_masks, own_entries in zip(masks, entries, strict=True):
-        fitter = prepare_fitter(method, data, own_masks, keywords)
+        fitter = method(data, own_masks, **keywords)
         folds.append(
             Fold(fitter, {name: _predictable(fitter, name, own) for name, own in own_entries.items()})
         )
-    if sum(len(own.rows) for fold in folds for own in fold.hidden.values()) < 10:
+    if sum(len(own.rows) for fold in folds for own in fold.hidden.values()) < FEWEST_HIDDEN:
         raise InputError(
             "The data have too few varying entries to choose a rank by hiding some. Give a rank."
         )
@@ -98,5 +100,5 @@ def _predictable(fitter: Fitter, name: str, entries: Entries) -> Entries:
     view = fitter.inputs.views[name]
     samples, counts = view.rows[entries.rows], np.array([group.count for group in view.summary.groups])
     kept = fitter.inputs.is_observed[samples] & (view.summary.total_ss[entries.columns] > 0)
-    kept &= counts[fitter.groups[samples], entries.columns] > 0
+    kept &= counts[fitter.inputs.groups[samples], entries.columns] > 0
     return Entries(*(part[kept] for part in entries))

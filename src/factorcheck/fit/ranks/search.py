@@ -1,7 +1,7 @@
 """The curve of held-out error against rank, and the rank that it points to."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +10,9 @@ from factorcheck.core.errors import InputError, listing, whole_number
 from factorcheck.core.notes import Note, notes_from
 from factorcheck.core.numerics import ratio
 from factorcheck.core.progress import progress
-from factorcheck.core.types import Array
-from factorcheck.fit.holdout import read_masks
-from factorcheck.fit.ranks.fitters import live_factors, require_keywords
+from factorcheck.core.types import Array, Block
+from factorcheck.fit.fitter import Fitter
 from factorcheck.fit.ranks.folds import Fold, Losses, make_folds
-from factorcheck.io.data import load_data
 from factorcheck.model.data import Data
 from factorcheck.model.model import Model
 
@@ -22,6 +20,10 @@ from factorcheck.model.model import Model
 LADDER, PATIENCE = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 19, 24, 30, 39, 50), 2
 #: Differences in error below this come from where the fits stopped.
 RESOLUTION = 1e-4
+#: This part of the highest rank counts as that rank: the curve is rough, and a fit may drop a factor or two.
+NEAR_TOP = 0.9
+#: The best rank is settled to one part in this many; finer steps are lost in the error's noise.
+FINEST_STEP = 15
 COLUMNS = ("rank", "view", "heldout_error", "standard_error", "training_error", "n_factors")
 
 
@@ -60,7 +62,8 @@ class Curve:
         """Fit one more rank."""
         starts = self._latest if self.points and rank > max(self.points) else [None] * len(self.folds)
         models = [
-            fold.fitter.fit(rank, self.seed, warm) for fold, warm in zip(self.folds, starts, strict=True)
+            fold.fitter.fit(rank, self.seed, warm, final=False)
+            for fold, warm in zip(self.folds, starts, strict=True)
         ]
         fits = list(zip(self.folds, models, strict=True))
         if not self.points:
@@ -70,7 +73,7 @@ class Curve:
             self.points[0] = _point(self._null, self._null, 0)
             self.notes += [note for note in notes_from(models[0].notes) if note.topic == "counts"]
         losses = [_joined(fold.losses(model, view) for fold, model in fits) for view in self.views]
-        self.points[rank] = _point(losses, self._null, max(int(live_factors(own).sum()) for own in models))
+        self.points[rank] = _point(losses, self._null, max(_n_live_factors(own) for own in models))
         self._latest = models
         if not all(model.fit and model.fit.converged for model in models):
             self.unconverged.append(rank)
@@ -91,8 +94,7 @@ class Curve:
     def still_falling(self) -> bool:
         """Whether a rank above those tried may well do better."""
         last = max(self.points)
-        # The curve is a little rough, and a fit may drop a factor or two and still want more.
-        at_top = min(self.lowest, self.points[last].n_factors) > 0.9 * last
+        at_top = min(self.lowest, self.points[last].n_factors) > NEAR_TOP * last
         has_room = last < self.max_rank and self.points[last].heldout[-1] > RESOLUTION
         return bool(self.best and at_top and has_room)
 
@@ -114,7 +116,13 @@ class Curve:
     def _gap(self) -> int | None:
         best = self.best
         below = max((rank for rank in self.points if rank < best), default=best)
-        return (below + best + 1) // 2 if best - below > max(1, best // 15) else None
+        return (below + best + 1) // 2 if best - below > max(1, best // FINEST_STEP) else None
+
+
+def _n_live_factors(model: Model) -> int:
+    """Those that add anything to the fit."""
+    loaded = np.any([own.to_numpy().any(axis=0) for own in model.loadings.values()], axis=0)
+    return int(np.sum(loaded & model.view_scores(model.views[0]).to_numpy().any(axis=0)))
 
 
 def _joined(folds: Iterable[Losses]) -> Losses:
@@ -148,12 +156,17 @@ def _standard_error(losses: Array, null: Array) -> float:
 
 
 def search_ranks(
-    data: Data, ranks: Any, method: str, holdout: Any, seed: int, keywords: Mapping[str, Any]
+    method: type[Fitter],
+    data: Data,
+    masks: Mapping[str, Block],
+    ranks: Any,
+    seed: int,
+    keywords: Mapping[str, Any],
 ) -> dict[str, Any]:
     """The curve over `ranks`, or over those worth trying if None, as values that JSON can hold."""
-    require_keywords(method, keywords)
+    method.require_keywords(keywords)
     wanted = None if ranks is None else _read_ranks(ranks)
-    curve = Curve(make_folds(method, data, read_masks(holdout, data), keywords, seed), seed)
+    curve = Curve(make_folds(method, data, masks, keywords, seed), seed)
     if wanted is None:
         curve.climb()
     else:
@@ -165,7 +178,7 @@ def search_ranks(
         for view, *values in zip([*curve.views, pooled], *point[:3], strict=True)
     ]
     return {
-        "method": method,
+        "method": method.name,
         "best": curve.best,
         "still_falling": curve.still_falling,
         "n_folds": len(curve.folds),
@@ -217,26 +230,3 @@ def _remarks(curve: Curve) -> Iterable[Note]:
     for view, error in zip(curve.views, curve.points[0].heldout, strict=False):
         if np.isnan(error):
             yield Note(view, "rank_choice", "Nothing hidden in this view varied, so its errors are NaN.")
-
-
-def fit_best_rank(data: Any, method: str, *, holdout: Any = None, seed: int = 0, **keywords: Any) -> Model:
-    """A fit to all the data at the best rank. `fit.settings["rank_choice"]` holds the curve."""
-    from factorcheck.fit.factors import fit_factors
-    from factorcheck.fit.nmf import fit_nmf
-
-    loaded = load_data(data)
-    choice = search_ranks(loaded, None, method, holdout, seed, keywords)
-    rank = max(choice["best"], 1)
-    model = (fit_nmf if method == "nmf" else fit_factors)(
-        loaded, rank, holdout=holdout, seed=seed, **keywords
-    )
-    assert model.fit is not None
-    chosen = f"Rank {rank} was chosen by the error on {choice['n_hidden']:,} hidden entries."
-    notes = [
-        Note("", "rank_choice", chosen if choice["best"] else "Rank 1 was fitted, as the least possible.")
-    ]
-    notes += [Note(*note) for note in choice["notes"]]
-    record = replace(model.fit, settings={**model.fit.settings, "rank_choice": choice})
-    # The fitter's hint that a higher rank may find more is one that the search has followed up.
-    model = model.without_notes(lambda note: (note.topic, note.level) == ("rank", "note"))
-    return model.with_details(fit=record, notes=notes)

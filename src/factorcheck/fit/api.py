@@ -1,0 +1,112 @@
+"""`fit_factors` and `fit_nmf`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Literal
+
+from factorcheck.core.notes import Note
+from factorcheck.fit.factors import FactorFitter, FactorSettings
+from factorcheck.fit.fitter import Fitter
+from factorcheck.fit.holdout import read_masks
+from factorcheck.fit.nmf import NmfFitter
+from factorcheck.fit.nmf.settings import MAX_ITERATIONS
+from factorcheck.fit.ranks.search import search_ranks
+from factorcheck.io.data import load_data
+from factorcheck.model.model import Model
+
+
+def fit_factors(
+    data: Any,
+    rank: int | Literal["auto"] | None = None,
+    *,
+    groups: Any = None,
+    holdout: Any = None,
+    seed: int = 0,
+    n_starts: int = FactorSettings.n_starts,
+    tolerance: float = FactorSettings.tolerance,
+    max_iterations: int = FactorSettings.max_iterations,
+) -> Model:
+    """Fit signed factors with sparse loadings to one or more views, as MOFA does for Gaussian data.
+
+    Each feature has its own noise level, and each factor its own relevance in each view, so that shared and
+    specific factors emerge. Factors that the data do not support are dropped.
+
+    Args:
+        data: A `Data`, or anything that `read_data` takes. Entries may be missing and views absent.
+        rank: The most factors to keep; 15 by default. "auto" chooses by held-out error.
+        groups: A label for each sample, or the name of a metadata column. Each group gets its own
+            intercepts, so that the factors describe variation within groups.
+        holdout: A mask, or a dict of masks by view, that is True at entries to hide from the fit.
+        seed: The same seed gives the same model.
+        n_starts: Starts to try. The one with the best evidence bound is kept.
+        tolerance: The fit stops once an iteration moves the bound by less than this per observed entry.
+        max_iterations: The fit stops here at the latest, with a warning in the model's notes.
+
+    Returns:
+        A model in the data's own units, with its factors ordered by share.
+    """
+    return _fit(FactorFitter, **locals())
+
+
+def fit_nmf(
+    data: Any,
+    rank: int | str,
+    *,
+    loss: str | float | Mapping[str, str | float] = "squared",
+    specific_rank: int | Mapping[str, int] = 0,
+    view_weights: str | Mapping[str, float] = "equal",
+    holdout: Any = None,
+    seed: int = 0,
+    outliers: bool | float | Mapping[str, bool | float] = False,
+    l1: float = 0.0,
+    l2: float = 0.0,
+    n_starts: int = 1,
+    tolerance: float | None = None,
+    max_iterations: int = MAX_ITERATIONS,
+) -> Model:
+    """Fit non-negative scores, common to all views, and non-negative loadings for each view.
+
+    Entries may be missing (NaN) and samples absent from a view. `loss`, `specific_rank` and `outliers` are
+    one value or a dict by view.
+
+    Args:
+        data: Anything that `read_data` takes, without negative values.
+        rank: The number of factors that all views may use, or "auto" to choose it by held-out error.
+        loss: "squared", "kl" (for counts), "is" (Itakura-Saito) or a number, the beta of a beta-divergence.
+        specific_rank: Further factors for each view alone. They come out labelled specific.
+        view_weights: "equal" divides each view's loss by that of its feature means, so that units and widths
+            do not matter. A dict by view multiplies those weights. "none" minimises the plain sum.
+        holdout: Entries to hide from the fit: a boolean array, DataFrame or sparse matrix, or a dict of them.
+        seed: The same seed gives the same model, on any number of threads.
+        outliers: True adds a sparse term, `Model.outliers`, that takes up whatever lies more than 4 robust
+            standard deviations from the fit. A number sets another cut-off.
+        l1: An L1 penalty on scores and loadings, free of units. 0.01 is light and 0.1 strong.
+        l2: An L2 penalty, likewise.
+        n_starts: The number of starts, of which the best is kept.
+        tolerance: The fit has converged once an iteration lowers the objective by less than this fraction.
+            By default from 1e-5 to 5e-5, by the loss and the size of the data.
+        max_iterations: The fit stops here, with a warning in its notes, if it has not converged.
+
+    Returns:
+        A model in the data's own units, with its factors in order of share.
+    """
+    return _fit(NmfFitter, **locals())
+
+
+def _fit(method: type[Fitter], data: Any, rank: Any, holdout: Any, seed: int, **keywords: Any) -> Model:
+    """For the rank "auto", `fit.settings["rank_choice"]` holds the curve that chose it."""
+    loaded = load_data(data)
+    masks = read_masks(holdout, loaded)
+    if not (isinstance(rank, str) and rank == "auto"):
+        return method(loaded, masks, **keywords).fit(rank, seed)
+    choice = search_ranks(method, loaded, masks, None, seed, keywords)
+    model = method(loaded, masks, **keywords).fit(max(choice["best"], 1), seed)
+    assert model.fit is not None
+    message = "Rank 1 was fitted, as the least possible."
+    if choice["best"]:
+        message = f"Rank {choice['best']} was chosen by the error on {choice['n_hidden']:,} hidden entries."
+    notes = [Note("", "rank_choice", message), *(Note(*note) for note in choice["notes"])]
+    record = replace(model.fit, settings={**model.fit.settings, "rank_choice": choice})
+    # The fitter's hint that a higher rank may find more is one that the search has followed up.
+    model = model.without_notes(lambda note: (note.topic, note.level) == ("rank", "note"))
+    return model.with_details(fit=record, notes=notes)
