@@ -43,8 +43,12 @@ def minimise_each(grams: Array, rhs_by_row: Array, starts: Array, nonnegative: b
     rank = rhs_by_row.shape[1]
     solutions, target = np.zeros(rhs_by_row.shape), np.empty(rank)
     lower, order, free = np.empty((rank, rank)), np.empty(rank, np.int64), np.empty(rank, np.bool_)
+    count = 0
     for row in range(len(rhs_by_row)):
         gram, rhs, solution = grams[row], rhs_by_row[row], solutions[row]
+        if not nonnegative and _repeats(grams, row):
+            _substitute(lower, order, count, rhs, solution)
+            continue
         for factor in range(rank):
             solution[factor] = starts[row, factor]
             free[factor] = not nonnegative or solution[factor] > 0
@@ -78,6 +82,10 @@ def flat_factors(grams: Array, sizes: Array, tolerance: float) -> Array:
     flat, free = np.zeros(sizes.shape, np.bool_), np.ones(rank, np.bool_)
     lower, order, mix = np.empty((rank, rank)), np.empty(rank, np.int64), np.empty(rank)
     for row in range(len(grams)):
+        if _repeats(grams, row) and _repeats(sizes, row):
+            for factor in range(rank):
+                flat[row, factor] = flat[row - 1, factor]
+            continue
         count = _factorise(grams[row], sizes[row], free, tolerance, lower, order)
         for dependent in order[count:]:
             flat[row, dependent] = True
@@ -86,6 +94,16 @@ def flat_factors(grams: Array, sizes: Array, tolerance: float) -> Array:
                 if mix[factor] ** 2 * sizes[row, factor] > tolerance * sizes[row, dependent]:
                     flat[row, factor] = True
     return flat
+
+
+@exact_kernel
+def _repeats(values: Array, row: int) -> bool:
+    """Whether a row equals the last, as the Gram matrices of complete samples do."""
+    own, last = values[row].ravel(), values[max(row - 1, 0)].ravel()
+    differences = 0
+    for at in range(len(own)):
+        differences += own[at] != last[at]
+    return row > 0 and differences == 0
 
 
 @exact_kernel
