@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from functools import cache
 from typing import Any, ClassVar
 
 from factorcheck.core.errors import InputError, listing, require_choice
@@ -12,6 +11,9 @@ from factorcheck.fit.inputs import FitInput
 from factorcheck.model.data import Data
 from factorcheck.model.model import Model
 from factorcheck.study.aligned import Study
+
+#: By name. Defining a subclass enters it here.
+FITTERS: dict[str, type["Fitter"]] = {}
 
 
 class Fitter(ABC):
@@ -33,6 +35,9 @@ class Fitter(ABC):
     inputs: FitInput
     #: The highest rank that these data and settings allow.
     max_rank: int
+
+    def __init_subclass__(cls) -> None:
+        FITTERS[cls.name] = cls
 
     @abstractmethod
     def __init__(self, data: Data, masks: Mapping[str, Block], **keywords: Any) -> None:
@@ -60,11 +65,10 @@ class Fitter(ABC):
             )
 
 
-@cache
 def fitters() -> list[type[Fitter]]:
     """All of them, the most specific first."""
     import_modules("factorcheck.fit")
-    return sorted(Fitter.__subclasses__(), key=lambda fitter: -fitter.specificity)
+    return sorted(FITTERS.values(), key=lambda fitter: -fitter.specificity)
 
 
 def fitter_named(method: str) -> type[Fitter]:

@@ -1,6 +1,7 @@
 """Pairing the factors of two fits by their scores."""
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from factorcheck.core.numerics import unit_columns
 from factorcheck.core.types import Array
@@ -14,8 +15,6 @@ def correlations(scores: Array, other: Array, groups: Array) -> Array:
 
 def partners(likeness: Array) -> Array:
     """For each row, its column in the one-to-one pairing of greatest total likeness; -1 if it has none."""
-    from scipy.optimize import linear_sum_assignment
-
     # Squares favour one close pair over two middling ones.
     rows, columns = linear_sum_assignment(np.square(np.maximum(likeness, 0)), maximize=True)
     found = np.full(len(likeness), -1)
