@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple, cast
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from factorcheck.core.errors import InputError, listing, require_choice, whole_number
 from factorcheck.families import Family, resolve_family
-from factorcheck.families.beta import BetaDivergence
 from factorcheck.families.links import IDENTITY
 from factorcheck.families.resolve import family_class
 from factorcheck.fit.arguments import non_negative
@@ -20,7 +19,7 @@ MAX_ITERATIONS = 2000
 OUTLIER_CUTOFF = 4.0
 
 
-def _losses(given: Any, views: Collection[str]) -> dict[str, BetaDivergence]:
+def _losses(given: Any, views: Collection[str]) -> dict[str, Family]:
     losses = by_view(given, views, "loss", "squared")
     for view, loss in losses.items():
         if IDENTITY not in family_class(loss, view).links:
@@ -28,9 +27,7 @@ def _losses(given: Any, views: Collection[str]) -> dict[str, BetaDivergence]:
                 f'View {view!r}: NMF has no link, so it cannot use the loss {loss!r}. Use "kl" for counts '
                 '(the Poisson likelihood without a link), "squared", "is" or a number.'
             )
-    return {
-        view: cast(BetaDivergence, resolve_family(loss, IDENTITY.name, view)) for view, loss in losses.items()
-    }
+    return {view: resolve_family(loss, IDENTITY.name, view) for view, loss in losses.items()}
 
 
 def _specific_ranks(given: Any, views: Collection[str]) -> dict[str, int]:
@@ -84,7 +81,7 @@ def _specs(losses: Mapping[str, Family]) -> dict[str, str | float]:
 class NmfSettings:
     """Everything about a fit but its data, rank and seed. See `fit_nmf`."""
 
-    losses: Annotated[dict[str, BetaDivergence], NmfOption("loss", "squared", _losses, _specs)]
+    losses: Annotated[dict[str, Family], NmfOption("loss", "squared", _losses, _specs)]
     specific_rank: Annotated[dict[str, int], NmfOption("specific_rank", 0, _specific_ranks)]
     #: Each view's weight beside the others once all are put on an equal footing; None for the plain sum.
     view_weights: Annotated[
