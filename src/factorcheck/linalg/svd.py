@@ -54,7 +54,8 @@ def randomised_svd(
     rights: list[Array] = []
     for step in range(steps + 1):
         if step:
-            right = _full_basis(rights[-1])
+            # Alone, a block would lose its weak directions to rounding in two products on end.
+            right = rights[-1] if krylov else _full_basis(rights[-1])
             sketch = matrix @ right if isinstance(matrix, np.ndarray) else matrix.times(right)
         if not krylov:
             lefts, rights = [], []
@@ -63,10 +64,10 @@ def randomised_svd(
         rights.append(
             (left.T @ matrix).T if isinstance(matrix, np.ndarray) else matrix.transposed_times(left)
         )
-    if krylov:
-        lefts, rights = [np.hstack(lefts)], [np.hstack(rights)]
-    within = gram_svd(rights[0].T.astype(float, copy=False), count)
-    left, right = lefts[0] @ within.left.astype(lefts[0].dtype), within.right.astype(rights[0].dtype, "C")
+    # One block may span a wide range of sizes, which takes float64. Krylov serves only the strongest pairs.
+    basis, reduced = np.hstack(lefts), np.vstack([own.T for own in rights], dtype=None if krylov else float)
+    within = gram_svd(reduced, count)
+    left, right = basis @ within.left.astype(basis.dtype), within.right.astype(rights[0].dtype, copy=False)
     return SingularPairs(left, right, within.energies)
 
 
