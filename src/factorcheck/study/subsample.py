@@ -80,7 +80,7 @@ class Sampler:
     @cached_property
     def priority(self) -> Array:
         """The order in which the study's samples are taken."""
-        return sample_priority(len(self.study.samples), self.seed)
+        return np.random.default_rng(self.seed).permutation(len(self.study.samples))
 
     def rows(self, view: AlignedView, most: int, eligible: Array | None = None) -> Array:
         """Up to `most` of the `eligible` rows, which are by default those with an observation."""
@@ -112,11 +112,6 @@ class Sampler:
             for name, rows in observed.items()
         }
         return places, {name: replace(own, matrix=in_memory(own.matrix)) for name, own in taken.items()}
-
-
-def sample_priority(n_samples: int, seed: int) -> Array:
-    """A random rank for each sample of a study."""
-    return np.random.default_rng(seed).permutation(n_samples)
 
 
 def subsample(priority: Array, eligible: Array, width: int, cells: int = SUBSAMPLE_CELLS) -> Array:
