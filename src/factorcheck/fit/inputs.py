@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from factorcheck.core.ids import mismatch_hint
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Array, Block
 from factorcheck.fit.holdout import hide
+from factorcheck.fit.sample_groups import group_codes, read_groups
 from factorcheck.matrix.base import Matrix
 from factorcheck.model.data import Data
 from factorcheck.model.predictor import Predictor
@@ -50,27 +52,25 @@ class FitInput:
     #: The data as read, with nothing hidden.
     data: Data
     views: dict[str, FitView]
-    #: The group number of each of `samples`.
-    groups: Array
+    #: The group label of each of `samples`, if there are any, and its group number.
+    groups: pd.Series | None
+    codes: Array
 
     @classmethod
-    def masked(
-        cls, data: Data, masks: Mapping[str, Block], groups: Array | None = None, n_groups: int = 1
-    ) -> "FitInput":
-        """With the entries of `masks` hidden. `groups` holds a group number for each of `data.samples`."""
-        views = {}
+    def masked(cls, data: Data, masks: Mapping[str, Block], groups: Any = None) -> "FitInput":
+        """With the entries of `masks` hidden. `groups` is as the fitters take it."""
+        labels = read_groups(groups, data)
+        views, codes = {}, group_codes(labels, data)
         for name in data.views:
             view, rows, mask = data[name], data.rows(name), masks.get(name)
             matrix = view.matrix if mask is None else hide(view.matrix, mask)
-            summary = summarise(
-                matrix, name, view.features, None if groups is None else groups[rows], n_groups
-            )
+            summary = summarise(matrix, name, view.features, codes[rows], int(codes.max()) + 1)
             if not summary.row_count.any():
                 cause = "missing" if mask is None else "missing or hidden by `holdout` (True hides an entry)"
                 raise InputError(f"View {name!r}: every entry is {cause}. Leave the view out, or check it.")
             views[name] = FitView(name, matrix, rows, view.features, summary, mask)
         _require_overlap(views, data)
-        return cls(data, views, np.zeros(len(data.samples), np.intp) if groups is None else groups)
+        return cls(data, views, labels, codes)
 
     @property
     def samples(self) -> pd.Index:

@@ -28,19 +28,12 @@ class PrincipalFitter(Fitter):
     name, label = "pca", "PCA"
     is_public, specificity = False, 1
 
-    def __init__(
-        self,
-        data: Data,
-        masks: Mapping[str, Block],
-        weights: Mapping[str, float],
-        groups: pd.Series | None = None,
-    ) -> None:
-        codes, self.labels = pd.factorize(np.zeros(len(data.samples)) if groups is None else groups)
-        self.inputs = FitInput.masked(data, masks, codes, len(self.labels))
-        self.weights, self.groups, self.max_rank = weights, groups, len(codes)
+    def __init__(self, data: Data, masks: Mapping[str, Block], weights: Any, groups: Any = None) -> None:
+        self.inputs, self.weights = FitInput.masked(data, masks, groups), weights
+        self.max_rank = len(data.samples)
 
     def fit(self, rank: Any, seed: int = 0, warm: Model | None = None, final: bool = True) -> Model:
-        views, codes = self.inputs.views, self.inputs.groups
+        views, groups, codes = self.inputs.views, self.inputs.groups, self.inputs.codes
         means = {name: np.array([own.mean for own in view.summary.groups]) for name, view in views.items()}
         centred = {
             name: StandardisedView.of(view.matrix, float, means=means[name], groups=codes[view.rows])
@@ -57,10 +50,10 @@ class PrincipalFitter(Fitter):
             pd.DataFrame(scores, index=self.inputs.samples),
             {name: centred[name].transposed_times(scores[view.rows]) for name, view in views.items()},
             intercepts={
-                name: own[0] if self.groups is None else pd.DataFrame(own, index=self.labels)
+                name: own[0] if groups is None else pd.DataFrame(own, groups.cat.categories)
                 for name, own in means.items()
             },
-            groups=self.groups,
+            groups=groups,
         ).with_details(weights=weights)
 
     @classmethod

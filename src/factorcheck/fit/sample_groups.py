@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from factorcheck.core.errors import InputError, listing
+from factorcheck.core.types import Array
 from factorcheck.model.arguments import sample_groups
 from factorcheck.model.data import Data
 
@@ -26,3 +28,8 @@ def read_groups(groups: Any, data: Data) -> pd.Series | None:
             lacking = listing(data.samples[groups.isna()])
             raise InputError(f"The samples {lacking} have no group. Give them one, or leave them out.")
     return sample_groups(groups, data.samples)
+
+
+def group_codes(labels: pd.Series | None, data: Data) -> Array:
+    """Each sample's group number; 0 if there are no groups."""
+    return np.zeros(len(data.samples), np.intp) if labels is None else labels.cat.codes.to_numpy(np.intp)

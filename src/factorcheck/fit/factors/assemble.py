@@ -29,7 +29,7 @@ def assemble(prepared: FactorInput, run: Run[FactorSolver], settings: dict[str, 
     # A model needs a factor, so a fit that found none gets one of zeros.
     rank = max(solver.rank, 1)
     fitted = {own.view.name: own for own in solver.loadings if solver.rank}
-    labels = None if prepared.groups is None else prepared.groups.cat.categories
+    labels = None if prepared.inputs.groups is None else prepared.inputs.groups.cat.categories
     loadings, intercepts, weights = {}, {}, {}
     for name, view in inputs.views.items():
         slopes, means, precisions = _in_data_units(view, fitted.get(name), rank)
@@ -40,7 +40,7 @@ def assemble(prepared: FactorInput, run: Run[FactorSolver], settings: dict[str, 
         pd.DataFrame(scores if solver.rank else np.zeros((len(scores), 1)), index=inputs.samples),
         loadings,
         intercepts=intercepts,
-        groups=prepared.groups,
+        groups=prepared.inputs.groups,
     )
     objective = Objective(
         l2=[1.0] * rank,
@@ -99,6 +99,6 @@ def _remarks(prepared: FactorInput, found: int, most: int) -> Iterator[Note]:
             yield Note(name, "counts", message, "warning")
         constant = view.features[(summary.total_ss == 0) & (summary.overall.count > 0)]
         if len(constant):
-            where = "" if prepared.groups is None else " within groups"
+            where = "" if prepared.inputs.groups is None else " within groups"
             message = f"{counted(len(constant), 'feature')} without variance{where} got zero loadings"
             yield Note(name, "constant", f"{message}: {listing(constant, 3)}.")

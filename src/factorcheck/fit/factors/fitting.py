@@ -49,7 +49,7 @@ class FactorFitter(Fitter):
     def fit(self, rank: Any, seed: int = 0, warm: Model | None = None, final: bool = True) -> Model:
         prepared, settings = self.prepared, self.settings
         most = min(DEFAULT_RANK if rank is None else whole_number("rank", rank), prepared.max_rank)
-        known = np.empty((len(prepared.codes), 0))
+        known = np.empty((len(prepared.inputs.codes), 0))
         if warm is not None:
             known = standardised(warm.view_scores(warm.views[0]).to_numpy()[:, :most])
         stopping = Stopping(settings.tolerance, settings.max_iterations, window=2)

@@ -43,7 +43,7 @@ class FactorSolver:
     """One start of the fit. Its objective is the negative ELBO, less that of no factors."""
 
     def __init__(self, prepared: FactorInput, scores: Array, crosses: list[Array]) -> None:
-        self.codes, self.rank = prepared.codes, scores.shape[1]
+        self.codes, self.rank = prepared.inputs.codes, scores.shape[1]
         self.loadings = [Loadings(view, cross) for view, cross in zip(prepared.views, crosses, strict=True)]
         present = np.zeros((len(scores), len(self.loadings)), dtype=bool)
         for number, view in enumerate(prepared.views):

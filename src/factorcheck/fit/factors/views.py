@@ -6,13 +6,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from factorcheck.core.types import Array, Block
 from factorcheck.fit.factors import gaps, kernels
 from factorcheck.fit.factors.packed import triangle
 from factorcheck.fit.inputs import FitInput, FitView
-from factorcheck.fit.sample_groups import read_groups
 from factorcheck.matrix.blocks import Blocks
 from factorcheck.matrix.standardised import StandardisedView
 from factorcheck.matrix.tiles import group_totals
@@ -120,22 +118,19 @@ class FactorInput:
     """The data, prepared once for any number of fits."""
 
     inputs: FitInput
-    #: The samples' group labels, if any, and their group numbers.
-    groups: pd.Series | None
-    codes: Array
     #: The views in which something varies.
     views: list[GaussianView]
 
     @classmethod
     def of(cls, data: Data, masks: Mapping[str, Block], groups: Any = None) -> "FactorInput":
         """With the entries of `masks` hidden. `groups` is as `fit_factors` takes it."""
-        labels = read_groups(groups, data)
-        codes = np.zeros(len(data.samples), np.intp) if labels is None else labels.cat.codes.to_numpy(np.intp)
-        inputs = FitInput.masked(data, masks, codes, int(codes.max()) + 1)
+        inputs = FitInput.masked(data, masks, groups)
         views = [
-            GaussianView.of(view, codes) for view in inputs.views.values() if view.summary.total_ss.any()
+            GaussianView.of(view, inputs.codes)
+            for view in inputs.views.values()
+            if view.summary.total_ss.any()
         ]
-        return cls(inputs, labels, codes, views)
+        return cls(inputs, views)
 
     @cached_property
     def n_entries(self) -> float:
@@ -151,7 +146,7 @@ class FactorInput:
     @property
     def max_rank(self) -> int:
         """The most factors that are left to find once the means are fitted."""
-        sizes = np.bincount(self.codes, self.inputs.is_observed)
+        sizes = np.bincount(self.inputs.codes, self.inputs.is_observed)
         return min(int(_degrees_of_freedom(sizes)), sum(len(view.columns) for view in self.views))
 
 

@@ -14,7 +14,7 @@ from factorcheck.core.ids import has_ids, pair_samples
 from factorcheck.core.notes import Note, notes_from
 from factorcheck.core.types import Array
 from factorcheck.fit.absent_prior import absent_prior_term
-from factorcheck.fit.sample_groups import read_groups
+from factorcheck.fit.sample_groups import group_codes, read_groups
 from factorcheck.io.data import load_data
 from factorcheck.linalg.solver import Constraints, Solution, solve_scores
 from factorcheck.linalg.terms import LossTerm
@@ -59,9 +59,7 @@ class ProjectionProblem:
         ledger = Ledger(notes_from(given.notes))
         data = pair_views(model, given, ledger)
         labels = _groups_of(model, given, groups, ledger)
-        codes = (
-            np.zeros(len(given.samples), np.intp) if labels is None else labels.cat.codes.to_numpy(np.intp)
-        )
+        codes = group_codes(labels, given)
         terms, columns, observed = {}, {}, {}
         for name in data.views:
             view = data[name]
@@ -161,7 +159,8 @@ def _term(model: Model, view: str, matrix: Matrix, rows: Array, codes: Array, co
 
 def predictor_for(model: Model, view: str, scores: Array, codes: Any) -> Predictor:
     """The model's fit of new samples, with these scores and group numbers."""
-    return Predictor.of(model.losses[view], scores, model.loadings[view], model.intercepts[view], codes)
+    loadings, intercepts = model.loadings[view].to_numpy(), model.intercepts[view].to_numpy()
+    return Predictor.of(model.losses[view], scores, loadings, intercepts, codes)
 
 
 def _groups_of(model: Model, data: Data, given: Any, ledger: Ledger) -> pd.Series | None:

@@ -60,7 +60,7 @@ class Fold:
     def _means(self, name: str) -> Array:
         view, (rows, columns, _) = self.fitter.inputs.views[name], self.hidden[name]
         means = np.array([group.mean for group in view.summary.groups])
-        return np.asarray(means[self.fitter.inputs.groups[view.rows[rows]], columns])
+        return np.asarray(means[self.fitter.inputs.codes[view.rows[rows]], columns])
 
 
 def make_folds(
@@ -100,5 +100,5 @@ def _predictable(fitter: Fitter, name: str, entries: Entries) -> Entries:
     view = fitter.inputs.views[name]
     samples, counts = view.rows[entries.rows], np.array([group.count for group in view.summary.groups])
     kept = fitter.inputs.is_observed[samples] & (view.summary.total_ss[entries.columns] > 0)
-    kept &= counts[fitter.inputs.groups[samples], entries.columns] > 0
+    kept &= counts[fitter.inputs.codes[samples], entries.columns] > 0
     return Entries(*(part[kept] for part in entries))
