@@ -1,6 +1,8 @@
 """The beta-divergence of one entry: infinite where the fit rules `x` out, NaN for a negative fit."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -11,20 +13,27 @@ from factorcheck.core.types import Array
 NEAR = 1e-3
 
 
-_ROOT_HALF_BITS = int(np.float64(0.5**0.5).view(np.int64))
-_ATANH_SERIES = tuple(1 / power for power in range(21, 0, -2))
+def _logarithm(real: Any, whole: Any, n_terms: int) -> Callable[[float], float]:
+    """The logarithm of a positive number, to rounding. Unlike a call to libm, it lets a loop vectorise.
+
+    Splitting off the exponent leaves a number within a factor of root 2 from 1, where a short series does.
+    """
+    digits, root_half, log_2 = np.finfo(real).nmant, real(0.5**0.5).view(whole), real(math.log(2))
+    series = tuple(real(2 / power) for power in range(2 * n_terms - 1, 0, -2))
+
+    def log(value: float) -> Any:
+        bits = real(value).view(whole)
+        exponent = whole(whole(bits - root_half) >> digits)
+        mantissa = whole(bits - (exponent << digits)).view(real)
+        half, total = (mantissa - real(1)) / (mantissa + real(1)), real(0)
+        for coefficient in series:
+            total = total * (half * half) + coefficient
+        return real(np.int32(exponent)) * log_2 + half * total
+
+    return inlined(log)
 
 
-@inlined
-def _log(value: float) -> float:
-    """The logarithm of a positive number, to rounding. Unlike a call to libm, it lets a loop vectorise."""
-    bits = np.float64(value).view(np.int64)
-    exponent = (bits - _ROOT_HALF_BITS) >> 52
-    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
-    half, total = (mantissa - 1) / (mantissa + 1), 0.0
-    for coefficient in _ATANH_SERIES:
-        total = total * (half * half) + coefficient
-    return float(np.int32(exponent) * math.log(2) + 2 * half * total)
+log32, log64 = _logarithm(np.float32, np.int32, 5), _logarithm(np.float64, np.int64, 11)
 
 
 @inlined
@@ -37,7 +46,7 @@ def _series(gap: float, beta: float) -> float:
 def kl_divergence(x: float, mean: float) -> float:
     """Beta = 1, without branches."""
     gap = (x - mean) / mean
-    near, far = mean * _series(gap, 1.0), x * _log(x / mean) - (x - mean)
+    near, far = mean * _series(gap, 1.0), x * log64(x / mean) - (x - mean)
     value = near if abs(gap) < NEAR else far
     value = math.inf if (mean == 0) & (x > 0) else value
     value = mean if x == 0 else value

@@ -10,6 +10,9 @@ from scipy import sparse
 from factorcheck.core.errors import InputError
 from factorcheck.core.types import Array, Block
 
+#: Below this many entries, a copy fits the cache and NumPy reorders it quickly enough.
+LARGE_COPY = 2**16
+
 
 class Matrix(ABC):
     """Rows on request. NaN is missing; an unstored entry of a sparse matrix is an observed zero."""
@@ -131,7 +134,7 @@ def dense(block: Block) -> Array:
     if sparse.issparse(block):
         block = block.toarray()
     elif (
-        block.size > 2**16
+        block.size > LARGE_COPY
         and block.dtype.kind == "f"
         and block.itemsize <= 8
         and block.strides[0] < block.strides[-1]

@@ -26,6 +26,10 @@ SCATTERED = 64
 #: Each block on disk also pays for opening the file.
 SPARSE_BLOCK_ENTRIES = 2 * BLOCK_ENTRIES
 
+#: The memory allowed for an entry: of a dense chunk, with several in work at once; and of a sparse slab
+#: that is being rewritten by rows, with its indices and a copy.
+CHUNK_BYTES_PER_ENTRY, SLAB_BYTES_PER_ENTRY = 64, 32
+
 
 @dataclass(frozen=True)
 class Place:
@@ -112,7 +116,7 @@ class DenseOnDisk(Matrix):
 
     def natural_edges(self) -> Array | None:
         # A compressed chunk is unpacked whole, so cutting through it would read it several times.
-        most_rows = max(current_options().memory // 64 // self.shape[1], 1)
+        most_rows = max(current_options().memory // CHUNK_BYTES_PER_ENTRY // self.shape[1], 1)
         pieces = -(-self.chunk_rows // most_rows)
         height = -(-self.chunk_rows // pieces)
         if height * self.shape[1] <= min(BLOCK_ENTRIES, budget_entries()) // 4:
@@ -179,7 +183,9 @@ class ColumnsOnDisk(Matrix):
 
         folder = Path(tempfile.mkdtemp(prefix="factorcheck-"))
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        edges = edges_by_entries(self.transposed.pointers, max(current_options().memory // 32, 1))
+        edges = edges_by_entries(
+            self.transposed.pointers, max(current_options().memory // SLAB_BYTES_PER_ENTRY, 1)
+        )
         pointers = np.zeros(self.shape[0] + 1, np.int64)
         with (
             h5py.File(folder / "rows.h5", "w") as file,

@@ -20,8 +20,7 @@ Result = TypeVar("Result")
 _THREAD_NAME = "factorcheck"
 
 # glibc hands freed memory back to the system unless it has seen a larger piece freed, up to 32 MB. Freeing
-# one,
-# never touched, spares every tile's temporaries their page faults, which would double the time of a pass.
+# one, never touched, spares every tile's temporaries their page faults, which would double a pass's time.
 np.empty(30 * 2**20, dtype=np.uint8)
 
 

@@ -80,23 +80,16 @@ class Loadings:
         divergence -= np.log(planes[kernels.NORMALISER]).sum(axis=1)
         gradient, curvature = self._rotation_derivatives(sums.grams, planes)
         explained = kernels.explained_squares(sums.cross, sums.grams, places, self.means, planes)
-        squares = (
-            np.maximum(self.degrees_of_freedom - explained, 0)
-            + self.view.least_noise * self.degrees_of_freedom
-        )
-        self.noise_precision = self.degrees_of_freedom / squares
+        degrees, least_noise = self.degrees_of_freedom, self.view.least_noise
+        squares = np.maximum(degrees - explained, 0) + least_noise * degrees
+        self.noise_precision = degrees / squares
         if self.view.has_gaps:
             self.offsets = -np.einsum("gkd,kd->gd", sums.means, self.means)
         else:
             self.offsets = -sums.means[:, :, 0] @ self.means
-        negative_elbo = (
-            divergence.sum()
-            - self.degrees_of_freedom @ np.log(self.noise_precision * (1 + self.view.least_noise)) / 2
-        )
+        negative_elbo = divergence.sum() - degrees @ np.log(self.noise_precision * (1 + least_noise)) / 2
         growth = np.maximum(1 + planes[kernels.SAVING] / squares, NOISE_FLOOR)
-        return ElboTerms(
-            negative_elbo, np.log(growth) @ self.degrees_of_freedom / 2 - divergence, gradient, curvature
-        )
+        return ElboTerms(negative_elbo, np.log(growth) @ degrees / 2 - divergence, gradient, curvature)
 
     def natural_parameters(self) -> tuple[Array, Array]:
         """For the scores: each row's linear term, and their packed precision, by row only with gaps."""

@@ -82,9 +82,8 @@ class FactorSolver:
         n_samples = self.kind_sizes.sum()
         views = [own.update(own.view.score_sums(scores, covariances, self.kinds)) for own in self.loadings]
         excess = gram.diagonal() - n_samples
-        negative_elbo = (excess.sum() + self.kind_sizes @ log_precisions) / 2 + sum(
-            view.negative_elbo for view in views
-        )
+        divergence = (excess.sum() + self.kind_sizes @ log_precisions) / 2
+        negative_elbo = divergence + sum(view.negative_elbo for view in views)
         own_divergence = (excess + self.kind_sizes @ log_diagonals) / 2
         gains = sum(view.gains for view in views) - own_divergence
         gradient = sum(view.gradient for view in views) - gram
@@ -93,11 +92,8 @@ class FactorSolver:
         self.negative_elbo, self.gains = float(negative_elbo), gains
         # Only the worse half of the idle go at once: a piece of a factor may pay when the others are gone.
         idle = np.count_nonzero(gains < LEAST_GAIN) if self.iteration >= GRACE else 0
-        self.change = (
-            rotation,
-            np.sqrt(gram.diagonal() / n_samples),
-            np.sort(np.argsort(gains)[(idle + 1) // 2 :]),
-        )
+        kept = np.sort(np.argsort(gains)[(idle + 1) // 2 :])
+        self.change = rotation, np.sqrt(gram.diagonal() / n_samples), kept
         return self.negative_elbo
 
     def scores(self) -> ScorePosterior:

@@ -7,9 +7,7 @@ from factorcheck.fit.absent_prior import absent_prior_term, condensed
 from factorcheck.fit.nmf.problem import Factors
 from factorcheck.fit.nmf.sweep import Sweep
 from factorcheck.linalg.solver import TOLERANCE, Constraints, solve_scores
-from factorcheck.linalg.terms import LossTerm
 from factorcheck.model.objective import AbsentPrior
-from factorcheck.model.predictor import Predictor
 
 #: Each Newton step costs a pass. One this small leaves an error near to that of float32.
 LAST_STEP = 1e-3
@@ -18,19 +16,12 @@ LAST_STEP = 1e-3
 def exact_scores(sweep: Sweep, factors: Factors) -> Array:
     """The scores that minimise the objective, sample by sample. The factors' own are the first guess."""
     problem, rank = sweep.problem, factors.scores.shape[1]
-    terms = []
-    for view, places, weight, loadings in zip(
-        problem.views, problem.places, problem.weights, factors.loadings, strict=True
-    ):
-        thresholds = sweep.thresholds.get(view.name)
-        term = LossTerm(
-            view.matrix,
-            places,
-            Predictor.of(view.family, np.empty((len(places), 0)), loadings.astype(float) * view.scale),
-            np.full(len(loadings), weight / view.loss_unit),
-            None if thresholds is None else thresholds * view.loss_unit**0.5,
+    terms = [
+        view.loss_term(places, loadings, weight, sweep.thresholds.get(view.name))
+        for view, places, weight, loadings in zip(
+            problem.views, problem.places, problem.weights, factors.loadings, strict=True
         )
-        terms.append(term)
+    ]
     for number, record in prior_records(sweep, factors.loadings).items():
         terms.append(absent_prior_term(record, sweep.absent_priors[number].places))
     penalties = (np.full(rank, strength) for strength in problem.score_penalty)

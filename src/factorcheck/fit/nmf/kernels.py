@@ -5,14 +5,13 @@ import numpy as np
 from factorcheck.core.jit import kernel
 from factorcheck.core.types import Array
 from factorcheck.core.vectors import add_scaled, load, positive_part, shape_tag, store
+from factorcheck.families.kernels import log32
 
 #: Coordinate descent is serial along a row, so it takes this many rows side by side.
 BATCH = 48
 _BATCH_TAG = shape_tag(BATCH)
 #: The reciprocal of less would overflow float32.
 _LEAST_ENERGY = 1e-36
-_LOG_2, _ROOT_HALF_BITS = np.float32(np.log(2)), np.float32(np.sqrt(0.5)).view(np.int32)
-_ATANH_SERIES = tuple(np.float32(2 / power) for power in (9, 7, 5, 3, 1))
 
 
 @kernel
@@ -87,21 +86,10 @@ def inner(one: Array, other: Array) -> float:
 
 @kernel
 def divide_and_sum_logs(values: Array, fits: Array) -> float:
-    """`sum(values * log(fits))` for positive float32 `fits`, which become `values / fits`.
-
-    The library's logarithm does not vectorise, and would take a fifth of a KL fit. This one splits off the
-    exponent, which leaves a number within a factor of root 2 from 1, where five terms of a series suffice.
-    """
-    total, one = 0.0, np.float32(1)
+    """`sum(values * log(fits))` for positive float32 `fits`, which become `values / fits`."""
+    total = 0.0
     for entry in range(len(values)):
-        bits = np.float32(fits[entry]).view(np.int32)
-        exponent = np.int32(np.int32(bits - _ROOT_HALF_BITS) >> 23)
-        rest = np.int32(bits - (exponent << 23)).view(np.float32)
-        term = (rest - one) / (rest + one)
-        series = np.float32(0)
-        for coefficient in _ATANH_SERIES:
-            series = series * (term * term) + coefficient
-        total += np.float64(values[entry] * (np.float32(exponent) * _LOG_2 + term * series))
+        total += np.float64(values[entry] * log32(fits[entry]))
         fits[entry] = values[entry] / fits[entry]
     return total
 

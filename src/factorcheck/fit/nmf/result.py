@@ -12,12 +12,11 @@ from factorcheck.core.types import Array, Block
 from factorcheck.fit.inputs import FitInput
 from factorcheck.fit.nmf.finish import prior_records
 from factorcheck.fit.nmf.problem import Factors, Problem
-from factorcheck.fit.nmf.robust import outlier_term
 from factorcheck.fit.nmf.rules import FLOOR
 from factorcheck.fit.nmf.solver import NmfSolver
-from factorcheck.fit.nmf.views import NmfView
 from factorcheck.fit.ordering import share_order
 from factorcheck.fit.starts import Run
+from factorcheck.linalg.terms import LossTerm
 from factorcheck.model.model import Model
 from factorcheck.model.objective import Objective
 
@@ -42,22 +41,14 @@ def build_model(
         alive[first] = True
     sizes = np.sqrt(np.einsum("ik,ik->k", scores, scores) / len(problem.samples))
     scores *= alive / np.where(alive, sizes, 1.0)
-    loadings = {
-        view.name: own * (alive * sizes * view.scale)
-        for view, own in zip(problem.views, factors.loadings, strict=True)
-    }
-    thresholds = {
-        view.name: sweep.thresholds[view.name] * view.loss_unit**0.5
-        for view in problem.views
-        if view.name in sweep.thresholds
-    }
-    outliers = {
-        view.name: _along_samples(
-            outlier_term(view, scores[view.samples], loadings[view.name], thresholds[view.name]), view, inputs
+    terms = {
+        view.name: view.loss_term(
+            view.samples, own * (alive * sizes), weight * problem.unit, sweep.thresholds.get(view.name)
         )
-        for view in problem.views
-        if view.name in thresholds
+        for view, own, weight in zip(problem.views, factors.loadings, problem.weights, strict=True)
     }
+    loadings = {name: term.design for name, term in terms.items()}
+    thresholds = {name: term.thresholds for name, term in terms.items() if term.thresholds is not None}
 
     order = np.arange(len(sizes))
     if ordered and len(order) > 1:
@@ -75,7 +66,7 @@ def build_model(
         loss=settings.losses,
         nonnegative=True,
         shared=names[sweep.allowed[:, order].all(axis=0)] if any(settings.specific_rank.values()) else None,
-        outliers=outliers,
+        outliers={name: _outliers(terms[name], scores) for name in thresholds},
     )
     penalty = problem.score_penalty
     priors = prior_records(
@@ -88,10 +79,7 @@ def build_model(
         absent_priors={problem.views[number].name: prior for number, prior in priors.items()},
         unobserved_features=inputs.unobserved_features,
     )
-    weights = {
-        view.name: pd.Series(weight * problem.unit / view.loss_unit, model.loadings[view.name].index)
-        for view, weight in zip(problem.views, problem.weights, strict=True)
-    }
+    weights = {name: pd.Series(term.weights, model.loadings[name].index) for name, term in terms.items()}
     notes = [*run.notes(), *inputs.notes(), *_empty_notes(alive)]
     return model.with_details(
         fit=run.record("nmf", record | {"pull": sweep.prior_weight}),
@@ -113,12 +101,12 @@ def _reach(problem: Problem, factors: Factors) -> Array:
     return np.asarray(largest(factors.scores, problem.sample_levels) * np.max(by_view, axis=0))
 
 
-def _along_samples(term: Block, view: NmfView, inputs: FitInput) -> Block:
-    """An outlier term with a row for every sample; dense if the data are held so."""
-    entries = term.tocoo()
-    shape = len(inputs.samples), term.shape[1]
-    placed = sparse.csr_array((entries.data, (view.samples[entries.row], entries.col)), shape)
-    return placed.toarray() if view.matrix.in_memory and not view.matrix.is_sparse else placed
+def _outliers(term: LossTerm, scores: Array) -> Block:
+    """The outlier term, with a row for every sample; dense if the data are held so."""
+    entries = term.outliers(scores).tocoo()
+    shape = len(scores), entries.shape[1]
+    placed = sparse.csr_array((entries.data, (term.samples[entries.row], entries.col)), shape)
+    return placed.toarray() if term.matrix.in_memory and not term.matrix.is_sparse else placed
 
 
 def _empty_notes(alive: Array) -> list[Note]:

@@ -1,4 +1,4 @@
-"""The thresholds of the outlier term, learned from the residuals, and the term itself."""
+"""The thresholds of the outlier term, learned from the residuals."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,9 +10,7 @@ from factorcheck.core.types import Array, Block
 from factorcheck.families import Family
 from factorcheck.fit.inputs import FitView
 from factorcheck.fit.nmf.views import NmfView
-from factorcheck.matrix.base import Matrix, dense, slice_rows
-from factorcheck.matrix.blocks import Blocks, Partial
-from factorcheck.matrix.tiles import tile_spans
+from factorcheck.matrix.base import Matrix
 from factorcheck.matrix.transformed import Transformed
 from factorcheck.stats.moments import summarise
 from factorcheck.study.subsample import evenly_spaced
@@ -71,27 +69,8 @@ class NoiseGauge:
         fit = np.maximum(scores[self.places].astype(float) @ loadings.T, np.finfo(np.float32).tiny)
         sizes = np.abs(family.stabilised(self.values) - family.stabilised(fit))
         least = LEAST_NOISE * typical / np.sqrt(family.variance(typical))
-        return np.asarray(
-            NORMAL_SPREAD * np.fmax(_quantiles(sizes, 0.5), np.fmax(np.nanmedian(sizes), least))
-        )
-
-
-def outlier_term(view: NmfView, scores: Array, loadings: Array, thresholds: Array) -> Block:
-    """The term as CSR along the view's rows. All arguments and the result are in the data's units."""
-    kernel = partial(_block_term, view.family, loadings, thresholds)
-    return Blocks.of(view.matrix).fold(kernel, scores, label=f"Finding outliers in {view.name}").rows["term"]
-
-
-def _block_term(loss: Family, loadings: Array, thresholds: Array, block: Block, scores: Array) -> Partial:
-    pieces = []
-    for start, stop in tile_spans(block.shape):
-        fit = scores[start:stop] @ loadings.T
-        pieces.append(
-            sparse.csr_array(
-                loss.with_outlier_term(dense(slice_rows(block, start, stop)), fit, thresholds) - fit
-            )
-        )
-    return Partial(rows={"term": sparse.vstack(pieces, format="csr")})
+        overall = np.fmax(np.nanmedian(sizes), least)
+        return np.asarray(NORMAL_SPREAD * np.fmax(_quantiles(sizes, 0.5), overall))
 
 
 def _sample(matrix: Matrix, row_sizes: Array) -> tuple[Array, Array]:

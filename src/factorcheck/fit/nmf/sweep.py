@@ -1,5 +1,6 @@
 """One iteration: new scores, then new loadings, in one pass over the leading view."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -70,52 +71,38 @@ class Sweep:
         self, terms: list[Term], start: Array, old: Array, momentum: float, exponent: float
     ) -> tuple[Moved, list[Sums]]:
         """The new scores, and each view's sums at the extrapolated ones."""
-        problem, lead, dtype = self.problem, self.problem.lead, start.dtype.type
+        problem, lead = self.problem, self.problem.lead
         rule, by_row = self._score_rule(terms, momentum, exponent)
         others = [number for number in range(len(terms)) if number != lead]
         parts = self._other_parts(terms, others, start) if others else None
-        kernel = partial(_lead_block, self._worker(terms, lead), rule)
-        found = problem.views[lead].standardised(dtype).blocks.fold(kernel, start, old, parts, by_row)
+        found = self._fold(partial(_lead_block, rule), terms, lead, start, old, parts, by_row)
         scores = Moved(found.rows["plain"], found.rows["ahead"])
-        if len(scores.plain) < len(start):
-            assert parts is not None
+        if parts is not None and len(scores.plain) < len(start):
             rest = slice(len(scores.plain), None)
-            absent = _apply(
-                rule, start[rest], old[rest], list(parts[rest].swapaxes(0, 1).copy()), by_row[rest]
-            )
+            absent = rule.move(start[rest], old[rest], *parts[rest].swapaxes(0, 1).copy(), by_row[rest])
             scores = Moved(*map(np.concatenate, zip(scores, absent, strict=True)))
-
         sums = [found.sums] * len(terms)
         for number in others:
-            kernel = partial(_loading_sums, self._worker(terms, number))
-            sums[number] = (
-                problem.views[number]
-                .standardised(dtype)
-                .blocks.fold(kernel, scores.ahead[problem.places[number]])
-                .sums
-            )
+            sums[number] = self._fold(_loading_sums, terms, number, scores.ahead[problem.places[number]]).sums
         return scores, sums
 
-    def _worker(self, terms: list[Term], number: int) -> "_Worker":
+    def _fold(self, kernel: Callable[..., Partial], terms: list[Term], number: int, *by_row: Any) -> Partial:
+        """One pass of `kernel(worker, block, *rows)` over a view."""
         problem, term, prior = self.problem, terms[number], None
+        view, dtype = problem.views[number], term.loadings.dtype.type
         if problem.is_trial and self.prior_weight:
-            view, dtype = problem.views[number], term.loadings.dtype
-            prior = GapPrior(
-                term, (self.prior_weight * view.precision).astype(dtype), view.feature_means.astype(dtype)
-            )
-        return _Worker(term, prior, float(problem.weights[number]), problem.is_squared)
+            weights = self.prior_weight * view.precision
+            prior = GapPrior(term, weights.astype(dtype), view.feature_means.astype(dtype))
+        worker = _Worker(term, prior, float(problem.weights[number]), problem.is_squared)
+        return view.standardised(dtype).blocks.fold(partial(kernel, worker), *by_row)
 
     def _other_parts(self, terms: list[Term], others: list[int], scores: Array) -> Array:
         """Samples x (`up`, and `down` if needed) x factors, from all but the leading view's data."""
         problem = self.problem
         parts = np.zeros((len(scores), 1 if problem.is_squared else 2, scores.shape[1]), scores.dtype)
         for number in others:
-            places, blocks = (
-                problem.places[number],
-                problem.views[number].standardised(scores.dtype.type).blocks,
-            )
-            kernel = partial(_score_parts, self._worker(terms, number))
-            parts[places] += blocks.fold(kernel, scores[places]).rows["parts"]
+            places = problem.places[number]
+            parts[places] += self._fold(_score_parts, terms, number, scores[places]).rows["parts"]
         for number, prior in self.absent_priors.items():
             gram, target = prior.on_scores(terms[number].loadings)
             parts[prior.places, 0] += problem.weights[number] * target
@@ -131,9 +118,7 @@ class Sweep:
             return RatioRule(used, problem.score_penalty, exponent, momentum), problem.sample_levels
         sets, kinds = problem.patterns
         by_view = np.array([(term.loadings.T @ term.loadings)[:rank, :rank] for term in terms], float)
-        grams = (
-            (np.where(sets, 1, self.prior_weight) * problem.weights) @ by_view.reshape(len(terms), -1)
-        ).reshape(-1, rank, rank)
+        grams = np.tensordot(np.where(sets, 1, self.prior_weight) * problem.weights, by_view, 1)
         return LeastSquaresRule(grams, problem.score_penalty, momentum), kinds
 
     def _move_loadings(
@@ -188,14 +173,9 @@ def _score_parts(worker: _Worker, rows: StandardisedBlock, scores: Array) -> Par
     return Partial(rows={"parts": np.stack(worker.score_parts(rows, scores), axis=1)})
 
 
-def _apply(rule: Any, start: Array, old: Array, parts: list[Array], by_row: Array) -> Moved:
-    moved: Moved = rule.move(start, old, *parts, by_row)
-    return moved
-
-
 def _lead_block(
-    worker: _Worker,
     rule: Any,
+    worker: _Worker,
     rows: StandardisedBlock,
     start: Array,
     old: Array,
@@ -205,7 +185,7 @@ def _lead_block(
     parts = worker.score_parts(rows, start)
     if others is not None:
         parts = [part + others[:, side] for side, part in enumerate(parts)]
-    moved = _apply(rule, start, old, parts, by_row)
+    moved = rule.move(start, old, *parts, by_row)
     return Partial(worker.loading_sums(rows, moved.ahead), {"plain": moved.plain, "ahead": moved.ahead})
 
 

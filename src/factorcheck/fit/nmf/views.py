@@ -12,10 +12,12 @@ from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array, Block
 from factorcheck.families import Family
 from factorcheck.fit.inputs import FitView
+from factorcheck.linalg.terms import LossTerm
 from factorcheck.matrix.base import Matrix, dense
 from factorcheck.matrix.blocks import Blocks, Partial
 from factorcheck.matrix.standardised import StandardisedView
 from factorcheck.matrix.tiles import tile_spans
+from factorcheck.model.predictor import Predictor
 
 #: Under squared error, a dense block with fewer non-zero entries than this is quicker as a sparse one.
 SPARSE_BELOW = 0.2
@@ -83,6 +85,14 @@ class NmfView:
     def precision(self) -> Array:
         """For each feature, one over the variance that the loss expects at its mean."""
         return 1 / self.family.variance(np.where(self.feature_means > 0, self.feature_means, 1.0))
+
+    def loss_term(self, samples: Array, loadings: Array, weight: float, thresholds: Array | None) -> LossTerm:
+        """The view as the shared solver takes it. The arguments are in units of `scale`."""
+        fit = Predictor.of(self.family, np.empty((len(samples), 0)), loadings.astype(float) * self.scale)
+        thresholds = None if thresholds is None else thresholds * self.loss_unit**0.5
+        return LossTerm(
+            self.matrix, samples, fit, np.full(len(loadings), weight / self.loss_unit), thresholds
+        )
 
     def standardised(self, dtype: Any) -> StandardisedView:
         """The values in units of `scale`."""
