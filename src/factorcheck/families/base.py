@@ -116,8 +116,7 @@ class Family(ABC):
     def fit_dependent_loss(self, x: Array, fit: Array, rising: Array | None = None) -> Array:
         """`divergence` less its terms in `x` alone, which leaves it linear in `x`.
 
-        `rising` is `rising_gradient(fit)`, if known. Dense tiles pass a gap as `x` and `rising` of 0 with a
-        `fit` of 1, which must cost nothing.
+        `rising` is `rising_gradient(fit)`, if that is known.
         """
         return np.asarray(self.divergence(x, fit) - self.divergence(x, np.ones_like(fit)))
 

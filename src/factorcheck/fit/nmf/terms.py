@@ -197,7 +197,9 @@ class TiledTerm(Term):
             lowering.put(gaps, 0)
             raising, loss = x / fit * lowering, 0.0
             if with_loss:
-                loss = float(self.family.fit_dependent_loss(x, fit, lowering).sum(dtype=float))
+                losses = self.family.fit_dependent_loss(x, fit, lowering)
+                losses.put(gaps, 0)
+                loss = float(losses.sum(dtype=float))
                 loss += 0.0 if fit is plain else inner(raising - lowering, fit - plain)
             yield span, raising, lowering, loss
 
