@@ -18,7 +18,7 @@ from scipy import sparse
 
 import factorcheck as fc
 from factorcheck.cli import main
-from factorcheck.io import lazy
+from factorcheck.io import stores
 from factorcheck.matrix import cluster
 from factorcheck.matrix.blocks import Blocks, Partial, gather
 
@@ -129,7 +129,7 @@ def test_scattered_rows_are_read_one_by_one(tmp_path):
 
 def test_what_cannot_fit_is_refused_or_left_on_disk(study, tmp_path, monkeypatch):
     path = write(study[1], np.asarray, tmp_path / "study.h5mu")
-    monkeypatch.setattr(lazy, "available_memory", lambda: 1000)
+    monkeypatch.setattr(stores, "available_memory", lambda: 1000)
     with pytest.raises(fc.InputError, match="lazy=True"):
         fc.read_data(path)
     study[0].save(tmp_path / "model.h5")

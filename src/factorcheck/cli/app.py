@@ -40,8 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return BAD_INPUT
     except KeyboardInterrupt:
         # A second Ctrl-C must end the process outright. As an exception it would cut short the wait for
-        # worker
-        # threads, and one that was left holding HDF5's lock would hang the exit.
+        # worker threads, and one that was left holding HDF5's lock would hang the exit.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         print("factorcheck: interrupted", file=sys.stderr)
         return INTERRUPTED

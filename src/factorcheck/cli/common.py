@@ -102,13 +102,8 @@ class CheckOptions:
         """Print the result, save it with any further tables and files, and give the exit status."""
         print(result if stability is None else f"{result}\n\n{stability}")
         if self.output is not None:
-            result.save(
-                self.output,
-                stability=stability,
-                tables=tables,
-                files=files,
-                inputs=[*inputs, *self._position_files().values()],
-            )
+            inputs = [*inputs, *self._position_files().values()]
+            result.save(self.output, stability=stability, tables=tables, files=files, inputs=inputs)
             print(f"\nWrote {self.output / 'report.html'}, with summary.json and tables/ beside it.")
         return int(self.strict and result.has_warnings)
 

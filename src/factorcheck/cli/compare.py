@@ -49,12 +49,7 @@ def compare(
         result = fc.compare(fitted, reading.read(views, guide), match=match)
     print(result)
     if output is not None:
-        found = {
-            "views": result.views,
-            "factors": result.factors,
-            "matches": result.matches,
-            "notes": result.notes,
-        }
+        found = {name: getattr(result, name) for name in ("views", "factors", "matches", "notes")}
         summary = {
             name: table.reset_index(drop=table.index.nlevels == 1).to_dict("records")
             for name, table in found.items()
@@ -73,10 +68,8 @@ def _by_name(arguments: Sequence[str]) -> dict[str, Path]:
     pairs = named_paths(arguments)
     if len(pairs) < 2:
         raise fc.InputError("Give two models or more, each as NAME=FILE or FILE.")
-    for options in zip(
-        *((name or path.stem, name or path.parent.name, name or str(path)) for name, path in pairs),
-        strict=True,
-    ):
-        if all(options) and len(set(options)) == len(pairs):
-            return dict(zip(options, (path for _, path in pairs), strict=True))
+    candidates = [(name or path.stem, name or path.parent.name, name or str(path)) for name, path in pairs]
+    for names in zip(*candidates, strict=True):
+        if all(names) and len(set(names)) == len(pairs):
+            return dict(zip(names, (path for _, path in pairs), strict=True))
     raise fc.InputError("Two models have the same name. Give each its own, as NAME=FILE.")

@@ -53,10 +53,7 @@ def _introduction(study: Simulation) -> str:
 
     lines = [f"A simulated study of {SAMPLES} samples in {len(FEATURES)} views, with these faults planted:"]
     for fault in study.planted:
-        where = (
-            " to ".join([fault.features[0], fault.features[-1]])
-            if fault.features
-            else " and ".join(fault.samples)
-        )
+        features = fault.features
+        where = f"{features[0]} to {features[-1]}" if features else " and ".join(fault.samples)
         lines.append(wrap(f"{fault.views[0]}, {where}: {fault.description}", "  - ", "    "))
     return "\n".join(lines)

@@ -1,6 +1,6 @@
 """The options with which every command reads data and models.
 
-Only the standard library and cyclopts are imported at the top, so that `--help` starts quickly.
+Nothing that loads NumPy is imported at the top, so that `--help` starts quickly.
 """
 
 from collections.abc import Sequence
@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
+
+from factorcheck.core.errors import InputError, listing
 
 if TYPE_CHECKING:
     from factorcheck.model.data import Data
@@ -127,8 +129,6 @@ def named_paths(arguments: Sequence[str]) -> list[tuple[str | None, Path]]:
 
 def values_by_view(arguments: Sequence[str], numbers: bool = False) -> Any:
     """One value from `VALUE`, or a dict from several `VIEW=VALUE`."""
-    from factorcheck.core.errors import InputError, listing
-
     if not arguments:
         return None
     parts = [argument.rpartition("=") for argument in arguments]

@@ -55,10 +55,8 @@ def as_text(label: object) -> str:
 def require_unique(ids: pd.Index, what: str) -> None:
     """Refuse repeated ids, naming them."""
     if not ids.is_unique:
-        repeated = ids[ids.duplicated()].unique()
-        raise InputError(
-            f"{what} are repeated: {listing(repeated)}. Give each its own id, or remove the copies."
-        )
+        repeated = listing(ids[ids.duplicated()].unique())
+        raise InputError(f"{what} are repeated: {repeated}. Give each its own id, or remove the copies.")
 
 
 def make_names(name: str) -> str:
@@ -130,26 +128,27 @@ def mismatch_hint(ids: pd.Index, known: pd.Index) -> str:
     """A guess at why two lists of ids without partners differ; empty if there is none."""
     if set(ids.str.lstrip("0")) & set(known.str.lstrip("0")):
         return " Some differ only by leading zeros, which are lost when ids are read as numbers."
-    if set(map(_loose, ids)) & set(map(_loose, known)):
+    if set(map(loose_spelling, ids)) & set(map(loose_spelling, known)):
         return " Some differ only in letter case, spaces or punctuation, as after R's make.names."
     return ""
 
 
-def _loose(name: str) -> str:
+def loose_spelling(name: str) -> str:
+    """What is left of an id without letter case, outer spaces and the signs that R replaces."""
     return make_names(name.strip()).casefold()
 
 
 def _by_loose_spelling(names: Iterable[str], positions: Array) -> dict[str, dict[str, int]]:
     found: dict[str, dict[str, int]] = defaultdict(dict)
     for name, position in zip(names, positions, strict=True):
-        found[_loose(name)][name] = position
+        found[loose_spelling(name)][name] = position
     return found
 
 
 def _same_sample(one: str, other: str) -> bool:
     # 'A-1' and 'A+1' share a loose spelling, yet neither is a rewriting of the other.
     plain = one.strip().casefold(), other.strip().casefold()
-    return plain[0] == plain[1] or _loose(one) in plain
+    return plain[0] == plain[1] or loose_spelling(one) in plain
 
 
 def _refuse_shifted_numbering(ids: pd.Index, known: pd.Index, where: str) -> None:

@@ -10,22 +10,21 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function) -> Function:
     """Compile on first call, without the GIL. Sums may be reordered; NaN and infinity keep their meaning."""
-    settings: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
-    return _compile(function, settings)
+    return _compile(function, nogil=True, fastmath={"reassoc", "contract"})
 
 
 def exact_kernel(function: Function) -> Function:
     """As `kernel`, for code whose accuracy rests on the order of its operations."""
-    return _compile(function, {"nogil": True, "error_model": "numpy"})
+    return _compile(function, nogil=True)
 
 
 def inlined(function: Function) -> Function:
     """As `exact_kernel`, for a step that must merge into its caller's loop for that loop to vectorise."""
-    return _compile(function, {"forceinline": True, "fastmath": {"contract"}, "error_model": "numpy"})
+    return _compile(function, forceinline=True, fastmath={"contract"})
 
 
-def _compile(function: Function, settings: dict[str, Any]) -> Function:
+def _compile(function: Function, **settings: Any) -> Function:
     try:
-        return cast(Function, numba.njit(cache=True, **settings)(function))
+        return cast(Function, numba.njit(cache=True, error_model="numpy", **settings)(function))
     except RuntimeError:  # Neither the install nor the user's cache folder can be written.
-        return cast(Function, numba.njit(**settings)(function))
+        return cast(Function, numba.njit(error_model="numpy", **settings)(function))

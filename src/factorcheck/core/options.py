@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from typing import Any
 
 from factorcheck.core.errors import whole_number
 
@@ -45,19 +46,10 @@ def options(
         progress: Whether long work shows a progress bar in a terminal or notebook.
     """
     sizes = {"threads": threads, "memory": memory, "block_rows": block_rows}
-    for name, size in sizes.items():
-        if size is not None:
-            whole_number(name, size)
-    now = _current.get()
-    token = _current.set(
-        replace(
-            now,
-            threads=threads or now.threads,
-            memory=memory or now.memory,
-            block_rows=block_rows or now.block_rows,
-            progress=now.progress if progress is None else progress,
-        )
-    )
+    given: dict[str, Any] = {name: whole_number(name, own) for name, own in sizes.items() if own is not None}
+    if progress is not None:
+        given["progress"] = progress
+    token = _current.set(replace(_current.get(), **given))
     try:
         yield
     finally:

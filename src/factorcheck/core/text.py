@@ -27,11 +27,9 @@ def number(value: float) -> str:
 def printable(text: object, most: int | None = None) -> str:
     """Text without control characters, which a terminal would obey, shortened in the middle to `most`."""
     plain = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))
-    return (
-        plain
-        if most is None or len(plain) <= most
-        else f"{plain[: most // 2]}…{plain[1 + most // 2 - most :]}"
-    )
+    if most is None or len(plain) <= most:
+        return plain
+    return f"{plain[: most // 2]}…{plain[1 + most // 2 - most :]}"
 
 
 def wrap(text: str, first: str = "", rest: str = "  ") -> str:

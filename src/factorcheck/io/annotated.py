@@ -1,6 +1,7 @@
 """AnnData and MuData, as objects and as stores. Neither library is imported to recognise an object."""
 
 import sys
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,11 @@ import pandas as pd
 from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import as_ids
 from factorcheck.core.types import Array
-from factorcheck.io.lazy import backed_matrix, left_on_disk
 from factorcheck.io.parsed import Choice, ParsedView
 from factorcheck.io.stores import AnnDataStore, StoredMatrix, read_element
 from factorcheck.matrix.base import InMemory, Matrix
+from factorcheck.matrix.cluster import DaskMatrix, is_dask_array
+from factorcheck.matrix.disk import Place, open_matrix
 from factorcheck.model.data import View
 from factorcheck.model.tables import labelled
 
@@ -77,8 +79,8 @@ def annotated_view(part: Any, name: str, layer: str | None) -> View:
             f"View {name!r} has no matrix {layer or 'X'!r}; it has {listing(choices, 20) or 'none'}. "
             "Choose one with `layer` (--layer), by view if they differ."
         )
-    samples = as_ids(part.obs_names, f"View {name!r}: sample ids")
-    features = as_ids(holder.var_names, f"View {name!r}: feature ids")
+    samples = as_ids(part.obs.index, f"View {name!r}: sample ids")
+    features = as_ids(holder.var.index, f"View {name!r}: feature ids")
     matrix = as_matrix(values, name)
     if matrix.shape != (len(samples), len(features)):
         raise InputError(
@@ -88,16 +90,23 @@ def annotated_view(part: Any, name: str, layer: str | None) -> View:
 
 
 def as_matrix(values: Any, name: str) -> Matrix:
-    """The storage behind `X` or a layer."""
+    """The storage behind `X` or a layer. What a backed or lazy object has left on disk stays there."""
+    if is_dask_array(values):
+        return DaskMatrix(values, f"View {name!r}")
     if isinstance(values, StoredMatrix):
-        if (on_disk := left_on_disk(values.element, values.path, values.lazy, name)) is not None:
+        if (on_disk := values.left_on_disk(name)) is not None:
             return on_disk
         values = read_element(values.element)
-    elif (backed := backed_matrix(values, name)) is not None:
-        return backed
-    elif hasattr(values, "to_memory"):
-        values = values.to_memory()
-    return InMemory(labelled(values, f"View {name!r}").values)
+    element = getattr(values, "group", values)
+    if type(element).__module__.startswith("h5py"):
+        if not element:
+            raise InputError(f"View {name!r}: the file behind this object is closed. Open it again.")
+        if (path := Path(element.file.filename)).is_file():
+            return open_matrix(Place(path.resolve(), element.name.lstrip("/")))
+    if type(element).__module__.startswith("zarr") and element.path and hasattr(element.store, "root"):
+        return open_matrix(Place(Path(element.store.root).resolve(), element.path))
+    loaded = values.to_memory() if hasattr(values, "to_memory") else values
+    return InMemory(labelled(loaded, f"View {name!r}").values)
 
 
 def _frame(annotation: Any) -> pd.DataFrame:

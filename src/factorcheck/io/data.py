@@ -69,23 +69,16 @@ def load_data(
     for value in samples_in.values() if isinstance(samples_in, Mapping) else [samples_in]:
         require_choice("samples_in", "rows" if value is None else value, ("rows", "columns"))
     layers, sheets = Choice("layer", layer), Choice("sheet", sheet)
-    origin = model.origin if isinstance(model, Model) else None
     if isinstance(source, Data):
         _refuse_unused(layers, sheets)
-        data = source if metadata is None else with_annotation(source, [source.metadata], metadata)
-    else:
-        expected = model if isinstance(model, Expected) else Expected.of(model)
-        fitted = Choice("layer", origin.layer) if origin and layer is None else layers
-        sources = _samples_in_rows(named_sources(source), samples_in)
-        opened, unnamed = _open_all(sources, expected, fitted, sheets, lazy)
-        _refuse_unused(layers, sheets)
-        data = _assemble(
-            orient(opened, expected, Choice("samples_in", samples_in)), unnamed, expected, metadata
-        )
-    return data
-
-
-def _assemble(found: dict[str, ParsedView], unnamed: set[str], expected: Expected, metadata: Any) -> Data:
+        return source if metadata is None else with_annotation(source, [source.metadata], metadata)
+    origin = model.origin if isinstance(model, Model) else None
+    expected = model if isinstance(model, Expected) else Expected.of(model)
+    fitted = Choice("layer", origin.layer) if origin and layer is None else layers
+    sources = _samples_in_rows(named_sources(source), samples_in)
+    opened, unnamed = _open_all(sources, expected, fitted, sheets, lazy)
+    _refuse_unused(layers, sheets)
+    found = orient(opened, expected, Choice("samples_in", samples_in))
     found = {name: _with_expected_ids(item, expected.features_of(name)) for name, item in found.items()}
     found = _named_as_expected(found, unnamed, expected)
     notes = [Note(name, "reading", remark) for name, item in found.items() for remark in item.remarks]
@@ -110,12 +103,11 @@ def _samples_in_rows(sources: list[tuple[str, bool, Any]], samples_in: Any) -> l
     asked = Choice("samples_in", None if has_files and isinstance(samples_in, str) else samples_in)
     turned = []
     for name, is_named, item in sources:
-        is_turned = asked.for_view(name) == "columns" and not (
-            files.is_path(item) or annotated.is_annotated(item)
-        )
-        if is_turned and isinstance(item, list | tuple):
-            item = labelled(item, f"View {name!r}").values
-        turned.append((name, is_named, getattr(item, "T", item) if is_turned else item))
+        is_table = not (files.is_path(item) or annotated.is_annotated(item))
+        if asked.for_view(name) == "columns" and is_table:
+            table = labelled(item, f"View {name!r}").values if isinstance(item, list | tuple) else item
+            item = getattr(table, "T", table)
+        turned.append((name, is_named, item))
     return turned
 
 

@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import zipfile
 from collections.abc import Callable, Iterator
@@ -57,31 +58,26 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         ) from error
 
 
-def _unzip(path: Path) -> bytes:
-    with zipfile.ZipFile(path) as archive:
+def _unzip(packed: bytes) -> bytes:
+    with zipfile.ZipFile(io.BytesIO(packed)) as archive:
         names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
         if len(names) != 1:
             raise InputError(f"The archive holds {listing(names) or 'nothing'}. Unpack it and name one file.")
         return archive.read(names[0])
 
 
-def _unzstd(path: Path) -> bytes:
-    with pa.input_stream(path, compression="zstd") as stream:
-        return bytes(stream.read())
-
-
-_UNPACKERS: dict[str, Callable[[Path], bytes]] = {
-    ".gz": lambda path: gzip.decompress(path.read_bytes()),
-    ".bz2": lambda path: bz2.decompress(path.read_bytes()),
-    ".xz": lambda path: lzma.decompress(path.read_bytes()),
+_UNPACKERS: dict[str, Callable[[bytes], bytes]] = {
+    ".gz": gzip.decompress,
+    ".bz2": bz2.decompress,
+    ".xz": lzma.decompress,
     ".zip": _unzip,
-    ".zst": _unzstd,
+    ".zst": lambda packed: pa.input_stream(pa.py_buffer(packed), "zstd").read(),
 }
 
 
 def contents(path: Path) -> bytes:
     """The bytes of a file, unpacked if its name says that it is compressed."""
-    return _UNPACKERS.get(path.suffix.lower(), Path.read_bytes)(path)
+    return _UNPACKERS.get(path.suffix.lower(), bytes)(path.read_bytes())
 
 
 def _uncompressed(path: Path) -> Path:

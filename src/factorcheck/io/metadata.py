@@ -31,18 +31,13 @@ def with_annotation(data: Data, own: list[pd.DataFrame], given: Any) -> Data:
         matched, notes = match_metadata(read_metadata(given, data.samples), data.samples)
         columns |= dict(matched.items())
         notes += [note for name, column in matched.items() for note in _stray_text(str(name), column)]
-    if not columns:
-        return data
-    views = {name: data[name] for name in data.views}
-    return Data(views, metadata=pd.DataFrame(columns), notes=[*data.reading_notes, *notes])
+    return data.with_metadata(pd.DataFrame(columns), notes) if columns else data
 
 
 def read_metadata(source: Any, samples: pd.Index) -> pd.DataFrame:
     """A DataFrame or a file of annotation, indexed by whichever of its columns holds the ids of `samples`."""
-    if isinstance(source, pd.Series):
-        source = source.to_frame()
-    if isinstance(source, pd.DataFrame):
-        return _indexed_frame(source, samples)
+    if isinstance(source, pd.Series | pd.DataFrame):
+        return _indexed_frame(pd.DataFrame(source), samples)
     if not files.is_path(source):
         raise InputError(f"Metadata must be a DataFrame or a path, not a {type(source).__name__}.")
 

@@ -6,7 +6,7 @@ from itertools import combinations, product
 import pandas as pd
 
 from factorcheck.core.errors import InputError, listing
-from factorcheck.core.ids import has_ids, make_names
+from factorcheck.core.ids import has_ids, loose_spelling
 from factorcheck.io.parsed import Choice, Expected, ParsedView
 from factorcheck.io.tables.table import ParsedTable
 
@@ -23,7 +23,7 @@ def overlap(ids: pd.Index, known: pd.Index | None) -> float:
         return 0.0
     ours, theirs = set(ids.tolist()), set(known.tolist())
     if not ours & theirs:
-        ours, theirs = ({make_names(name.strip()).casefold() for name in side} for side in (ours, theirs))
+        ours, theirs = set(map(loose_spelling, ours)), set(map(loose_spelling, theirs))
     return len(ours & theirs) / min(len(ours), len(theirs))
 
 
@@ -62,7 +62,7 @@ def _next_sides(
         fits = {side: max((overlap(table.ids(side), ids) for ids in settled), default=0) for side in SIDES}
         if side := _clear_winner(fits):
             return {name: (side, by_others)}
-    stated = {name: given[name] or table.hint for name, table in waiting.items()}
+    stated = {name: given[name] or table.hint[0] for name, table in waiting.items()}
     for one, other in combinations(waiting, 2):
         if stated[one] and stated[other] and not (given[one] == given[other] is not None):
             continue
@@ -77,7 +77,7 @@ def _next_sides(
                 return {one: (first, by_others), other: (second, by_others)}
     if as_asked := {name: (side, "as asked") for name in waiting if (side := given[name])}:
         return as_asked
-    if hinted := {name: (own.hint, own.hint_reason) for name, own in waiting.items() if own.hint}:
+    if hinted := {name: own.hint for name, own in waiting.items() if own.hint[0]}:
         return hinted
     for name, table in waiting.items():
         if side := _by_model_size(table, expected, name):

@@ -11,7 +11,17 @@ from typing import Any
 import h5py
 import pandas as pd
 
+from factorcheck.core.errors import InputError
+from factorcheck.core.memory import available_memory
 from factorcheck.io.files import hdf5_keys, is_hdf5, reading
+from factorcheck.matrix.base import Matrix
+from factorcheck.matrix.cluster import active_client
+from factorcheck.matrix.disk import Place, open_matrix
+
+#: Asked to choose, load a matrix that takes at most this share of the free memory: fitting makes copies.
+COMFORTABLE_SHARE = 0.25
+#: Refuse to load one that takes more than this.
+LARGEST_SHARE = 0.8
 
 
 def is_store(path: Path) -> bool:
@@ -51,6 +61,20 @@ class StoredMatrix:
     path: Path
     lazy: bool | None
 
+    def left_on_disk(self, view: str) -> Matrix | None:
+        """The matrix on disk, or None if it is to be loaded. `lazy=None` chooses."""
+        element, lazy = self.element, self.lazy
+        arrays = [element] if hasattr(element, "dtype") else [element[name] for name in ("data", "indices")]
+        size, room = sum(int(array.size) * array.dtype.itemsize for array in arrays), available_memory()
+        if lazy or (lazy is None and (size > COMFORTABLE_SHARE * room or active_client() is not None)):
+            return open_matrix(Place(self.path.resolve(), element.name.lstrip("/")).stamped())
+        if size > LARGEST_SHARE * room:
+            raise InputError(
+                f"View {view!r} takes {size / 1e9:.3g} GB, and {room / 1e9:.3g} GB of memory are free. "
+                "Pass lazy=True to leave it on disk and read it in blocks."
+            )
+        return None
+
 
 class _Elements(Mapping[str, Any]):
     def __init__(self, group: Any, read: Callable[[Any], Any]) -> None:
@@ -78,7 +102,8 @@ class AnnDataStore:
             _Elements(group.get(slot), read_element) for slot in ("obsm", "varm", "varmap", "uns")
         )
         self.layers = _Elements(group.get("layers"), lambda element: StoredMatrix(element, path, lazy))
-        self.X = StoredMatrix(group["X"], path, lazy) if _holds_values(group.get("X")) else None
+        has_values = "X" in group and group["X"].attrs.get("encoding-type") != "null"
+        self.X = StoredMatrix(group["X"], path, lazy) if has_values else None
         self.raw = AnnDataStore(group["raw"], path, lazy) if hasattr(group.get("raw"), "keys") else None
         parts = group.get("mod")
         order = [] if parts is None else [*parts.attrs.get("mod-order", []), *sorted(parts.keys())]
@@ -96,23 +121,9 @@ class AnnDataStore:
         """The annotation of the features."""
         return self._annotation("var")
 
-    @property
-    def obs_names(self) -> pd.Index:
-        """The sample ids."""
-        return self.obs.index
-
-    @property
-    def var_names(self) -> pd.Index:
-        """The feature ids."""
-        return self.var.index
-
     def _annotation(self, slot: str) -> pd.DataFrame:
         table = read_element(self._group[slot])
         if isinstance(table, pd.DataFrame):
             return table
         # Before anndata 0.7, a record array whose first field holds the ids.
         return pd.DataFrame(table).set_index(table.dtype.names[0])
-
-
-def _holds_values(element: Any) -> bool:
-    return element is not None and element.attrs.get("encoding-type") != "null"

@@ -63,11 +63,8 @@ def name_factors(
     ):
         raise InputError("The views list their factors in different orders. Name the columns of the scores.")
     numbers = [str(k) for k in range(len(names))]
-    if (
-        set(names) == set(numbers)
-        and list(names) != numbers
-        and not all(has_ids(own.columns) for own in tables)
-    ):
+    is_any_unnamed = not all(has_ids(table.columns) for table in tables)
+    if set(names) == set(numbers) and list(names) != numbers and is_any_unnamed:
         raise InputError(
             f"One table has its factors in the order {listing(names)} and another does not number them, so "
             "they could pair by number or by position. Give the factors the same names in all tables."
@@ -118,9 +115,9 @@ def order_like(given: pd.Index, wanted: pd.Index, what: str, axis: str) -> Array
     if has_ids(given) and has_ids(wanted):
         if axis == "sample":
             require_unique(given, f"{what}: sample ids")
-        order = (
-            pair_samples(wanted, given, what)[0] if axis == "sample" else pair_features(wanted, given, what)
-        )
+            order = pair_samples(wanted, given, what).positions
+        else:
+            order = pair_features(wanted, given, what)
         if (order < 0).any():
             raise InputError(
                 f"{what}: nothing is given for the {axis}s {listing(wanted[order < 0])}. Add them."
@@ -202,7 +199,7 @@ def view_intercepts(given: Any, features: pd.Index, groups: pd.Series | None, vi
     if not has_ids(table.index) and len(table) == len(names):
         if set(names) == set(table.index.astype(str)):
             table = table.set_axis(table.index.astype(str))
-        elif _numbered_order(names) != list(range(len(names))) or not _is_sorted(names):
+        elif not _is_sorted(names):
             raise InputError(
                 f"{what}: the rows could follow the groups as they appear ({listing(names)}) or sorted. "
                 "Pass a DataFrame with the group names as its index."
@@ -214,7 +211,7 @@ def view_intercepts(given: Any, features: pd.Index, groups: pd.Series | None, vi
 
 def _is_sorted(names: pd.Index) -> bool:
     stems = [re.sub(r"\d+$", "", name) for name in names]
-    return stems == sorted(stems)
+    return stems == sorted(stems) and _numbered_order(names) == list(range(len(names)))
 
 
 def entry_table(given: Any, samples: pd.Index, features: pd.Index, what: str) -> Any:

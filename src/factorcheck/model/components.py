@@ -1,7 +1,7 @@
 """The components of a model, laid out by view: scores and loadings, or fitted matrices in their place."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,28 +18,34 @@ FITTED_PARTS = ("shared", "specific")
 Parts = dict[str, dict[str, pd.DataFrame]]
 
 
-class Components(NamedTuple):
-    """Scores, as one table or a dict by view; loadings by view; and the components' names."""
-
-    scores: Any
-    loadings: dict[str, pd.DataFrame]
-    names: list[str]
-
-
-def of_factors(scores: Any, loadings: Any) -> Components:
-    """From the arguments of `Model`."""
+def of_factors(scores: Any, loadings: Any) -> tuple[Any, dict[str, pd.DataFrame]]:
+    """The arguments of `Model` over one list of factors. A view that lacks a factor gets zeros for it."""
     tables = _named_views(loadings, "loadings")
     frames = {view: finite_frame(table, f"View {view!r}, loadings") for view, table in tables.items()}
-    scores, frames = _pair_factors(scores, frames)
-    return Components(scores, frames, list(next(iter(frames.values())).columns))
+    if not isinstance(scores, Mapping):
+        common, named = arguments.name_factors(finite_frame(scores, "Scores"), frames)
+        return common, _padded(named, common.columns)
+    own_scores, named = {}, {}
+    for view, given in arguments.by_view(scores, frames, "scores").items():
+        if given is None:
+            raise InputError(f"View {view!r} has loadings but no scores. Add them to the `scores` dict.")
+        frame = finite_frame(given, f"View {view!r}, scores")
+        own_scores[view], paired = arguments.name_factors(frame, {view: frames[view]})
+        named |= paired
+    factors = pd.Index([name for table in own_scores.values() for name in table.columns]).unique()
+    return _padded(own_scores, factors), _padded(named, factors)
 
 
-def of_parts(parts: Parts) -> Components:
+def _padded(tables: dict[str, pd.DataFrame], factors: pd.Index) -> dict[str, pd.DataFrame]:
+    return {view: table.reindex(columns=factors, fill_value=0.0) for view, table in tables.items()}
+
+
+def of_parts(parts: Parts) -> tuple[Any, dict[str, pd.DataFrame]]:
     """Scores and loadings without columns, which carry the ids of the fitted matrices."""
     scores, loadings = (
         {view: pd.DataFrame(index=own["shared"].axes[axis]) for view, own in parts.items()} for axis in (0, 1)
     )
-    return Components(scores, loadings, list(FITTED_PARTS))
+    return scores, loadings
 
 
 def read_parts(shared: Any, specific: Any) -> Parts:
@@ -61,28 +67,6 @@ def _named_views(tables: Any, what: str) -> dict[str, Any]:
     return {str(view): table for view, table in tables.items()}
 
 
-def _pair_factors(scores: Any, loadings: dict[str, pd.DataFrame]) -> tuple[Any, dict[str, pd.DataFrame]]:
-    """Scores and loadings over one list of factors. A view that lacks a factor gets zeros for it."""
-    if not isinstance(scores, Mapping):
-        common, named = arguments.name_factors(finite_frame(scores, "Scores"), loadings)
-        return common, {
-            view: own.reindex(columns=common.columns, fill_value=0.0) for view, own in named.items()
-        }
-    own_scores, named = {}, {}
-    for view, given in arguments.by_view(scores, loadings, "scores").items():
-        if given is None:
-            raise InputError(f"View {view!r} has loadings but no scores. Add them to the `scores` dict.")
-        frame = finite_frame(given, f"View {view!r}, scores")
-        own_scores[view], paired = arguments.name_factors(frame, {view: loadings[view]})
-        named |= paired
-    factors = list(dict.fromkeys(name for table in own_scores.values() for name in table.columns))
-    padded_scores, padded_loadings = (
-        {view: table.reindex(columns=factors, fill_value=0.0) for view, table in tables.items()}
-        for tables in (own_scores, named)
-    )
-    return padded_scores, padded_loadings
-
-
 def _complete_parts(given: dict[str, pd.DataFrame], view: str) -> dict[str, pd.DataFrame]:
     """Both fitted matrices of a view, on the same rows and columns."""
     samples, features = (
@@ -99,8 +83,7 @@ def _complete_parts(given: dict[str, pd.DataFrame], view: str) -> dict[str, pd.D
                     f"{what}: the shape is {table.shape}, but the other part's is {values.shape}."
                 )
             rows = arguments.order_like(table.index, samples, what, "sample")
-            values = table.to_numpy()[
-                np.ix_(rows, arguments.order_like(table.columns, features, what, "feature"))
-            ]
+            columns = arguments.order_like(table.columns, features, what, "feature")
+            values = table.to_numpy()[np.ix_(rows, columns)]
         parts[part] = pd.DataFrame(values, index=samples, columns=features, copy=False)
     return parts

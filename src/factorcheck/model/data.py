@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from factorcheck.core.errors import InputError, counted, listing, require_choice, require_holdable
-from factorcheck.core.ids import as_ids, has_ids, mismatch_hint, pair_samples, require_unique
+from factorcheck.core.ids import as_ids, has_ids, mismatch_hint, pair_features, pair_samples, require_unique
 from factorcheck.core.notes import Note, notes_table
 from factorcheck.core.types import Array
 from factorcheck.matrix.base import InMemory, Matrix
@@ -50,6 +50,13 @@ class View:
             annotation = None if self.feature_metadata is None else self.feature_metadata.iloc[columns]
             view = replace(view, features=self.features[columns].astype(str), feature_metadata=annotation)
         return view
+
+    def with_features(self, fitted: pd.Index, name: str) -> "View":
+        """The columns of these ids, in their order. None may be lacking."""
+        columns = pair_features(fitted, self.features, f"View {name!r}")
+        if len(lacking := fitted[columns < 0]):
+            raise InputError(f"View {name!r} lacks the features {listing(lacking)}. Pass them all.")
+        return self.select(None, columns)
 
 
 class _Roster(NamedTuple):
@@ -112,9 +119,9 @@ class Data:
         """Other views with this metadata and these notes, and any further ones."""
         return Data(views, metadata=self._metadata, notes=(*self.reading_notes, *notes))
 
-    def with_metadata(self, metadata: pd.DataFrame) -> "Data":
-        """These views with other metadata."""
-        return Data(self._views, metadata=metadata, notes=self.reading_notes)
+    def with_metadata(self, metadata: pd.DataFrame, notes: Iterable[Note] = ()) -> "Data":
+        """These views with other metadata, and any further notes."""
+        return Data(self._views, metadata=metadata, notes=(*self.reading_notes, *notes))
 
     def __repr__(self) -> str:
         lines = [f"Data: {counted(len(self._views), 'view')}"]

@@ -76,11 +76,9 @@ class Store:
 
     def ids(self, name: str, size: int) -> pd.Index:
         """Read the ids of an axis of this size."""
-        return (
-            pd.Index([one.decode() for one in self.get(name).tolist()])
-            if name in self
-            else pd.RangeIndex(size)
-        )
+        if name not in self:
+            return pd.RangeIndex(size)
+        return pd.Index([one.decode() for one in self.get(name).tolist()])
 
     def put_matrix(self, name: str, matrix: Matrix) -> None:
         """Write a matrix block by block: as one array or, if it is sparse, as CSR."""
@@ -110,8 +108,8 @@ class Store:
 
     def put_annotation(self, name: str, table: pd.DataFrame) -> None:
         """Write columns of any type, without their index, as Parquet. Mixed types become text."""
-        columns = {str(number): _of_one_type(column) for number, (_, column) in enumerate(table.items())}
-        content = pd.DataFrame({key: column.array for key, column in columns.items()}).to_parquet()
+        columns = {str(at): _of_one_type(column).array for at, (_, column) in enumerate(table.items())}
+        content = pd.DataFrame(columns).to_parquet()
         self.below(name).put("parquet", np.frombuffer(content, np.uint8))
         self.below(name).put_text("columns", json.dumps(table.columns.tolist(), default=str))
 
@@ -131,12 +129,8 @@ def _checksum(values: Array, so_far: int = 0) -> int:
 
 
 def _of_one_type(column: pd.Series) -> pd.Series:
+    mixed = ("mixed", "mixed-integer")
     if isinstance(column.dtype, pd.CategoricalDtype):
-        categories = column.cat.categories
-        return (
-            column.cat.rename_categories(str)
-            if categories.inferred_type in ("mixed", "mixed-integer", "interval")
-            else column
-        )
-    is_mixed = pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer")
-    return column.map(str, na_action="ignore") if is_mixed else column
+        needs_text = column.cat.categories.inferred_type in (*mixed, "interval")
+        return column.cat.rename_categories(str) if needs_text else column
+    return column.map(str, na_action="ignore") if pd.api.types.infer_dtype(column) in mixed else column

@@ -18,7 +18,7 @@ from factorcheck.core.notes import Note, notes_from, notes_table
 from factorcheck.core.types import Array
 from factorcheck.model import arguments
 from factorcheck.model.arguments import ImpliedIds
-from factorcheck.model.components import Parts, of_factors, of_parts, read_parts
+from factorcheck.model.components import FITTED_PARTS, Parts, of_factors, of_parts, read_parts
 from factorcheck.model.data import Data, chosen_view, join_samples
 from factorcheck.model.objective import Objective
 from factorcheck.model.predictor import Predictor
@@ -79,10 +79,10 @@ class Model:
         transform: Any = None,
         parts: Parts | None = None,
     ) -> None:
-        own_scores, own_loadings, factors = of_parts(parts) if parts else of_factors(scores, loadings)
+        own_scores, own_loadings = of_parts(parts) if parts else of_factors(scores, loadings)
         self.scores: Final[Any] = own_scores
         self.loadings: Final = own_loadings
-        self.factors: Final = factors
+        self.factors: Final[list[str]] = list(FITTED_PARTS if parts else own_loadings[self.views[0]].columns)
         self.parts: Final = parts or {}
         self.nonnegative: Final = bool(nonnegative)
         ids = {view: self.view_scores(view).index for view in self.views}
@@ -210,12 +210,8 @@ class Model:
         scores, loadings = self.view_scores(view), self.loadings[view]
         if self.origin is not None and not self.origin.holds_processed(view):
             self.origin.require_units(view)
-        require_holdable(
-            f"The fit of view {view!r}",
-            len(scores),
-            len(loadings),
-            "Multiply the rows of `scores` and `loadings` that you need.",
-        )
+        alternative = "Multiply the rows of `scores` and `loadings` that you need."
+        require_holdable(f"The fit of view {view!r}", len(scores), len(loadings), alternative)
         fitted = self.predictor(view).mean()
         return pd.DataFrame(fitted, index=scores.index, columns=loadings.index, copy=False)
 

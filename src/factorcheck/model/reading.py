@@ -39,7 +39,9 @@ def read_model_file(path: str | PathLike[str]) -> Model:
         with h5py.File(Path(path).expanduser(), "r") as file:
             version = int(file.attrs["version"])
             if version <= VERSION:
-                return _read(Store(file), _description(Store(file), version))
+                store = Store(file)
+                described = json.loads(store.text("description"))
+                return _read(store, _from_version_1(store, described) if version == 1 else described)
     except DAMAGE as error:
         raise InputError(
             f"{str(path)!r} is damaged, or is not a factorcheck model ({error}). Copy it or save it again."
@@ -50,13 +52,8 @@ def read_model_file(path: str | PathLike[str]) -> Model:
     )
 
 
-def _description(store: Store, version: int) -> dict[str, Any]:
-    """The description, as the current version writes it."""
-    described: dict[str, Any] = json.loads(store.text("description"))
-    return _from_version_1(store, described) if version == 1 else described
-
-
 def _from_version_1(store: Store, described: dict[str, Any]) -> dict[str, Any]:
+    """The description, as the current version writes it."""
     settings = (described["fit"] or {}).get("settings", {})
     moved = {name: settings.pop(key) for name, key in _OBJECTIVE_IN_VERSION_1.items() if key in settings}
     transform = {}

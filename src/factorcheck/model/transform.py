@@ -6,9 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from factorcheck.core.errors import InputError, listing
-from factorcheck.core.ids import pair_features
-from factorcheck.core.types import Array, Block
+from factorcheck.core.types import Block
 from factorcheck.matrix.blocks import Blocks, Partial
 from factorcheck.matrix.rescaled import Rescaled
 from factorcheck.model.data import View
@@ -52,16 +50,9 @@ class Transform:
             totals = Blocks.of(view.matrix).fold(_row_totals, label=f"Summing {name}").rows["totals"]
             by_row = np.where(totals > 0, totals / self.row_total, 1.0)
         if self.features is not None:
-            view = view.select(None, _columns(pd.Index(self.features), view, name))
+            view = view.with_features(pd.Index(self.features), name)
         by_column = None if self.deviations is None else np.array(self.deviations)
         return replace(view, matrix=Rescaled(view.matrix, by_row, by_column), is_transformed=True)
-
-
-def _columns(features: pd.Index, view: View, name: str) -> Array:
-    columns = pair_features(features, view.features, f"View {name!r}")
-    if (columns < 0).any():
-        raise InputError(f"View {name!r} lacks the features {listing(features[columns < 0])}. Pass them all.")
-    return columns
 
 
 def _row_totals(block: Block) -> Partial:

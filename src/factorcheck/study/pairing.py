@@ -66,9 +66,16 @@ def align(model: Model, data: Data, match: str = "id") -> Study:
         ledger.leave_out(name, "sample", strangers, "data", hint)
         ledger.leave_out(name, "sample", labels[absent & ~used], "model")
         ledger.leave_out(name, "sample", labels[absent & used], "other views")
-        columns = pair_view_features(model, data[name], name, by_id, ledger)
-        rows = kept, score_rows[name][kept], position[places[name][kept]]
-        views[name] = _aligned_view(model, data[name], name, rows, columns)
+        features, model_columns, data_columns = pair_view_features(model, data[name], name, by_id, ledger)
+        views[name] = AlignedView(
+            name=name,
+            matrix=data[name].matrix.select(kept, data_columns),
+            rows=position[places[name][kept]],
+            features=features,
+            model_columns=model_columns,
+            data_columns=data_columns,
+            predictor=model.predictor(name).select(score_rows[name][kept], model_columns),
+        )
     samples = labels if used.all() else labels[used]
     return Study(model, data, views, samples, ledger.table(), tuple(ledger.notes))
 
@@ -179,26 +186,6 @@ def pair_view_features(
     ledger.leave_out(name, "feature", lacking, "model", hint)
     ledger.leave_out(name, "feature", strangers, "data")
     return known[found], found, columns[found]
-
-
-def _aligned_view(
-    model: Model,
-    view: View,
-    name: str,
-    rows: tuple[Array, Array, Array],
-    columns: tuple[pd.Index, Array, Array],
-) -> AlignedView:
-    data_rows, score_rows, places = rows
-    features, model_columns, data_columns = columns
-    return AlignedView(
-        name=name,
-        matrix=view.matrix.select(data_rows, data_columns),
-        rows=places,
-        features=features,
-        model_columns=model_columns,
-        data_columns=data_columns,
-        predictor=model.predictor(name).select(score_rows, model_columns),
-    )
 
 
 def _refuse_other_order(model: Model, name: str, kind: str, ids: pd.Index) -> None:

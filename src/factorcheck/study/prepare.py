@@ -7,8 +7,7 @@ from factorcheck.core.errors import InputError
 from factorcheck.io.models import needs_data
 from factorcheck.model.model import Model
 from factorcheck.study.aligned import Study
-from factorcheck.study.loading import paired
-from factorcheck.study.reading import read_model
+from factorcheck.study.reading import paired, read_model
 from factorcheck.study.stored_fit import stored_fit_notes
 
 

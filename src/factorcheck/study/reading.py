@@ -1,23 +1,26 @@
-"""`read_model`: parse what a tool saved, then work out what it left to the data."""
+"""Reads a model and its data, and works out from the data what the model's tool did not save."""
 
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from factorcheck.core.errors import InputError
+from factorcheck.core.errors import InputError, listing
+from factorcheck.io.data import load_data
 from factorcheck.io.models import ParsedModel, needs_data, parse_model
 from factorcheck.linalg.solver import Constraints, solve_scores
 from factorcheck.linalg.terms import LossTerm
-from factorcheck.model.data import View
+from factorcheck.model.data import Data, View
 from factorcheck.model.model import Model
 from factorcheck.model.predictor import Predictor
-from factorcheck.study.loading import paired
+from factorcheck.study.aligned import Study
 from factorcheck.study.pairing import align
 from factorcheck.study.processed import with_processing_inferred
+from factorcheck.study.recovery import recover
 from factorcheck.study.stored_fit import with_r2
-from factorcheck.study.transforms import is_due, trained
+from factorcheck.study.transforms import is_due, trained, transformed
 
 
 def read_model(
@@ -78,6 +81,27 @@ def read_model(
     if model.data is not None and model.origin is not None and model.origin.unsaved:
         return paired(model).model
     return model
+
+
+def paired(model: Model, data: Any = None, match: str = "id", metadata: Any = None) -> Study:
+    """The model and its data in the same order and units. `prepare` also recomputes the tool's own R²."""
+    loaded = transformed(model, load_data(data, model=model, metadata=metadata))
+    if match == "id":
+        _refuse_renumbered(model, loaded)
+    return recover(align(model, loaded, match))
+
+
+def _refuse_renumbered(model: Model, data: Data) -> None:
+    """Numbers that were dropped as a tool's own row numbers are ids after all, if the data reorder them."""
+    for (kind, prefix, start), name in product(model.origin.numbering if model.origin else (), data.views):
+        ids = getattr(data[name], kind)
+        numbered = [f"{prefix}{start + step}" for step in range(len(ids))]
+        if list(ids) != numbered and set(ids) == set(numbered):
+            raise InputError(
+                f"View {name!r}: the model's {kind} are numbered {listing(numbered, 2)}, and the "
+                f"data have those numbers in another order ({listing(ids, 3)}). They could be ids "
+                'or row numbers. Sort the data by them, or pass match="position".'
+            )
 
 
 def _stored_r2(model: Model) -> list[list[float]]:

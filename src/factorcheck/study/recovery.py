@@ -171,7 +171,7 @@ def _describe(name: str, result: _Recovered, tool: str) -> Iterator[Note]:
 
 def _recovered_model(study: Study, origin: Origin, done: dict[str, _Recovered]) -> Model:
     """A view stays unsaved if its table lacks features, since their intercepts are still unknown."""
-    model = study.model
+    model, groups = study.model, study.model.groups
     loadings, intercepts = dict(model.loadings), dict(model.intercepts)
     unsaved, group_scales = dict(origin.unsaved), dict(origin.group_scales)
     for name, result in done.items():
@@ -186,11 +186,7 @@ def _recovered_model(study: Study, origin: Origin, done: dict[str, _Recovered]) 
             loadings[name] = loadings[name] * result.scales[0]
         if result.centring in _CENTRINGS and len(result.view.features) < len(features):
             unsaved[name] = Unsaved((result.centring,))
-        intercepts[name] = (
-            pd.Series(values[0], index=features)
-            if model.groups is None
-            else pd.DataFrame(values, index=model.groups.cat.categories, columns=features)
-        )
+        intercepts[name] = values[0] if groups is None else pd.DataFrame(values, groups.cat.categories)
     centred = tuple(name for name in origin.centred_views if name not in done)
     origin = replace(origin, unsaved=unsaved, group_scales=group_scales, centred_views=centred)
     return model.with_terms(loadings=loadings, intercepts=intercepts).with_details(

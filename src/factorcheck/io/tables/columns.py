@@ -119,7 +119,7 @@ def _parse(
     comments: list[str] = []
     ragged: list[Any] = []
 
-    def judge(row: Any) -> str:
+    def set_aside(row: Any) -> str:
         if row.text.startswith("#"):
             comments.append(row.text)
         elif row.text.strip(SEPARATORS + '"'):
@@ -138,7 +138,7 @@ def _parse(
                 use_threads=current_options().threads > 1,
             ),
             arrow_csv.ParseOptions(
-                delimiter=separator, newlines_in_values=len(as_text) > 1, invalid_row_handler=judge
+                delimiter=separator, newlines_in_values=len(as_text) > 1, invalid_row_handler=set_aside
             ),
             arrow_csv.ConvertOptions(
                 column_types={name: text if at in as_text else number for at, name in enumerate(names)},

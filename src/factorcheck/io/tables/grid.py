@@ -62,9 +62,7 @@ def _read_text(text: bytes, keep_text: KeepText, separators: str) -> Grid:
     if text.startswith((b"!Series", b'"!Series', _GEO_START)):
         return _read_geo(text, keep_text)
     if sizes := _GCT.match(text):
-        return _read_gct(
-            text[sizes.end() :], [int(size) for size in re.findall(rb"\d+", sizes[1])], keep_text
-        )
+        return _read_gct(text[sizes.end() :], list(map(int, re.findall(rb"\d+", sizes[1]))), keep_text)
     layout = find_layout(text, separators)
     grid = _read_body(text, layout, keep_text)
     if above := layout.preamble:

@@ -52,8 +52,9 @@ def read_table(path: Path, view: str, expected: Expected, layer: Choice, sheet: 
             columns, labels = columns.rows(~dropped), labels[~dropped]
     lenient = {at for at in columns.text if keys[at] in _ANY_ANNOTATION}
     numeric, values = measurements(columns, names, measured, lenient, labels, grid.separator)
-    if grid.names is not None:
-        numeric, values = _without_unnamed(numeric, values, names)
+    empty = [place for place, at in enumerate(numeric) if not names[at] and np.isnan(values[:, place]).all()]
+    if grid.names is not None and empty:  # Columns that have neither a name nor a value.
+        numeric, values = np.delete(numeric, empty).tolist(), np.delete(values, empty, axis=1)
     if not values.size:
         raise InputError(
             f"No numbers were found under the header ({listing(names, 4)}). Check that the file is complete "
@@ -68,7 +69,6 @@ def read_table(path: Path, view: str, expected: Expected, layer: Choice, sheet: 
     header = pd.RangeIndex(len(numeric)) if grid.names is None else pd.Index([measured[at] for at in numeric])
     taken = {*numeric, id_at}
     others = {name: columns.cells(at) for at, name in enumerate(names) if at not in taken and name}
-    hint, reason = row_ids.orientation_hint(path, grid, "" if id_at is None else names[id_at], rows, header)
     return ParsedTable(
         path,
         values,
@@ -77,8 +77,7 @@ def read_table(path: Path, view: str, expected: Expected, layer: Choice, sheet: 
         annotation=with_numbers(pd.DataFrame(others, index=rows)),
         format=known.name if known else grid.format,
         samples_in=known.samples_in if known else "columns" if grid.format else "",
-        hint=hint,
-        hint_reason=reason,
+        hint=row_ids.orientation_hint(path, grid, "" if id_at is None else names[id_at], rows, header),
         metadata=None if metadata is None else with_numbers(metadata),
         remarks=remarks,
     )
@@ -192,11 +191,3 @@ def _describing_rows(
         cells |= {at: text[row].as_py().strip() for at, text in columns.text.items()}
         found[label] = {name: cells[at] for at, name in measured.items()}
     return found
-
-
-def _without_unnamed(numeric: list[int], values: Array, names: list[str]) -> tuple[list[int], Array]:
-    """Drop the columns that have neither a name nor a value."""
-    empty = [place for place, at in enumerate(numeric) if not names[at] and np.isnan(values[:, place]).all()]
-    if not empty:
-        return numeric, values
-    return np.delete(numeric, empty).tolist(), np.delete(values, empty, axis=1)

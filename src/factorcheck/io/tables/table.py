@@ -29,8 +29,7 @@ class ParsedTable:
     format: str = ""
     samples_in: str = ""
     #: Where the header suggests that the samples are, and why. Known ids and the caller outrank it.
-    hint: str = ""
-    hint_reason: str = ""
+    hint: tuple[str, str] = ("", "")
     #: Annotation of the columns, where the format holds some.
     metadata: pd.DataFrame | None = None
     remarks: list[str] = field(default_factory=list)

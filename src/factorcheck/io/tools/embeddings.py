@@ -81,25 +81,14 @@ def _read(container: Any, pair: _Pair, layer: Any, center: bool | None, loss: An
         raise InputError(
             f"{pair.tool} records how it fitted the model. Leave out `center`, `loss` and `link`."
         )
-    settings = pair.settings
     if layer is None:
-        layer = (
-            settings.get("layer") or settings.get("use_layer") or ("raw" if settings.get("use_raw") else None)
-        )
+        raw = "raw" if pair.settings.get("use_raw") else None
+        layer = pair.settings.get("layer") or pair.settings.get("use_layer") or raw
     scores, stacked = _table(pair, "obsm", pair.obsm), _table(pair, "varm", pair.varm)
     if pair.tool == "scanpy":  # Users often keep only the first scores.
         stacked = stacked.iloc[:, : scores.shape[1]]
     scores = scores[scores.notna().any(axis=1)]
-    loadings, fitted = _fitted_loadings(pair, stacked, bool((scores.to_numpy() >= 0).all()))
-    notes = [
-        Note(
-            view,
-            "reading",
-            f"Left out {counted(int((~own).sum()), 'feature')} that the model was not fitted to.",
-        )
-        for view, own in fitted.items()
-        if not own.all()
-    ]
+    loadings, fitted, notes = _fitted_loadings(pair, stacked, bool((scores.to_numpy() >= 0).all()))
     if pair.tool == "muon":
         model = _muon_model(pair, scores, loadings)
     elif pair.tool == "scanpy":
@@ -108,9 +97,8 @@ def _read(container: Any, pair: _Pair, layer: Any, center: bool | None, loss: An
         model = plain_model(scores, loadings, f"obsm[{pair.obsm!r}]", center=center, loss=loss, link=link)
     assert model.origin is not None
     origin = replace(model.origin, layer=layer, details={"obsm": pair.obsm, "varm": pair.varm})
-    return model.with_details(
-        data=_own_data(container, pair, model, fitted, layer), origin=origin, notes=notes
-    )
+    data = _own_data(container, pair, model, fitted, layer)
+    return model.with_details(data=data, origin=origin, notes=notes)
 
 
 def _known_pairs(holder: Any, view: str) -> dict[str, _Pair]:
@@ -141,11 +129,9 @@ def _choose(container: Any, solution: Any, obsm: str | None, varm: str | None) -
         if obsm is None or varm is None or solution is not None:
             raise InputError("Give both `obsm` and `varm` (--obsm, --varm), or `solution` alone.")
         view, _, key = obsm.partition(":")
-        chosen = (
-            _Pair(inner[view], view, key, varm.removeprefix(f"{view}:"))
-            if key and view in inner
-            else _Pair(container, UNNAMED, obsm, varm)
-        )
+        chosen = _Pair(container, UNNAMED, obsm, varm)
+        if key and view in inner:
+            chosen = _Pair(inner[view], view, key, varm.removeprefix(f"{view}:"))
         same = (own for own in pairs.values() if own.holder is chosen.holder)
         return next((own for own in same if (own.obsm, own.varm) == (chosen.obsm, chosen.varm)), chosen)
     if solution is None and len(joint or pairs) == 1:
@@ -169,61 +155,58 @@ def _table(pair: _Pair, slot: str, key: str) -> pd.DataFrame:
         raise InputError(
             f"`{slot}` has no {key!r}; it holds {listing(tables, 20) or 'nothing'}. Check the key."
         )
-    names = pair.holder.obs_names if slot == "obsm" else pair.holder.var_names
+    names = pair.holder.obs.index if slot == "obsm" else pair.holder.var.index
     return float_frame(tables[key], f"{slot}[{key!r}]").set_axis(as_ids(names, f"The ids of {slot}"))
 
 
 def _fitted_loadings(
     pair: _Pair, stacked: pd.DataFrame, nonnegative_scores: bool
-) -> tuple[dict[str, pd.DataFrame], dict[str, Array]]:
+) -> tuple[dict[str, pd.DataFrame], dict[str, Array], list[Note]]:
     """Each view's loadings without the zero or NaN rows that pad unfitted features, and which rows stay."""
-    loadings, kept = {}, {}
+    loadings, kept, notes = {}, {}, []
     for view, part in modalities(pair.holder, pair.view).items():
         own = stacked
         if is_mudata(pair.holder):
-            own = stacked.iloc[feature_places(pair.holder, view)].set_axis(
-                as_ids(part.var_names, "Feature ids")
-            )
+            places = feature_places(pair.holder, view)
+            own = stacked.iloc[places].set_axis(as_ids(part.var.index, "Feature ids"))
         values = own.to_numpy()
         loaded = np.nan_to_num(values).any(axis=1)
         given = ~np.isnan(values).all(axis=1)
         # NMF may fit a feature as zero; a signed model never does so exactly.
         fitted = given if nonnegative_scores and not (values < 0).any() and loaded.any() else loaded
-        mask = _mask(pair, part)
-        if (
-            mask is not None
-            and not (loaded & ~mask).any()
-            and (pair.tool or loaded[mask].mean() > MOSTLY_LOADED)
-        ):
+        mask = _mask(pair, part, loaded)
+        if mask is not None:
             fitted = mask & given
         if fitted.any():
             loadings[view] = own[fitted]
+        if not fitted.all():
+            message = f"Left out {counted(int((~fitted).sum()), 'feature')} that the model was not fitted to."
+            notes.append(Note(view, "reading", message))
         kept[view] = fitted
-    return loadings, kept
+    return loadings, kept, notes
 
 
-def _mask(pair: _Pair, part: Any) -> Array | None:
-    """The features that the tool says it used."""
+def _mask(pair: _Pair, part: Any, loaded: Array) -> Array | None:
+    """The features that the tool says it used, if the loadings bear that out."""
     named = pair.settings.get("mask_var", pair.settings.get("features_subset", "highly_variable"))
     if isinstance(named, str):
         named = part.var.get(named)
     if named is None:
         return None
     mask = pd.Series(np.asarray(named)).eq(True).to_numpy()
-    return mask if len(mask) == len(part.var) and mask.any() else None
+    if len(mask) != len(part.var) or not mask.any() or (loaded & ~mask).any():
+        return None
+    return mask if pair.tool or loaded[mask].mean() > MOSTLY_LOADED else None
 
 
 def _scanpy_model(pair: _Pair, scores: pd.DataFrame, loadings: dict[str, pd.DataFrame]) -> Model:
     names = [f"PC{number + 1}" for number in range(scores.shape[1])]
-    model = Model(
-        scores.set_axis(names, axis=1), {view: own.set_axis(names, axis=1) for view, own in loadings.items()}
-    )
+    loadings = {view: own.set_axis(names, axis=1) for view, own in loadings.items()}
+    model = Model(scores.set_axis(names, axis=1), loadings)
     if pair.settings.get("zero_center") is not None and not pair.settings["zero_center"]:
         return model.with_details(origin=Origin("scanpy"))
-    fit = StoredFit(
-        [float(np.sum(pair.record["variance_ratio"][: len(names)], dtype=float))], tolerance=RANDOMISED
-    )
-    stored = {view: fit for view in loadings if len(loadings) == 1}
+    r2 = float(np.sum(pair.record["variance_ratio"][: len(names)], dtype=float))
+    stored = {view: StoredFit([r2], tolerance=RANDOMISED) for view in loadings if len(loadings) == 1}
     unsaved = dict.fromkeys(loadings, Unsaved(("best",)))
     return model.with_details(origin=Origin("scanpy", unsaved=unsaved, stored_fit=stored))
 
@@ -232,7 +215,7 @@ def _muon_model(pair: _Pair, scores: pd.DataFrame, loadings: dict[str, pd.DataFr
     settings, views = pair.settings, list(modalities(pair.holder, pair.view))
     likelihoods = [as_text(name) for name in settings.get("likelihoods", ["gaussian"] * len(views))]
     by_view = dict(zip(views, likelihoods, strict=True))
-    losses = mofa_losses(list(loadings), [by_view[view] for view in loadings])
+    losses = mofa_losses({view: by_view[view] for view in loadings})
     label = settings.get("groups_label")
     if label is not None and label not in pair.holder.obs:
         raise InputError(f"The model's groups come from obs[{label!r}], which is gone. Put that column back.")
@@ -240,10 +223,9 @@ def _muon_model(pair: _Pair, scores: pd.DataFrame, loadings: dict[str, pd.DataFr
     groups = [] if model.groups is None else list(model.groups.cat.categories)
     gaussian = Unsaved(("means",), ("none", "view"))
     if "scale_views" in settings:
-        scaling = "group" if settings["scale_groups"] and groups else "none"
-        scaling = (
-            "view" if scaling == "none" and (settings["scale_views"] or settings["scale_groups"]) else scaling
-        )
+        scaling = "view" if settings["scale_views"] or settings["scale_groups"] else "none"
+        if settings["scale_groups"] and groups:
+            scaling = "group"
         gaussian = Unsaved(("means" if settings["center_groups"] else "none",), (scaling,))
     unsaved, stored, notes = {}, {}, []
     for view in loadings:
@@ -274,7 +256,7 @@ def _own_data(container: Any, pair: _Pair, model: Model, fitted: dict[str, Array
     for name, part in parts.items():
         found = annotated_views(container, name, Choice("layer", layer))[name]
         view, columns = found.view, fitted[name]
-        if not view.features.equals(part.var_names):  # `.raw` has its own features.
+        if not view.features.equals(part.var.index):  # `.raw` has its own features.
             columns = view.features.isin(model.loadings[name].index)
         views[name] = view.select(np.flatnonzero(view.samples.isin(model.samples)), np.flatnonzero(columns))
         metadata += found.metadata

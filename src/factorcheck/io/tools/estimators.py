@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from factorcheck.core.errors import InputError, listing
-from factorcheck.core.ids import as_ids, has_ids, pair_features
+from factorcheck.core.ids import as_ids, has_ids
 from factorcheck.core.types import Array
 from factorcheck.io.data import load_data
 from factorcheck.io.models import model_reader
@@ -64,22 +64,16 @@ def read_estimator(estimator: Any, *, data: Any = None) -> Model:
         loss=NMF_LOSSES.get(estimator.beta_loss, estimator.beta_loss) if is_nmf else "squared",
         nonnegative=is_nmf,
     )
+    if kind == "FactorAnalysis":
+        model = model.with_details(weights={name: pd.Series(1 / estimator.noise_variance_, view.features)})
     fit = _stored_fit(estimator, kind, model.losses[name].is_quadratic)
     origin = Origin("scikit-learn", details={"estimator": kind}, stored_fit={name: fit} if fit else {})
-    weights = (
-        {name: pd.Series(1 / estimator.noise_variance_, view.features)} if kind == "FactorAnalysis" else {}
-    )
-    return model.with_details(data=loaded.with_views({name: view}), origin=origin, weights=weights)
+    return model.with_details(data=loaded.with_views({name: view}), origin=origin)
 
 
 def _fitted_columns(view: View, name: str, names: pd.Index) -> View:
     if has_ids(names) and has_ids(view.features):
-        columns = pair_features(names, view.features, f"View {name!r}")
-        if (columns < 0).any():
-            raise InputError(
-                f"View {name!r} lacks the fitted features {listing(names[columns < 0])}. Add them."
-            )
-        return view.select(None, columns)
+        return view.with_features(names, name)
     if len(names) != len(view.features):
         raise InputError(
             f"View {name!r} has shape {view.matrix.shape}, but the estimator was fitted to {len(names):,} "

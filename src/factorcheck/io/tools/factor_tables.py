@@ -53,14 +53,8 @@ def plain_model(
 ) -> Model:
     """A model of which nothing is known but its tables."""
     nonnegative = all((table.to_numpy() >= 0).all() for table in (scores, *loadings.values()))
-    model = Model(
-        scores,
-        loadings,
-        intercepts=intercepts,
-        loss="squared" if loss is None else loss,
-        link=link,
-        nonnegative=nonnegative,
-    )
+    family = "squared" if loss is None else loss
+    model = Model(scores, loadings, intercepts=intercepts, loss=family, link=link, nonnegative=nonnegative)
     if center is None:
         center = not nonnegative and bool((scores.mean().abs() <= CENTRED * scores.std()).all())
     unsaved = {view: Unsaved(("best",)) for view in model.views if center and view not in (intercepts or ())}
@@ -91,45 +85,34 @@ def read_named_tables(
     link: Any = None,
 ) -> Model:
     """A table of scores and one of loadings for each view, each either way round."""
-    paths = {name: Path(path) for name, _, path in _named_paths(loadings, "loadings")}
+    named = _named_paths(loadings, "loadings")
     oriented, by_view = _factors_in_columns(
-        read_numbers(scores), {name: read_numbers(path) for name, path in paths.items()}
+        read_numbers(scores), {name: read_numbers(path) for name, _, path in named}
     )
     means = {}
     for name, is_named, path in [] if intercepts is None else _named_paths(intercepts, "intercepts"):
-        table = read_numbers(path)
-        means[name if is_named or len(paths) > 1 else next(iter(paths))] = _plain(
-            table.T if len(table) == 1 else table
-        )
+        view, table = name if is_named or len(named) > 1 else named[0][0], read_numbers(path)
+        means[view] = _plain(table.T if len(table) == 1 else table)
     return _from_tables(
         oriented, by_view, "The tool", intercepts=means or None, center=center, loss=loss, link=link
     )
 
 
-def tables_in(folder: Path) -> dict[str, list[Path]]:
-    """The tables in a folder, by lower-case name."""
-    found: dict[str, list[Path]] = {}
-    for path in sorted(folder.iterdir()):
-        if files.suffix(path) in _TABLE_SUFFIXES:
-            found.setdefault(files.stem(path).lower(), []).append(path)
-    return found
-
-
 @model_reader(_is_folder, is_general=True)
 def read_r_folder(folder: Path, *, data: Any = None, loss: Any = None, link: Any = None) -> Model:
     """`basis` and `coef`, or `w`, `d` and `h`, with features in rows; and `data`, if present."""
-    found = tables_in(folder)
+    tables = [own for own in sorted(folder.iterdir()) if files.suffix(own) in _TABLE_SUFFIXES]
+    found = {files.stem(own).lower() for own in tables}
 
     def path(name: str) -> Path:
-        if len(found[name]) > 1:
-            raise InputError(
-                f"The folder has {listing([own.name for own in found[name]])}. Keep one of them."
-            )
-        return found[name][0]
+        named = [own.name for own in tables if files.stem(own).lower() == name]
+        if len(named) > 1:
+            raise InputError(f"The folder has {listing(named)}. Keep one of them.")
+        return folder / named[0]
 
-    if {"basis", "coef"} <= set(found):
+    if {"basis", "coef"} <= found:
         tool, loadings, scores = "R's NMF", read_numbers(path("basis")), read_numbers(path("coef")).T
-    elif {"w", "d", "h"} <= set(found):
+    elif {"w", "d", "h"} <= found:
         tool, loadings, scores = "RcppML", read_numbers(path("w")), read_numbers(path("h")).T
         diagonal = read_numbers(path("d")).to_numpy().ravel()
         if len(diagonal) != loadings.shape[1]:
@@ -137,7 +120,7 @@ def read_r_folder(folder: Path, *, data: Any = None, loss: Any = None, link: Any
                 f"d has {len(diagonal)} values, but w has {loadings.shape[1]} columns. Use one fit."
             )
         loadings = loadings * diagonal
-    elif {"w", "h"} <= set(found):
+    elif {"w", "h"} <= found:
         raise InputError(
             "The folder has w and h but no d. Add it if they come from RcppML. Other tools differ on "
             "which holds the samples: read the scores, and name the other with `loadings` (--loadings)."
@@ -179,13 +162,8 @@ def _factors_in_columns(
     named = [set(axis) for axis in scores.axes if has_ids(_without_invented(axis))]
     common = [names for names in named if all(names in map(set, table.axes) for table in tables)]
     rank = min(map(len, common)) if common else min(sizes)
-    names = [
-        set(axis)
-        for table in tables
-        if len(set(table.shape)) == 2
-        for axis in table.axes
-        if len(axis) == rank
-    ]
+    oblong = [table for table in tables if len(set(table.shape)) == 2]
+    names = [set(axis) for table in oblong for axis in table.axes if len(axis) == rank]
 
     def turned(table: pd.DataFrame) -> pd.DataFrame:
         fitting = [own for own in (table, table.T) if own.shape[1] == rank]

@@ -1,7 +1,7 @@
 """The HDF5 files of mofapy2, which muon and the R package MOFA2 write too."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,17 +23,16 @@ _LOSSES = {"gaussian": "squared", "bernoulli": "bernoulli", "poisson": "poisson"
 _LINKS = {"poisson": "softplus"}
 #: How a missing integer arrives from R.
 R_MISSING = -2147483648
+_NO_DATA = "The file holds no data or intercepts; those are recovered from the tables you pass."
 
 
-def mofa_losses(views: Sequence[str], likelihoods: Sequence[str]) -> dict[str, Any]:
-    """The `loss` and `link` arguments for MOFA's likelihoods."""
-    losses = {}
-    for view, likelihood in zip(views, likelihoods, strict=True):
+def mofa_losses(likelihoods: Mapping[str, str]) -> dict[str, Any]:
+    """The `loss` and `link` arguments for MOFA's likelihoods by view."""
+    for view, likelihood in likelihoods.items():
         if likelihood not in _LOSSES:
             raise InputError(f"View {view!r} has the likelihood {likelihood!r}, which is not supported.")
-        losses[view] = _LOSSES[likelihood]
-    links = {view: _LINKS.get(likelihood) for view, likelihood in zip(views, likelihoods, strict=True)}
-    return {"loss": losses, "link": links}
+    losses = {view: _LOSSES[likelihood] for view, likelihood in likelihoods.items()}
+    return {"loss": losses, "link": {view: _LINKS.get(own) for view, own in likelihoods.items()}}
 
 
 def pseudo_data_note(view: str, figure: str) -> Note:
@@ -56,85 +55,60 @@ def read_mofa(path: Path) -> list[ParsedModel]:
         features = _without_view_suffix({view: hdf5_text(file["features"][view]) for view in views})
         scores = np.vstack([file["expectations/Z"][group][()].T for group in groups])
         loadings = {view: pd.DataFrame(file["expectations/W"][view][()].T, features[view]) for view in views}
-        likelihoods = hdf5_text(file["model_options/likelihoods"])
-        losses = mofa_losses(views, likelihoods)
+        likelihoods = dict(zip(views, hdf5_text(file["model_options/likelihoods"]), strict=True))
+        losses = mofa_losses(likelihoods)
         totals = file.get("variance_explained/r2_total")
         r2 = None if totals is None else np.array([totals[group][()].ravel() for group in groups]).T / 100
-        found = _Views(samples, labels.codes)
+        # The file does not record how MOFA centred or scaled the views.
+        scalings = ("none", "view", "group") if labels.codes.any() else ("none", "view")
+        held, processed, unsaved, stored_fit, notes = {}, {}, {}, {}, []
         for position, view in enumerate(views):
-            stored = [file["data"][view][group][()] for group in groups] if "data" in file else None
-            means = (
-                [file["intercepts"][view][group][()] for group in groups] if "intercepts" in file else None
-            )
-            own_r2 = None if r2 is None else r2[position]
-            found.add(view, features[view], likelihoods[position] == "gaussian", stored, means, own_r2)
+            is_gaussian = likelihoods[view] == "gaussian"
+            if r2 is not None and is_gaussian:
+                stored_fit[view] = StoredFit(r2[position].tolist())
+            elif r2 is not None:
+                notes.append(pseudo_data_note(view, ", ".join(f"{own:.2%}" for own in r2[position])))
+            if "data" in file:
+                values = np.vstack([file["data"][view][group][()] for group in groups], dtype=float)
+                values, present = _present_rows(values, (len(samples), len(features[view])), view)
+                held[view] = View(InMemory(values), samples[present], features[view])
+            else:
+                notes.append(Note(view, UNSAVED, _NO_DATA))
+            if not is_gaussian:
+                unsaved[view] = Unsaved(("best",))
+            elif view in held:
+                processed[view] = values, _saved_means(file, view, groups)
+            else:
+                unsaved[view] = Unsaved(("means", "none"), scalings)
         metadata = _metadata(file.get("samples_metadata", {}), groups, members)
         trace = file["training_stats/elbo"][()].ravel().tolist() if "training_stats/elbo" in file else []
-    model = Model(
-        pd.DataFrame(scores, samples),
-        loadings,
-        groups=pd.Series(labels, samples) if len(groups) > 1 else None,
-        **losses,
-    )
-    origin = Origin("MOFA", unsaved=found.unsaved, stored_fit=found.stored_fit, trace=tuple(trace))
-    data = Data(found.data, metadata=metadata) if found.data else None
-    return [ParsedModel(model.with_details(data=data, origin=origin, notes=found.notes), found.processed)]
+    sample_groups = pd.Series(labels, samples) if len(groups) > 1 else None
+    model = Model(pd.DataFrame(scores, samples), loadings, groups=sample_groups, **losses)
+    origin = Origin("MOFA", unsaved=unsaved, stored_fit=stored_fit, trace=tuple(trace))
+    data = Data(held, metadata=metadata) if held else None
+    return [ParsedModel(model.with_details(data=data, origin=origin, notes=notes), processed)]
 
 
-class _Views:
-    """What the file holds of each view. It does not record how MOFA centred or scaled them."""
+def _present_rows(values: Array, shape: tuple[int, int], view: str) -> tuple[Array, Array]:
+    """The rows of the samples that a view has, and which those are."""
+    if values.shape != shape:
+        raise InputError(f"View {view!r}: the stored data do not have the model's shape. Save it again.")
+    values[values == R_MISSING] = np.nan
+    present = np.asarray(~np.isnan(values).all(axis=1))
+    return values if present.all() else values[present], present
 
-    def __init__(self, samples: pd.Index, groups: Array) -> None:
-        self.samples, self.groups = samples, groups
-        self.data: dict[str, View] = {}
-        self.processed: dict[str, tuple[Array, Array | None]] = {}
-        self.unsaved: dict[str, Unsaved] = {}
-        self.stored_fit: dict[str, StoredFit] = {}
-        self.notes: list[Note] = []
 
-    def add(
-        self,
-        view: str,
-        features: pd.Index,
-        is_gaussian: bool,
-        stored: list[Array] | None,
-        means: list[Array] | None,
-        r2: Array | None,
-    ) -> None:
-        if r2 is not None and is_gaussian:
-            self.stored_fit[view] = StoredFit(r2.tolist())
-        elif r2 is not None:
-            self.notes.append(pseudo_data_note(view, ", ".join(f"{own:.2%}" for own in r2)))
-        if not is_gaussian:
-            self.unsaved[view] = Unsaved(("best",))
-        if stored is None:
-            if is_gaussian:
-                scalings = ("none", "view", "group") if self.groups.any() else ("none", "view")
-                self.unsaved[view] = Unsaved(("means", "none"), scalings)
-            message = "The file holds no data or intercepts; those are recovered from the tables you pass."
-            self.notes.append(Note(view, UNSAVED, message))
-            return
-        values = np.vstack(stored, dtype=float)
-        if values.shape != (len(self.samples), len(features)):
-            raise InputError(f"View {view!r}: the stored data do not have the model's shape. Save it again.")
-        values[values == R_MISSING] = np.nan
-        present = ~np.isnan(values).all(axis=1)
-        values = values if present.all() else values[present]
-        self.data[view] = View(InMemory(values), self.samples[present], features)
-        if is_gaussian:
-            self.processed[view] = (
-                values,
-                None if means is None else np.nan_to_num(np.array(means, dtype=float)),
-            )
+def _saved_means(file: Any, view: str, groups: list[str]) -> Array | None:
+    if "intercepts" not in file:
+        return None
+    means: Array = np.nan_to_num(np.array([file["intercepts"][view][own][()] for own in groups], float))
+    return means
 
 
 def _without_view_suffix(features: dict[str, list[str]]) -> dict[str, pd.Index]:
     """MOFA2 appends '_view' to a name that several views have; the user's tables do not."""
-    stems = {view: [name.removesuffix(f"_{view}") for name in names] for view, names in features.items()}
-    pairs = {view: list(zip(features[view], stems[view], strict=True)) for view in features}
-    if all(
-        name != stem for own in pairs.values() for name, stem in own if name.startswith("feature")
-    ) and all(name.startswith("feature") for names in features.values() for name in names):
+    pairs = {view: [(name, name.removesuffix(f"_{view}")) for name in own] for view, own in features.items()}
+    if all(name != stem and name.startswith("feature") for own in pairs.values() for name, stem in own):
         return {view: pd.Index(names) for view, names in features.items()}  # MOFA's own 'feature1_view1'
     uses = Counter(stem for own in pairs.values() for name, stem in own if name != stem)
     return {
