@@ -42,6 +42,10 @@ class Kind:
     is_input_fault: bool = False
     #: What the charts of errors pick out among its names.
     marks: Literal["samples", "features", "stretches"] | None = None
+    #: The charts of every view pick out its names, not only those of the views that it is about.
+    marks_every_view: bool = False
+    #: Its names are in the page's tables of samples and features, and can be looked up there.
+    has_table_rows: bool = True
     name: str = ""
     function: Any = None
 

@@ -17,6 +17,7 @@ from factorcheck.plot.style import FAINT, LETTER, MUTED, WIDTH
 
 Spec = dict[str, Any]
 
+DASHED: Spec = {"color": MUTED, "strokeDash": [4, 3]}
 _LOG_LABEL = "format(datum.value, datum.value > 5e-4 && 5e5 > datum.value ? ',.3~r' : '.0e')"
 
 
@@ -38,19 +39,24 @@ def layer(mark: str, encoding: Spec, only: str | None = None, **style: Any) -> S
 
 def reference(channel: str, value: float, dashed: bool = False) -> Spec:
     """A line across the chart."""
-    style: Spec = {"color": MUTED, "strokeDash": [4, 3]} if dashed else {"color": FAINT}
+    style = DASHED if dashed else {"color": FAINT}
     return layer("rule", {channel: {"datum": value}}, **style) | {"data": {"values": [{}]}}
 
 
 def diagonal(low: float, high: float) -> Spec:
     """The dashed line on which x equals y."""
     ends = {"x": {"datum": low}, "y": {"datum": low}, "x2": {"datum": high}, "y2": {"datum": high}}
-    return layer("rule", ends, color=MUTED, strokeDash=[4, 3]) | {"data": {"values": [{}]}}
+    return layer("rule", ends, **DASHED) | {"data": {"values": [{}]}}
 
 
 def column(field: str) -> Spec:
     """A field that needs no scale of its own: text, or the far end of a bar."""
     return {"field": field}
+
+
+def span(x: Spec, y: Spec, start: str, end: str) -> Spec:
+    """The positions of marks that reach from one field to another along `y`."""
+    return {"x": x, "y": y | column(start), "y2": column(end)}
 
 
 def own_colour(field: str = "colour") -> Spec:
@@ -116,15 +122,12 @@ def key(field: str, names: Sequence[object], colours: Iterable[str], **legend: A
 def diverging(field: str, limit: float, colours: Sequence[str], title: str | None, **legend: Any) -> Spec:
     """Colours that are white at zero and full at either `limit`. Without a title there is no legend."""
     ticks = {"title": title, "values": [-limit, 0, limit], "format": ".2~g"}
+    domain = np.linspace(-limit, limit, len(colours)).tolist()
+    scale = {"domain": domain, "range": list(colours), "clamp": True, "interpolate": "lab"}
     return {
         "field": field,
         "type": "quantitative",
-        "scale": {
-            "domain": np.linspace(-limit, limit, len(colours)).tolist(),
-            "range": list(colours),
-            "clamp": True,
-            "interpolate": "lab",
-        },
+        "scale": scale,
         "legend": ticks | legend if title else None,
     }
 
@@ -157,15 +160,18 @@ def number(
         ticks = {"values": _log_ticks(*domain), "labelExpr": _LOG_LABEL}
     if "values" in ticks | axis:  # Or Vega would keep only some of them.
         ticks["tickCount"] = 100
-    scale = {"domain": list(domain), "nice": False} | (
-        {"type": "log"} if log else {"type": "linear", "zero": False}
-    )
+    kind = {"type": "log"} if log else {"type": "linear", "zero": False}
     return {
         "field": field,
         "type": "quantitative",
-        "scale": scale,
+        "scale": {"domain": list(domain), "nice": False, **kind},
         "axis": {"title": title, "labelOverlap": "greedy", "labelSeparation": 4, **ticks, **axis},
     }
+
+
+def whole(field: str, title: str, domain: tuple[float, float], form: str = ",d") -> Spec:
+    """A numeric axis of whole numbers."""
+    return number(field, title, domain, tickMinStep=1, format=form)
 
 
 def percentage(field: str, title: str | None, domain: tuple[float, float], **axis: Any) -> Spec:

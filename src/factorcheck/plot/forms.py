@@ -1,7 +1,6 @@
 """The kinds of chart that several results share: heat maps, signed bars and labelled points."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -93,15 +92,11 @@ def number_map(
     place = {"x": across, "y": vl.named("row", values.index, 31)} | tip
     fill = {"color": vl.diverging("value", limit, colours, None)}
     text = place | {"text": vl.column("text")}
-    contrast = {
-        "test": f"abs(datum.value) > {(0.6 if colours is SHARES else 0.75) * limit}",
-        "value": "white",
-    }
+    dark = (0.6 if colours is SHARES else 0.75) * limit
+    ink = {"condition": {"test": f"abs(datum.value) > {dark}", "value": "white"}, "value": INK}
     layers = [
         vl.layer("rect", place | fill, "!datum.is_total", stroke=BLANK, strokeWidth=0.5),
-        vl.layer(
-            "text", text | {"fill": {"condition": contrast, "value": INK}}, "!datum.is_total", fontSize=size
-        ),
+        vl.layer("text", text | {"fill": ink}, "!datum.is_total", fontSize=size),
     ]
     if totals:
         layers.append(vl.layer("text", text, "datum.is_total", fontSize=size, fontWeight="bold"))
@@ -120,6 +115,12 @@ def value_column(rows: Spec, texts: Sequence[str], only: str | None = None) -> S
     return vl.layer("text", encoding, only, align="right", dx=vl.longest(texts) + 8)
 
 
+def bars(rows: Spec, x: Spec, tip: list[Spec], end: str | None = None) -> Spec:
+    """A bar in each row's own colour, from `x` to the field `end` or to zero."""
+    reach = {"x": x, "x2": vl.column(end)} if end else {"x": x | {"stack": None}, "x2": {"datum": 0}}
+    return vl.layer("bar", {"y": rows, **reach, "color": vl.own_colour(), "tooltip": tip})
+
+
 def signed_bars(title: str, table: pd.DataFrame, axis: str, note: str = "") -> Figure:
     """A bar for each row's `value`, named by the row's text columns and coloured by sign."""
     names = [name for name in ("feature", "other_feature") if name in table]
@@ -133,14 +134,9 @@ def signed_bars(title: str, table: pd.DataFrame, axis: str, note: str = "") -> F
     )
     rows = vl.named("row", labels, 40, padding=0.3, labelFontSize=10)
     counts = {"n_samples": ","} if "n_samples" in table else {}
-    encoding = {
-        "y": rows,
-        "x": vl.number("value", axis, vl.extent(table["value"], 0), tickCount=3) | {"stack": None},
-        "x2": {"datum": 0},
-        "color": vl.own_colour(),
-        "tooltip": vl.tooltip(*names, value=".4~g", **counts),
-    }
-    layers = [vl.layer("bar", encoding), vl.reference("x", 0), value_column(rows, table["text"])]
+    x = vl.number("value", axis, vl.extent(table["value"], 0), tickCount=3)
+    tip = vl.tooltip(*names, value=".4~g", **counts)
+    layers = [bars(rows, x, tip), vl.reference("x", 0), value_column(rows, table["text"])]
     return Figure(title, note, table, layers, max(WIDTH - vl.longest(labels), 130), 19 * len(table))
 
 
@@ -152,37 +148,26 @@ def _aligned(values: pd.Series) -> list[str]:
 
 
 def bars_against_chance(
-    title: str,
-    table: pd.DataFrame,
-    axis: str,
-    note: str = "",
-    *,
-    write: Callable[[float], str] = two_decimals,
-    reach: float = 0,
+    title: str, table: pd.DataFrame, axis: str, note: str, *, as_percent: bool = False, reach: float = 0
 ) -> Figure:
-    """A bar for each row's `value` and a tick for its `chance`, by `name`, in its `colour` if it has one."""
-    table = table.reset_index(drop=True)
+    """A bar for each row's `value` and a tick for its `chance`, in its `colour` if it has one."""
+    table = table.filter(["value", "chance", "colour"]).set_axis(short(table.index)).reset_index(names="name")
+    write, scale = (percent, vl.percentage) if as_percent else (two_decimals, vl.number)
     table = table.assign(
-        name=short(table["name"]),
-        row=table.index,
-        text=table["value"].map(write),
-        colour=table.get("colour", SPECIFIC),
+        row=table.index, text=table["value"].map(write), colour=table.get("colour", SPECIFIC)
     )
     rows = vl.named("row", table["name"], 31, padding=0.35)
-    scale = vl.percentage if write is percent else vl.number
     x = scale("value", axis, vl.extent(table[["value", "chance"]], [0, reach], margin=0), tickCount=3)
     step = 28 if len(table) <= 8 else 17
-    bars = {"y": rows, "x": x | {"stack": None}, "x2": {"datum": 0}, "color": vl.own_colour()}
     ticks = {"y": rows, "x": x | vl.column("chance")}
     layers = [
-        vl.layer("bar", bars | {"tooltip": vl.tooltip("name", value=".3f", chance=".3f")}),
+        bars(rows, x, vl.tooltip("name", value=".3f", chance=".3f")),
         vl.layer("tick", ticks, color=INK, thickness=2, size=step - 4, opacity=1),
         value_column(rows, table["text"]),
     ]
     width = max(WIDTH - vl.longest(short(table["name"], 31)), 130)
-    return Figure(
-        title, sentences("The black tick is the chance level.", note), table, layers, width, step * len(table)
-    )
+    note = sentences("The black tick is the chance level.", note)
+    return Figure(title, note, table, layers, width, step * len(table))
 
 
 def joined_points(encoding: Spec, size: float = 22) -> list[Spec]:
@@ -190,9 +175,10 @@ def joined_points(encoding: Spec, size: float = 22) -> list[Spec]:
     return [vl.layer("line", encoding, strokeWidth=1.5), vl.layer("circle", encoding, size=size, opacity=1)]
 
 
-def points(title: str, table: pd.DataFrame, x: Spec, y: Spec, colour: Spec, note: str = "") -> Figure:
-    """A point for each row. The first column names it, and rows with a `priority` are labelled in that order.
+def points(title: str, table: pd.DataFrame, x: Spec, y: Spec, colour: str, guide: Spec, note: str) -> Figure:
+    """A point for each row, over the line `guide`.
 
+    The first column names it, and rows with a `priority` are labelled in that order.
     A label that would collide with an earlier one is left out. A column `drawn` stays out of the tooltip.
     """
     name = table.columns[0]
@@ -210,9 +196,10 @@ def points(title: str, table: pd.DataFrame, x: Spec, y: Spec, colour: Spec, note
                 break
     numbers = dict.fromkeys(table.select_dtypes("float").columns.drop("drawn", errors="ignore"), ".4~g")
     place = {"x": x, "y": y}
-    dots = place | {"color": colour, "tooltip": vl.tooltip(name, **numbers)}
+    dots = place | {"color": {"value": colour}, "tooltip": vl.tooltip(name, **numbers)}
     text = place | {"text": vl.column(name)}
     layers = [
+        guide,
         vl.layer("circle", dots, size=18 if len(table) > 200 else 30, opacity=0.65, aria=False),
         vl.layer("point", place, "datum.side", size=34, color=INK, strokeWidth=0.8, opacity=1),
     ]
@@ -249,8 +236,3 @@ def thinned(
     )
     note = f"Thinned to {MOST_POINTS} of {len(drawable):,}, favouring the worst."
     return table, note if len(drawable) > MOST_POINTS else ""
-
-
-def beneath(figure: Figure, *layers: Spec, note: str = "") -> Figure:
-    """The figure with reference lines under its marks."""
-    return replace(figure, layers=[*layers, *figure.layers], note=sentences(note, figure.note))

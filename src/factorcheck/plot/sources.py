@@ -38,10 +38,13 @@ def study_of(result: Any) -> Study:
 def _part(result: Any, kind: type[Part], maker: str) -> Part:
     part = getattr(result, kind.__name__.lower(), result)
     if not isinstance(part, kind):
-        raise InputError(
-            f"This chart draws the result of fc.check or fc.{maker}, not a {type(result).__name__}."
-        )
+        raise wrong_result(result, f"check or fc.{maker}")
     return part
+
+
+def wrong_result(result: Any, maker: str) -> InputError:
+    """The refusal of a result that `fc.<maker>` did not make."""
+    return InputError(f"This chart draws the result of fc.{maker}, not a {type(result).__name__}.")
 
 
 def rows_of(table: pd.DataFrame, view: str) -> pd.DataFrame:
@@ -51,10 +54,7 @@ def rows_of(table: pd.DataFrame, view: str) -> pd.DataFrame:
 
 def shown_views(study: Study) -> tuple[list[str], str]:
     """The views that fit on one chart, and a sentence if some do not."""
-    views = list(study.views)
-    return views[:MOST_VIEWS], f"The first {MOST_VIEWS} of {len(views):,} views." if len(
-        views
-    ) > MOST_VIEWS else ""
+    return list(study.views)[:MOST_VIEWS], cut_note(MOST_VIEWS, len(study.views), "The first {} views.")
 
 
 def shown_factors(variance: Variance, most: int = MOST_FACTORS) -> tuple[Array, str]:
@@ -71,15 +71,12 @@ def by_factor(variance: Variance, column: str) -> pd.DataFrame:
 
 
 def named_in_findings(result: Any, view: str, what: str, ids: pd.Index, *marks: str) -> Array:
-    """The places in `ids` of the "samples" or "features" that findings name; only kinds with these `marks`.
-
-    A swap counts in every view: the fit may follow the swapped view, and miss the others.
-    """
+    """The places in `ids` of the "samples" or "features" that findings, of kinds with these `marks`, name."""
     names = [
         name
         for finding in getattr(result, "findings", ())
         if not marks or KINDS[finding.kind].marks in marks
-        if view in finding.views or finding.kind == "sample_swap"
+        if view in finding.views or KINDS[finding.kind].marks_every_view
         for name in getattr(finding, what)[:10]
     ]
     return np.flatnonzero(ids.astype(str).isin(names)) if names else np.empty(0, dtype=np.intp)
@@ -120,3 +117,13 @@ def residual_title(residuals: Residuals, view: str, subject: str) -> str:
 def sentences(*parts: str) -> str:
     """The parts that are not empty, as one note."""
     return " ".join(part for part in parts if part)
+
+
+def cut_note(shown: int, total: int, sentence: str = "The first {}.") -> str:
+    """The sentence with "12 of 30" filled in, or nothing if all are shown."""
+    return sentence.format(f"{shown:,} of {total:,}") if shown < total else ""
+
+
+def evenly_spaced(count: int, most: int) -> Array:
+    """Up to `most` of `count` positions, from the first to the last."""
+    return np.unique(np.linspace(0, count - 1, most).round().astype(int))

@@ -22,6 +22,13 @@ NARROW = 220
 #: About the width of a letter in a label.
 LETTER = 6.0
 
+_LETTERING = {
+    "labelColor": INK,
+    "labelFontSize": 11,
+    "titleColor": INK,
+    "titleFontSize": 11,
+    "titleFontWeight": "normal",
+}
 CONFIG: dict[str, Any] = {
     "font": "Helvetica, Arial, 'Liberation Sans', sans-serif",
     "background": "white",
@@ -37,31 +44,23 @@ CONFIG: dict[str, Any] = {
         "subtitleLineHeight": 13,
     },
     "axis": {
+        **_LETTERING,
         "domainColor": MUTED,
         "tickColor": MUTED,
         "tickSize": 4,
         "grid": False,
-        "labelColor": INK,
-        "labelFontSize": 11,
         "labelLimit": 240,
-        "titleColor": INK,
-        "titleFontSize": 11,
-        "titleFontWeight": "normal",
         "titlePadding": 6,
     },
     "legend": {
+        **_LETTERING,
         "orient": "bottom",
         "offset": 10,
         "columnPadding": 10,
         "gradientLength": 150,
         "gradientThickness": 9,
-        "labelColor": INK,
-        "labelFontSize": 11,
         "labelLimit": 200,
         "symbolOpacity": 1,
-        "titleColor": INK,
-        "titleFontSize": 11,
-        "titleFontWeight": "normal",
         "titleLimit": 320,
     },
     "text": {"color": INK, "fontSize": 11},

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from operator import call
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -94,14 +95,8 @@ class TableBlock:
     def rows(self) -> list[list[str]]:
         """The cells as text."""
         writers: dict[str, Any] = {"count": "{:,}".format, "percent": percent, "number": number}
-        texts = [
-            [
-                writers[column.form](cell) if column.form != "text" else printable(cell, MOST_ID)
-                for cell in values
-            ]
-            for column, (_, values) in zip(self.columns, self.frame.items(), strict=True)
-        ]
-        return [list(row) for row in zip(*texts, strict=True)]
+        write = [writers.get(column.form, partial(printable, most=MOST_ID)) for column in self.columns]
+        return [list(map(call, write, row)) for row in self.frame.itertuples(index=False)]
 
     @property
     def json(self) -> str:
@@ -127,7 +122,7 @@ Block = Chart | TableBlock | Remarks
 class Group:
     """Blocks under one heading. That of a view has its colour."""
 
-    blocks: list[Block]
+    blocks: Sequence[Block]
     heading: str = ""
     colour: str = ""
 

@@ -8,9 +8,9 @@ from factorcheck.core.errors import counted
 from factorcheck.core.numerics import ratio
 from factorcheck.core.text import printable
 from factorcheck.core.types import Array
-from factorcheck.plot.charts.errors import correction, is_infinite, relative_loss
+from factorcheck.plot.charts.errors import correction, relative_loss
 from factorcheck.plot.charts.factors import target_label
-from factorcheck.plot.sources import by_factor, in_turn, largest, named_in_findings, sentences
+from factorcheck.plot.sources import by_factor, cut_note, in_turn, largest, named_in_findings, sentences
 from factorcheck.report.blocks import MOST_MESSAGE, Remarks, TableBlock
 from factorcheck.results.residuals.ordered import Along
 
@@ -20,8 +20,9 @@ MOST_STRETCHES = 10
 
 
 def _cut(shown: int, total: int, what: str, file: str, which: str = "first") -> str:
-    note = f"The {which} {shown:,} of {total:,} {what}. All are in tables/{file}.csv of the output folder."
-    return note if shown < total else ""
+    return cut_note(
+        shown, total, f"The {which} {{}} {what}. All are in tables/{file}.csv of the output folder."
+    )
 
 
 def inputs(result: Diagnosis) -> TableBlock:
@@ -29,9 +30,8 @@ def inputs(result: Diagnosis) -> TableBlock:
     study, totals = result.variance.study, result.variance.views.head(MOST_LINES)
     views = [study.view(name) for name in totals.index]
     table = pd.DataFrame({"view": totals.index, "loss": [view.family.description for view in views]})
-    table[["n_samples", "n_features", "n_observed"]] = totals[
-        ["n_samples", "n_features", "n_observed"]
-    ].to_numpy()
+    sizes = ["n_samples", "n_features", "n_observed"]
+    table[sizes] = totals[sizes].to_numpy()
     table["missing"] = 1 - ratio(totals["n_observed"], totals["n_samples"] * totals["n_features"])
     table["samples absent"] = len(study.samples) - table["n_samples"]
     unmatched = result.unmatched[result.unmatched["only_in"] != "other views"]
@@ -98,7 +98,7 @@ def errors(result: Diagnosis, axis: str, most: int) -> TableBlock:
     for code, view in enumerate(residuals.study.views.values()):
         rows = np.flatnonzero(views == code)
         own = whole.iloc[rows]
-        multiple[rows] = np.where(is_infinite(own), np.inf, relative_loss(own))
+        multiple[rows] = relative_loss(own)
         badness: list[Array] = [multiple[rows]]
         if axis == "features":
             spread[rows] = np.sqrt(ratio(view.summary.total_ss, own["n_observed"]))
@@ -134,27 +134,15 @@ def loadings(result: Diagnosis, most: int) -> TableBlock:
     views, records = list(study.views.values()), []
     order = np.argsort(-np.nan_to_num(shares).ravel(), kind="stable")[: most // TOP_LOADINGS]
     for k, place in zip(*np.divmod(order, len(views)), strict=True):
-        view = views[place]
-        top = largest(np.abs(view.loadings[:, k]), TOP_LOADINGS)
-        records += [
-            (
-                view.features[row],
-                view.name,
-                study.model.factors[k],
-                rank,
-                view.loadings[row, k],
-                shares[k, place],
-            )
-            for rank, row in enumerate(top, 1)
-            if view.loadings[row, k]
-        ]
+        view, factor = views[place], study.model.factors[k]
+        for rank, row in enumerate(largest(np.abs(view.loadings[:, k]), TOP_LOADINGS), 1):
+            if loading := view.loadings[row, k]:
+                records.append((str(view.features[row]), view.name, factor, rank, loading, shares[k, place]))
     share = "factor's share of the view"
     table = pd.DataFrame(records, columns=["feature", "view", "factor", "place", "loading", share])
-    table["feature"] = table["feature"].astype(str)
-    note = f"The {TOP_LOADINGS} largest of each factor in each view"
-    if len(order) < shares.size:
-        note += f", for the {len(order):,} of {shares.size:,} with the largest shares"
-    return TableBlock("loading_table", "Top loadings", table, note + ".", searchable=True, fractions=[share])
+    cut = cut_note(len(order), shares.size, ", for the {} with the largest shares")
+    note = f"The {TOP_LOADINGS} largest of each factor in each view{cut}."
+    return TableBlock("loading_table", "Top loadings", table, note, searchable=True, fractions=[share])
 
 
 def regions(anchor: str, along: Along) -> TableBlock:
@@ -176,8 +164,7 @@ def _stretches(anchor: str, title: str, found: pd.DataFrame, measures: list[str]
     table = table if (table["chromosome"] != "").any() else table.drop(columns="chromosome")
     for name in ("start", "end"):
         table[name] = [f"{position:,.12g}" for position in table[name]]
-    cut = f"The first {MOST_STRETCHES} of {len(found):,}." if len(found) > MOST_STRETCHES else ""
-    return TableBlock(anchor, title, table, sentences(note, cut))
+    return TableBlock(anchor, title, table, sentences(note, cut_note(MOST_STRETCHES, len(found))))
 
 
 def covariates(result: Diagnosis, most: int) -> TableBlock:

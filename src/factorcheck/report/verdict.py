@@ -42,20 +42,11 @@ def joined(items: Iterable[object], most: int = 4) -> str:
 def cards(result: Diagnosis, anchors: Collection[str]) -> list[Card]:
     """Warnings about the input and the findings, most important first. `anchors` are the ids on the page."""
     warnings = result.notes[result.notes["level"] == "warning"].groupby(["topic", "message"], sort=False)
-    about_input = [
-        Card(
-            "warning",
-            topic,
-            "About the input or the fit",
-            joined(filter(None, own["view"])),
-            printable(message, MOST_MESSAGE),
-            "inputs",
-            {},
-        )
-        for (topic, message), own in warnings
-    ]
     found = [_card(result, finding, anchors) for finding in result.findings]
-    return sorted([*found, *about_input], key=lambda card: card.level != "warning")
+    for (topic, message), own in warnings:
+        where, text = joined(filter(None, own["view"])), printable(message, MOST_MESSAGE)
+        found.append(Card("warning", topic, "About the input or the fit", where, text, "inputs", {}))
+    return sorted(found, key=lambda card: card.level != "warning")
 
 
 def _card(result: Diagnosis, finding: Finding, anchors: Collection[str]) -> Card:
@@ -66,7 +57,7 @@ def _card(result: Diagnosis, finding: Finding, anchors: Collection[str]) -> Card
     names = {
         noun: ([printable(name, MOST_ID) for name in own[:MOST_NAMED]], max(len(own) - MOST_NAMED, 0))
         for noun, own in (("sample", finding.samples), ("feature", finding.features))
-        if own and finding.kind != "unmatched_ids"
+        if own and kind.has_table_rows
     }
     message = printable(finding.message, MOST_MESSAGE)
     return Card(finding.level, finding.kind, kind.title, joined(finding.views), message, evidence, names)

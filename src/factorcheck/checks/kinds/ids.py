@@ -14,6 +14,7 @@ _PLACES = {"model": "in the model but not in the data", "data": "in the data but
     order=50,
     scope=whole_study,
     chart="views",
+    has_table_rows=False,
     is_input_fault=True,
     advice={
         "warning": "The figures may then differ from the fitter's. Check the spelling of the ids, and that "

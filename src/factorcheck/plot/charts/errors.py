@@ -30,20 +30,21 @@ from factorcheck.stats.residual_sums import SQUARED
 NO_RESIDUALS = "There are no residuals: the view is empty or fitted exactly."
 
 
-def relative_loss(table: pd.DataFrame) -> Array:
+def relative_loss(table: pd.DataFrame, infinite: float = np.inf) -> Array:
     """The loss per entry of one view's samples or features, as a multiple of all those with a finite loss."""
     finite = table.dropna(subset="divergence")
     usual = ratio(finite["divergence"].sum(), finite["n_observed"].sum())
-    return ratio(ratio(table["divergence"], table["n_observed"]), usual)
+    return np.where(
+        _is_infinite(table), infinite, ratio(ratio(table["divergence"], table["n_observed"]), usual)
+    )
 
 
-def is_infinite(table: pd.DataFrame) -> Array:
-    """Which samples or features have an infinite loss."""
+def _is_infinite(table: pd.DataFrame) -> Array:
     return np.asarray(table["divergence"].isna() & (table["n_observed"] > 0))
 
 
 def _infinite_note(table: pd.DataFrame, noun: str) -> str:
-    count = int(is_infinite(table).sum())
+    count = int(_is_infinite(table).sum())
     return f"{counted(count, noun)} with an infinite loss left out." if count > 0 else ""
 
 
@@ -58,8 +59,7 @@ def error_map(result: Any) -> Figure:
     residuals = residuals_in(result)
     study, title = residuals.study, "Error of each sample in each view" + correction(residuals)
     views, note = shown_views(study)
-    tables = [rows_of(residuals.samples, view) for view in views]
-    losses = np.array([np.where(is_infinite(own), np.inf, relative_loss(own)) for own in tables])
+    losses = np.array([relative_loss(rows_of(residuals.samples, view)) for view in views])
     if np.isnan(losses).all():
         return Figure(title, "There are no residuals.")
     starts, table = sample_bins(study, views, np.arange(len(study.samples)))
@@ -68,16 +68,13 @@ def error_map(result: Any) -> Figure:
     if is_binned:
         ranked = np.nan_to_num(losses, nan=-1.0)
         bins = zip(table["row"], table["start"], table["end"], strict=True)
-        table["sample"] = short(
-            study.samples[[start + ranked[row, start:end].argmax() for row, start, end in bins]]
-        )
+        places = [start + ranked[row, start:end].argmax() for row, start, end in bins]
+        table["sample"] = short(study.samples[places])
     table = table.assign(
         multiple=np.where(np.isinf(worst), np.nan, worst), shade=np.log2(worst.clip(0.25, 4))
     )
     ticks = {"values": [-2, -1, 0, 1, 2], "labelExpr": "['≤¼', '½', '1', '2', '≥4'][datum.value + 2]"}
-    encoding = strips(short(views, 24), len(study.samples), "samples, in the model's order") | {
-        "tooltip": vl.tooltip("view", "sample", multiple=".3~g"),
-    }
+    encoding = strips(short(views, 24), len(study.samples), "samples, in the model's order", multiple=".3~g")
     binned = f"Binned: a column shows the worst of up to {-(-len(study.samples) // len(starts)):,} samples."
     note = sentences("Grey is absent." if np.isnan(worst).any() else "", binned if is_binned else "", note)
     colour = vl.diverging("shade", 2, SIGNED, "loss per entry, as a multiple of the view's", **ticks)
@@ -90,23 +87,21 @@ def sample_errors(result: Any, view: str) -> Figure:
     """Each sample's loss per entry in one view, as a multiple of the view's. The worst are named."""
     residuals = residuals_in(result)
     title, own = residual_title(residuals, view, "error of each sample"), rows_of(residuals.samples, view)
-    multiple = relative_loss(own)
+    multiple = relative_loss(own, infinite=np.nan)
     named = named_in_findings(result, view, "samples", own.index, "samples")
     table, note = forms.thinned(
         own.index, "sample", multiple, named, place=np.arange(len(own)) + 1, multiple=multiple
     )
     if table.empty:
         return Figure(title, _infinite_note(own, "sample") or NO_RESIDUALS)
-    x = vl.number(
-        "place", "samples, in the model's order", vl.extent([1, len(own)]), tickMinStep=1, format=",d"
-    )
+    x = vl.whole("place", "samples, in the model's order", vl.extent([1, len(own)]))
     table["drawn"] = table["multiple"]
     if log := bool(table["multiple"].max() > 15):
         table["drawn"] = table["multiple"].clip(lower=0.01)
         note = sentences(note, "Lower values are drawn at 0.01." if (table["multiple"] < 0.01).any() else "")
     y = vl.number("drawn", "loss per entry / the view's", vl.extent(table["drawn"], [0, 1], log=log), log)
-    figure = forms.points(title, table, x, y, {"value": view_colours(residuals.study)[view]}, note)
-    return forms.beneath(figure, vl.reference("y", 1, dashed=True), note=_infinite_note(own, "sample"))
+    colour, note = view_colours(residuals.study)[view], sentences(_infinite_note(own, "sample"), note)
+    return forms.points(title, table, x, y, colour, vl.reference("y", 1, dashed=True), note)
 
 
 @chart("samples", per_view=True)
@@ -125,14 +120,15 @@ def feature_errors(result: Any, view: str) -> Figure:
     log = vl.is_wide_ranging(table["SD"])
     x = vl.number("SD", "standard deviation in the data", vl.extent(table["SD"], 0, log=log), log)
     y = vl.percentage("drawn", "R²", vl.extent(table["drawn"], [0, 1]))
-    figure = forms.points(title, table, x, y, {"value": view_colours(residuals.study)[view]}, note)
     constant = int((spread == 0).sum())
-    remarks = sentences(
+    note = sentences(
         "The worst are those with the largest RMSE.",
         f"Lower values are drawn at {percent(floor)}." if (table["r2"] < floor).any() else "",
         f"{counted(constant, 'feature')} without variance left out." if constant > 0 else "",
+        note,
     )
-    return forms.beneath(figure, vl.reference("y", 0, dashed=True), note=remarks)
+    colour = view_colours(residuals.study)[view]
+    return forms.points(title, table, x, y, colour, vl.reference("y", 0, dashed=True), note)
 
 
 @chart("residuals", per_view=True)
@@ -155,8 +151,7 @@ def outlier_correction(result: Any, view: str) -> Figure:
     note = sentences("Below the dashed line, the outlier term took up error.", note)
     domain = 0.0, vl.extent(table[["before", "after"]], 0)[1]
     x, y = (vl.number(when, f"RMSE {when}", domain) for when in ("before", "after"))
-    figure = forms.points(title, table, x, y, {"value": view_colours(study)[view]}, note)
-    return forms.beneath(figure, vl.diagonal(*domain))
+    return forms.points(title, table, x, y, view_colours(study)[view], vl.diagonal(*domain), note)
 
 
 @chart("residuals", per_view=True)
@@ -165,40 +160,24 @@ def divergence(result: Any, view: str) -> Figure:
     residuals = residuals_in(result)
     title = residual_title(residuals, view, "where the loss lies")
     curves, notes = [], []
-    for line, (noun, whole) in enumerate(
-        {"feature": residuals.features, "sample": residuals.samples}.items()
-    ):
-        own = rows_of(whole, view)
+    for line, noun in enumerate(["feature", "sample"]):
+        own = rows_of(getattr(residuals, f"{noun}s"), view)
         notes.append(_infinite_note(own, noun))
         losses = np.sort(own["divergence"].dropna().to_numpy())[::-1]
         if losses.sum() > 0:
             counts = np.unique((np.linspace(0, 1, 50) ** 2 * len(losses)).round().astype(int))
             held = np.append(0, np.cumsum(losses))[counts] / losses.sum()
-            curves.append(
-                pd.DataFrame(
-                    {
-                        "line": line,
-                        "of": f"{noun}s",
-                        "worst": counts,
-                        "fraction": counts / len(losses),
-                        "loss": held,
-                    }
-                )
-            )
+            curve = pd.DataFrame({"line": line, "of": f"{noun}s", "worst": counts})
+            curves.append(curve.assign(fraction=counts / len(losses), loss=held))
     if not curves:
         return Figure(title, sentences(*notes) or NO_RESIDUALS)
+    colours = view_colours(residuals.study)[view], INK
     encoding = {
         "x": vl.percentage("fraction", "the worst features or samples", (0, 1)),
         "y": vl.percentage("loss", "their part of the divergence", (0, 1)),
-        "color": vl.key(
-            "line", ["features", "samples"], [view_colours(residuals.study)[view], INK], symbolType="stroke"
-        ),
+        "color": vl.key("line", ["features", "samples"], colours, symbolType="stroke"),
         "tooltip": vl.tooltip("of", worst=",d", fraction=".1%", loss=".1%"),
     }
     layers = [vl.diagonal(0, 1), vl.layer("line", encoding, strokeWidth=1.8)]
-    return Figure(
-        title,
-        sentences("On the dashed line, all would add alike.", *notes),
-        pd.concat(curves, ignore_index=True),
-        layers,
-    )
+    note = sentences("On the dashed line, all would add alike.", *notes)
+    return Figure(title, note, pd.concat(curves, ignore_index=True), layers)

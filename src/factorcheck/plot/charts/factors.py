@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from factorcheck.core.errors import InputError, whole_number
+from factorcheck.core.errors import whole_number
 from factorcheck.core.numerics import ratio, unit_columns
 from factorcheck.core.text import printable
 from factorcheck.plot import encodings as vl
 from factorcheck.plot import forms
 from factorcheck.plot.figure import Figure, chart
 from factorcheck.plot.sources import (
+    cut_note,
+    evenly_spaced,
     in_turn,
     largest,
     rows_of,
@@ -20,6 +22,7 @@ from factorcheck.plot.sources import (
     shown_factors,
     variance_in,
     view_title,
+    wrong_result,
 )
 from factorcheck.plot.style import SHARED
 from factorcheck.study.aligned import Study, locate
@@ -46,7 +49,7 @@ def scores(result: Any, view: str | None = None) -> Figure:
         return Figure(title, _NO_FACTORS)
     kept, note = shown_factors(variance)
     places, first = np.unique(np.concatenate([own.rows for own in views]), return_index=True)
-    ranks = np.unique(np.linspace(0, len(places) - 1, SCORE_POINTS).round().astype(int))
+    ranks = evenly_spaced(len(places), SCORE_POINTS)
     ranks = np.union1d(ranks, np.r_[:SCORE_EXTREMES, -SCORE_EXTREMES:0] % len(places))
     strips: list[pd.DataFrame] = []
     for k in kept:
@@ -97,11 +100,7 @@ def loadings(result: Any, view: str) -> Figure:
     table = pd.DataFrame(
         scaled[features].round(3), own.features[features].rename("feature"), variance.study.factors[factors]
     )
-    note = (
-        f"The {len(factors)} of {len(size):,} factors that matter most in this view."
-        if len(factors) < len(size)
-        else ""
-    )
+    note = cut_note(len(factors), len(size), "The {} factors that matter most in this view.")
     return forms.heat_map(title, table, 1, "loading / the factor's largest", note, row_height=11.5)
 
 
@@ -113,7 +112,7 @@ def top_loadings(result: Any, view: str, factor: str | None = None, *, n: int = 
     study, own = variance.study, variance.study.view(view)
     if factor is None:
         factor = rows_of(variance.factors, view)["deviance_share"].fillna(0).idxmax()
-    place = _place_of(study, factor)
+    place = int(locate(study.factors, [factor], "The chart", "factors")[0])
     title = view_title(study, view, f"top loadings of {printable(factor, 24)}")
     if own.parts or not own.loadings[:, place].any():
         return Figure(title, _NO_FACTORS if own.parts else "All its loadings are zero.")
@@ -122,16 +121,12 @@ def top_loadings(result: Any, view: str, factor: str | None = None, *, n: int = 
     return forms.signed_bars(title, table, "loading")
 
 
-def _place_of(study: Study, factor: Any) -> int:
-    return int(locate(study.factors, [factor], "The chart", "factors")[0])
-
-
 @chart("associations")
 def covariates(result: Any) -> Figure:
     """How factor scores, sample errors and leftover components follow each covariate. It needs a `Check`."""
     table, title = getattr(result, "covariates", None), "Association with covariates"
     if not isinstance(table, pd.DataFrame):
-        raise InputError(f"This chart draws the result of fc.check, not a {type(result).__name__}.")
+        raise wrong_result(result, "check")
     if table.empty or table["effect"].isna().all():
         return Figure(title, "No covariate varies between the samples.")
     table = _in_model_order(table.dropna(subset="effect"), variance_in(result).study)
@@ -146,24 +141,15 @@ def covariates(result: Any) -> Figure:
     values, chances = np.full((2, len(targets), len(names)), np.nan)
     values[rows, columns], chances[rows, columns] = table["effect"], table["q"]
     shown = np.ix_(kept_rows, kept_columns)
-    labelled = pd.DataFrame(
-        values[shown],
-        pd.Index([target_label(*targets[row]) for row in kept_rows], name="quantity"),
-        pd.Index(
-            [f"{printable(names[k][0], 25)} ({_MEASURES[names[k][1]]})" for k in kept_columns],
-            name="covariate",
-        ),
-    )
+    down = pd.Index([target_label(*target) for target in targets], name="quantity")
+    across = pd.Index([f"{printable(name, 25)} ({_MEASURES[how]})" for name, how in names], name="covariate")
+    labelled = pd.DataFrame(values, down, across).iloc[kept_rows, kept_columns]
     note = sentences(
         "η² for categories, Spearman's rho for numbers.",
         f"*: FDR under {SIGNIFICANT:.0%} (Benjamini-Hochberg).",
         "Leftover components beyond the second appear only with a star." if is_minor.any() else "",
-        f"The strongest {len(kept_rows)} of {len(targets):,} quantities."
-        if len(kept_rows) < len(targets)
-        else "",
-        f"The strongest {len(kept_columns)} of {len(names):,} covariates."
-        if len(kept_columns) < len(names)
-        else "",
+        cut_note(len(kept_rows), len(targets), "The strongest {} quantities."),
+        cut_note(len(kept_columns), len(names), "The strongest {} covariates."),
     )
     return forms.number_map(title, labelled, 1, forms.two_decimals, note, marked=chances[shown] < SIGNIFICANT)
 
@@ -180,7 +166,9 @@ def _in_model_order(table: pd.DataFrame, study: Study) -> pd.DataFrame:
 
 def target_label(tested: str, view: str, name: str) -> str:
     """What a row of `Check.covariates` is about."""
-    what = {"factor": printable(name, 24), "error": "sample error", "residual_component": f"leftover {name}"}[
-        tested
-    ]
-    return f"{printable(view, 14)}: {what}" if view else what
+    labels = {
+        "factor": printable(name, 24),
+        "error": "sample error",
+        "residual_component": f"leftover {name}",
+    }
+    return f"{printable(view, 14)}: {labels[tested]}" if view else labels[tested]

@@ -12,7 +12,7 @@ from factorcheck.plot import encodings as vl
 from factorcheck.plot import forms
 from factorcheck.plot.encodings import Spec
 from factorcheck.plot.figure import Figure, chart
-from factorcheck.plot.sources import sentences, short, shown_views, study_of
+from factorcheck.plot.sources import evenly_spaced, sentences, short, shown_views, study_of
 from factorcheck.plot.style import BLANK, NARROW, SHARED, WIDE, view_colours
 from factorcheck.study.aligned import Study
 
@@ -31,27 +31,15 @@ def coverage(result: Any) -> Figure:
         return Figure("Samples in each view", sentences("No entry is observed.", note))
     order = np.lexsort([-observed.sum(axis=0), *(observed[::-1] == 0)])
     starts, table = sample_bins(study, views, order)
-    table["observed"] = (
-        np.add.reduceat(observed[:, order], starts, axis=1) / np.diff([*starts, len(order)])
-    ).ravel()
-    colours = list(view_colours(study).values())
-    table["colour"] = [
-        _tinted(colours[row], part) for row, part in zip(table["row"], table["observed"], strict=True)
-    ]
-    labels = [
-        f"{name} ({count:,})"
-        for name, count in zip(short(views, 20), (observed > 0).sum(axis=1), strict=True)
-    ]
-    encoding = strips(labels, len(order), "samples, sorted by the views that have them") | {
-        "tooltip": vl.tooltip("view", "sample", observed=".1%"),
-    }
-    note = sentences(
-        "Grey is absent; paler colour means more missing entries. Sample counts are in brackets.",
-        f"Binned: a column averages up to {-(-len(order) // len(starts)):,} samples."
-        if len(starts) < len(order)
-        else "",
-        note,
-    )
+    sums = np.add.reduceat(observed[:, order], starts, axis=1).ravel()
+    table["observed"] = sums / (table["end"] - table["start"])
+    colours = np.repeat(list(view_colours(study).values())[: len(views)], len(starts))
+    table["colour"] = list(map(_tinted, colours, table["observed"]))
+    labels = list(map("{} ({:,})".format, short(views, 20), (observed > 0).sum(axis=1)))
+    encoding = strips(labels, len(order), "samples, sorted by the views that have them", observed=".1%")
+    binned = f"Binned: a column averages up to {-(-len(order) // len(starts)):,} samples."
+    reading = "Grey is absent; paler colour means more missing entries. Sample counts are in brackets."
+    note = sentences(reading, binned if len(starts) < len(order) else "", note)
     layers = [vl.seamless(encoding, vl.own_colour(), "datum.observed > 0")]
     return Figure("Samples in each view", note, table, layers, WIDE - 80, strip_height(views), BLANK, NARROW)
 
@@ -69,7 +57,7 @@ def strip_height(views: list[str]) -> int:
 
 def sample_bins(study: Study, views: list[str], order: Array) -> tuple[Array, pd.DataFrame]:
     """Where each bin of the ordered samples starts; and a row for each view and bin."""
-    edges = np.unique(np.linspace(0, len(order), MOST_COLUMNS + 1).round().astype(int))
+    edges = evenly_spaced(len(order) + 1, MOST_COLUMNS + 1)
     names = [
         name + (f" and {size - 1:,} more" if size > 1 else "")
         for name, size in zip(short(study.samples[order[edges[:-1]]]), np.diff(edges), strict=True)
@@ -79,10 +67,10 @@ def sample_bins(study: Study, views: list[str], order: Array) -> tuple[Array, pd
     return edges[:-1], pd.DataFrame(columns | {"row": row, "start": edges[column], "end": edges[column + 1]})
 
 
-def strips(labels: list[str], n_samples: int, title: str) -> Spec:
-    """The positions of a chart of `sample_bins`."""
-    across = vl.number("start", title, (0, n_samples), tickMinStep=1, format=",d")
-    return {"x": across, "x2": vl.column("end"), "y": vl.named("row", labels, 34, padding=0.15)}
+def strips(labels: list[str], n_samples: int, title: str, **numbers: str) -> Spec:
+    """The positions of a chart of `sample_bins`, and its tooltip with the formats of its `numbers`."""
+    x, y = vl.whole("start", title, (0, n_samples)), vl.named("row", labels, 34, padding=0.15)
+    return {"x": x, "x2": vl.column("end"), "y": y, "tooltip": vl.tooltip("view", "sample", **numbers)}
 
 
 @chart("inputs")
@@ -96,13 +84,13 @@ def convergence(result: Any) -> Figure:
         return Figure("Convergence", "The model holds no trace of its fit.")
     ending = "Stopped" if model.fit is None else "Converged" if model.fit.converged else "Not converged"
     title = f"{ending} after {counted(len(trace), 'iteration')}"
-    kept = known[np.unique(np.linspace(0, len(known) - 1, MOST_ITERATIONS).round().astype(int))]
+    kept = known[evenly_spaced(len(known), MOST_ITERATIONS)]
     excess = np.abs(trace[kept] - trace[known[-1]])
     table = pd.DataFrame({"iteration": kept + 1, "objective": trace[kept], "excess": excess})[excess > 0]
     if len(table) < 2:
         return Figure(title, "The objective took too few values to draw.")
     encoding = {
-        "x": vl.number("iteration", "iteration", (0, len(trace)), tickMinStep=1, format=",d"),
+        "x": vl.whole("iteration", "iteration", (0, len(trace))),
         "y": vl.number("excess", "distance from final objective", vl.extent(excess, log=True), log=True),
         "color": {"value": SHARED},
         "tooltip": vl.tooltip(iteration="d", objective=".6~g"),

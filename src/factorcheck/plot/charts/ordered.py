@@ -9,7 +9,7 @@ from factorcheck.plot import encodings as vl
 from factorcheck.plot.charts.patterns import subsample_note
 from factorcheck.plot.encodings import Spec
 from factorcheck.plot.figure import Figure, chart
-from factorcheck.plot.sources import residual_title, residuals_in, sentences, short
+from factorcheck.plot.sources import cut_note, residual_title, residuals_in, sentences, short
 from factorcheck.plot.style import FAINT, INK, NARROW, SIGNED, WIDE, view_colours
 from factorcheck.results.residuals.ordered import Along
 
@@ -30,13 +30,10 @@ def track(result: Any, view: str, positions: Any = None) -> Figure:
     """Bias and agreement between neighbours along ordered features, with the regions that stand out."""
     residuals, along = residuals_in(result), along_of(result, view, positions)
     lines = {"neighbour_cosine": "cosine with the next feature", "bias": "mean residual"}
-    note = sentences(
-        "Shaded regions move together." if len(along.regions) else "No region stands out.",
-        subsample_note(along.track.attrs),
-    )
+    note = "Shaded regions move together." if len(along.regions) else "No region stands out."
+    note = sentences(note, subsample_note(along.track.attrs))
     title = residual_title(residuals, view, "residuals along the features")
-    colour = view_colours(residuals.study)[view]
-    return _track(title, along.track, lines, "scaled residuals", along.regions, colour, note)
+    return _track(title, along.track, lines, along.regions, view_colours(residuals.study)[view], note)
 
 
 @chart("residuals", per_view=True)
@@ -45,18 +42,13 @@ def error_track(result: Any, view: str, positions: Any = None) -> Figure:
     residuals, along = residuals_in(result), along_of(result, view, positions)
     note = "Shaded peaks have more error than chance gives." if len(along.peaks) else "No peak stands out."
     title = residual_title(residuals, view, "error along the features")
-    colour = view_colours(residuals.study)[view]
-    return _track(title, along.track, {"rmse": "RMSE"}, "RMSE", along.peaks, colour, note)
+    return _track(
+        title, along.track, {"rmse": "RMSE"}, along.peaks, view_colours(residuals.study)[view], note
+    )
 
 
 def _track(
-    title: str,
-    features: pd.DataFrame,
-    lines: dict[str, str],
-    axis: str,
-    shaded: pd.DataFrame,
-    colour: str,
-    note: str,
+    title: str, features: pd.DataFrame, lines: dict[str, str], shaded: pd.DataFrame, colour: str, note: str
 ) -> Figure:
     """A line for one or two columns of `Along.track`, over the `shaded` stretches."""
     if len(features) < 2:
@@ -75,7 +67,7 @@ def _track(
     key = vl.key("line", list(lines.values()), [colour, INK], symbolType="stroke", columns=0)
     encoding = {
         "x": x,
-        "y": vl.number("value", axis, vl.extent(table["value"], 0)),
+        "y": vl.number("value", lines.get("rmse", "scaled residuals"), vl.extent(table["value"], 0)),
         "color": key if len(lines) > 1 else {"value": colour},
         "tooltip": vl.tooltip("feature", position=",", value=".3~g"),
     }
@@ -87,7 +79,7 @@ def _track(
     layers = [layer | {"data": {"values": values}} for layer, values in backdrops if values]
     note = sentences(
         note,
-        f"The first {MOST_SHADED} of {len(shaded):,} are shaded." if len(shaded) > MOST_SHADED else "",
+        cut_note(MOST_SHADED, len(shaded), "The first {} are shaded."),
         "Features are evenly spaced, in order.",
         f"Binned: a point averages {size:,} features." if size > 1 else "",
     )
@@ -120,32 +112,22 @@ def _feature_axis(features: pd.DataFrame) -> tuple[Spec, list[float]]:
 def autocorrelation(result: Any, view: str, positions: Any = None) -> Figure:
     """The autocorrelation of residuals over ordered features, with the repeats that stand out."""
     residuals, along = residuals_in(result), along_of(result, view, positions)
-    title, table = (
-        residual_title(residuals, view, "autocorrelation along the features"),
-        along.autocorrelation,
-    )
+    title = residual_title(residuals, view, "autocorrelation along the features")
+    table = along.autocorrelation.reset_index()
     if table.empty:
         return Figure(title, "Too few neighbouring features have residuals.")
-    colour = view_colours(residuals.study)[view]
-    table = table.assign(
-        low=-table["chance"], colour=np.where(table.index.isin(along.repeats.index), INK, colour)
+    table["low"] = -table["chance"]
+    table["colour"] = np.where(
+        table["lag"].isin(along.repeats.index), INK, view_colours(residuals.study)[view]
     )
-    table = table.reset_index()
-    x = vl.number("lag", "lag, in features", (0, float(table["lag"].max()) + 1), tickMinStep=1, format="d")
+    x = vl.whole("lag", "lag, in features", (0, float(table["lag"].max()) + 1), "d")
     y = vl.number(
         "autocorrelation", "autocorrelation", vl.extent(table[["autocorrelation", "chance", "low"]])
     )
     tip = vl.tooltip(lag="d", autocorrelation=".3f", chance=".3f")
-    layers = [
-        vl.layer(
-            "area", {"x": x, "y": y | vl.column("chance"), "y2": vl.column("low")}, color=FAINT, opacity=0.6
-        ),
-        vl.layer(
-            "rule",
-            {"x": x, "y": y, "y2": {"datum": 0}, "color": vl.own_colour(), "tooltip": tip},
-            strokeWidth=3,
-        ),
-    ]
+    lags = {"x": x, "y": y, "y2": {"datum": 0}, "color": vl.own_colour(), "tooltip": tip}
+    band = vl.layer("area", vl.span(x, y, "chance", "low"), color=FAINT, opacity=0.6)
+    layers = [band, vl.layer("rule", lags, strokeWidth=3)]
     note = sentences(
         "Grey: the size that chance gives.", "Black lags are repeats." if len(along.repeats) else ""
     )

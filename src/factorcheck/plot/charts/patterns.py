@@ -17,6 +17,7 @@ from factorcheck.plot.charts.sharing import pair_label
 from factorcheck.plot.figure import Figure, chart
 from factorcheck.plot.sources import (
     MOST_VIEWS,
+    cut_note,
     in_turn,
     largest,
     named_in_findings,
@@ -25,7 +26,7 @@ from factorcheck.plot.sources import (
     rows_of,
     sentences,
 )
-from factorcheck.plot.style import MUTED, SHARED, view_colours
+from factorcheck.plot.style import SHARED, view_colours
 from factorcheck.results.residuals import cosines
 from factorcheck.results.residuals.panel import Panel
 from factorcheck.results.residuals.result import Residuals
@@ -41,10 +42,8 @@ FEW_SAMPLES = 20
 def by_fitted(result: Any, view: str, bins: int = 20) -> Figure:
     """The mean and spread of one view's residuals against the fitted value, and what its loss expects."""
     residuals = residuals_in(result)
-    title, binned = (
-        residual_title(residuals, view, "residual against fitted"),
-        residuals.by_fitted(view, bins),
-    )
+    title = residual_title(residuals, view, "residual against fitted")
+    binned = residuals.by_fitted(view, bins)
     if len(binned) < 2:
         return Figure(title, "The fitted values do not vary.")
     if not _has_residuals(residuals, view):
@@ -66,15 +65,9 @@ def by_fitted(result: Any, view: str, bins: int = 20) -> Figure:
     tip = vl.tooltip(fitted=".3~g", mean=".3~g", sd=".3~g", count=",d")
     layers = [
         vl.reference("y", 0),
-        vl.layer(
-            "area", {"x": x, "y": y | vl.column("low"), "y2": vl.column("high")}, color=colour, opacity=0.22
-        ),
-        *(
-            vl.layer(
-                "line", {"x": x, "y": y | vl.column(side)}, color=MUTED, strokeDash=[4, 3], strokeWidth=1
-            )
-            for side in ("above", "below")
-        ),
+        vl.layer("area", vl.span(x, y, "low", "high"), color=colour, opacity=0.22),
+        vl.layer("line", {"x": x, "y": y | vl.column("above")}, **vl.DASHED, strokeWidth=1),
+        vl.layer("line", {"x": x, "y": y | vl.column("below")}, **vl.DASHED, strokeWidth=1),
         vl.layer("line", {"x": x, "y": y}, color=colour, strokeWidth=1.5),
         vl.layer("circle", {"x": x, "y": y, "tooltip": tip}, color=colour, size=22, opacity=1),
     ]
@@ -134,10 +127,9 @@ def residual_map(result: Any, view: str, features: Any = None) -> Figure:
     table = pd.DataFrame(
         values.T.round(2), own.features[columns].rename("feature"), samples[rows].rename("sample")
     )
+    chosen = "The {} features with most pattern: even noise shows some."
     note = sentences(
-        f"The {len(columns)} of {len(own.features):,} features with most pattern: even noise shows some."
-        if features is None and len(columns) < len(own.features)
-        else "",
+        cut_note(len(columns), len(own.features), chosen) if features is None else "",
         f"Of {len(own.rows):,} samples, {len(rows)}: half the most extreme, half random."
         if len(rows) < len(samples)
         else "",
@@ -158,9 +150,7 @@ def structure(result: Any, view: str) -> Figure:
     """The leading components of one view's residuals, against what chance gives."""
     residuals = residuals_in(result)
     title = residual_title(residuals, view, "leftover structure")
-    return _against_chance(
-        title, rows_of(residuals.structure.table, view), view_colours(residuals.study)[view]
-    )
+    return _against_chance(title, residuals, view, view_colours(residuals.study)[view])
 
 
 @chart("residuals")
@@ -168,11 +158,11 @@ def joint_structure(result: Any) -> Figure:
     """As `structure`, for the residuals of all views side by side."""
     residuals = residuals_in(result)
     title = "All views: leftover structure" + correction(residuals)
-    joint = list(residuals.structure.feature_vectors)[-1]
-    return _against_chance(title, rows_of(residuals.structure.table, joint), SHARED)
+    return _against_chance(title, residuals, list(residuals.structure.feature_vectors)[-1], SHARED)
 
 
-def _against_chance(title: str, components: pd.DataFrame, colour: str) -> Figure:
+def _against_chance(title: str, residuals: Residuals, view: str, colour: str) -> Figure:
+    components = rows_of(residuals.structure.table, view)
     if components.empty:
         return Figure(title, NO_RESIDUALS)
     table = components[["singular_value", "chance", "variance_fraction"]].reset_index()
@@ -181,26 +171,17 @@ def _against_chance(title: str, components: pd.DataFrame, colour: str) -> Figure
         multiple=ratio(table["singular_value"], table["chance"]),
         text=[f"{fraction:.1%}" for fraction in table["variance_fraction"]],
     )
-    place = {
-        "x": vl.named(
-            "column", table["component"], padding=0.35, title="residual component", labelAngle=0, domain=True
-        ),
-        "y": vl.number(
-            "multiple", "singular value / chance level", (0, 1.15 * vl.extent(table["multiple"], 1)[1])
-        ),
-    }
+    x = vl.named(
+        "column", table["component"], padding=0.35, title="residual component", labelAngle=0, domain=True
+    )
+    y = vl.number("multiple", "singular value / chance level", (0, 1.15 * vl.extent(table["multiple"], 1)[1]))
     table["top"] = np.fmax(table["multiple"], 1)
     strong = {"condition": {"test": "datum.multiple > 1", "value": 1}, "value": 0.35}
     tip = vl.tooltip(singular_value=".4~g", chance=".4~g", variance_fraction=".2%")
     layers = [
-        vl.layer("bar", place | {"opacity": strong, "tooltip": tip}, color=colour),
+        vl.layer("bar", {"x": x, "y": y, "opacity": strong, "tooltip": tip}, color=colour),
         vl.reference("y", 1, dashed=True),
-        vl.layer(
-            "text",
-            place | {"y": place["y"] | vl.column("top"), "text": vl.column("text")},
-            dy=-8,
-            fontSize=10,
-        ),
+        vl.layer("text", {"x": x, "y": y | vl.column("top"), "text": vl.column("text")}, dy=-8, fontSize=10),
     ]
     note = "Dashed: the most that noise reaches. Labels: the part of the noise-scaled residual variance."
     return Figure(title, sentences(note, subsample_note(components.iloc[0])), table, layers)
@@ -231,13 +212,9 @@ def cosine_pairs(result: Any, view: str, other: str | None = None, *, n: int = 1
         pairs, source = residuals.top_pairs(view, other, n=n, features=names[0], other_features=names[1]), ""
     if pairs.empty:
         return Figure(title, "No two features have residuals in the same samples.")
-    note = sentences(
-        "Uncentred cosines: not correlations, and not tests.",
-        f"Sought among the {PAIR_FEATURES:,} features of a view with the most pattern."
-        if any(len(own.features) > PAIR_FEATURES for own in views)
-        else "",
-        source,
-    )
+    is_cut = any(len(own.features) > PAIR_FEATURES for own in views)
+    among = f"Sought among the {PAIR_FEATURES:,} features of a view with the most pattern." if is_cut else ""
+    note = sentences("Uncentred cosines: not correlations, and not tests.", among, source)
     return forms.signed_bars(title, pairs.rename(columns={"cosine": "value"}), "cosine", note)
 
 
@@ -275,9 +252,9 @@ def view_similarity(result: Any) -> Figure:
         return Figure(title, "No two views have residuals in the same samples.")
     kept = pairs.iloc[np.sort(largest((pairs["rv"] - pairs["chance"]).to_numpy(), MOST_VIEWS))]
     names = list(map(pair_label, kept["view"], kept["other"]))
-    table = pd.DataFrame({"name": names, "value": kept["rv"], "chance": kept["chance"]})
+    table = kept.set_axis(names).rename(columns={"rv": "value"})
     note = sentences(
-        f"The {len(kept)} of {len(pairs):,} pairs furthest above it." if len(kept) < len(pairs) else "",
+        cut_note(len(kept), len(pairs), "The {} pairs furthest above it."),
         "From a random subsample." if kept["is_subsample"].any() else "",
     )
     return forms.bars_against_chance(title, table, "RV coefficient", note)

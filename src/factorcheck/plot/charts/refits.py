@@ -3,14 +3,11 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from factorcheck.core.errors import InputError
-from factorcheck.core.text import percent
 from factorcheck.plot import encodings as vl
 from factorcheck.plot import forms
 from factorcheck.plot.figure import Figure, chart
-from factorcheck.plot.sources import MOST_FACTORS, MOST_VIEWS, sentences, short
+from factorcheck.plot.sources import MOST_FACTORS, MOST_VIEWS, cut_note, sentences, short, wrong_result
 from factorcheck.plot.style import INK, SPECIFIC, VIEW_COLOURS
 
 MOST_RANKS = 100
@@ -18,7 +15,7 @@ MOST_RANKS = 100
 
 def _require(result: Any, member: str, maker: str) -> None:
     if not hasattr(result, member):
-        raise InputError(f"This chart draws the result of fc.{maker}, not a {type(result).__name__}.")
+        raise wrong_result(result, maker)
 
 
 @chart("refits")
@@ -41,23 +38,16 @@ def rank_curve(choice: Any) -> Figure:
     table = table[(table["line"] >= 0) & table["rank"].isin([*ranks[::step], choice.best])]
     is_pooled = f"datum.line == {len(views)}"
     pooled = table[table["line"] == len(views)]
-    x = vl.number("rank", "rank", vl.extent(ranks), tickMinStep=1, format="d")
+    x = vl.whole("rank", "rank", vl.extent(ranks), "d")
     domain = vl.extent(table["heldout_error"], pooled[["low", "high", "training_error"]])
     y = vl.percentage("heldout_error", "held-out error / that of the means", domain)
     colour = vl.key("line", [*views, "all views" if views else names[0]], [*VIEW_COLOURS[: len(views)], INK])
     tip = vl.tooltip("view", rank="d", heldout_error=".2%", standard_error=".2%", training_error=".2%")
-    bounds = {"x": x, "y": y | vl.column("low"), "y2": vl.column("high")}
+    training = {"x": x, "y": y | vl.column("training_error")}
     layers = [
         vl.reference("x", int(choice.best)),
-        vl.layer(
-            "line",
-            {"x": x, "y": y | vl.column("training_error")},
-            is_pooled,
-            color=INK,
-            strokeDash=[4, 3],
-            strokeWidth=1,
-        ),
-        vl.layer("rule", bounds, is_pooled, color=INK),
+        vl.layer("line", training, is_pooled, color=INK, strokeDash=[4, 3], strokeWidth=1),
+        vl.layer("rule", vl.span(x, y, "low", "high"), is_pooled, color=INK),
         *forms.joined_points({"x": x, "y": y, "color": colour, "tooltip": tip}),
     ]
     note = sentences(
@@ -73,16 +63,11 @@ def rank_curve(choice: Any) -> Figure:
 def stability(result: Any) -> Figure:
     """Each factor's reproducibility over refits, beside chance, from the result of `stability`."""
     _require(result, "refits", "stability")
-    factors = result.factors.head(MOST_FACTORS)
-    table = pd.DataFrame(
-        {"name": factors.index, "value": factors["reproducibility"], "chance": factors["chance"]}
-    )
-    table["colour"] = np.where(factors["stable"], SPECIFIC, "#d5d9df")
+    table = result.factors.head(MOST_FACTORS).rename(columns={"reproducibility": "value"})
+    table["colour"] = np.where(table["stable"], SPECIFIC, "#d5d9df")
     note = sentences(
-        "Grey factors are not stable." if not factors["stable"].all() else "",
-        f"The first {MOST_FACTORS} of {len(result.factors):,} factors."
-        if len(result.factors) > MOST_FACTORS
-        else "",
+        "Grey factors are not stable." if not table["stable"].all() else "",
+        cut_note(MOST_FACTORS, len(result.factors), "The first {} factors."),
     )
     return forms.bars_against_chance(
         "Reproducibility of each factor", table, "reproducibility", note, reach=1
@@ -96,12 +81,6 @@ def sharing_against_chance(result: Any) -> Figure:
     title, sharing = "The shared share against shuffled views", result.sharing.tail(MOST_VIEWS + 1)
     if sharing.empty:
         return Figure(title, "No views were shuffled.")
-    table = pd.DataFrame(
-        {"name": sharing.index, "value": sharing["shared_share"], "chance": sharing["chance"]}
-    )
-    note = (
-        f"The last {len(sharing)} of {len(result.sharing):,} rows."
-        if len(sharing) < len(result.sharing)
-        else ""
-    )
-    return forms.bars_against_chance(title, table, "shared share", note, write=percent)
+    table = sharing.rename(columns={"shared_share": "value"})
+    note = cut_note(len(sharing), len(result.sharing), "The last {} rows.")
+    return forms.bars_against_chance(title, table, "shared share", note, as_percent=True)

@@ -10,7 +10,7 @@ from factorcheck.plot import encodings as vl
 from factorcheck.plot import forms
 from factorcheck.plot.charts.variation import stacked_shares
 from factorcheck.plot.figure import Figure, chart
-from factorcheck.plot.sources import MOST_VIEWS, sentences, shown_factors, variance_in
+from factorcheck.plot.sources import MOST_VIEWS, cut_note, sentences, shown_factors, variance_in
 from factorcheck.plot.style import OFFSET, SHARED, SHARES
 
 WEIGHTINGS = {"energy": "by energy", "equal": "equally"}
@@ -69,7 +69,7 @@ def agreement(result: Any) -> Figure:
     note = sentences(
         "Correlation of a factor's scores as estimated from each view alone, where it is active in both.",
         factor_note,
-        f"The first {MOST_VIEWS} of {values.shape[1]:,} pairs." if values.shape[1] > MOST_VIEWS else "",
+        cut_note(MOST_VIEWS, values.shape[1], "The first {} pairs."),
     )
     return forms.number_map(title, values.iloc[:, :MOST_VIEWS], 1, forms.two_decimals, note, colours=SHARES)
 
@@ -79,19 +79,16 @@ def pair_label(view: str, other: str) -> str:
     return f"{printable(view, 14)} · {printable(other, 14)}"
 
 
-def view_pair(views: list[str], view: str | None, other: str | None) -> tuple[str, str]:
-    """The views that were asked for, filled up with the first that were not."""
-    view = next((name for name in views if name != other), views[0]) if view is None else view
-    return view, next((name for name in views if name != view), view) if other is None else other
-
-
 @chart("sharing")
 def cross_covariances(
     result: Any, view: str | None = None, other: str | None = None, *, part: str = "shared", n: int = 10
 ) -> Figure:
     """The strongest covariances between two views' fitted features, with their signs."""
     variance, study = variance_in(result), variance_in(result).study
-    view, other = view_pair(list(study.views), view, other)
+    if view is None:
+        view = next((name for name in study.views if name != other), next(iter(study.views)))
+    if other is None:
+        other = next((name for name in study.views if name != view), view)
     rows, _ = study.common_rows(study.view(view), study.view(other))
     title = f"{pair_label(view, other)}: strongest covariances"
     if len(study.views) == 1:

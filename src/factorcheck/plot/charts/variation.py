@@ -13,6 +13,8 @@ from factorcheck.plot import forms
 from factorcheck.plot.figure import Figure, chart
 from factorcheck.plot.sources import (
     by_factor,
+    cut_note,
+    evenly_spaced,
     rows_of,
     sentences,
     short,
@@ -66,14 +68,13 @@ def groups(result: Any, view: str) -> Figure:
 
 def stacked_shares(title: str, variance: Variance, totals: pd.DataFrame, note: str = "") -> Figure:
     """A bar for each row of a table with the columns of `Variance.views`."""
-    note = sentences(note, f"The first {_MOST_BARS} of {len(totals):,}." if len(totals) > _MOST_BARS else "")
+    note = sentences(note, cut_note(_MOST_BARS, len(totals)))
     totals = totals.head(_MOST_BARS)
     if totals["deviance_explained"].isna().all():
         return Figure(title, "Undefined: there is no variation to explain, or the loss is infinite.")
     columns = {"shared_share": SHARED, "specific_share": SPECIFIC, "deviance_offset": OFFSET}
-    colours = {QUANTITIES[name].label: colour for name, colour in columns.items()} | {
-        "unexplained": UNEXPLAINED
-    }
+    colours = {QUANTITIES[name].label: colour for name, colour in columns.items()}
+    colours["unexplained"] = UNEXPLAINED
     parts = totals[list(columns)].assign(rest=1 - totals["deviance_explained"])
     parts = parts.set_axis(pd.Index(list(colours), name="part"), axis=1).rename_axis("name")
     parts = parts.loc[:, (parts.abs() >= 5e-4).any() | (parts.columns == "unexplained")]
@@ -98,33 +99,17 @@ def stacked_shares(title: str, variance: Variance, totals: pd.DataFrame, note: s
     table["ink"] = np.where(table["part"] == "shared", "white", INK)
 
     rows = vl.named("row", parts.index, padding=0.25)
-    bars: vl.Spec = {
-        "y": rows,
-        "x": vl.percentage("start", f"share of {_measured(variance)}", domain),
-        "x2": vl.column("end"),
-        "color": vl.key("column", list(parts.columns), [colours[part] for part in parts.columns]),
-        "tooltip": vl.tooltip("name", "part", value=".2%"),
-    }
-    inside = {
-        "y": rows,
-        "x": bars["x"] | vl.column("middle"),
-        "text": vl.column("label"),
-        "fill": vl.own_colour("ink"),
-        "tooltip": bars["tooltip"],
-    }
+    x = vl.percentage("start", f"share of {_measured(variance)}", domain)
+    each = {"y": rows, "tooltip": vl.tooltip("name", "part", value=".2%")}
+    key = vl.key("column", list(parts.columns), [colours[part] for part in parts.columns])
+    inside = {"x": x | vl.column("middle"), "text": vl.column("label"), "fill": vl.own_colour("ink")}
     heading = {"x": {"value": "width"}, "y": {"value": -4}, "text": {"value": "explained"}}
+    shift = vl.longest(texts) + 8
     layers = [
-        vl.layer("bar", bars),
-        vl.layer("text", inside, fontSize=10),
+        vl.layer("bar", each | {"x": x, "x2": vl.column("end"), "color": key}),
+        vl.layer("text", each | inside, fontSize=10),
         forms.value_column(rows, texts, "datum.column == 0"),
-        vl.layer(
-            "text",
-            heading,
-            "datum.row + datum.column == 0",
-            align="right",
-            dx=vl.longest(texts) + 8,
-            color=MUTED,
-        ),
+        vl.layer("text", heading, "datum.row + datum.column == 0", color=MUTED, align="right", dx=shift),
     ]
     if domain[0] < -0.005:
         layers.append(vl.reference("x", 0, dashed=True))
@@ -164,12 +149,8 @@ def factor_shares(result: Any, measure: str = "deviance_share") -> Figure:
         index="factor", columns="view"
     )
     adding = "The parts add up to the bold total." if closing else "These do not add up to the view's total."
-    note = sentences(
-        f"Percent of each view's {_measured(variance) if measure == 'deviance_share' else 'variance'}.",
-        adding,
-        factor_note,
-        view_note,
-    )
+    whole = _measured(variance) if measure == "deviance_share" else "variance"
+    note = sentences(f"Percent of each view's {whole}.", adding, factor_note, view_note)
     totals = [len(values) - 1] if closing else []
     return forms.number_map(title, values, limit, percent, note, colours=SHARES, totals=totals)
 
@@ -182,13 +163,8 @@ def reconciliation(result: Any, view: str) -> Figure:
     if np.isnan(own["r2"]):
         return Figure(title, "Undefined: the view has no variance.")
     energies = rows_of(variance.factors, view)["energy_fraction"].sum(skipna=False)
-    signs = {
-        "factor_cross": "+",
-        "reconstruction_fraction": "=",
-        "fit_residual_cross": "+",
-        "offset": "+",
-        "r2": "=",
-    }
+    names = ["factor_cross", "reconstruction_fraction", "fit_residual_cross", "offset", "r2"]
+    signs = {name: "=" if name in ("reconstruction_fraction", "r2") else "+" for name in names}
     steps = [("Σ energies (non-additive)", energies, False)]
     steps += [(f"{sign} {QUANTITIES[name].label}", own[name], sign == "=") for name, sign in signs.items()]
     steps += [("+ residual", 1 - own["r2"], False), ("= total variation", 1.0, True)]
@@ -206,14 +182,9 @@ def reconciliation(result: Any, view: str) -> Figure:
         ),
     )
     rows = vl.named("row", table["step"], 30, padding=0.3)
-    bars = {
-        "y": rows,
-        "x": vl.percentage("start", "of the view's variance", vl.extent(ends, 0, margin=0), tickCount=3),
-        "x2": vl.column("end"),
-        "color": vl.own_colour(),
-        "tooltip": vl.tooltip("step", value=".2%"),
-    }
-    layers = [vl.reference("x", 0), vl.layer("bar", bars), forms.value_column(rows, table["text"])]
+    x = vl.percentage("start", "of the view's variance", vl.extent(ends, 0, margin=0), tickCount=3)
+    bars = forms.bars(rows, x, vl.tooltip("step", value=".2%"), "end")
+    layers = [vl.reference("x", 0), bars, forms.value_column(rows, table["text"])]
     note = sentences(
         "Black steps go down." if (table["value"][~table["is_total"]] < -0.01).any() else "",
         "Factor energies are undefined under a nonlinear link." if np.isnan(energies) else "",
@@ -230,14 +201,12 @@ def sequential(result: Any, order: Any = None) -> Figure:
     if increments.isna().all(axis=None):
         return Figure(title, "Undefined: the views have a nonlinear link or no variance.")
     count = increments.shape[1]
-    kept = np.unique(np.linspace(0, count - 1, min(count, 100)).round().astype(int))
+    kept = evenly_spaced(count, 100)
     table = forms.cells(increments.cumsum(axis=1).iloc[:, kept]).rename(columns={"value": "cumulative"})
     table = table.assign(
         increment=increments.iloc[:, kept].to_numpy().ravel(), entered=kept[table["column"]] + 1
     )
-    across = vl.number(
-        "entered", "factors entered", vl.extent([0.7, count + 0.3], margin=0), tickMinStep=1, format="d"
-    )
+    across = vl.whole("entered", "factors entered", vl.extent([0.7, count + 0.3], margin=0), "d")
     if count <= 12:
         across = vl.named_across("column", increments.columns, WIDTH / count, 14, domain=True)
     encoding = {
@@ -247,11 +216,8 @@ def sequential(result: Any, order: Any = None) -> Figure:
         "tooltip": vl.tooltip("view", "factor", increment=".2%", cumulative=".2%"),
     }
     layers = forms.joined_points(encoding, 22 if count < 30 else 8)
-    note = sentences(
-        "Each line ends at the view's reconstruction fraction.",
-        note,
-        f"Drawn at 100 of the {count:,} steps." if count > 100 else "",
-    )
+    thinned = f"Drawn at 100 of the {count:,} steps." if count > 100 else ""
+    note = sentences("Each line ends at the view's reconstruction fraction.", note, thinned)
     return Figure(title, note, table.dropna(), layers)
 
 
