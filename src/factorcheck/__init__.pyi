@@ -10,9 +10,9 @@ from .fit.projection import project_model as project_model
 from .io.data import read_data as read_data
 from .model.data import Data as Data
 from .model.model import Model as Model
-from .output.new_samples import check_new as check_new
 from .output.result import Check as Check
 from .output.run import check as check
+from .output.run import check_new as check_new
 from .output.write_back import write_back as write_back
 from .results.residuals.build import inspect_residuals as inspect_residuals
 from .results.residuals.result import Residuals as Residuals

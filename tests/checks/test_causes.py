@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import factorcheck as fc
+from factorcheck.checks.diagnosis import ranked
 from factorcheck.checks.finding import Finding
-from factorcheck.checks.run import ranked
 from tests.checks.studies import centred, svd, the, warned
 
 

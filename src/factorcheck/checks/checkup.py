@@ -32,6 +32,7 @@ FLOOR_SD = 1e-4  # Of a feature's SD: keeps an exact fit from giving unbounded l
 DISTINCT_SCORES = 0.05  # Unit scores with less energy than this in a direction repeat each other.
 CLEAR_OF_CHANCE = 1.15  # Beyond the scatter of the chance level itself.
 WILD_SAMPLE = 2  # Times the median size: larger samples are scaled down to it.
+LIVE = 1e-3  # A factor with less of every view has arbitrary scores.
 FELT = 10  # A view feels a factor that is at most this many times stronger elsewhere.
 
 
@@ -71,6 +72,10 @@ class Checkup:
         if blocks and finding.level == "warning":
             self.blocked = dict.fromkeys(finding.views, finding.kind) | self.blocked
 
+    def warnings(self, *kinds: str) -> list[Finding]:
+        """The warnings of these kinds so far."""
+        return [own for own in self.findings if own.kind in kinds and own.level == "warning"]
+
     def once(self, compute: Callable[["Checkup"], Shared]) -> Shared:
         """Work that several kinds share, as it came out for the first that asked."""
         if compute not in self._results:
@@ -88,6 +93,15 @@ class CheckedView:
     def __init__(self, view: AlignedView, checkup: Checkup) -> None:
         self.view, self.name, self.summary, self.checkup = view, view.name, view.summary, checkup
         self.variance, self.residuals = checkup.variance, checkup.residuals
+        #: The view's row of `Variance.views`, and its part of `Residuals.features`.
+        self.totals: pd.Series = self.variance.views.loc[self.name]
+        self.features: pd.DataFrame = self.residuals.features.loc[self.name]
+        #: The samples with an observation, and the features that vary.
+        self.n_samples = int(self.totals["n_samples"])
+        self.n_varying = int(np.count_nonzero(self.summary.total_ss))
+        #: Each feature's variance in the data, and its mean residual.
+        self.data_variance = ratio(self.summary.total_ss, self.summary.overall.count)
+        self.bias: Array = np.nan_to_num(self.features["bias"].to_numpy())
 
     @property
     def obstacle(self) -> Unable | None:
@@ -96,21 +110,6 @@ class CheckedView:
             return Unable("Nothing varies in this view.")
         cause = self.checkup.blocked.get(self.name)
         return Unable(f"The {cause} finding has to be put right first.") if cause else None
-
-    @cached_property
-    def totals(self) -> pd.Series:
-        """The view's row of `Variance.views`."""
-        return self.variance.views.loc[self.name]
-
-    @cached_property
-    def features(self) -> pd.DataFrame:
-        """The view's part of `Residuals.features`."""
-        return self.residuals.features.loc[self.name]
-
-    @property
-    def n_samples(self) -> int:
-        """The samples with an observation."""
-        return int(self.totals["n_samples"])
 
     @cached_property
     def rank(self) -> int:
@@ -152,15 +151,14 @@ class CheckedView:
     @cached_property
     def residual_sd(self) -> Array:
         """Each feature's residual SD about its bias."""
-        table = self.features
-        return np.asarray(np.sqrt(np.maximum(table["mse"].to_numpy() - table["bias"].to_numpy() ** 2, 0)))
+        return np.asarray(np.sqrt(np.maximum(self.features["mse"] - self.features["bias"] ** 2, 0)))
 
     @cached_property
     def scaled_loadings(self) -> Array:
         """Features x factors: the effect of one unit of score, in residual SDs."""
         view = self.view
         slope = view.family.link.slope(view.family.link(self.summary.overall.mean))
-        floor = FLOOR_SD * np.sqrt(ratio(self.summary.total_ss, self.summary.overall.count))
+        floor = FLOOR_SD * np.sqrt(self.data_variance)
         gain = ratio(slope * (self.summary.total_ss > 0), np.maximum(self.residual_sd, floor))
         return np.asarray(view.loadings * np.nan_to_num(gain, posinf=0.0)[:, None])
 
@@ -193,9 +191,8 @@ class CheckedView:
     def clear_patterns(self) -> Patterns:
         """The components of `Residuals.structure` that are well above chance."""
         structure = self.residuals.structure
-        left, right = (
-            own[self.name].to_numpy() for own in (structure.sample_vectors, structure.feature_vectors)
-        )
+        left = structure.sample_vectors[self.name].to_numpy()
+        right = structure.feature_vectors[self.name].to_numpy()
         table = structure.table[structure.table.index.get_level_values("view") == self.name]
         singular = table["singular_value"].to_numpy(float)
         clear = singular > CLEAR_OF_CHANCE * table["chance"].to_numpy(float)
@@ -212,16 +209,11 @@ class CheckedView:
 
     def found(self, *kinds: str) -> list[Finding]:
         """The earlier warnings of these kinds about this view."""
-        return [
-            finding
-            for finding in self.checkup.findings
-            if finding.kind in kinds and finding.level == "warning" and self.name in finding.views
-        ]
+        return [own for own in self.checkup.warnings(*kinds) if self.name in own.views]
 
     def rows_named(self, *kinds: str) -> Array:
         """For each row, whether an earlier warning of these kinds names it, in whichever view."""
-        found = (own for own in self.checkup.findings if own.kind in kinds and own.level == "warning")
-        names = [name for finding in found for name in finding.samples]
+        names = [name for finding in self.checkup.warnings(*kinds) for name in finding.samples]
         if not names:
             return np.zeros(len(self.view.rows), dtype=bool)
         return np.asarray(self.residuals.study.samples.astype(str).isin(names))[self.view.rows]
@@ -245,11 +237,11 @@ class ScoreSet:
         self.places = np.flatnonzero(groups >= 0)
         self.n_samples = len(self.places)
         self.centred = centre_within(values[self.places], groups[self.places])
-        tables = [own.variance.factors.loc[own.name] for own in views]
+        tables = [own.variance.factors.loc[own.name][["deviance_share", "energy_fraction"]] for own in views]
         #: Views x factors: the larger of each factor's share and energy.
-        self.size = np.nan_to_num(
-            [table[["deviance_share", "energy_fraction"]].abs().max(axis=1) for table in tables]
-        )
+        self.size = np.nan_to_num([table.abs().max(axis=1) for table in tables])
+        #: The numbers of the factors whose scores mean something.
+        self.live = np.flatnonzero(self.size.max(axis=0) > LIVE)
 
     def views_of(self, factors: Sequence[int] | Array) -> tuple[str, ...]:
         """The views in which some factors are felt, most strongly first."""

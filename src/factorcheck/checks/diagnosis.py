@@ -1,14 +1,23 @@
-"""Everything that was learnt about one model: what the report, the summary and the tables are made from."""
+"""Runs every check, in the order of causes, and holds everything that was learnt about one model."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import pandas as pd
 
-from factorcheck.checks.finding import Finding
+from factorcheck.checks.checkup import Checkup
+from factorcheck.checks.finding import Finding, Outcome
+from factorcheck.checks.kinds import KINDS, STEPS
 from factorcheck.core.notes import notes_from, notes_table
+from factorcheck.matrix.threads import single_blas_thread
+from factorcheck.results.associations import associate
 from factorcheck.results.residuals.result import Residuals
 from factorcheck.results.variance.result import Variance
+
+#: Nobody acts on more warnings than this at once.
+MOST_WARNINGS = 7
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,3 +51,37 @@ class Diagnosis:
     def has_warnings(self) -> bool:
         """Whether anything calls for action before the model is interpreted."""
         return "warning" in [*self.notes["level"], *(finding.level for finding in self.findings)]
+
+
+def diagnose(variance: Variance, residuals: Residuals, positions: Mapping[str, Any], seed: int) -> Diagnosis:
+    """Run every check. `positions` maps a view to what `Residuals.along` takes."""
+    checkup = Checkup(variance, residuals, associate(variance, residuals), positions, seed)
+    outcomes: dict[tuple[str, str], Outcome] = {}
+    with single_blas_thread():
+        for kind in sorted(STEPS, key=lambda own: own.order if own.runs_at is None else own.runs_at):
+            # Listed first, so that what a kind finds in one view does not change how it sees the next.
+            for entry in list(kind.scope(kind, checkup)):
+                if isinstance(entry, Finding):
+                    checkup.add(entry, blocks=kind.is_root_cause)
+                elif entry.status == "found" or (entry.kind, entry.view) not in outcomes:
+                    outcomes[entry.kind, entry.view] = entry
+    checkup.release()
+    rows = map(vars, sorted(outcomes.values(), key=lambda outcome: KINDS[outcome.kind].order))
+    checks = pd.DataFrame(rows, columns=[own.name for own in fields(Outcome)]).astype({"power": float})
+    findings = ranked(checkup.findings)
+    return Diagnosis(variance, residuals, findings, checks, checkup.covariates, dict(positions), seed)
+
+
+def ranked(findings: Sequence[Finding]) -> list[Finding]:
+    """Warnings first, by kind. Past `MOST_WARNINGS` they become notes, the repeats of a kind first."""
+    ordered = sorted(findings, key=lambda found: (KINDS[found.kind].order, -abs(found.effect)))
+    seen: Counter[str] = Counter()
+    repeats = {}
+    for place, finding in enumerate(ordered):
+        if finding.level == "warning":
+            seen[finding.kind] += not KINDS[finding.kind].is_input_fault
+            repeats[place] = seen[finding.kind]
+    for place in sorted(repeats, key=repeats.__getitem__)[MOST_WARNINGS:]:
+        if repeats[place]:
+            ordered[place] = replace(ordered[place], level="note")
+    return sorted(ordered, key=lambda finding: finding.level != "warning")

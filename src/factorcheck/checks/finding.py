@@ -68,7 +68,7 @@ class Observation:
     samples: Iterable[object] = ()
     features: Iterable[object] = ()
     factors: Iterable[object] = ()
-    #: Which advice applies, where the record has several; and what fills its {fields}.
+    #: Which of several pieces of advice applies (by default, the level's); and what fills its {fields}.
     case: str = ""
     words: Mapping[str, object] = field(default_factory=dict)
 

@@ -70,7 +70,7 @@ class Kind:
         return [*(self._finding(own, views) for own in seen), outcome]
 
     def _finding(self, own: Observation, views: Sequence[str]) -> Finding:
-        advice = self.advice if isinstance(self.advice, str) else self.advice[own.case]
+        advice = self.advice if isinstance(self.advice, str) else self.advice[own.case or own.level]
         named = (views if own.views is None else own.views, own.samples, own.features, own.factors)
         views, samples, features, factors = map(as_names, named)
         message = f"{own.seen} {advice.format_map(own.words)}"
@@ -105,9 +105,7 @@ def each_score_set(kind: Kind, checkup: Checkup) -> list[Entry]:
         return kind.entries(obstacle)
     is_common = checkup.variance.study.model.has_common_scores
     sets = {"": checkup.sound} if is_common else {own.name: [own] for own in checkup.sound}
-    return [
-        own for label, views in sets.items() for own in kind.entries(kind.verdict(ScoreSet(views)), label)
-    ]
+    return [own for name in sets for own in kind.entries(kind.verdict(ScoreSet(sets[name])), name)]
 
 
 def usable_scores(checkup: Checkup) -> Unable | None:

@@ -8,12 +8,11 @@ from factorcheck.core.types import Array
 #: The chance that one check, on one clean view, raises a warning; or a note.
 WARNING_RATE, NOTE_RATE = 0.002, 0.05
 MAD_TO_SD = 1.4826  # For normal values.
-TAIL_VALUES = 15  # The upper side is read where this many values lie beyond,
-LOWEST_TAIL = 0.75  # and no lower than this quantile.
+#: The upper side is read where this many values lie beyond, and no lower than this quantile.
+TAIL_VALUES, LOWEST_TAIL = 15, 0.75
 LONGEST_TAIL = 1.4  # Times the bulk's SD.
 SAME_SIZE = 1e-6  # Log sizes this close differ by rounding.
-PER_BIN = 12  # Enough values for a steady median.
-MOST_BINS = 24  # Enough for a smooth trend.
+PER_BIN, MOST_BINS = 12, 24  # Enough values for a steady median, and bins for a smooth trend.
 NOISE_SLOPES = -0.5, 1.0  # Log noise on log size: from logs of counts to a constant ratio.
 
 
@@ -41,9 +40,8 @@ def above_trend(values: Array, size: Array | None = None) -> Array:
     # Past the outer bins the trend goes on, no more steeply than noise can grow with size.
     inner = max(bins // 4, 1)
     outer, within = [0, -1], [inner, -1 - inner]
-    slopes = (
-        (up[outer] - up[within]) * [-1, 1] / np.maximum(np.abs(across[outer] - across[within]), SAME_SIZE)
-    )
+    run = np.maximum(np.abs(across[outer] - across[within]), SAME_SIZE)
+    slopes = (up[outer] - up[within]) * [-1, 1] / run
     beyond = size - np.clip(size, across[0], across[-1])
     slope = np.where(beyond < 0, *np.clip(slopes, *NOISE_SLOPES))
     rest = values - np.interp(size, across, up) - slope * beyond

@@ -33,7 +33,6 @@ def project(
         match: Pair features by id, or by position whatever their ids.
     """
     from factorcheck.fit.projection.api import Projection
-    from factorcheck.output.new_samples import check_projection
 
     checking, reading = checking or CheckOptions(), reading or DataOptions()
     importing = importing or ModelOptions()
@@ -53,7 +52,7 @@ def project(
             tables |= {
                 f"imputed_{quote(view, safe=' ')}": table.rename_axis("sample") for view, table in filled
             }
-        result = check_projection(projection, **checking.keywords())
+        result = fc.check(projection.as_model(), **checking.keywords())
         print(scores.to_string(max_rows=SHOWN_SAMPLES, max_cols=8, float_format="{:.4g}".format))
         if checking.output is None:
             print("Add -o FOLDER to write all scores to tables/scores.csv.")

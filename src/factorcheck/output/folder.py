@@ -1,4 +1,4 @@
-"""Writes an output folder whole, and only over what factorcheck itself wrote there."""
+"""Writes an output folder or a report whole, and only over what factorcheck itself wrote there."""
 
 import hashlib
 import json
@@ -15,7 +15,8 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-import factorcheck
+from factorcheck import __version__
+from factorcheck.core.atomic import atomic_path
 from factorcheck.core.errors import InputError, listing
 
 Writer = Callable[[Path], object]
@@ -26,6 +27,7 @@ _GENERATOR = "factorcheck"
 #: Text that a spreadsheet would run. A plain signed number is not.
 _FORMULA = r"[\t\r]|\s*[=+\-@]"
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+_MARK = b'<meta name="generator" content="factorcheck'
 
 
 def write_folder(
@@ -36,19 +38,12 @@ def write_folder(
     inputs: Iterable[str | PathLike[str]] = (),
 ) -> Path:
     """Write the tables, the other files and `summary.json`, which records the checksum of each."""
-    writers: dict[str, Writer] = {
-        f"tables/{name}.csv": partial(write_csv, table) for name, table in tables.items()
-    }
+    writers: dict[str, Writer] = {f"tables/{name}.csv": partial(write_csv, tables[name]) for name in tables}
     writers |= files
     protected = {Path(path).resolve() for path in inputs}
     earlier = require_writable(folder, writers, protected)
-    stale = [
-        name
-        for name in earlier
-        if name not in writers
-        and name.endswith((".csv", ".html"))
-        and (folder / name).resolve() not in protected
-    ]
+    left_over = (name for name in earlier if name not in writers and name.endswith((".csv", ".html")))
+    stale = [name for name in left_over if (folder / name).resolve() not in protected]
     (folder / "tables").mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder, prefix=".factorcheck-") as scratch:
         draft = Path(scratch)
@@ -57,11 +52,7 @@ def write_folder(
             write(draft / name)
         checksums = {name: checksum for name, checksum in earlier.items() if name not in stale}
         checksums |= {name: _checksum(draft / name) for name in writers}
-        header = {
-            "generator": _GENERATOR,
-            "version": factorcheck.__version__,
-            "schema_version": SCHEMA_VERSION,
-        }
+        header = {"generator": _GENERATOR, "version": __version__, "schema_version": SCHEMA_VERSION}
         text = json.dumps(_plain({**header, **summary, "files": checksums}), indent=1, allow_nan=False)
         (draft / SUMMARY).write_text(text + "\n", encoding="utf-8")
         try:
@@ -76,13 +67,11 @@ def require_writable(
     folder: Path, names: Iterable[str], inputs: Iterable[str | PathLike[str]] = ()
 ) -> dict[str, str]:
     """Refuse a folder in which writing `names` would lose something. Returns the earlier checksums."""
-    blocked = [
-        path for path in (folder / "tables", folder, *folder.parents) if path.exists() and not path.is_dir()
-    ]
-    if blocked:
-        raise InputError(
-            f"Cannot write to the folder {str(folder)!r}: {str(blocked[0])!r} is a file. Choose another."
-        )
+    for path in (folder / "tables", folder, *folder.parents):
+        if path.exists() and not path.is_dir():
+            raise InputError(
+                f"Cannot write to the folder {str(folder)!r}: {str(path)!r} is a file. Choose another."
+            )
     earlier = _earlier_output(folder)
     protected = {Path(path).resolve() for path in inputs}
     in_the_way = [
@@ -104,18 +93,14 @@ def _earlier_output(folder: Path) -> dict[str, str] | None:
     """The files of an earlier output that are still as they were written; None if there was none."""
     try:
         summary = json.loads((folder / SUMMARY).read_bytes())
-        recorded = dict(summary["files"]) if summary["generator"] == _GENERATOR else None
+        if summary["generator"] != _GENERATOR:
+            return None
+        recorded = dict(summary["files"])
     except (OSError, ValueError, KeyError, TypeError):
         return None
-    if recorded is None:
-        return None
     present = (path for pattern in ("*", "tables/*") for path in folder.glob(pattern) if path.is_file())
-    names = {path.relative_to(folder).as_posix(): path for path in present}
-    return {
-        name: recorded[name]
-        for name, path in names.items()
-        if name in recorded and recorded[name] == _checksum(path)
-    }
+    names = recorded.keys() & {path.relative_to(folder).as_posix() for path in present}
+    return {name: own for name, own in recorded.items() if name in names and own == _checksum(folder / name)}
 
 
 def _move_in(draft: Path, folder: Path, names: list[str], stale: list[str]) -> None:
@@ -162,3 +147,19 @@ def _as_text(column: pd.Series) -> pd.Series:
     text = column.astype("string[pyarrow]")
     runs = text.str.contains(f"^(?:{_FORMULA})", na=False) & ~text.str.fullmatch(_NUMBER, na=False)
     return text.mask(runs, "'" + text) if runs.any() else text
+
+
+def write_page(page: str, path: Path) -> None:
+    """Write `page` whole, or not at all."""
+    if path.exists() and not _is_report(path):
+        raise InputError(f"{str(path)!r} exists, and factorcheck did not write it. Choose another file name.")
+    with atomic_path(path) as draft:
+        draft.write_text(page, encoding="utf-8")
+
+
+def _is_report(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        start = stream.read(1000)
+    return not start or _MARK in start

@@ -10,12 +10,14 @@ from typing import Any
 import pandas as pd
 
 from factorcheck import report
-from factorcheck.checks.diagnosis import Diagnosis
-from factorcheck.core.text import html_table, notes_text, paragraphs
-from factorcheck.output.folder import Writer, write_folder
-from factorcheck.output.page import write_page
+from factorcheck.checks.diagnosis import MOST_WARNINGS, Diagnosis
+from factorcheck.checks.finding import Finding
+from factorcheck.core.errors import counted
+from factorcheck.core.text import html_table, notes_text, paragraphs, wrap
+from factorcheck.output.folder import Writer, write_folder, write_page
 from factorcheck.output.summary import findings_table, summary_of, tables_of
-from factorcheck.output.text import findings_text
+
+MOST_NOTES = 2  # With the warnings, they fill one screen.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,18 +77,38 @@ class Check(Diagnosis):
         if stability is not None:
             all_tables |= {"stability": stability.factors, "stability_sharing": stability.sharing}
         page: Writer = partial(self.to_html, rank=rank, stability=stability)
-        return write_folder(
-            Path(folder), summary_of(self), all_tables, {"report.html": page, **(files or {})}, inputs
-        )
+        all_files = {"report.html": page, **(files or {})}
+        return write_folder(Path(folder), summary_of(self), all_tables, all_files, inputs)
 
     def __repr__(self) -> str:
         return paragraphs(
             self.variance.shares_text(),
             self.residuals.worst_text(),
-            findings_text(self.findings, self.checks),
+            _findings_text(self.findings, self.checks),
             notes_text(self.notes, most=3),
         )
 
     def _repr_html_(self) -> str:
         findings = findings_table(self.findings)[["level", "kind", "message"]]
         return html_table("Findings", findings) + self.variance._repr_html_() + self.residuals._repr_html_()
+
+
+def _findings_text(findings: list[Finding], checks: pd.DataFrame) -> str:
+    """The first warnings and notes, and the checks whose silence should not reassure."""
+    warnings = [finding for finding in findings if finding.level == "warning"]
+    notes = [finding for finding in findings if finding.level != "warning"]
+    lines = [f"Findings: {counted(len(warnings), 'warning')}, {counted(len(notes), 'note')}"]
+    shown = warnings[:MOST_WARNINGS] + notes[:MOST_NOTES]
+    for number, finding in enumerate(shown, 1):
+        text = f"{finding.level.capitalize()} [{finding.kind}] {finding.message}"
+        lines.append(wrap(text, f"  {number}. ", "     "))
+    if rest := warnings[MOST_WARNINGS:] + notes[MOST_NOTES:]:
+        unseen = ", ".join(dict.fromkeys(finding.kind for finding in rest))
+        lines.append(wrap(f"{len(rest)} more in the findings table: {unseen}.", "  "))
+    statuses = checks.groupby("kind", sort=False)["status"].agg(set)
+    weak = [kind for kind, seen in statuses.items() if "low power" in seen]
+    skipped = [kind for kind, seen in statuses.items() if seen == {"not run"}]
+    for label, kinds in (("Little power, in one view or more", weak), ("Not checked", skipped)):
+        if kinds:
+            lines.append(wrap(f"{label}: {', '.join(kinds)}.", "  "))
+    return "\n".join(lines)

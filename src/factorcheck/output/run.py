@@ -1,11 +1,12 @@
-"""`check`: everything about one model and its data."""
+"""`check` and `check_new`: everything about one model and its data, or samples that it has not seen."""
 
 from collections.abc import Mapping
 from os import PathLike
 from typing import Any
 
-from factorcheck.checks.run import diagnose
+from factorcheck.checks.diagnosis import diagnose
 from factorcheck.core.errors import InputError
+from factorcheck.fit.projection.api import Projection
 from factorcheck.io.metadata import read_metadata
 from factorcheck.model.arguments import by_view
 from factorcheck.output.result import Check
@@ -67,3 +68,22 @@ def _positions_by_view(study: Study, positions: Any) -> dict[str, Any]:
     for view, own in placed.items():  # Refuse bad positions before the long work.
         feature_order(study, study.view(view), own)
     return placed
+
+
+def check_new(
+    model: Any, data: Any, *, groups: Any = None, metadata: Any = None, match: str = "id", **options: Any
+) -> Check:
+    """Project new samples, then give their R², residual tables and findings as `check` does.
+
+    The loadings and intercepts stay fixed, but the scores are fitted to these samples: the figures say how
+    well the model's factors can describe them, not how well hidden values would be predicted.
+
+    Args:
+        model: A `Model`, or a path or object that `read_model` opens.
+        data: The new samples, as anything that `read_data` takes.
+        groups: See `project`.
+        metadata: See `check`.
+        match: See `project`.
+        options: The other arguments of `check`.
+    """
+    return check(Projection.of(model, data, groups, match, metadata).as_model(), **options)

@@ -15,17 +15,15 @@ def summary_of(result: Diagnosis) -> dict[str, Any]:
     """The figures that a program would look for."""
     variance, residuals = result.variance, result.residuals
     model = variance.study.model
-    worst_features, worst_samples = (
-        residuals.worst_features(WORST_LISTED),
-        residuals.worst_samples(WORST_LISTED),
-    )
+    worst_features = residuals.worst_features(WORST_LISTED)
+    worst_samples = residuals.worst_samples(WORST_LISTED)
     views = {
         name: {
             "loss": view.family.spec,
             "link": view.family.link.name,
-            **_by_label(variance.views)[name],
-            **_by_label(residuals.views)[name],
-            "factors": _by_label(variance.factors.loc[name]),
+            **variance.views.to_dict("index")[name],
+            **residuals.views.to_dict("index")[name],
+            "factors": variance.factors.loc[name].to_dict("index"),
             "worst_features": _records_of(worst_features, name),
             "worst_samples": _records_of(worst_samples, name),
         }
@@ -45,15 +43,11 @@ def summary_of(result: Diagnosis) -> dict[str, Any]:
             "converged": model.fit.converged if model.fit else None,
         },
         "views": views,
-        "pooled": _by_label(variance.pooled),
+        "pooled": variance.pooled.to_dict("index"),
         "findings": [asdict(finding) for finding in result.findings],
         "checks": result.checks.to_dict("records"),
         "notes": result.notes.to_dict("records"),
     }
-
-
-def _by_label(table: pd.DataFrame) -> dict[str, Any]:
-    return dict(table.to_dict("index"))
 
 
 def _records_of(table: pd.DataFrame, view: str) -> Any:
@@ -69,9 +63,7 @@ def findings_table(findings: list[Finding]) -> pd.DataFrame:
 def tables_of(result: Diagnosis) -> dict[str, pd.DataFrame]:
     """The complete tables, by file name. Empty ones are left out."""
     variance, residuals = result.variance, result.residuals
-    cross_terms = pd.concat(
-        {view: variance.cross_terms(view) for view in variance.views.index}, names=["view"]
-    )
+    cross_terms = {view: variance.cross_terms(view) for view in variance.views.index}
     pooled = residuals.pooled.to_frame().T.astype({"n_observed": int})
     by_residual = {
         "residual_views": residuals.views,
@@ -90,7 +82,7 @@ def tables_of(result: Diagnosis) -> dict[str, pd.DataFrame]:
         "variance_pooled": variance.pooled,
         "variance_pooled_factors": variance.pooled_factors,
         "variance_groups": variance.groups,
-        "cross_terms": cross_terms,
+        "cross_terms": pd.concat(cross_terms, names=["view"]),
         "score_correlation": variance.score_correlation,
         "sharing_sensitivity": variance.sharing_sensitivity,
         "agreement": variance.agreement,

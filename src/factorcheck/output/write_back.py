@@ -1,6 +1,6 @@
 """Puts a model and its diagnostics into an AnnData or MuData, matched by id."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from factorcheck.io.annotated import feature_places, is_annotated, is_mudata
 from factorcheck.io.orientation import overlap
 from factorcheck.model.model import Model
 from factorcheck.output.result import Check
+from factorcheck.output.summary import findings_table
 from factorcheck.results.residuals.build import residuals_of
 from factorcheck.results.residuals.result import Residuals
 from factorcheck.results.variance.build import variance_of
@@ -50,15 +51,15 @@ def write_back(result: Check | Residuals | Model, target: Any, *, key: str = "fa
     entries: list[tuple[Any, str, str, Any]] = []
     for view, part in parts.items():
         by_sample, by_feature = residuals.samples.loc[view], residuals.features.loc[view]
-        rows = _sample_rows(study.samples, part, view)
-        columns = _feature_rows(study.view(view).features, part, view)
+        rows = _rows(study.samples, part, view, "sample")
+        columns = _rows(study.view(view).features, part, view, "feature")
         entries += [(part, "obs", f"{key}_{name}", _take(own, rows)) for name, own in by_sample.items()]
         entries += [(part, "var", f"{key}_{name}", _take(own, columns)) for name, own in by_feature.items()]
         if not study.model.parts:
             entries.append((part, "obsm", f"X_{key}", _take(_scores(study, view), rows)))
             entries.append((part, "varm", f"{key}_loadings", _take(study.view(view).loadings, columns)))
         if part is not target:
-            rows = _sample_rows(study.samples, target, view)
+            rows = _rows(study.samples, target, view, "sample")
             entries += [
                 (target, "obs", f"{key}_{view}_{name}", _take(own, rows)) for name, own in by_sample.items()
             ]
@@ -77,8 +78,7 @@ def _results(result: Any, target: Any) -> tuple[Residuals, dict[str, Any]]:
         result = residuals_of(prepare(result, target if result.data is None else None), "before", 0)
     if isinstance(result, Check):
         residuals, variance, notes = result.residuals, result.variance, result.notes
-        rows = [(finding.level, finding.kind, finding.message) for finding in result.findings]
-        tables["findings"] = pd.DataFrame(rows, columns=["level", "kind", "message"])
+        tables["findings"] = findings_table(result.findings)[["level", "kind", "message"]]
     elif isinstance(result, Residuals):
         residuals, variance, notes = result, variance_of(result.study, 0.01), result.notes
     else:
@@ -90,11 +90,7 @@ def _results(result: Any, target: Any) -> tuple[Residuals, dict[str, Any]]:
         "notes": notes,
     }
     record = {name: _storable(table) for name, table in tables.items() if len(table)}
-    return residuals, {
-        "factors": list(residuals.study.model.factors),
-        "outliers": residuals.outliers,
-        **record,
-    }
+    return residuals, {"factors": list(variance.study.model.factors), "outliers": residuals.outliers} | record
 
 
 def _storable(table: pd.DataFrame) -> pd.DataFrame:
@@ -127,18 +123,12 @@ def _parts_by_view(study: Study, target: Any) -> dict[str, Any]:
     return found
 
 
-def _sample_rows(samples: pd.Index, holder: Any, view: str) -> Array:
-    ids = as_ids(holder.obs_names, "obs_names")
-    require_unique(ids, "obs_names")
-    return _rows(samples, ids, view, "sample")
-
-
-def _feature_rows(features: pd.Index, holder: Any, view: str) -> Array:
-    return _rows(features, as_ids(holder.var_names, "var_names"), view, "feature")
-
-
-def _rows(known: pd.Index, ids: pd.Index, view: str, kind: str) -> Array:
-    """For each of the target's `ids`, its position among the result's, or -1."""
+def _rows(known: pd.Index, holder: Any, view: str, kind: Literal["sample", "feature"]) -> Array:
+    """For each of the holder's samples or features, its position among the result's, or -1."""
+    axis = "obs_names" if kind == "sample" else "var_names"
+    ids = as_ids(getattr(holder, axis), axis)
+    if kind == "sample":
+        require_unique(ids, axis)
     where = f"View {view!r}"
     # AnnData numbers the rows of a plain array '0', '1', ..., which are the result's row numbers too.
     if not has_ids(known) and list(ids) != list(known.astype(str)):
@@ -176,5 +166,6 @@ def _stacked_loadings(study: Study, target: Any, parts: dict[str, Any]) -> Array
     for view, part in parts.items():
         name = next(name for name, own in target.mod.items() if own is part)
         own = study.view(view)
-        stacked[feature_places(target, name)] = _take(own.loadings, _feature_rows(own.features, part, view))
+        columns = _rows(own.features, part, view, "feature")
+        stacked[feature_places(target, name)] = _take(own.loadings, columns)
     return stacked

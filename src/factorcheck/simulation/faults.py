@@ -1,7 +1,8 @@
 """The faults that can be planted, each at its own stage of a study."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -17,26 +18,53 @@ class Places(NamedTuple):
     factors: Sequence[int] = ()
 
 
-class Fault(NamedTuple):
-    """The finding that a fault calls for, when it is planted, and how."""
+Plant = Callable[[Draft, ViewDraft], Places | None]
+FAULTS: dict[str, "Fault"] = {}
 
-    kind: str
+
+@dataclass(frozen=True)
+class Fault:
+    """When and how a fault is planted. As a decorator, it registers itself under its function's name."""
+
     #: In the parameters before data are drawn from them; in the data before the fit; or after the fit.
     stage: Literal["truth", "data", "fitted"]
-    plant: Callable[[Draft, ViewDraft], Places]
     description: str
+    #: The finding that it calls for; by default, the one of the same name.
+    kind: str = ""
     in_all_views: bool = False
+    #: It adds to a view's values or redraws them, which 0/1 data cannot show.
+    needs_amounts: bool = False
+    plant: Any = None
+
+    def __call__(self, plant: Plant) -> Plant:
+        FAULTS[plant.__name__] = replace(self, kind=self.kind or plant.__name__, plant=plant)
+        return plant
 
 
-def _noisy_sample(draft: Draft, view: ViewDraft) -> Places:
-    row = draft.free_samples.pop()
-    mean = draft.expected(view)[row]
-    multiple = 3 if view.type == "counts" else 3 / view.sample_scale[row]
-    view.values[row] = draft.in_range(view, mean + multiple * (view.values[row] - mean))
-    return Places(samples=[row])
+@Fault("fitted", "A view multiplied by 3", needs_amounts=True)
+def scale_mismatch(_: Draft, view: ViewDraft) -> None:
+    view.values *= 3
 
 
-def _swap(draft: Draft, view: ViewDraft) -> Places:
+@Fault("fitted", "A view exponentiated", kind="scale_mismatch", needs_amounts=True)
+def exponentiated(_: Draft, view: ViewDraft) -> None:
+    view.values = np.exp(np.minimum(view.values, 300))
+
+
+@Fault("fitted", "A view shuffled after the fit")
+def row_order(draft: Draft, view: ViewDraft) -> None:
+    for group in np.unique(draft.groups):
+        rows = np.flatnonzero(draft.groups == group)
+        view.values[rows] = view.values[draft.rng.permutation(rows)]
+
+
+@Fault("fitted", "Feature means that the model lacks", needs_amounts=True)
+def missing_intercept(draft: Draft, view: ViewDraft) -> None:
+    view.values += draft.rng.uniform(1, 3, len(view.noise_sd)) * np.nanstd(view.values, axis=0)
+
+
+@Fault("data", "Two unlike samples swapped before the fit")
+def sample_swap(draft: Draft, view: ViewDraft) -> Places:
     # Two samples that are alike can be exchanged unnoticed, and without harm.
     shared = np.all([own.loadings.any(axis=0) for own in draft.views.values()], axis=0)
     first = draft.free_samples.pop()
@@ -46,40 +74,114 @@ def _swap(draft: Draft, view: ViewDraft) -> Places:
     return Places(samples=[first, second])
 
 
-def _region(draft: Draft, view: ViewDraft) -> Places:
+@Fault("data", "A fit to pure noise", in_all_views=True)
+def noise_fit(draft: Draft, _: ViewDraft) -> None:
+    for view in draft.views.values():
+        for group in np.unique(draft.groups):
+            rows = draft.groups == group
+            view.values[rows] = draft.rng.permuted(view.values[rows], axis=0)
+
+
+@Fault("data", "Unrelated views fitted jointly", in_all_views=True)
+def weak_sharing(draft: Draft, _: ViewDraft) -> None:
+    for view in draft.views.values():
+        row_order(draft, view)
+
+
+@Fault("fitted", "A view's loadings nearly zero")
+def view_error(draft: Draft, view: ViewDraft) -> None:
+    view.intercepts = view.intercepts + 0.99 * view.loadings @ draft.scores.mean(axis=0)
+    view.loadings = view.loadings / 100
+
+
+@Fault("data", "Counts fitted with squared error", needs_amounts=True)
+def mean_variance(draft: Draft, view: ViewDraft) -> None:
+    if view.type != "counts":
+        view.values = np.asarray(draft.rng.poisson(np.maximum(draft.expected(view), 0)), dtype=float)
+    view.loss = "squared"
+
+
+@Fault("truth", "A factor that is one sample", in_all_views=True)
+def outlier_factor(draft: Draft, _: ViewDraft) -> Places:
+    row = draft.free_samples.pop()
+    scores = np.sqrt(len(draft.scores)) * (np.arange(len(draft.scores)) == row)
+    return Places([row], factors=[_add_factor(draft, scores, lambda view: _like_first_factor(draft, view))])
+
+
+@Fault("fitted", "A factor split in two", in_all_views=True)
+def redundant_factors(draft: Draft, _: ViewDraft) -> Places:
+    scores = draft.scores[:, 0].copy()
+    apart = 1 + 0.1 * draft.rng.uniform(-1, 1, len(scores))
+    draft.scores[:, 0] = scores * apart / 2
+    return Places(factors=[0, _add_factor(draft, scores * (2 - apart) / 2, lambda view: view.loadings[:, 0])])
+
+
+@Fault("data", "One sample's noise tripled", needs_amounts=True)
+def sample_concentration(draft: Draft, view: ViewDraft) -> Places:
+    row = draft.free_samples.pop()
+    mean = draft.expected(view)[row]
+    multiple = 3 if view.type == "counts" else 3 / view.sample_scale[row]
+    view.values[row] = view.in_range(mean + multiple * (view.values[row] - mean))
+    return Places(samples=[row])
+
+
+@Fault("data", "20 adjacent features up 1.5 SD in a fifth of samples", needs_amounts=True)
+def ordered_region(draft: Draft, view: ViewDraft) -> Places:
     n_samples, n_features = view.values.shape
     width = min(20, n_features // 3)
     columns = draft.rng.integers(n_features - width + 1) + np.arange(width)
     rows = np.sort(draft.rng.choice(n_samples, n_samples // 5, replace=False))
     block = np.ix_(rows, columns)
-    view.values[block] = draft.in_range(view, view.values[block] + 1.5 * view.noise_sd[columns])
+    view.values[block] = view.in_range(view.values[block] + 1.5 * view.noise_sd[columns])
     return Places(samples=rows, features=columns)
 
 
-def _some_features(draft: Draft, view: ViewDraft) -> Array:
-    n_features = len(view.loadings)
-    return np.sort(draft.rng.choice(n_features, min(5, n_features // 3), replace=False))
+@Fault("data", "One real factor left out", needs_amounts=True)
+def residual_structure(draft: Draft, view: ViewDraft) -> None:
+    """The truth's intercepts take the factor's mean, so that only its variation is left out."""
+    scores = 1.6 * draft.batch + 0.6 * np.abs(draft.new_scores(1)[:, 0])
+    loadings = _like_first_factor(draft, view)
+    view.values = draft.draw(view, draft.expected(view) + np.outer(scores, loadings))
+    view.intercepts += scores.mean() * loadings
 
 
-def _shifted_features(draft: Draft, view: ViewDraft) -> Places:
+@Fault("truth", "A factor that raises every feature", in_all_views=True)
+def depth_factor(draft: Draft, _: ViewDraft) -> Places:
+    def loadings(view: ViewDraft) -> Array:
+        level = np.abs(view.loadings).sum(axis=1)
+        return np.asarray(1.5 * (level if view.type == "counts" else np.full(len(level), level.mean())))
+
+    return Places(factors=[_add_factor(draft, draft.new_scores(1)[:, 0], loadings)])
+
+
+@Fault("fitted", "Five features off by one noise SD", needs_amounts=True)
+def feature_bias(draft: Draft, view: ViewDraft) -> Places:
     columns = _some_features(draft, view)
     shift = view.noise_sd[columns]
     view.values[:, columns] += np.ceil(shift) if view.type == "counts" else shift
     return Places(features=columns)
 
 
-def _noisy_features(draft: Draft, view: ViewDraft) -> Places:
+@Fault("fitted", "Five features swamped by noise", needs_amounts=True)
+def feature_misfit(draft: Draft, view: ViewDraft) -> Places:
     columns = _some_features(draft, view)
     # Noise differs among sound features too, so these go well beyond that range.
     typical = view.noise_sd[columns] if view.type == "counts" else np.median(view.noise_sd)
-    errors = (
-        5
-        * np.exp(2.5 * draft.noise.feature_spread)
-        * typical
-        * draft.rng.standard_normal((len(view.values), len(columns)))
-    )
-    view.values[:, columns] = draft.in_range(view, view.values[:, columns] + errors)
+    spread = 5 * np.exp(2.5 * draft.noise.feature_spread) * typical
+    errors = spread * draft.rng.standard_normal((len(view.values), len(columns)))
+    view.values[:, columns] = view.in_range(view.values[:, columns] + errors)
     return Places(features=columns)
+
+
+@Fault("fitted", "A factor without loadings", in_all_views=True)
+def inactive_factor(draft: Draft, _: ViewDraft) -> Places:
+    added = _add_factor(draft, draft.new_scores(1)[:, 0], lambda view: np.zeros(len(view.loadings)))
+    return Places(factors=[added])
+
+
+def _some_features(draft: Draft, view: ViewDraft) -> Array:
+    n_features = len(view.loadings)
+    return np.sort(draft.rng.choice(n_features, min(5, n_features // 3), replace=False))
 
 
 def _like_first_factor(draft: Draft, view: ViewDraft) -> Array:
@@ -90,122 +192,8 @@ def _like_first_factor(draft: Draft, view: ViewDraft) -> Array:
     return np.asarray(draft.rng.permutation(view.loadings[:, 0] / level) * level)
 
 
-def _hidden_factor(draft: Draft, view: ViewDraft) -> Places:
-    """The truth's intercepts take the factor's mean, so that only its variation is left out."""
-    scores = 1.6 * draft.batch + 0.6 * np.abs(draft.new_scores(1)[:, 0])
-    loadings = _like_first_factor(draft, view)
-    view.values = draft.draw(view, draft.expected(view) + np.outer(scores, loadings))
-    view.intercepts += scores.mean() * loadings
-    return Places()
-
-
 def _add_factor(draft: Draft, scores: Array, loadings: Callable[[ViewDraft], Array]) -> int:
     for view in draft.views.values():
         view.loadings = np.column_stack([view.loadings, loadings(view)])
     draft.scores = np.column_stack([draft.scores, scores])
     return int(draft.scores.shape[1] - 1)
-
-
-def _one_sample_factor(draft: Draft, _: ViewDraft) -> Places:
-    row = draft.free_samples.pop()
-    scores = np.sqrt(len(draft.scores)) * (np.arange(len(draft.scores)) == row)
-    return Places([row], factors=[_add_factor(draft, scores, lambda view: _like_first_factor(draft, view))])
-
-
-def _split_factor(draft: Draft, _: ViewDraft) -> Places:
-    scores = draft.scores[:, 0].copy()
-    apart = 1 + 0.1 * draft.rng.uniform(-1, 1, len(scores))
-    draft.scores[:, 0] = scores * apart / 2
-    return Places(factors=[0, _add_factor(draft, scores * (2 - apart) / 2, lambda view: view.loadings[:, 0])])
-
-
-def _empty_factor(draft: Draft, _: ViewDraft) -> Places:
-    added = _add_factor(draft, draft.new_scores(1)[:, 0], lambda view: np.zeros(len(view.loadings)))
-    return Places(factors=[added])
-
-
-def _depth_factor(draft: Draft, _: ViewDraft) -> Places:
-    def loadings(view: ViewDraft) -> Array:
-        level = np.abs(view.loadings).sum(axis=1)
-        return np.asarray(1.5 * (level if view.type == "counts" else np.full(len(level), level.mean())))
-
-    return Places(factors=[_add_factor(draft, draft.new_scores(1)[:, 0], loadings)])
-
-
-def _pure_noise(draft: Draft, _: ViewDraft) -> Places:
-    for view in draft.views.values():
-        for group in np.unique(draft.groups):
-            rows = draft.groups == group
-            view.values[rows] = draft.rng.permuted(view.values[rows], axis=0)
-    return Places()
-
-
-def _shuffle(draft: Draft, view: ViewDraft) -> Places:
-    for group in np.unique(draft.groups):
-        rows = np.flatnonzero(draft.groups == group)
-        view.values[rows] = view.values[draft.rng.permutation(rows)]
-    return Places()
-
-
-def _unrelated_views(draft: Draft, _: ViewDraft) -> Places:
-    for view in draft.views.values():
-        _shuffle(draft, view)
-    return Places()
-
-
-def _triple(_: Draft, view: ViewDraft) -> Places:
-    view.values *= 3
-    return Places()
-
-
-def _exponentiate(_: Draft, view: ViewDraft) -> Places:
-    view.values = np.exp(np.minimum(view.values, 300))
-    return Places()
-
-
-def _shift_means(draft: Draft, view: ViewDraft) -> Places:
-    view.values += draft.rng.uniform(1, 3, len(view.noise_sd)) * np.nanstd(view.values, axis=0)
-    return Places()
-
-
-def _shrink_loadings(draft: Draft, view: ViewDraft) -> Places:
-    view.intercepts = view.intercepts + 0.99 * view.loadings @ draft.scores.mean(axis=0)
-    view.loadings = view.loadings / 100
-    return Places()
-
-
-def _squared_counts(draft: Draft, view: ViewDraft) -> Places:
-    if view.type != "counts":
-        view.values = np.asarray(draft.rng.poisson(np.maximum(draft.expected(view), 0)), dtype=float)
-    view.loss = "squared"
-    return Places()
-
-
-FAULTS = {
-    "scale_mismatch": Fault("scale_mismatch", "fitted", _triple, "A view multiplied by 3"),
-    "exponentiated": Fault("scale_mismatch", "fitted", _exponentiate, "A view exponentiated"),
-    "row_order": Fault("row_order", "fitted", _shuffle, "A view shuffled after the fit"),
-    "missing_intercept": Fault(
-        "missing_intercept", "fitted", _shift_means, "Feature means that the model lacks"
-    ),
-    "sample_swap": Fault("sample_swap", "data", _swap, "Two unlike samples swapped before the fit"),
-    "noise_fit": Fault("noise_fit", "data", _pure_noise, "A fit to pure noise", True),
-    "weak_sharing": Fault("weak_sharing", "data", _unrelated_views, "Unrelated views fitted jointly", True),
-    "view_error": Fault("view_error", "fitted", _shrink_loadings, "A view's loadings nearly zero"),
-    "mean_variance": Fault("mean_variance", "data", _squared_counts, "Counts fitted with squared error"),
-    "outlier_factor": Fault(
-        "outlier_factor", "truth", _one_sample_factor, "A factor that is one sample", True
-    ),
-    "redundant_factors": Fault("redundant_factors", "fitted", _split_factor, "A factor split in two", True),
-    "sample_concentration": Fault(
-        "sample_concentration", "data", _noisy_sample, "One sample's noise tripled"
-    ),
-    "ordered_region": Fault(
-        "ordered_region", "data", _region, "20 adjacent features up 1.5 SD in a fifth of samples"
-    ),
-    "residual_structure": Fault("residual_structure", "data", _hidden_factor, "One real factor left out"),
-    "depth_factor": Fault("depth_factor", "truth", _depth_factor, "A factor that raises every feature", True),
-    "feature_bias": Fault("feature_bias", "fitted", _shifted_features, "Five features off by one noise SD"),
-    "feature_misfit": Fault("feature_misfit", "fitted", _noisy_features, "Five features swamped by noise"),
-    "inactive_factor": Fault("inactive_factor", "fitted", _empty_factor, "A factor without loadings", True),
-}

@@ -17,12 +17,6 @@ from factorcheck.simulation.truth import LOSSES, Draft, Noise, draw_truth
 
 Fitter = Callable[[Data, int, dict[str, str]], Model]
 
-#: Faults that add to a view's values or redraw them, which 0/1 data cannot show.
-_NEED_AMOUNTS = (
-    "scale_mismatch", "exponentiated", "missing_intercept", "mean_variance", "sample_concentration",
-    "ordered_region", "residual_structure", "feature_bias", "feature_misfit",
-)  # fmt: skip
-
 
 @dataclass(frozen=True)
 class Planted:
@@ -115,9 +109,8 @@ def simulate(
         view.values[draft.rng.random(view.values.shape) < missing] = np.nan
     model = truth = labels.model(draft)
     if fit is not None:
-        model = fit(
-            labels.data(draft), draft.scores.shape[1], {name: own.loss for name, own in draft.views.items()}
-        )
+        losses = {name: own.loss for name, own in draft.views.items()}
+        model = fit(labels.data(draft), draft.scores.shape[1], losses)
         labels.adopt(draft, model)
     if later := _plant(draft, plan, "fitted", labels):
         model = labels.model(draft)
@@ -148,7 +141,7 @@ def _fault_plan(faults: Any, views: dict[str, tuple[str, int]]) -> dict[str, str
     for fault, view in plan.items():
         require_choice("fault", fault, FAULTS)
         require_choice("view", view, views)
-        if fault in _NEED_AMOUNTS and views[view][0] == "binary":
+        if FAULTS[fault].needs_amounts and views[view][0] == "binary":
             raise InputError(
                 f"View {view!r} is binary, which cannot show {fault!r}. Plant it in another view."
             )
@@ -186,10 +179,9 @@ class _Labels:
 
     def factor_names(self, draft: Draft) -> list[str]:
         """Those of the fit, and numbers for the rest."""
-        unused = (f"Factor{number}" for number in range(1, 2 * draft.scores.shape[1] + 1))
-        return [*self.factors, *(name for name in unused if name not in self.factors)][
-            : draft.scores.shape[1]
-        ]
+        rank = draft.scores.shape[1]
+        numbered = (f"Factor{number}" for number in range(1, 2 * rank + 1))
+        return list(dict.fromkeys([*self.factors, *numbered]))[:rank]
 
     def data(self, draft: Draft) -> Data:
         frames = {
@@ -197,8 +189,7 @@ class _Labels:
             for name, rows in self.rows.items()
         }
         views = {name: View.of(frame, name) for name, frame in frames.items()}
-        note = Note("", "simulated", "These data are simulated.")
-        return Data(views, metadata=self.metadata, notes=[note])
+        return Data(views, metadata=self.metadata, notes=[Note("", "simulated", "These data are simulated.")])
 
     def model(self, draft: Draft) -> Model:
         factors, views, has_groups = self.factor_names(draft), draft.views.items(), draft.groups.any()
@@ -244,15 +235,10 @@ def _plant(draft: Draft, plan: dict[str, str], stage: str, labels: _Labels) -> l
     for name in sorted(plan, key=lambda name: name not in ("mean_variance", "residual_structure")):
         fault, view = FAULTS[name], plan[name]
         if fault.stage == stage:
-            places: Places = fault.plant(draft, draft.views[view])
-            planted.append(
-                Planted(
-                    fault.kind,
-                    tuple(draft.views) if fault.in_all_views else (view,),
-                    tuple(labels.samples[list(places.samples)]),
-                    tuple(labels.features[view][list(places.features)]),
-                    tuple(labels.factor_names(draft)[k] for k in places.factors),
-                    fault.description,
-                )
-            )
+            places = fault.plant(draft, draft.views[view]) or Places()
+            views = tuple(draft.views) if fault.in_all_views else (view,)
+            samples = tuple(labels.samples[list(places.samples)])
+            features = tuple(labels.features[view][list(places.features)])
+            factors = tuple(labels.factor_names(draft)[k] for k in places.factors)
+            planted.append(Planted(fault.kind, views, samples, features, factors, fault.description))
     return planted

@@ -37,6 +37,14 @@ class ViewDraft:
     sample_scale: Array
     values: Array = field(init=False)
 
+    def in_range(self, values: Array) -> Array:
+        """The nearest values that the view can hold."""
+        if self.type == "gaussian":
+            return values
+        if self.type == "nonnegative":
+            return np.asarray(np.maximum(values, 0.0))
+        return np.asarray(np.clip(np.round(values), 0.0, 1.0 if self.type == "binary" else None))
+
 
 @dataclass
 class Draft:
@@ -50,11 +58,6 @@ class Draft:
     rng: np.random.Generator
     #: The samples that no fault has used yet, and that every view has.
     free_samples: list[int]
-
-    @property
-    def is_nonnegative(self) -> bool:
-        """Whether some view needs scores of 0 or more."""
-        return any(view.type in ("nonnegative", "counts") for view in self.views.values())
 
     def expected(self, view: ViewDraft) -> Array:
         """The mean of each entry under the present parameters."""
@@ -73,20 +76,13 @@ class Draft:
             errors = rng.standard_normal(mean.shape)
         else:
             errors = rng.standard_t(tails, mean.shape) * np.sqrt(1 - 2 / tails)
-        return self.in_range(view, mean + errors * view.noise_sd * view.sample_scale[:, None])
-
-    def in_range(self, view: ViewDraft, values: Array) -> Array:
-        """The nearest values that the view can hold."""
-        if view.type == "gaussian":
-            return values
-        if view.type == "nonnegative":
-            return np.asarray(np.maximum(values, 0.0))
-        return np.asarray(np.clip(np.round(values), 0.0, 1.0 if view.type == "binary" else None))
+        return view.in_range(mean + errors * view.noise_sd * view.sample_scale[:, None])
 
     def new_scores(self, rank: int) -> Array:
-        """Samples x `rank` with unit variance."""
+        """Samples x `rank` with unit variance; 0 or more if some view needs that."""
+        is_nonnegative = any(view.type in ("nonnegative", "counts") for view in self.views.values())
         shape = len(self.groups), rank
-        return self.rng.gamma(1.0, 1.0, shape) if self.is_nonnegative else self.rng.standard_normal(shape)
+        return self.rng.gamma(1.0, 1.0, shape) if is_nonnegative else self.rng.standard_normal(shape)
 
 
 def draw_truth(

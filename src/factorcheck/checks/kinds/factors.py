@@ -69,14 +69,11 @@ class Narrow(NamedTuple):
     is_blend: bool = False
 
 
-LIVE = 1e-3  # A factor with less of every view has arbitrary scores.
-SAMPLES_PER_OUTLIER = 30  # A handful is one sample in this many,
-MOST_OUTLIERS = 5  # up to this number.
+SAMPLES_PER_OUTLIER, MOST_OUTLIERS = 30, 5  # A handful is one sample in so many, up to this number.
 HELD_BY_ONE = [40, 100], [0.85, 0.5]  # At these numbers of samples, heavy tails give one less of a factor,
 HELD_BY_FEW = [60, 100], [0.9, 0.8]  # and a handful less than this.
 NAMED_WITHIN = 10  # Samples this many times below the first are bystanders.
-LEVERAGE_SAMPLES = 100  # Leverage is high by chance in fewer samples,
-SAMPLES_PER_FACTOR = 10  # or with fewer for each factor.
+LEVERAGE_SAMPLES, SAMPLES_PER_FACTOR = 100, 10  # With fewer of either, leverage is high by chance.
 CAPPED = 0.85  # Larger effects are cut to this quantile, so that a few decide nothing.
 CAPPED_MEAN = 0.73  # What that leaves of standard normal sizes.
 EFFECT_ERRORS = 1.5  # Over the root of the number of features: a lower bound, as few tell little.
@@ -103,7 +100,7 @@ def outlier_factor(scores: ScoreSet) -> Verdict:
 
 
 def _narrow_factors(scores: ScoreSet) -> Iterator[Narrow]:
-    n, live = scores.n_samples, np.flatnonzero(scores.size.max(axis=0) > LIVE)
+    n, live = scores.n_samples, scores.live
     most = int(np.clip(n // SAMPLES_PER_OUTLIER, 1, MOST_OUTLIERS))
     needed = np.append(np.interp(n, *HELD_BY_ONE), np.full(most - 1, np.interp(n, *HELD_BY_FEW)))
     axes, named = np.eye(len(scores.study.factors)), np.zeros(n, dtype=bool)
@@ -124,9 +121,8 @@ def _narrow_factors(scores: ScoreSet) -> Iterator[Narrow]:
         for row in np.flatnonzero((leverage > LEVERAGE) & ~named):
             mixing, direction = scores.centred.T @ basis, basis[row] / np.sqrt(leverage[row])
             others = mixing - np.outer(mixing @ direction, direction)
-            k = live[
-                np.nan_to_num(ratio(np.abs(scores.centred[row]), scores.centred.std(axis=0)))[live].argmax()
-            ]
+            in_sds = np.nan_to_num(ratio(np.abs(scores.centred[row]), scores.centred.std(axis=0)))
+            k = live[in_sds[live].argmax()]
             narrow = _narrow(scores, int(k), np.array([row]), leverage[row], mixing @ basis[row], others)
             if narrow.is_outlier:
                 yield narrow._replace(is_blend=True)
@@ -137,9 +133,8 @@ def _narrow(scores: ScoreSet, factor: int, rows: Array, held: float, own: Array,
     # A spare factor settles on the largest entry or the noisiest sample. A real outlier is far off in many
     # features, by more than noise.
     reach = max(_typical_effect(view, scores.places[rows[0]], own, others) for view in scores.views)
-    return Narrow(
-        factor, as_names(scores.study.samples[scores.places[rows]]), float(held), reach > OUTLIER_REACH
-    )
+    samples = as_names(scores.study.samples[scores.places[rows]])
+    return Narrow(factor, samples, float(held), reach > OUTLIER_REACH)
 
 
 def _describe_narrow(scores: ScoreSet, narrow: list[Narrow]) -> Observation:
@@ -153,7 +148,7 @@ def _describe_narrow(scores: ScoreSet, narrow: list[Narrow]) -> Observation:
             f" The like holds for {listing(factors[1:])}, with {counted(len(samples), 'sample')} in all."
         )
     level, views = level_of(first.is_outlier), scores.views_of(numbers)
-    return Observation(level, first.held, message, views, samples, factors=factors, case=level)
+    return Observation(level, first.held, message, views, samples, factors=factors)
 
 
 def _typical_effect(checked: CheckedView, place: int, own: Array, others: Array) -> float:
@@ -174,8 +169,7 @@ def _typical_effect(checked: CheckedView, place: int, own: Array, others: Array)
 
 
 BEYOND_LEVEL = 0.9  # The cosine that must remain without the features' levels.
-BULK = 0.9  # Values are clipped at this quantile,
-BULK_COSINE = 0.7  # and must still agree this well.
+BULK, BULK_COSINE = 0.9, 0.7  # Values are clipped at this quantile, and must still agree this well.
 
 
 @Kind(
@@ -190,10 +184,9 @@ BULK_COSINE = 0.7  # and must still agree this well.
 )
 def redundant_factors(scores: ScoreSet) -> Verdict:
     """Sets of factors with nearly the same scores, or nearly the same loadings."""
-    outlying = {
-        name for own in scores.views for found in own.found("outlier_factor") for name in found.factors
-    }
-    live = np.flatnonzero((scores.size.max(axis=0) > LIVE) & ~scores.study.factors.isin(outlying))
+    outlying = [found for own in scores.views for found in own.found("outlier_factor")]
+    names = {name for found in outlying for name in found.factors}
+    live = scores.live[~scores.study.factors[scores.live].isin(names)]
     if len(live) < 2:
         return None
     by_scores = _robust_cosine(scores.centred[:: scores.n_samples // MOST_RANKED + 1, live])
@@ -205,16 +198,14 @@ def redundant_factors(scores: ScoreSet) -> Verdict:
     found = []
     for label in np.flatnonzero(np.bincount(labels) > 1):
         members = np.flatnonzero(labels == label)
-        on_scores, on_loadings = (
-            np.triu(own[np.ix_(members, members)], 1).max() for own in (by_scores, by_loadings)
-        )
-        is_by_scores = on_scores > ALIKE_SCORES and not (
-            on_loadings > SAME_LOADINGS and on_scores < SAME_SCORES
-        )
-        is_same = on_scores > SAME_SCORES or on_loadings > (ALIKE_LOADINGS if is_by_scores else SAME_LOADINGS)
-        what, effect = (
-            ("scores (correlation", on_scores) if is_by_scores else ("loadings (cosine", on_loadings)
-        )
+        pairs = np.ix_(members, members)
+        on_scores, on_loadings = (np.triu(own[pairs], 1).max() for own in (by_scores, by_loadings))
+        is_loadings_alone = on_loadings > SAME_LOADINGS and on_scores < SAME_SCORES
+        if on_scores > ALIKE_SCORES and not is_loadings_alone:
+            what, effect, enough = "scores (correlation", on_scores, ALIKE_LOADINGS
+        else:
+            what, effect, enough = "loadings (cosine", on_loadings, SAME_LOADINGS
+        is_same = on_scores > SAME_SCORES or on_loadings > enough
         factors = as_names(scores.study.factors[live[members]])
         message = f"{listing(factors)} have nearly the same {what} {effect:.2f} in size)."
         views = scores.views_of(live[members])
@@ -226,7 +217,7 @@ def _loading_cosine(scores: ScoreSet, live: Array) -> Array:
     """In feature SDs. Non-negative loadings all follow the features' levels, which is no repeat."""
     loadings, beyond_level = [], []
     for own in scores.views:
-        spread = np.sqrt(ratio(own.summary.total_ss, own.summary.overall.count))
+        spread = np.sqrt(own.data_variance)
         varies = spread > 0
         scaled = own.scaled_loadings[varies][:, live] * (own.residual_sd[varies] / spread[varies])[:, None]
         level = orthonormal((own.summary.overall.mean[varies] / spread[varies])[:, None])
@@ -274,17 +265,15 @@ def depth_factor(scores: ScoreSet) -> Verdict:
         rows = own.residuals.source.rows(view, MOST_RANKED)
         if len(rows) < LEAST_SAMPLES:
             continue
-        technical = np.column_stack(
-            [summary.row_total[rows] / summary.row_count[rows], summary.row_count[rows]]
-        )
-        ranks = pd.DataFrame(np.column_stack([technical, view.scores[rows]])).rank().to_numpy()
-        unit = np.nan_to_num(unit_columns(ranks, view.groups[rows]))
+        count = summary.row_count[rows]
+        columns = np.column_stack([summary.row_total[rows] / count, count, view.scores[rows]])
+        unit = np.nan_to_num(unit_columns(pd.DataFrame(columns).rank().to_numpy(), view.groups[rows]))
         depth, gaps = np.abs(unit[:, :2].T @ unit[:, 2:])
         # Some factor always follows the mean of signed data; depth moves nearly all features the same way.
         loadings = own.scaled_loadings
         depth *= np.abs(loadings.sum(axis=0)) > ONE_WAY * np.abs(loadings).sum(axis=0)
         for what, sizes in (("depth", depth), ("missingness", gaps)):
-            for k in np.flatnonzero((sizes > TRACKS) & (scores.size.max(axis=0) > LIVE)).tolist():
+            for k in scores.live[sizes[scores.live] > TRACKS].tolist():
                 strongest[k] = max(strongest.get(k, (0.0, "", "")), (float(sizes[k]), what, own.name))
     return [_tracking(scores, what, strongest) for what in {what: 0 for _, what, _ in strongest.values()}]
 

@@ -5,14 +5,7 @@ import numpy as np
 from factorcheck.checks.checkup import EXACT, CheckedView
 from factorcheck.checks.finding import Observation, Unable, Verdict, level_of, too_few
 from factorcheck.checks.kind import Kind, each_view, inexact_fit, of_panel
-from factorcheck.checks.robust import (
-    NOTE_RATE,
-    WARNING_RATE,
-    above_trend,
-    critical_value,
-    spread_of,
-    worst_first,
-)
+from factorcheck.checks.robust import NOTE_RATE, above_trend, critical_value, spread_of, worst_first
 from factorcheck.core.errors import counted, listing
 from factorcheck.core.numerics import ratio
 from factorcheck.core.text import number, percent
@@ -50,17 +43,17 @@ SAME_MEAN = 1e-3  # Of the variance: the intercept is the observed mean, but for
 )
 def feature_bias(checked: CheckedView) -> Verdict:
     """A t test of each feature's mean residual, with a floor on its size."""
-    count, bias = checked.summary.overall.count, np.nan_to_num(checked.features["bias"].to_numpy())
+    count = checked.summary.overall.count
     if count.max() < LEAST_SAMPLES:
         return too_few(LEAST_SAMPLES, "samples")
-    effect = np.nan_to_num(ratio(np.abs(bias), _noise_sd(checked, bias)))
+    effect = np.nan_to_num(ratio(np.abs(checked.bias), _noise_sd(checked)))
     effect[(count < LEAST_SAMPLES) | checked.columns_named("ordered_region", "feature_misfit")] = 0
     score = effect * np.sqrt(count / (1 + _gap_variance(checked)))
     df = float(np.median(count[count >= LEAST_SAMPLES]))
     chosen = (effect > NOTABLE_BIAS) & (score > critical_value(2 * len(count), NOTE_RATE, df))
     if not chosen.any():
         return None
-    is_serious = (effect > SERIOUS_BIAS) & (score > critical_value(2 * len(count), WARNING_RATE, df))
+    is_serious = (effect > SERIOUS_BIAS) & (score > critical_value(2 * len(count), df=df))
     features = checked.view.features[worst_first(effect, chosen)]
     message = (
         f"In view {checked.name!r}, the fit of {counted(len(features), 'feature')} is too high or too low "
@@ -69,26 +62,21 @@ def feature_bias(checked: CheckedView) -> Verdict:
     return Observation(level_of(is_serious.any()), effect[chosen].max(), message, features=features)
 
 
-def _noise_sd(checked: CheckedView, bias: Array) -> Array:
+def _noise_sd(checked: CheckedView) -> Array:
     """What each feature's bias is measured against."""
-    table, summary, loss = checked.features, checked.summary, checked.view.family
-    count = summary.overall.count
+    table, summary, bias = checked.features, checked.summary, checked.bias
     # A feature that is nearly always 0 has a tiny residual SD, which would make any bias look large.
     spread = np.nan_to_num(checked.residual_sd)
     typical = np.median(spread[summary.total_ss > 0])
-    floor = np.where(summary.total_ss > 0, np.sqrt(EXACT * summary.total_ss / np.maximum(count, 1)), typical)
+    floor = np.where(summary.total_ss > 0, np.sqrt(EXACT * checked.data_variance), typical)
     if summary.is_counts:
         fitted = np.abs(summary.overall.mean - bias)
-        if loss.describes_counts:
-            floor = np.maximum(floor, np.sqrt(fitted))
-        else:
-            floor = np.maximum(
-                floor, np.sqrt(np.minimum(fitted, BINARY_VARIANCE if checked.is_binary else LOW_COUNT))
-            )
+        if not checked.view.family.describes_counts:
+            fitted = np.minimum(fitted, BINARY_VARIANCE if checked.is_binary else LOW_COUNT)
+        floor = np.maximum(floor, np.sqrt(fitted))
     # Heavy tails inflate the SD; the mean absolute residual, less the bias, is steadier.
-    steady = MAE_TO_SD * np.sqrt(
-        np.maximum(np.nan_to_num(table["mae"].to_numpy()) ** 2 - BIAS_IN_MAE * bias**2, 0)
-    )
+    mae = np.nan_to_num(table["mae"].to_numpy())
+    steady = MAE_TO_SD * np.sqrt(np.maximum(mae**2 - BIAS_IN_MAE * bias**2, 0))
     one_sided = np.abs(table["positive_fraction"].to_numpy() - 0.5) > ONE_SIDED
     if not checked.noise_follows_size:
         spread = np.where(one_sided, np.minimum(spread, steady), spread)
@@ -101,29 +89,22 @@ def _gap_variance(checked: CheckedView) -> Array:
     Tools take a feature's observed mean for its intercept. The scores average zero over all samples, not
     over those that observe it, so the two differ by chance.
     """
-    summary, view = checked.summary, checked.view
-    count = summary.overall.count
-    variance = ratio(summary.total_ss, count)
+    summary, view, variance = checked.summary, checked.view, checked.data_variance
     is_observed_mean = np.square(summary.groups[0].mean - view.intercepts[0]) < SAME_MEAN * variance
-    unseen = 1 - count / len(checked.residuals.study.samples)
-    return np.asarray(
-        is_observed_mean * unseen * np.nan_to_num(ratio(variance, np.square(checked.residual_sd)))
-    )
+    unseen = 1 - summary.overall.count / len(checked.residuals.study.samples)
+    return np.asarray(is_observed_mean * unseen * np.nan_to_num(ratio(variance, checked.residual_sd**2)))
 
 
 SAMPLES_PER_FACTOR = 3  # With fewer, any residual follows the scores.
-FEW_OF = 10  # More than one feature in this many,
-FEW = 8  # and more than this number, is a missing factor.
+FEW_OF, FEW = 10, 8  # More than one feature in so many, and more than this number, is a missing factor.
 FREE_LOADING = 0.01  # Of a feature's fit: a smaller loading is as good as at its bound.
 LEAST_DESCENT = 0.2  # The cosine of residual and scores at which moving a loading pays.
 WELL_FITTED = 0.5  # Where less is typically left, errors are compared by their ratio,
 LEAST_LEFT = 0.01  # if they are at least this much of the variance.
 TAIL_MARGIN = 0.5  # Noise levels have a longer tail than the t distribution.
 LEAST_APART = 3  # So many features that stand apart are no accident.
-ALSO_SCORE = 3  # Beside sure features, those with this score
-ALSO_EXCESS = 0.7  # and this much of their excess are named too.
-GAP = 1  # In SDs: normal scores leave no such gap
-APART_SCORE = 2.7  # below several that are this high.
+ALSO_SCORE, ALSO_EXCESS = 3, 0.7  # Named beside sure features: this score, and this much of their excess.
+GAP, APART_SCORE = 1, 2.7  # In SDs: normal scores leave no such gap below several that are this high.
 
 
 @Kind(

@@ -1,7 +1,7 @@
 """Ids that have no partner."""
 
 from factorcheck.checks.checkup import Checkup
-from factorcheck.checks.finding import Observation, Verdict, as_names, level_of
+from factorcheck.checks.finding import Observation, Verdict, level_of
 from factorcheck.checks.kind import Kind, whole_study
 from factorcheck.core.errors import counted, listing
 
@@ -35,10 +35,7 @@ def unmatched_ids(checkup: Checkup) -> Verdict:
         ids = own["id"].unique()
         where = "" if kind == "view" else f" of {listing(own['view'].unique(), 3)}"
         parts.append(f"{counted(len(ids), kind)}{where} {_PLACES[only_in]} ({listing(ids, 3)})")
-    samples, features = (
-        as_names(table.loc[table["kind"] == kind, "id"].unique()) for kind in ("sample", "feature")
-    )
-    level = level_of(serious.any())
+    samples, features = (table["id"][table["kind"] == kind].unique() for kind in ("sample", "feature"))
     message = f"Left out of every figure: {'; '.join(parts)}."
-    views = table["view"].unique()
-    return Observation(level, len(samples) + len(features), message, views, samples, features, case=level)
+    level, views = level_of(serious.any()), table["view"].unique()
+    return Observation(level, len(samples) + len(features), message, views, samples, features)

@@ -70,10 +70,8 @@ def ordered_region(checked: CheckedView) -> Verdict:
     shifted = regions["n_features"] * regions["bias"] ** 2 > MOSTLY_BIAS * (regions["strength"] - 1)
     regions = regions[~shifted | (regions["n_features"] >= LEAST_SHIFTED)]
     swapped = checked.sample_names(checked.rows_named("sample_swap"))
-    is_swapped = np.array(
-        [np.isin(as_names(own), swapped).mean() > SWAPPED for own in regions["samples"]], dtype=bool
-    )
-    regions = regions[~_are_part_of_a_pattern(checked, regions) & ~is_swapped]
+    is_swapped = [np.isin(as_names(own), swapped).mean() > SWAPPED for own in regions["samples"]]
+    regions = regions[~_are_part_of_a_pattern(checked, regions) & np.logical_not(is_swapped)]
     # A fit can absorb much of a region. What is left is still serious if it makes a clear pattern.
     held = (_members(checked, regions) @ np.square(checked.clear_patterns.features)).max(axis=1, initial=0)
     is_local = regions["n_features"] < len(checked.view.features) / LOCAL
@@ -90,10 +88,8 @@ def ordered_region(checked: CheckedView) -> Verdict:
             f"the usual energy, and is strongest in the samples {listing(top['samples'], 3)}."
         )
         features = [name for own in shown["features"] for name in own]
-        level = level_of(len(strong))
-        return Observation(
-            level, top["strength"], message, samples=top["samples"], features=features, case="region"
-        )
+        level, effect = level_of(len(strong)), top["strength"]
+        return Observation(level, effect, message, samples=top["samples"], features=features, case="region")
     if len(along.repeats):
         lag, excess = along.repeats["excess"].idxmax(), along.repeats["excess"].max()
         message = (
@@ -115,9 +111,8 @@ def ordered_region(checked: CheckedView) -> Verdict:
 def _members(checked: CheckedView, regions: pd.DataFrame) -> Array:
     """Regions x features: 1 where the feature lies in the region."""
     features = checked.view.features
-    return np.array([features.isin(own) for own in regions["features"]], dtype=float).reshape(
-        -1, len(features)
-    )
+    inside = [features.isin(own) for own in regions["features"]]
+    return np.array(inside, dtype=float).reshape(-1, len(features))
 
 
 def _are_part_of_a_pattern(checked: CheckedView, regions: pd.DataFrame) -> Array:
@@ -149,12 +144,10 @@ class Leftover(NamedTuple):
 
 SAMPLES_PER_FACTOR = 2  # With fewer, the fit has used up most of the degrees of freedom;
 SPARE_FEATURES = 5  # likewise with fewer features beyond the rank.
-NAMED_WITHIN = 4  # Features and samples this many times below the leaders are not named,
-VIEWS_WITHIN = 5  # nor are such views.
+NAMED_WITHIN, VIEWS_WITHIN = 4, 5  # Features and samples, and views, so many times below the top go unnamed.
 SPAN_ROWS = 200  # Enough rows to span a fitted matrix.
 LIVE_LOADINGS = 0.005  # In residual variances for each feature: less was shrunk away.
-FOLLOWS_Q = 0.01  # A covariate is named if it is this sure,
-FOLLOWS = 0.1  # and holds this much of the component.
+FOLLOWS_Q, FOLLOWS = 0.01, 0.1  # A covariate is named if it is this sure, and holds this much of a component.
 
 
 @Kind(
@@ -176,15 +169,14 @@ def residual_structure(views: Sequence[CheckedView]) -> Verdict:
         own
         for own in views
         if own.n_samples >= max(LEAST_SAMPLES, SAMPLES_PER_FACTOR * own.rank)
-        and np.count_nonzero(own.summary.total_ss) >= max(LEAST_FEATURES, own.rank + SPARE_FEATURES)
+        and own.n_varying >= max(LEAST_FEATURES, own.rank + SPARE_FEATURES)
     ]
     if not usable:
         return too_few(LEAST_SAMPLES, f"samples, {LEAST_FEATURES} features, and well over the rank of each,")
     structure = usable[0].residuals.structure
     found = [_leftover(own.name, [own]) for own in usable]
-    if len(views) == len(views[0].variance.study.views) > 1 and not any(
-        own and own.is_serious for own in found
-    ):
+    is_serious = any(own and own.is_serious for own in found)
+    if len(views) == len(views[0].variance.study.views) > 1 and not is_serious:
         found.append(_leftover(list(structure.sample_vectors)[-1], views))
     ordered = sorted(filter(None, found), key=lambda own: (not own.is_serious, -own.fraction))
     if not ordered:
@@ -192,9 +184,7 @@ def residual_structure(views: Sequence[CheckedView]) -> Verdict:
     top = ordered[0]
     ordered = [own for own in ordered if own.is_serious == top.is_serious]
     names = tuple(dict.fromkeys(name for own in ordered for name in own.views))
-    others = ", ".join(
-        f"{own.label!r} ({percent(own.fraction)})" for own in ordered[1:] if len(own.views) == 1
-    )
+    others = [f"{own.label!r} ({percent(own.fraction)})" for own in ordered[1:] if len(own.views) == 1]
     where = f"view {top.views[0]!r}" if len(top.views) == 1 else f"the views {listing(top.views)}"
     message = (
         f"Residuals move together in {where}: one pattern holds {percent(top.fraction)} of the noise-scaled "
@@ -203,7 +193,7 @@ def residual_structure(views: Sequence[CheckedView]) -> Verdict:
         f"{listing(top.features[:4])}{_followed(top, views[0].checkup.covariates)}."
     )
     if others:
-        message += f" There is leftover structure in {others} too."
+        message += f" There is leftover structure in {', '.join(others)} too."
     level, words = level_of(top.is_serious), {"component": top.component}
     return Observation(level, top.fraction, message, names, top.samples, top.features, words=words)
 
@@ -224,16 +214,11 @@ def _leftover(label: str, views: Sequence[CheckedView]) -> Leftover | None:
     above_chance = float(singular[0] / first["chance"])
     fraction = float(first["variance_fraction"] * (singular[0] / first["singular_value"]) ** 2)
     shares = np.split(np.square(weights[:, 0]) * fraction * len(views), edges)
-    carried = [
-        share * np.count_nonzero(own.residual_sd > 0) for share, own in zip(shares, views, strict=True)
-    ]
-    errors = [np.nan_to_num(own.residual_sd**2 * own.summary.overall.count) for own in views]
-    of_variance = np.mean(
-        [
-            part @ error / own.totals["total_ss"]
-            for part, error, own in zip(carried, errors, views, strict=True)
-        ]
-    )
+    carried, of_variance = [], []
+    for own, share in zip(views, shares, strict=True):
+        carried.append(share * np.count_nonzero(own.residual_sd > 0))
+        errors = np.nan_to_num(own.residual_sd**2 * own.summary.overall.count)
+        of_variance.append(carried[-1] @ errors / own.totals["total_ss"])
     by_feature = np.concatenate(carried)
     named = worst_first(by_feature, by_feature > np.sort(by_feature)[-3] / NAMED_WITHIN)[:MOST_NAMED]
     features = np.concatenate([own.view.features.astype(str) for own in views])[named]
@@ -249,7 +234,7 @@ def _leftover(label: str, views: Sequence[CheckedView]) -> Leftover | None:
         int(np.abs(rotation[:, 0]).argmax()) + 1,
         above_chance,
         fraction,
-        float(of_variance),
+        float(np.mean(of_variance)),
         as_names(views[at].name for at in worst_first(by_view, by_view > by_view.max() / VIEWS_WITHIN)),
         as_names(features),
         as_names(samples),
@@ -279,11 +264,8 @@ def _unexplained(checked: CheckedView, patterns: Array) -> Array:
 
 def _followed(leftover: Leftover, covariates: pd.DataFrame) -> str:
     """The covariate that the component follows most closely, as the end of a sentence."""
-    own = covariates[
-        (covariates["tested"] == "residual_component")
-        & (covariates["view"] == leftover.label)
-        & (covariates["name"] == str(leftover.component))
-    ]
+    own = covariates[(covariates["tested"] == "residual_component") & (covariates["view"] == leftover.label)]
+    own = own[own["name"] == str(leftover.component)]
     held = own["effect"].where(own["statistic"] == "eta2", own["effect"] ** 2)[own["q"] < FOLLOWS_Q]
     if not (held > FOLLOWS).any():
         return ", and follows no covariate closely" if (own["source"] == "metadata").any() else ""

@@ -97,24 +97,21 @@ class Regression:
         """Whether the data follow the fit at all."""
         lengths = np.sqrt(self.sums[0] * self.sums[2])
         by_row = (self.excerpt.data * self.excerpt.fit) @ np.nan_to_num(ratio(1.0, lengths))
-        is_correlated = by_row.sum() > CHANCE_ERRORS * by_row.std() * len(by_row) ** 0.5
-        return bool(is_correlated or self.pooled[0] > CHANCE_ERRORS * self.pooled[1])
+        return bool(by_row.sum() > _by_chance(by_row) or self.pooled[0] > CHANCE_ERRORS * self.pooled[1])
 
     @property
     def beats_chance(self) -> bool:
         """Whether they follow it more closely than noise follows a fit to itself."""
         squared = np.nan_to_num(ratio(np.square(self.sums[1]), self.sums[0] * self.sums[2]))
-        return bool(
-            squared.mean() > CHANCE_MARGIN * self.checked.rank / self.checked.n_samples + LEAST_FITTED
-        )
+        by_chance = CHANCE_MARGIN * self.checked.rank / self.checked.n_samples
+        return bool(squared.mean() > by_chance + LEAST_FITTED)
 
     @property
     def overshoots(self) -> bool:
         """Whether the fit varies far more than the data do, which no fit to them would."""
         typical = np.quantile(self.sums[2] / self.sums[0], 0.75)
-        return bool(
-            typical > OVERSHOOT and not self.checked.totals["reconstruction_fraction"] <= OVERSHOOT_OVERALL
-        )
+        overall = self.checked.totals["reconstruction_fraction"]
+        return bool(typical > OVERSHOOT and not overall <= OVERSHOOT_OVERALL)
 
     @cached_property
     def gain(self) -> float:
@@ -136,6 +133,11 @@ class Regression:
         """Whether that goes for the view, and not only for some features."""
         chance = np.sqrt(len(self.excerpt.data_means) / self.excerpt.count)
         return bool(np.mean(self.mean_gaps > np.maximum(WRONG_MEAN, CHANCE_ERRORS * chance)) > MANY_FEATURES)
+
+
+def _by_chance(terms: Array) -> float:
+    """What the sum of independent terms about 0 can reach."""
+    return float(CHANCE_ERRORS * terms.std() * len(terms) ** 0.5)
 
 
 def _regressions(checkup: Checkup) -> dict[str, Regression]:
@@ -174,11 +176,8 @@ def row_order(checked: CheckedView) -> Verdict:
         return too_few(LEAST_SAMPLES, "samples")
     if not own.weights.mean() > LEAST_FITTED:
         return Unable("The model fits too little of this view to tell.", "low power")
-    if (
-        not own.slope < min(LOW_SLOPE, 1 - LOW_SLOPE_ERRORS * own.pooled[1])
-        or own.overshoots
-        or _was_fitted_so(checked)
-    ):
+    is_low = own.slope < min(LOW_SLOPE, 1 - LOW_SLOPE_ERRORS * own.pooled[1])
+    if not is_low or own.overshoots or _was_fitted_so(checked):
         return None
     data, fit = excerpt.data, excerpt.fit
     sketch = fit @ checked.rng().standard_normal((fit.shape[1], checked.rank))
@@ -194,9 +193,8 @@ def row_order(checked: CheckedView) -> Verdict:
         extent = "Its rows do"
     else:
         misplaced &= distance > BEYOND_IN_PLACE * np.quantile(distance, own.slope / 2)
-        is_shuffled = (
-            size > PATTERN_WHOLE and own.slope < LOW_SLOPE * size and misplaced.sum() >= LEAST_MISPLACED
-        )
+        is_whole = size > PATTERN_WHOLE and own.slope < LOW_SLOPE * size
+        is_shuffled = is_whole and misplaced.sum() >= LEAST_MISPLACED
         extent = f"About {1 - own.slope:.0%} of its rows do"
     if not is_shuffled:
         return None
@@ -213,11 +211,9 @@ def _was_fitted_so(checked: CheckedView) -> bool:
 
     A model without intercepts can have a low slope in a view for which its factors only supply the means.
     """
-    moments, totals = checked.summary.overall, checked.totals
-    bias = np.nan_to_num(checked.features["bias"].to_numpy())
-    product = totals["fit_residual_cross"] / 2 * totals["total_ss"] + moments.count @ (
-        bias * (moments.mean - bias)
-    )
+    moments, totals, bias = checked.summary.overall, checked.totals, checked.bias
+    of_means = moments.count @ (bias * (moments.mean - bias))
+    product = totals["fit_residual_cross"] / 2 * totals["total_ss"] + of_means
     return bool(abs(product) < ORTHOGONAL * totals["fitted_energy"])
 
 
@@ -285,11 +281,8 @@ def _slope_is_wrong(own: Regression) -> bool:
     checked, factor = own.checked, max(own.slope, 1 / own.slope)
     if own.means_are_wrong and not checked.view.family.link.is_identity and not checked.view.intercepts.any():
         return False  # Under a link, a lost intercept changes the slope too.
-    is_disputed = any(
-        (note.view, note.topic, note.level) == (checked.name, "stored_r2", "warning")
-        for note in checked.variance.study.notes
-    )
-    if own.means_are_wrong or is_disputed or own.slope > FLAT_SLOPE:
+    warnings = {(note.view, note.topic) for note in checked.variance.study.notes if note.level == "warning"}
+    if own.means_are_wrong or (checked.name, "stored_r2") in warnings or own.slope > FLAT_SLOPE:
         return factor > SUPPORTED_FACTOR
     return own.beats_chance and (factor > SURE_FACTOR or (factor > COSTLY_FACTOR and own.gain > PAYS))
 
@@ -300,14 +293,10 @@ def _features_are_rescaled(own: Regression) -> bool:
     slopes, fit = own.feature_slopes, own.excerpt.fit
     leverage = (own.excerpt.data - slopes * fit) * fit
     errors = ratio(np.sqrt(column_products(leverage, leverage)), own.sums[2])
-    is_off = (np.abs(slopes - 1) > ERRORS * errors) & (
-        (slopes > FEATURE_FACTOR) | (slopes < 1 / FEATURE_FACTOR)
-    )
+    is_far = (slopes > FEATURE_FACTOR) | (slopes < 1 / FEATURE_FACTOR)
     follows = slopes > CHANCE_ERRORS * errors
-    return bool(
-        np.count_nonzero(is_off & follows)
-        > max(OFF_OF_FITTED * follows.sum(), OFF_OF_ALL * len(slopes), LEAST_OFF)
-    )
+    n_off = np.count_nonzero(follows & is_far & (np.abs(slopes - 1) > ERRORS * errors))
+    return bool(n_off > max(OFF_OF_FITTED * follows.sum(), OFF_OF_ALL * len(slopes), LEAST_OFF))
 
 
 def _is_curved(own: Regression) -> bool:
@@ -318,10 +307,7 @@ def _is_curved(own: Regression) -> bool:
     left = excerpt.data - own.feature_slopes * excerpt.fit
     norms = np.sqrt(column_products(bend, bend) * column_products(left, left))
     by_row = (bend * left) @ np.nan_to_num(ratio(own.weights, norms))
-    total = abs(by_row.sum())
-    return bool(
-        total > CURVED * own.weights.sum() and total > CHANCE_ERRORS * by_row.std() * len(by_row) ** 0.5
-    )
+    return bool(abs(by_row.sum()) > np.maximum(CURVED * own.weights.sum(), _by_chance(by_row)))
 
 
 def _means_agree(excerpt: Excerpt) -> bool:
@@ -360,8 +346,7 @@ def _skewness(values: Array) -> float:
 
 
 def _log_spread(own: Regression) -> float:
-    summary, columns = own.checked.summary, own.excerpt.columns
-    return float(np.log(np.median(summary.total_ss[columns] / summary.overall.count[columns])) / 2)
+    return float(np.log(np.median(own.checked.data_variance[own.excerpt.columns])) / 2)
 
 
 MEANS_SHARE = 0.1  # Of the error: with less, the figures hardly change.

@@ -17,10 +17,6 @@ CROSS_TERMS, GAP = 0.05, 0.05
 DOMINANT = 0.8
 
 
-def _totals(views: Sequence[CheckedView]) -> pd.DataFrame:
-    return pd.DataFrame([own.totals for own in views])
-
-
 def _beyond(sizes: pd.Series, threshold: float) -> tuple[str, ...]:
     return as_names(sizes.abs()[sizes.abs() > threshold].sort_values(ascending=False).index)
 
@@ -39,7 +35,7 @@ def _likewise(names: tuple[str, ...]) -> str:
 )
 def nonadditive_energies(views: Sequence[CheckedView]) -> Verdict:
     """The factors overlap, so that their energies do not sum to the fit's."""
-    totals = _totals(views)
+    totals = pd.DataFrame([own.totals for own in views])
     if totals["factor_cross"].isna().all():
         return Unable("Energies are undefined under a nonlinear link.")
     if not (names := _beyond(totals["factor_cross"], CROSS_TERMS)):
@@ -63,7 +59,7 @@ def nonadditive_energies(views: Sequence[CheckedView]) -> Verdict:
 )
 def not_projection(views: Sequence[CheckedView]) -> Verdict:
     """Fitted and residual energy do not sum to the total."""
-    totals = _totals(views)
+    totals = pd.DataFrame([own.totals for own in views])
     gap = totals["r2"] - totals["reconstruction_fraction"]
     if not (names := _beyond(gap, GAP)):
         return None

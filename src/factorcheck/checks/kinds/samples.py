@@ -15,9 +15,8 @@ from factorcheck.core.types import Array
 LEAST_SAMPLES, LEAST_FEATURES = 15, 8
 #: The multiples of the typical sample's residual size that get a warning, and a note.
 SERIOUS, NOTABLE = 1.55, 1.4
-#: Chance seldom doubles a sample's residuals, so from there a less extreme score will do.
-RATE = 0.02
-DOUBLED = 2  # The multiple from which RATE applies.
+#: Chance seldom doubles a sample's residuals, so from that multiple a less extreme score will do.
+DOUBLED, RATE = 2, 0.02
 LENIENT_RATE = 3 * RATE  # For a note.
 BROAD = 0.5  # Of the typical MAE / RMSE: below it, a few entries make the error.
 ADDED_DEPTH = 0.01  # Of the mean total: keeps an empty sample's log finite.
@@ -40,7 +39,7 @@ BLOCK_CELLS = 2**18  # Entries read at a time, to stay in the cache.
 def sample_concentration(checked: CheckedView) -> Verdict:
     """Compares each sample's mean absolute residual with that of the others, on a log scale."""
     summary = checked.summary
-    if np.count_nonzero(summary.total_ss) < LEAST_FEATURES:
+    if checked.n_varying < LEAST_FEATURES:
         return too_few(LEAST_FEATURES, "features that vary")
     size, is_broad, entry_variance = _residual_sizes(checked)
     rows = np.flatnonzero((size > 0) & (summary.row_count >= LEAST_FEATURES))
@@ -51,10 +50,8 @@ def sample_concentration(checked: CheckedView) -> Verdict:
     score = excess / np.sqrt(max(spread_of(excess) ** 2 - np.median(by_chance), 0) + by_chance)
     eligible = is_broad[rows] & ~checked.rows_named("sample_swap", "outlier_factor")[rows]
     eligible &= ~_follow_a_pattern(checked, rows, excess)
-    needed = np.where(
-        excess > np.log(DOUBLED),
-        *(critical_value(len(rows), rate, len(rows)) for rate in (RATE, WARNING_RATE)),
-    )
+    if_doubled, otherwise = (critical_value(len(rows), rate, len(rows)) for rate in (RATE, WARNING_RATE))
+    needed = np.where(excess > np.log(DOUBLED), if_doubled, otherwise)
     chosen = eligible & (excess > np.log(SERIOUS)) & (score > needed)
     # A few rare events are enough to make a 0/1 profile stand out.
     is_serious = chosen.any() and not checked.is_binary

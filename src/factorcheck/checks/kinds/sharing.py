@@ -38,11 +38,8 @@ def _links(checkup: Checkup) -> dict[tuple[str, str], bool]:
     found = {}
     for first, second in combinations([own for own in checkup.sound if is_large_enough(own)], 2):
         if first.excerpt and second.excerpt and first.own_components.size and second.own_components.size:
-            _, rows, other_rows = np.intersect1d(
-                first.view.rows[first.excerpt.rows],
-                second.view.rows[second.excerpt.rows],
-                return_indices=True,
-            )
+            places = first.view.rows[first.excerpt.rows], second.view.rows[second.excerpt.rows]
+            _, rows, other_rows = np.intersect1d(*places, return_indices=True)
             if len(rows) >= LEAST_LINKED:
                 groups = first.view.groups[first.excerpt.rows[rows]]
                 width = len(rows) // SAMPLES_PER_COMPONENT
@@ -149,28 +146,23 @@ def weak_sharing(views: Sequence[CheckedView]) -> Verdict:
     factors = as_names(poor["factor"])
     if linked and not any(linked.values()) and not _agreeing(variance):
         names = tuple(dict.fromkeys(name for pair in linked for name in pair))
-        shared = (
-            f"{listing(factors)} only look shared"
-            if factors
-            else "a joint model adds nothing to separate ones"
-        )
+        shared = f"{listing(factors)} only look shared"
+        outcome = shared if factors else "a joint model adds nothing to separate ones"
         message = (
             f"The views {listing(names)} each have clear patterns, but these are related no more than in "
-            f"shuffled samples, so {shared}."
+            f"shuffled samples, so {outcome}."
         )
         effect = best["correlation"].max()
         return Observation("warning", effect, message, names, factors=factors, case="unrelated")
     if poor.empty:
         return None if linked or len(table) else Unable("Too few samples or patterns to tell.", "low power")
-    is_serious = model.shared is not None or (
-        len(poor) == len(best) > 1 and poor["n_samples"].min() >= LEAST_COMMON
-    )
+    is_general = len(poor) == len(best) > 1 and poor["n_samples"].min() >= LEAST_COMMON
     message = (
         f"The views disagree about {listing(factors)}, called shared: scores estimated from each view alone "
         f"correlate by {poor['correlation'].max():z.2f} at most."
     )
     names = as_names(pd.unique(poor[["view", "other"]].to_numpy().ravel()))
-    level, effect = level_of(is_serious), poor["correlation"].min()
+    level, effect = level_of(model.shared is not None or is_general), poor["correlation"].min()
     return Observation(level, effect, message, names, factors=factors, case="disagree")
 
 
@@ -178,17 +170,10 @@ def _shared_agreement(variance: Variance, views: dict[str, CheckedView]) -> pd.D
     """The agreement about shared factors, beside what is `attainable` given each view's noise."""
     table = variance.agreement.reset_index().dropna()
     roles = variance.factors["role"].groupby(level="factor").first()
-    table = table[
-        table["active_in_both"].astype(bool)
-        & (table["factor"].map(roles) == "shared")
-        & table["view"].isin(list(views))
-        & table["other"].isin(list(views))
-    ]
-    reliability = {
-        name: pd.Series(_reliability(own), variance.study.factors)
-        for name, own in views.items()
-        if len(table)
-    }
+    is_shared = table["active_in_both"].astype(bool) & (table["factor"].map(roles) == "shared")
+    table = table[is_shared & table["view"].isin(list(views)) & table["other"].isin(list(views))]
+    compared = {*table["view"], *table["other"]}
+    reliability = {name: pd.Series(_reliability(views[name]), variance.study.factors) for name in compared}
     attainable = [
         np.sqrt(reliability[view][factor] * reliability[other][factor])
         for factor, view, other in table[["factor", "view", "other"]].itertuples(index=False)
@@ -199,9 +184,9 @@ def _shared_agreement(variance: Variance, views: dict[str, CheckedView]) -> pd.D
 def _reliability(checked: CheckedView) -> Array:
     """For each factor, the fraction of the variance of its one-view estimate that is not noise."""
     sd = np.nan_to_num(checked.residual_sd)[:, None]
-    loadings = checked.scaled_loadings * sd * checked.view.scores.std(axis=0)
     if not checked.view.family.is_quadratic:
-        loadings, sd = checked.scaled_loadings * checked.view.scores.std(axis=0), np.ones_like(sd)
+        sd = np.ones_like(sd)
+    loadings = checked.scaled_loadings * sd * checked.view.scores.std(axis=0)
     errors = np.square(np.linalg.pinv(loadings, rcond=NO_DIRECTION) * sd.T).sum(axis=1)
     # Loadings fitted to noise promise a signal that is not there.
     errors += ratio(np.square(sd).sum() / checked.n_samples, np.square(loadings).sum(axis=0))

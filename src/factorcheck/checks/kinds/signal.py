@@ -20,19 +20,15 @@ POOR, WEAK = 0.15, 0.4
 
 def is_large_enough(checked: CheckedView) -> bool:
     """Whether structure in the view could be told from noise."""
-    return bool(
-        checked.n_samples >= LEAST_SAMPLES and np.count_nonzero(checked.summary.total_ss) >= LEAST_FEATURES
-    )
+    return checked.n_samples >= LEAST_SAMPLES and checked.n_varying >= LEAST_FEATURES
 
 
 def noise_level(checked: CheckedView) -> float:
     """About the fraction of this view that a fit of its rank would explain if it were noise."""
     variances = np.sort(checked.summary.total_ss)[::-1]
-    spread_out = (checked.n_samples**-0.5 + np.count_nonzero(variances) ** -0.5) ** 2
-    return max(
-        1 - (1 - min(spread_out, 1)) ** checked.rank,
-        float(variances[: checked.rank].sum() / variances.sum()),
-    )
+    spread_out = (checked.n_samples**-0.5 + checked.n_varying**-0.5) ** 2
+    in_largest = variances[: checked.rank].sum() / variances.sum()
+    return float(max(1 - (1 - min(spread_out, 1)) ** checked.rank, in_largest))
 
 
 ABOVE_NOISE = 2  # Times the noise level, which is only rough.
@@ -61,12 +57,11 @@ def noise_fit(views: Sequence[CheckedView]) -> Verdict:
             return None
     explained = float(np.mean([checked.explained for checked in views]))
     noise = float(np.mean([noise_level(checked) for checked in views]))
-    factors = views[0].variance.study.factors
+    factors, rank = views[0].variance.study.factors, max(own.rank for own in views)
     message = (
         "The features vary together no more than independent noise does. The model explains "
-        f"{percent(explained)} of a view on average, and "
-        f"{counted(max(own.rank for own in views), 'factor')} could explain up to about {percent(noise)} of "
-        "noise."
+        f"{percent(explained)} of a view on average, and {counted(rank, 'factor')} could explain up to "
+        f"about {percent(noise)} of noise."
     )
     return Observation("warning", explained, message, [own.name for own in views], factors=factors)
 
@@ -76,12 +71,10 @@ def beyond_chance(checked: CheckedView) -> float:
     excerpt = checked.excerpt
     if excerpt is None or len(excerpt.rows) < checked.n_samples or checked.view.parts:
         return checked.explained
-    basis = checked.score_basis(excerpt.rows)
+    basis, residual = checked.score_basis(excerpt.rows), excerpt.residual
     n, rank = basis.shape
-    along = basis.T @ excerpt.residual
-    left = np.nan_to_num(
-        ratio(column_products(along, along), column_products(excerpt.residual, excerpt.residual))
-    )
+    along = basis.T @ residual
+    left = np.nan_to_num(ratio(column_products(along, along), column_products(residual, residual)))
     # Fitted loadings leave the residuals orthogonal to the scores; given ones leave rank / n along them.
     used = np.clip(rank - np.median(left) * n, 0, n - 2)
     return float(1 - (1 - checked.explained) * (n - 1) / (n - 1 - used))

@@ -39,8 +39,7 @@ class Trend(NamedTuple):
 FLAT_FIT = 1e-3  # In data SDs: such a fit has no low or high entries.
 COUNT_POWER = 0.5  # Half of the Poisson's power marks counts,
 NOTABLE_IN_COUNTS = 1.05  # in which any sure trend is the wrong loss.
-STEEP_POWER = 1.2  # Steeper than Poisson noise,
-STEEP = 2.5  # or wider than logs of counts leave it.
+STEEP_POWER, STEEP = 1.2, 2.5  # Steeper than Poisson noise, or wider than logs of counts leave it.
 ZERO = 1e-6  # What centring and uncentring leave of a 0.
 SPARSE = 0.7  # With fewer of the entries filled, the zeros shape the spread.
 LIKE_SIZE = 1.5  # Mean square over squared mean: 1 for equal values, 2 for exponential ones.
