@@ -133,3 +133,10 @@ def test_the_libraries_are_bundled_once_even_without_a_cache(tmp_path, monkeypat
     (tmp_path / "file").touch()
     monkeypatch.setattr(bundle.platformdirs, "user_cache_path", lambda name: tmp_path / "file" / "cache")
     assert bundle.vega_bundle.__wrapped__() == "µ = 1"
+
+
+def test_ids_without_a_partner_are_not_offered_for_looking_up():
+    model, data = studies.low_rank({"a": 8}, samples=[f"s{k}" for k in range(40)])
+    result = fc.check(model, {"a": data["a"].rename({f"s{k}": f"t{k}" for k in range(10)})})
+    assert next(finding for finding in result.findings if finding.kind == "unmatched_ids").samples
+    assert next(card for card in verdict.cards(result, ()) if card.kind == "unmatched_ids").names == {}

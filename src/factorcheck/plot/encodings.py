@@ -74,11 +74,9 @@ def seamless(encoding: Spec, colour: Spec, only: str | None = None) -> Spec:
 
 def tooltip(*names: str, **numbers: str) -> list[Spec]:
     """Text fields, then number fields with their formats."""
-    texts = [{"field": name, "type": "nominal", "title": name.replace("_", " ")} for name in names]
-    return texts + [
-        {"field": name, "type": "quantitative", "format": form, "title": name.replace("_", " ")}
-        for name, form in numbers.items()
-    ]
+    kinds = {name: {"type": "nominal"} for name in names}
+    kinds |= {name: {"type": "quantitative", "format": form} for name, form in numbers.items()}
+    return [{"field": name, "title": name.replace("_", " "), **kind} for name, kind in kinds.items()]
 
 
 def named(field: str, names: Iterable[object], most: int = 24, padding: float = 0.0, **axis: Any) -> Spec:

@@ -51,9 +51,8 @@ def _model(result: Diagnosis) -> Iterator[str]:
         seed = f"seed {model.fit.settings['seed']}; " if "seed" in model.fit.settings else ""
         ending = "converged" if model.fit.converged else "not converged"
         ending += f" after {counted(len(model.fit.trace), 'iteration')}"
-        what += (
-            f", fitted by {_FITTERS.get(model.fit.method, printable(model.fit.method, 60))} ({seed}{ending}),"
-        )
+        method = _FITTERS.get(model.fit.method, printable(model.fit.method, 60))
+        what += f", fitted by {method} ({seed}{ending}),"
     versions = (
         f"Python {platform.python_version()}, NumPy {np.__version__}, SciPy {scipy.__version__}, "
         f"pandas {pd.__version__}"

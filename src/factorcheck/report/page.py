@@ -1,9 +1,8 @@
 """Lays out a `Diagnosis` as one HTML page that needs no network."""
 
-from functools import cache
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import factorcheck
 from factorcheck.checks.diagnosis import Diagnosis
@@ -19,6 +18,10 @@ from factorcheck.selection.rank import RankChoice
 MOST_BYTES = 2_950_000
 #: How many views get charts of their own, and how many rows a table has. The first that fits is used.
 DETAIL = ((8, 6000), (8, 3000), (6, 1500), (4, 800), (2, 400), (1, 100))
+_LOADER = PackageLoader("factorcheck.report", "assets")
+_TEMPLATES = Environment(
+    loader=_LOADER, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+)
 
 
 def render_page(result: Diagnosis, *, rank: Any = None, stability: Any = None) -> str:
@@ -27,12 +30,11 @@ def render_page(result: Diagnosis, *, rank: Any = None, stability: Any = None) -
     if rank is None and fit is not None and "rank_choice" in fit.settings:
         rank = RankChoice.of_model(result.variance.study.model)
     builder, notes = Sections(result, rank, stability), result.notes
+    simulated = notes.loc[notes["topic"] == "simulated", "message"]
     fixed = {
         "version": factorcheck.__version__,
         "views": verdict.joined(result.variance.views.index),
-        "simulated": printable(
-            " ".join(notes.loc[notes["topic"] == "simulated", "message"][::-1]), MOST_MESSAGE
-        ),
+        "simulated": printable(" ".join(simulated[::-1]), MOST_MESSAGE),
         "checks": verdict.quiet_checks(result),
         "methods": methods_paragraph(result, rank, stability),
         "config": script_json(CONFIG),
@@ -43,18 +45,10 @@ def render_page(result: Diagnosis, *, rank: Any = None, stability: Any = None) -
         sections = builder.build(most_views, most_rows)
         anchors = {block.anchor for section in sections for group in section.groups for block in group.blocks}
         cards = verdict.cards(result, anchors)
-        page = _template().render(
-            fixed, sections=sections, cards=cards, summary=verdict.three_sentences(result, cards)
+        summary = verdict.three_sentences(result, cards)
+        page = _TEMPLATES.get_template("page.html").render(
+            fixed, sections=sections, cards=cards, summary=summary
         )
         if len(page.encode()) <= MOST_BYTES:
             break
     return page
-
-
-@cache
-def _template() -> Template:
-    loader = PackageLoader("factorcheck.report", "assets")
-    environment = Environment(
-        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    return environment.get_template("page.html")

@@ -74,12 +74,9 @@ def three_sentences(result: Diagnosis, found: list[Card]) -> list[str]:
     """What was checked, how much is explained, and what to look at first."""
     study = result.variance.study
     model = study.model
-    what = model_in_words(model)
     source = f" from {printable(model.origin.tool, 60)}" if model.origin else ""
-    checked = (
-        f"{what}{source} was checked against {counted(len(study.samples), 'sample')} in "
-        f"{counted(len(study.views), 'view')} ({joined(study.views)})."
-    )
+    size = f"{counted(len(study.samples), 'sample')} in {counted(len(study.views), 'view')}"
+    checked = f"{model_in_words(model)}{source} was checked against {size} ({joined(study.views)})."
     return [checked, _how_much(result), _what_first(found)]
 
 
@@ -122,14 +119,10 @@ def quiet_checks(result: Diagnosis) -> dict[str, list[tuple[str, str, list[str]]
         for kind, own in result.checks[result.checks["status"] == status].groupby("kind", sort=False):
             views = [view for view in own["view"] if view]
             where = "" if len(views) == len(result.variance.views) else joined(views)
-            details = [
-                printable(
-                    f"{joined(filter(None, rows['view']))}: {detail}" if len(rows) < len(own) else detail, 300
-                )
-                for detail, rows in own.groupby("detail", sort=False)
-                if detail
-            ]
-            listed.setdefault(heading, []).append(
-                (KINDS[kind].label, where, [*details[:3], "…"] if len(details) > 3 else details)
-            )
+            details = []
+            for detail, rows in own[own["detail"] != ""].groupby("detail", sort=False):
+                about = f"{joined(filter(None, rows['view']))}: " if len(rows) < len(own) else ""
+                details.append(printable(about + detail, 300))
+            shown = [*details[:3], "…"] if len(details) > 3 else details
+            listed.setdefault(heading, []).append((KINDS[kind].label, where, shown))
     return listed

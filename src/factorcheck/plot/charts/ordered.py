@@ -59,10 +59,7 @@ def _track(
     bins["feature"] = pd.Categorical(short(bins["feature"]))
     table = bins.melt(["feature", "position", "place"], var_name="line")
     table["line"] = pd.Index(list(lines)).get_indexer(table["line"])
-    spans = []
-    for _, stretch in shaded.head(MOST_SHADED).iterrows():
-        start = _first_place(features, stretch) - 0.5
-        spans.append({"start": start, "end": start + int(stretch["n_features"])})
+    spans = [_span(features, stretch) for _, stretch in shaded.head(MOST_SHADED).iterrows()]
     x, borders = _feature_axis(features)
     key = vl.key("line", list(lines.values()), [colour, INK], symbolType="stroke", columns=0)
     encoding = {
@@ -87,9 +84,10 @@ def _track(
     return Figure(title, note, table, layers, WIDE, 160, least_width=NARROW + 60)
 
 
-def _first_place(features: pd.DataFrame, region: pd.Series) -> int:
+def _span(features: pd.DataFrame, stretch: pd.Series) -> dict[str, float]:
     first = {"feature": "first_feature", "chromosome": "chromosome", "position": "start"}
-    return int(np.argmax(np.all([features[own] == region[name] for own, name in first.items()], axis=0)))
+    place = int(np.argmax(np.all([features[own] == stretch[name] for own, name in first.items()], axis=0)))
+    return {"start": place - 0.5, "end": place - 0.5 + int(stretch["n_features"])}
 
 
 def _feature_axis(features: pd.DataFrame) -> tuple[Spec, list[float]]:

@@ -36,6 +36,7 @@ MAP_FEATURES, MAP_SAMPLES = 24, 80
 PAIR_FEATURES = 1000
 #: Residuals that lie in about this many samples, or fewer, make no pattern.
 FEW_SAMPLES = 20
+_FROM_SUBSAMPLE = "From a random {:,} of the samples."
 
 
 @chart("residuals", per_view=True)
@@ -82,7 +83,7 @@ def by_fitted(result: Any, view: str, bins: int = 20) -> Figure:
 
 def subsample_note(facts: Any) -> str:
     """A sentence, if a result's `is_subsample` is set."""
-    return f"From a random {int(facts['n_samples']):,} of the samples." if facts["is_subsample"] else ""
+    return _FROM_SUBSAMPLE.format(int(facts["n_samples"])) if facts["is_subsample"] else ""
 
 
 def _has_residuals(residuals: Residuals, view: str) -> bool:
@@ -133,7 +134,7 @@ def residual_map(result: Any, view: str, features: Any = None) -> Figure:
         f"Of {len(own.rows):,} samples, {len(rows)}: half the most extreme, half random."
         if len(rows) < len(samples)
         else "",
-        subsample_note({"n_samples": len(samples), "is_subsample": panel.is_subsample}),
+        _FROM_SUBSAMPLE.format(len(samples)) if panel.is_subsample else "",
         "Grey is missing." if np.isnan(values).any() else "",
     )
     legend = f"{'' if own.family.is_quadratic else 'Pearson '}residual / its feature's root mean square"
@@ -237,9 +238,7 @@ def _pairs_in_panels(panels: list[Panel], columns: list[Array], size: int) -> tu
         "cosine": values[first, second],
     }
     pearson = "Of Pearson residuals." if not all(panel.view.family.is_quadratic for panel in panels) else ""
-    return pd.DataFrame(table), sentences(
-        pearson, subsample_note({"n_samples": len(rows[0]), "is_subsample": True})
-    )
+    return pd.DataFrame(table), sentences(pearson, _FROM_SUBSAMPLE.format(len(rows[0])))
 
 
 @chart("residuals")

@@ -13,15 +13,11 @@ from factorcheck.plot.style import INK, SPECIFIC, VIEW_COLOURS
 MOST_RANKS = 100
 
 
-def _require(result: Any, member: str, maker: str) -> None:
-    if not hasattr(result, member):
-        raise wrong_result(result, maker)
-
-
 @chart("refits")
 def rank_curve(choice: Any) -> Figure:
     """Held-out and training error against the rank, from the result of `choose_rank`."""
-    _require(choice, "still_falling", "choose_rank")
+    if not hasattr(choice, "still_falling"):
+        raise wrong_result(choice, "choose_rank")
     table = choice.table.reset_index()
     # Each rank has a row for every view, and then the pooled one.
     ranks = table["rank"].unique()
@@ -62,7 +58,8 @@ def rank_curve(choice: Any) -> Figure:
 @chart("refits")
 def stability(result: Any) -> Figure:
     """Each factor's reproducibility over refits, beside chance, from the result of `stability`."""
-    _require(result, "refits", "stability")
+    if not hasattr(result, "refits"):
+        raise wrong_result(result, "stability")
     table = result.factors.head(MOST_FACTORS).rename(columns={"reproducibility": "value"})
     table["colour"] = np.where(table["stable"], SPECIFIC, "#d5d9df")
     note = sentences(
@@ -77,7 +74,8 @@ def stability(result: Any) -> Figure:
 @chart("refits")
 def sharing_against_chance(result: Any) -> Figure:
     """The shared share beside what shuffled views give, from the result of `stability`."""
-    _require(result, "refits", "stability")
+    if not hasattr(result, "refits"):
+        raise wrong_result(result, "stability")
     title, sharing = "The shared share against shuffled views", result.sharing.tail(MOST_VIEWS + 1)
     if sharing.empty:
         return Figure(title, "No views were shuffled.")
