@@ -22,6 +22,8 @@ class Bernoulli(Family):
             )
 
     def divergence(self, x: Array, eta: Array) -> Array:
+        if not (x * (1 - x) > 0).any():  # Pure 0/1 data, as nearly all are, take half the work.
+            return SOFTPLUS.inverse((1 - 2 * x) * eta)
         with np.errstate(invalid="ignore"):
             ones = np.where(x == 0, 0.0, x * SOFTPLUS.inverse(-eta))
             zeros = np.where(x == 1, 0.0, (1 - x) * SOFTPLUS.inverse(eta))

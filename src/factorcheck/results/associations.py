@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy
 from scipy import sparse
 from scipy.special import betainc
 
@@ -84,7 +85,7 @@ def associate(variance: Variance, residuals: Residuals) -> pd.DataFrame:
             ]
     table = pd.DataFrame(records, columns=COLUMNS).astype({"effect": float, "n": int, "p": float})
     table = table.iloc[np.lexsort((-table["effect"].abs(), table["p"]))].reset_index(drop=True)
-    table["q"] = benjamini_hochberg(table["p"].to_numpy())
+    table["q"] = scipy.stats.false_discovery_control(table["p"].to_numpy(float))
     table.attrs.update(skipped=skipped, is_subsample=len(kept) < len(study.samples))
     return table
 
@@ -202,9 +203,3 @@ def eta_squared(values: Array, ranks: Array, categories: Array) -> tuple[Array, 
         return np.asarray(np.minimum(ratio((1 / sizes) @ np.square(members @ centred), total), 1))
 
     return between(values), betainc((n - k) / 2, (k - 1) / 2, 1 - between(ranks))
-
-
-def benjamini_hochberg(ascending: Array) -> Array:
-    """The q-values of sorted p-values. Importing `scipy.stats` for them would slow every start."""
-    scaled = ascending * len(ascending) / np.arange(1, len(ascending) + 1)
-    return np.minimum.accumulate(scaled[::-1])[::-1]
