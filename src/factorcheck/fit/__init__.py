@@ -1,1 +1,1 @@
-"""The fitters, and what they share: inputs, hold-out masks, starts, stopping and the order of factors."""
+"""The fitters, and what they share: inputs, hold-out masks, starts and stopping."""

@@ -1,4 +1,4 @@
-"""The prior on samples that a view lacks (see `fit.nmf.absent`), as a model keeps it for projection."""
+"""The prior on samples that a view lacks (see `fit.nmf.priors`), as a model keeps it for projection."""
 
 import numpy as np
 

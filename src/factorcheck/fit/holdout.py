@@ -91,9 +91,8 @@ def _places(mask: Block) -> tuple[Array, Array]:
 def _blanked(block: Block, mask: Block) -> Block:
     dtype = np.result_type(block.dtype, np.float32)
     if sparse.issparse(block):
-        return block + sparse.csr_array(
-            (np.full(mask.nnz, np.nan, dtype), mask.indices, mask.indptr), mask.shape
-        )
+        gaps = np.full(mask.nnz, np.nan, dtype)
+        return block + sparse.csr_array((gaps, mask.indices, mask.indptr), mask.shape)
     blanked = np.array(block, dtype=dtype, order="C")
     blanked[_places(mask)] = np.nan
     return blanked

@@ -12,8 +12,8 @@ from factorcheck.core.ids import mismatch_hint
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Array, Block
 from factorcheck.fit.holdout import hide
-from factorcheck.fit.sample_groups import group_codes, read_groups
 from factorcheck.matrix.base import Matrix
+from factorcheck.model.arguments import sample_groups
 from factorcheck.model.data import Data
 from factorcheck.model.predictor import Predictor
 from factorcheck.stats.moments import Summary, summarise
@@ -40,9 +40,8 @@ class FitView:
     @property
     def observed_shape(self) -> tuple[int, int]:
         """The numbers of samples and of features with at least one observation."""
-        return int(np.count_nonzero(self.summary.row_count)), int(
-            np.count_nonzero(self.summary.overall.count)
-        )
+        summary = self.summary
+        return int(np.count_nonzero(summary.row_count)), int(np.count_nonzero(summary.overall.count))
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,10 +111,9 @@ class FitInput:
 
     def notes(self) -> list[Note]:
         """Which samples and features the fit knows nothing about."""
-        unseen = {("", "sample"): self.samples[~self.is_observed]} | {
-            (name, "feature"): view.features[view.summary.overall.count == 0]
-            for name, view in self.views.items()
-        }
+        unseen = {("", "sample"): self.samples[~self.is_observed]}
+        for name, places in self.unobserved_features.items():
+            unseen[name, "feature"] = self.views[name].features[places]
         return [
             Note(view, "unobserved", f"{counted(len(ids), kind)} had no entry to fit: {listing(ids, 3)}.")
             for (view, kind), ids in unseen.items()
@@ -136,3 +134,27 @@ def _require_overlap(views: Mapping[str, FitView], data: Data) -> None:
                 f"views ({listing(others, 3)}).{mismatch_hint(data[name].samples, others)} Samples go in "
                 "rows, under the same ids in every view."
             )
+
+
+def read_groups(groups: Any, data: Data) -> pd.Series | None:
+    """A categorical along `data.samples`, from labels or from the name of a metadata column."""
+    if groups is None:
+        return None
+    if isinstance(groups, str):
+        columns = data.metadata.columns
+        if groups not in columns:
+            found = f"has {listing(columns, 20)}" if len(columns) else "is empty"
+            raise InputError(
+                f"`groups` names the column {groups!r}, but the metadata {found}. "
+                "Read the data with `metadata`, or pass one label per sample."
+            )
+        groups = data.metadata[groups]
+        if groups.hasnans:
+            lacking = listing(data.samples[groups.isna()])
+            raise InputError(f"The samples {lacking} have no group. Give them one, or leave them out.")
+    return sample_groups(groups, data.samples)
+
+
+def group_codes(labels: pd.Series | None, data: Data) -> Array:
+    """Each sample's group number; 0 if there are no groups."""
+    return np.zeros(len(data.samples), np.intp) if labels is None else labels.cat.codes.to_numpy(np.intp)

@@ -42,9 +42,8 @@ class PrincipalFitter(Fitter):
         weights = {name: pd.Series(self.weights[name], view.features) for name, view in views.items()}
         roots = np.sqrt(np.concatenate(list(weights.values())))[:, None]
         joined = SideBySide(list(centred.values()), [view.rows for view in views.values()], len(codes), roots)
-        sketch = np.random.default_rng(seed).standard_normal(
-            (len(codes), min(rank + EXTRA_COLUMNS, len(codes)))
-        )
+        width = min(rank + EXTRA_COLUMNS, len(codes))
+        sketch = np.random.default_rng(seed).standard_normal((len(codes), width))
         scores = randomised_svd(joined, sketch, POWER_STEPS, count=rank).left
         return Model(
             pd.DataFrame(scores, index=self.inputs.samples),

@@ -1,17 +1,17 @@
 """Running a solver until it stops, from several seeded starts."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from numbers import Real
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from factorcheck.core.errors import counted, whole_number
+from factorcheck.core.errors import InputError, counted, whole_number
 from factorcheck.core.notes import Note
 from factorcheck.core.progress import progress
-from factorcheck.fit.arguments import non_negative
 from factorcheck.matrix.threads import single_blas_thread
-from factorcheck.model.records import FitRecord
 
 
 class Solver(Protocol):
@@ -55,10 +55,6 @@ class Run(Generic[AnySolver]):
     trace: tuple[float, ...]
     converged: bool
 
-    def record(self, method: str, settings: dict[str, Any]) -> FitRecord:
-        """What the model keeps of this run."""
-        return FitRecord(method, settings, self.trace, self.converged)
-
     def notes(self) -> list[Note]:
         """A warning, if the run was cut short."""
         if self.converged:
@@ -96,13 +92,17 @@ def best_run(
 ) -> Run[AnySolver]:
     """Run `begin(number, random)` for each start, and keep the one with the lowest final objective."""
     count = whole_number("n_starts", n_starts)
+
+    def run_start(number: int) -> Run[AnySolver]:
+        title = label if count == 1 else f"{label}, start {number + 1} of {count}"
+        return run(begin(number, generator(seed, number)), stopping, title)
+
     with single_blas_thread():
-        runs = (
-            run(
-                begin(number, generator(seed, number)),
-                stopping,
-                label if count == 1 else f"{label}, start {number + 1} of {count}",
-            )
-            for number in range(count)
-        )
-        return min(runs, key=lambda finished: finished.trace[-1])
+        return min(map(run_start, range(count)), key=lambda finished: finished.trace[-1])
+
+
+def non_negative(name: str, value: object) -> float:
+    """`value` as a finite float of 0 or more."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise InputError(f"{name} must be a number of 0 or more, not {value!r}.")
+    return float(value)

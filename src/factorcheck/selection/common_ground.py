@@ -69,13 +69,10 @@ def common_views(studies: Mapping[str, Study], data: Data) -> tuple[dict[str, Co
         if any(view.matrix.shape != (len(rows), len(columns)) for view in fits.values()):
             used = f"{counted(len(rows), 'sample')} and {counted(len(columns), 'feature')}"
             notes.append(Note(name, "compare", f"Only the {used} that every model has are used."))
-        chosen = {
-            label: view.select(
-                np.flatnonzero(np.isin(held[label], rows)),
-                np.flatnonzero(np.isin(taken[label], columns)),
-            )
-            for label, view in fits.items()
-        }
+        chosen = {}
+        for label, view in fits.items():
+            own_rows, own_columns = np.isin(held[label], rows), np.isin(taken[label], columns)
+            chosen[label] = view.select(np.flatnonzero(own_rows), np.flatnonzero(own_columns))
         views[name] = CommonView(chosen, data.rows(name)[rows])
     if not views:
         reasons = " ".join(f"View {note.view!r}: {note.message}" for note in notes)
@@ -100,9 +97,8 @@ def unique_gains(ground: CommonView, name: str) -> Array:
         return np.full(view.scores.shape[1], np.nan)
     observed = view.summary.row_count > 0
     scores, loadings, owners = ground.factored[name]
-    known = np.hstack(
-        [*(ground.directions(other) for other in ground.fits if other != name), _members(view)]
-    )[observed]
+    others = [ground.directions(other) for other in ground.fits if other != name]
+    known = np.hstack([*others, _members(view)])[observed]
     unit = np.nan_to_num(unit_columns(known, np.zeros(len(known), dtype=int)))
     left, sizes, _ = np.linalg.svd(unit, full_matrices=False)
     basis = left[:, sizes > NEGLIGIBLE * sizes.max(initial=0)]

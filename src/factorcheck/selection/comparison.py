@@ -54,16 +54,14 @@ class Comparison:
         for (view, model), own in self.views.iterrows():
             unique = self.factors["unique_share"].loc[model].loc[view]
             source = unique.idxmax() if own["unique_share"] >= LEAST_SHOWN else ""
-            rows.append(
-                [view, model, str(own["n_factors"]), *map(percent, own[["r2", "unique_share"]]), source]
-            )
+            shares = map(percent, own[["r2", "unique_share"]])
+            rows.append([view, model, str(own["n_factors"]), *shares, source])
         parts = [f"Fit by view\n{text_table(rows)}\n{wrap(_LEGEND, '  ')}"]
         for (model, other), pairs in self.matches.groupby(["model", "other"], sort=False):
             close = pairs[pairs["matched"]]
-            rows = [[model, other, "correlation"]] + [
-                [pair.factor, pair.other_factor, f"{pair.correlation:.2f}"]
-                for pair in close.head(MOST_SHOWN).itertuples()
-            ]
+            rows = [[model, other, "correlation"]]
+            for pair in close.head(MOST_SHOWN).itertuples():
+                rows.append([pair.factor, pair.other_factor, f"{pair.correlation:.2f}"])
             title = counted(len(close), "pair") + f" of factors with a correlation of {MATCHED} or more"
             if len(close) > MOST_SHOWN:
                 title += ", the closest shown"
@@ -106,9 +104,8 @@ def compare(
             views[view, name], factors[name, view] = _fit_in_view(ground, name, study)
         notes += [note._replace(message=f"Model {name!r}: {note.message}") for note in study.notes]
     order = [(view, name) for view in common for name in named]
-    by_view = pd.DataFrame(
-        [views[key] for key in order], pd.MultiIndex.from_tuples(order, names=["view", "model"])
-    )
+    index = pd.MultiIndex.from_tuples(order, names=["view", "model"])
+    by_view = pd.DataFrame([views[key] for key in order], index)
     return Comparison(
         by_view,
         pd.concat(factors, names=["model", "view"]),
@@ -149,9 +146,8 @@ def _fit_in_view(ground: CommonView, name: str, study: Study) -> tuple[dict[str,
         "deviance_explained": float(1 - ratio(energies.deviance, energies.null_deviance)),
         "unique_share": float(unique.sum()),
     }
-    return row, pd.DataFrame(
-        {"share": ratio(gains_of(energies), total), "unique_share": unique}, study.factors
-    )
+    shares = {"share": ratio(gains_of(energies), total), "unique_share": unique}
+    return row, pd.DataFrame(shares, study.factors)
 
 
 def _in_use(scores: Array, loadings: Array) -> Array:
@@ -188,10 +184,8 @@ def _matches(common: Mapping[str, CommonView], studies: Mapping[str, Study], n_s
             (name, own.columns[k], other, theirs.columns[j], alike[k, j], likeness[k, j] >= MATCHED)
             for k, j in sorted(pairs, key=lambda pair: -likeness[pair])
         ]
-    table = pd.DataFrame(
-        records, columns=["model", "factor", "other", "other_factor", "correlation", "matched"]
-    )
-    return table.astype({"correlation": float, "matched": bool})
+    columns = ["model", "factor", "other", "other_factor", "correlation", "matched"]
+    return pd.DataFrame(records, columns=columns).astype({"correlation": float, "matched": bool})
 
 
 def _by_samples(scores: pd.DataFrame) -> Iterator[tuple[Array, list[int]]]:
@@ -224,6 +218,5 @@ def _remarks(
             message = f"Model {name!r} has sample groups. Here its R² includes what their means explain."
             yield Note("", "groups", message)
         if study.model.parts:
-            yield Note(
-                "", "matches", f"Model {name!r} is known only by its fit, so it has no factors to match."
-            )
+            message = f"Model {name!r} is known only by its fit, so it has no factors to match."
+            yield Note("", "matches", message)

@@ -66,22 +66,15 @@ class RankChoice:
         rows = [["rank", "factors", "held out", "SE", "training", *views]]
         for rank, own in self.table.groupby("rank"):
             error, spread, training, n_factors = own.iloc[-1]
-            rows.append(
-                [
-                    f"{rank} <" if rank == self.best else str(rank),
-                    f"{n_factors:.0f}",
-                    percent(error),
-                    f"{spread:.2%}",
-                ]
-                + [percent(value) for value in (training, *own["heldout_error"].iloc[: len(views)])]
-            )
+            label = f"{rank} <" if rank == self.best else str(rank)
+            others = map(percent, (training, *own["heldout_error"].iloc[: len(views)]))
+            rows.append([label, f"{n_factors:.0f}", percent(error), f"{spread:.2%}", *others])
         legend = (
             f"Errors are percentages of the loss of the feature means, over {self.n_hidden:,} entries hidden "
             f"in {counted(self.n_folds, 'fold')}. The best rank is the smallest within one SE of the least."
         )
-        return paragraphs(
-            f"{self._headline()}\n{text_table(rows)}\n{wrap(legend, '  ')}", notes_text(self.notes)
-        )
+        body = f"{self._headline()}\n{text_table(rows)}\n{wrap(legend, '  ')}"
+        return paragraphs(body, notes_text(self.notes))
 
     def _repr_html_(self) -> str:
         return html_table(self._headline(), self.table) + html_table("Notes", self.notes)
@@ -107,6 +100,5 @@ def choose_rank(
         **keywords: Further arguments of `fit_nmf` or `fit_factors`, such as `loss` or `groups`.
     """
     fitter, loaded = fitter_named(method), load_data(data)
-    return RankChoice.of_record(
-        search_ranks(fitter, loaded, read_masks(holdout, loaded), ranks, seed, keywords)
-    )
+    masks = read_masks(holdout, loaded)
+    return RankChoice.of_record(search_ranks(fitter, loaded, masks, ranks, seed, keywords))

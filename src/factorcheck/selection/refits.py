@@ -88,9 +88,8 @@ class Refitter:
         for name, view in self.views.items():
             numbers, groups = self._numbers(view), view.predictor.groups
             dealt = np.empty_like(numbers)
-            dealt[np.argsort(groups, kind="stable")] = numbers[
-                np.lexsort((random.random(len(numbers)), groups))
-            ]
+            shuffle = np.lexsort((random.random(len(numbers)), groups))
+            dealt[np.argsort(groups, kind="stable")] = numbers[shuffle]
             views[name] = _view(view.matrix, dealt)
         return Data(views)
 

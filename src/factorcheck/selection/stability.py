@@ -126,26 +126,16 @@ def stability(
             advance()
 
     likeness, rivals = np.array(splits).transpose(1, 0, 2)
-    factors = pd.DataFrame(
-        {
-            "reproducibility": likeness.mean(axis=0),
-            "lowest": likeness.min(axis=0),
-            "chance": rivals.mean(axis=0),
-        },
-        index=study.factors,
-    )
-    factors["stable"] = (factors["reproducibility"] >= STABLE) & (
-        factors["reproducibility"] > factors["chance"]
-    )
+    mean, chance = likeness.mean(axis=0), rivals.mean(axis=0)
+    columns = {"reproducibility": mean, "lowest": likeness.min(axis=0), "chance": chance}
+    factors = pd.DataFrame(columns, index=study.factors).assign(stable=(mean >= STABLE) & (mean > chance))
     notes = list(refitter.notes)
     if (used := len(refitter.places)) < len(study.samples):
-        notes.append(
-            Note("", "stability", f"The refits used {used:,} of the {len(study.samples):,} samples.")
-        )
+        message = f"The refits used {used:,} of the {len(study.samples):,} samples."
+        notes.append(Note("", "stability", message))
     refits = pd.DataFrame(likeness, pd.RangeIndex(1, n_splits + 1, name="split"), study.factors)
-    return Stability(
-        factors, refits, _sharing_table(study, shuffles, active_share), notes_table([*notes, *study.notes])
-    )
+    sharing = _sharing_table(study, shuffles, active_share)
+    return Stability(factors, refits, sharing, notes_table([*notes, *study.notes]))
 
 
 def _split(refitter: Refitter, scores: Array, random: np.random.Generator) -> tuple[Array, Array]:
@@ -191,6 +181,4 @@ def _sharing_table(study: Study, shuffles: list[Array], active_share: float) -> 
     if not shuffles:
         return pd.DataFrame(index=names[:0], columns=["shared_share", "chance", "excess"], dtype=float)
     observed, chance = _shared_shares(study, active_share), np.mean(shuffles, axis=0)
-    return pd.DataFrame(
-        {"shared_share": observed, "chance": chance, "excess": observed - chance}, index=names
-    )
+    return pd.DataFrame({"shared_share": observed, "chance": chance, "excess": observed - chance}, names)

@@ -17,6 +17,7 @@ from factorcheck.fit.inputs import FitView
 from factorcheck.fit.starts import Run
 from factorcheck.model.model import Model
 from factorcheck.model.objective import Objective
+from factorcheck.model.records import FitRecord
 
 #: Whole numbers up to here are taken for presence or genotype, not counts.
 LARGEST_CODE = 2
@@ -29,39 +30,32 @@ def assemble(prepared: FactorInput, run: Run[FactorSolver], settings: dict[str, 
     # A model needs a factor, so a fit that found none gets one of zeros.
     rank = max(solver.rank, 1)
     fitted = {own.view.name: own for own in solver.loadings if solver.rank}
-    labels = None if prepared.inputs.groups is None else prepared.inputs.groups.cat.categories
+    labels = None if inputs.groups is None else inputs.groups.cat.categories
     loadings, intercepts, weights = {}, {}, {}
     for name, view in inputs.views.items():
         slopes, means, precisions = _in_data_units(view, fitted.get(name), rank)
         loadings[name] = pd.DataFrame(slopes, index=view.features)
         intercepts[name] = means[0] if labels is None else pd.DataFrame(means, index=labels)
         weights[name] = pd.Series(precisions, index=view.features)
-    model = Model(
-        pd.DataFrame(scores if solver.rank else np.zeros((len(scores), 1)), index=inputs.samples),
-        loadings,
-        intercepts=intercepts,
-        groups=prepared.inputs.groups,
-    )
+    table = pd.DataFrame(scores if solver.rank else np.zeros((len(scores), 1)), index=inputs.samples)
+    model = Model(table, loadings, intercepts=intercepts, groups=inputs.groups)
     objective = Objective(
         l2=[1.0] * rank,
         l2_per_feature={name: own.uncertainty.tolist() for name, own in fitted.items()},
         unobserved_features=inputs.unobserved_features,
     )
     notes = [*run.notes(), *inputs.notes(), *_remarks(prepared, solver.rank, settings["rank"])]
-    return model.with_details(
-        weights=weights, objective=objective, fit=run.record("factors", settings), notes=notes
-    )
+    record = FitRecord("factors", settings, run.trace, run.converged)
+    return model.with_details(weights=weights, objective=objective, fit=record, notes=notes)
 
 
 def _in_data_units(view: FitView, own: Loadings | None, rank: int) -> tuple[Array, Array, Array]:
     """Loadings, intercepts and noise precisions. A feature that does not vary has no weight."""
-    summary = view.summary
+    groups, summary = view.summary.groups, view.summary
     loadings, precisions = np.zeros((len(view.features), rank)), np.zeros(len(view.features))
-    means = np.array(
-        [np.where(group.count > 0, group.mean, summary.overall.mean) for group in summary.groups]
-    )
+    means = np.array([np.where(group.count > 0, group.mean, summary.overall.mean) for group in groups])
     if own is None:
-        degrees_of_freedom = sum(np.maximum(group.count - 1, 0) for group in summary.groups)
+        degrees_of_freedom = sum(np.maximum(group.count - 1, 0) for group in groups)
         np.divide(degrees_of_freedom, summary.total_ss, out=precisions, where=summary.total_ss > 0)
     else:
         columns, spread = own.view.columns, own.view.spread
@@ -78,9 +72,8 @@ def _remarks(prepared: FactorInput, found: int, most: int) -> Iterator[Note]:
         )
         yield Note("", "rank", message, "warning")
     elif found == most < prepared.max_rank:
-        yield Note(
-            "", "rank", f"No factor was dropped from the {most} tried, so a higher rank may find more."
-        )
+        message = f"No factor was dropped from the {most} tried, so a higher rank may find more."
+        yield Note("", "rank", message)
     for one, other in combinations(prepared.views, 2):
         if not np.isin(one.rows, other.rows).any():
             message = (

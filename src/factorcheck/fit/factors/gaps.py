@@ -67,7 +67,6 @@ def score_sums(block: MaskedBlock, scores: Array, covariances: Array) -> Partial
     moments = np.array(covariances)
     second_moments(np.array(scores), moments)
     result = Partial({group: block.by_feature(scores, rows) for group, rows in group_rows(block.groups)})
-    result.sums.update(
-        cross=block.data.transposed_times(scores).astype(float), grams=block.by_feature(moments)
-    )
+    result.sums["cross"] = block.data.transposed_times(scores).astype(float)
+    result.sums["grams"] = block.by_feature(moments)
     return result

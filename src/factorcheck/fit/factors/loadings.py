@@ -62,15 +62,9 @@ class Loadings:
         places = triangle(rank).places
         planes = np.empty((kernels.N_PLANES, rank, width))
         for _ in range(SWEEPS):
+            precisions = self.noise_precision, self.slab_precision
             included, determined, energy, divergence = kernels.sweep_loadings(
-                sums.cross,
-                sums.grams,
-                places,
-                self.noise_precision,
-                self.slab_precision,
-                self.inclusion,
-                self.means,
-                planes,
+                sums.cross, sums.grams, places, *precisions, self.inclusion, self.means, planes
             )
             # MacKay's update, which unlike EM switches a factor off at a geometric rate.
             self.slab_precision = self._bounded(determined, energy)
@@ -98,9 +92,8 @@ class Loadings:
         if self.view.masked is not None:
             moments = np.zeros((len(self.degrees_of_freedom), len(layout.rows)))
             moments[:, layout.diagonal] = (self.variances * self.noise_precision).T
-            kernels.second_moments(
-                np.ascontiguousarray((self.means * np.sqrt(self.noise_precision)).T), moments
-            )
+            whitened = self.means * np.sqrt(self.noise_precision)
+            kernels.second_moments(np.ascontiguousarray(whitened.T), moments)
             kernel = partial(gaps.natural_parameters, weighted.T, data.shifts, self.offsets, moments)
             found = self.view.masked.fold(kernel).rows
             return found["product"], found["moments"]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from factorcheck.core.types import Array
-from factorcheck.fit.factors.views import FactorInput, GaussianView
+from factorcheck.fit.factors.views import FactorInput
 from factorcheck.linalg.svd import randomised_svd
 from factorcheck.matrix.side_by_side import SideBySide
 
@@ -24,24 +24,20 @@ def first_scores(
     crosses = [view.cross(known) if known.size else np.empty((0, len(view.columns))) for view in views]
     if n_new <= 0:
         return known, crosses
-    weights = np.sqrt(np.concatenate([_weights(view) for view in views]))[:, None]
+    # The views' noise eigenvalues then scatter alike, so a narrow view is not drowned.
+    by_feature = [1 / (np.sqrt(len(view.columns)) * (1 + view.least_noise)) for view in views]
+    weights = np.sqrt(np.concatenate(by_feature))[:, None]
     data = SideBySide([view.data for view in views], [view.rows for view in views], n_samples, weights)
     width = min(n_new + (0 if is_rough else EXTRA_COLUMNS), n_samples - known.shape[1])
     sketch = data.times(data.transposed_times(random.standard_normal((n_samples, width))))
-    left, right, _ = randomised_svd(
-        data, sketch, 0 if is_rough else POWER_STEPS, count=n_new, orthogonal_to=known
-    )
+    steps = 0 if is_rough else POWER_STEPS
+    left, right, _ = randomised_svd(data, sketch, steps, count=n_new, orthogonal_to=known)
     scores, products = left * np.sqrt(n_samples), right * (np.sqrt(n_samples) / weights)
     if prepared.is_complete:  # Otherwise the solver rotates them, once it has dealt with the gaps.
         rotation = quartimax(products.T).T
         scores, products = scores @ rotation, products @ rotation
     pairs = zip(crosses, data.split(products), strict=True)
     return np.hstack([known, scores]), [np.ascontiguousarray(np.vstack([old, new.T])) for old, new in pairs]
-
-
-def _weights(view: GaussianView) -> Array:
-    """By feature. The views' noise eigenvalues then scatter alike, so a narrow view is not drowned."""
-    return np.asarray(1 / (np.sqrt(len(view.columns)) * (1 + view.least_noise)))
 
 
 def quartimax(loadings: Array) -> Array:

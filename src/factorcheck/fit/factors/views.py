@@ -125,12 +125,8 @@ class FactorInput:
     def of(cls, data: Data, masks: Mapping[str, Block], groups: Any = None) -> "FactorInput":
         """With the entries of `masks` hidden. `groups` is as `fit_factors` takes it."""
         inputs = FitInput.masked(data, masks, groups)
-        views = [
-            GaussianView.of(view, inputs.codes)
-            for view in inputs.views.values()
-            if view.summary.total_ss.any()
-        ]
-        return cls(inputs, views)
+        varying = [view for view in inputs.views.values() if view.summary.total_ss.any()]
+        return cls(inputs, [GaussianView.of(view, inputs.codes) for view in varying])
 
     @cached_property
     def n_entries(self) -> float:
@@ -155,10 +151,8 @@ def _least_noise(summary: Summary, columns: Array) -> Array:
 
     Otherwise a feature found in a single sample would repay a whole factor for that sample.
     """
-    reach = np.max(
-        [np.maximum(own.highest - own.mean, own.mean - own.lowest) for own in summary.groups], axis=0
-    )
-    count = summary.overall.count[columns]
+    by_group = [np.maximum(own.highest - own.mean, own.mean - own.lowest) for own in summary.groups]
+    reach, count = np.max(by_group, axis=0), summary.overall.count[columns]
     usual = USUAL_REACH * np.log(count) / count
     excess = np.maximum(np.square(reach[columns]) / summary.total_ss[columns] - usual, 0)
     return np.asarray(NOISE_FLOOR + LONE_NOISE * np.square(excess / np.maximum(1 - usual, LEAST_ROOM)))

@@ -9,11 +9,10 @@ from factorcheck.core.errors import whole_number
 from factorcheck.core.types import Array, Block
 from factorcheck.fit.fitter import Fitter
 from factorcheck.fit.inputs import FitInput
-from factorcheck.fit.nmf.finish import exact_scores
 from factorcheck.fit.nmf.problem import Problem
-from factorcheck.fit.nmf.result import build_model
+from factorcheck.fit.nmf.result import build_model, exact_scores
 from factorcheck.fit.nmf.settings import OPTIONS, NmfSettings
-from factorcheck.fit.nmf.starter import Starter
+from factorcheck.fit.nmf.start import Starter
 from factorcheck.fit.starts import best_run
 from factorcheck.matrix.threads import single_blas_thread
 from factorcheck.model.data import Data
@@ -49,9 +48,8 @@ class NmfFitter(Fitter):
             if not problem.is_trial:
                 factors = factors._replace(scores=exact_scores(run.solver.sweep, factors))
             record = {"rank": shared_rank, "seed": seed, "hidden_entries": hidden, **settings.as_record()}
-            return build_model(
-                inputs, run, factors, record | {"tolerance": problem.stopping.tolerance}, final
-            )
+            record["tolerance"] = problem.stopping.tolerance
+            return build_model(inputs, run, factors, record, final)
 
     @classmethod
     def keywords_to_refit(cls, study: Study, scores: Array) -> dict[str, Any] | None:

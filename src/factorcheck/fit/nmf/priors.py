@@ -40,11 +40,8 @@ class AbsentSamplePrior:
     def added_to_squared(self, sums: Sums, scores: Array) -> Sums:
         """The sums for the loadings of a view with squared error, with the means as further rows."""
         up, gram, at_zero = self._on_loadings(scores)
-        return {
-            "up": sums["up"] + up,
-            "gram": sums["gram"] + self.strength * gram,
-            "loss": sums["loss"] + at_zero,
-        }
+        gram = sums["gram"] + self.strength * gram
+        return {"up": sums["up"] + up, "gram": gram, "loss": sums["loss"] + at_zero}
 
     def added_to_ratio(
         self, up: Array, down: Array, loss: float, scores: Array, loadings: Array
@@ -88,16 +85,11 @@ class GapPrior:
             gaps.scatter(moves, scores, sums["up"])
             return sums | {"loss": sums["loss"] + loss + inner(fits, moves)}
         gaps.scatter(raising, scores, sums["up"])
-        return sums | {
-            "loss": sums["loss"] + loss,
-            "prior": gaps.scatter(lowering, scores, np.zeros_like(sums["up"])),
-        }
+        down = gaps.scatter(lowering, scores, np.zeros_like(sums["up"]))
+        return sums | {"loss": sums["loss"] + loss, "prior": down}
 
     def _gradient_parts(self, gaps: SparsityPattern, scores: Array) -> tuple[Array, Array, Array, float]:
-        fits, weights, means = (
-            gaps.fits(scores, self.term.loadings),
-            self.weights[gaps.columns],
-            self.means[gaps.columns],
-        )
+        fits = gaps.fits(scores, self.term.loadings)
+        weights, means = self.weights[gaps.columns], self.means[gaps.columns]
         raising, lowering = weights * means, weights * fits
         return fits, raising, lowering, inner(raising - lowering, means - fits) / 2

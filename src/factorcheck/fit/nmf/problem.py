@@ -56,10 +56,10 @@ class Problem:
     unit: float
     settings: NmfSettings
     #: Whether the fit serves only to predict hidden entries; see `GapPrior`.
-    is_trial: bool
+    is_trial: bool = False
 
     @classmethod
-    def of(cls, inputs: FitInput, settings: NmfSettings, is_trial: bool = False) -> "Problem":
+    def of(cls, inputs: FitInput, settings: NmfSettings) -> "Problem":
         """Measure the views, and weigh them."""
         views = [
             (robust_view if name in settings.outlier_cutoffs else NmfView.of)(view, settings.losses[name])
@@ -76,7 +76,7 @@ class Problem:
         else:
             weights = np.array([settings.view_weights[view.name] / view.null_loss for view in views])
         places, unit = [place[view.samples] for view in views], float(weights.max())
-        return cls(views, lead, samples, places, weights / unit, unit, settings, is_trial)
+        return cls(views, lead, samples, places, weights / unit, unit, settings)
 
     @cached_property
     def is_squared(self) -> bool:

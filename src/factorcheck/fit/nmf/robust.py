@@ -28,14 +28,12 @@ FENCE = 3
 def robust_view(view: FitView, loss: Family) -> NmfView:
     """A view whose scale, weight and means come from capped values, so that outliers cannot sway them."""
     values = _sample(view.matrix, view.summary.row_total)[1]
-    lower, upper = (
-        np.nan_to_num(_quantiles(values, part), nan=np.nanmedian(values)) for part in (0.25, 0.75)
-    )
+    median = np.nanmedian(values)
+    lower, upper = (np.nan_to_num(_quantiles(values, part), nan=median) for part in (0.25, 0.75))
     fences = upper + FENCE * np.where(upper > lower, upper - lower, upper)
     matrix = Transformed(view.matrix, partial(_cap, fences, upper))
-    capped = NmfView.of(
-        replace(view, matrix=matrix, summary=summarise(matrix, view.name, view.features)), loss
-    )
+    summary = summarise(matrix, view.name, view.features)
+    capped = NmfView.of(replace(view, matrix=matrix, summary=summary), loss)
     whole = NmfView.of(view, loss, capped.scale)
     if loss.is_quadratic:  # Its loss is summed over the data less their outliers.
         whole = replace(whole, magnitude=capped.magnitude)

@@ -10,8 +10,8 @@ from factorcheck.core.errors import InputError, listing, require_choice, whole_n
 from factorcheck.families import Family, resolve_family
 from factorcheck.families.links import IDENTITY
 from factorcheck.families.resolve import family_class
-from factorcheck.fit.arguments import non_negative
 from factorcheck.fit.inputs import FitInput, FitView
+from factorcheck.fit.starts import non_negative
 from factorcheck.model.arguments import by_view
 
 MAX_ITERATIONS = 2000
@@ -36,9 +36,8 @@ def _specific_ranks(given: Any, views: Collection[str]) -> dict[str, int]:
 
 
 def _cutoffs(given: Any, views: Collection[str]) -> dict[str, float]:
-    return {
-        view: cutoff for view, own in by_view(given, views, "outliers").items() if (cutoff := _cutoff(own))
-    }
+    cutoffs = {view: _cutoff(own) for view, own in by_view(given, views, "outliers").items()}
+    return {view: cutoff for view, cutoff in cutoffs.items() if cutoff}
 
 
 def _cutoff(given: Any) -> float:
@@ -51,10 +50,8 @@ def _view_weights(given: Any, views: Collection[str]) -> dict[str, float] | None
     if not isinstance(given, Mapping):
         require_choice("view_weights", given, ("equal", "none"))
         return None if given == "none" else dict.fromkeys(views, 1.0)
-    weights = {
-        view: non_negative(f"View {view!r}: its weight", weight)
-        for view, weight in by_view(given, views, "view_weights", 1.0).items()
-    }
+    named = by_view(given, views, "view_weights", 1.0)
+    weights = {view: non_negative(f"View {view!r}: its weight", weight) for view, weight in named.items()}
     if idle := [view for view, weight in weights.items() if not weight]:
         raise InputError(f"The views {listing(idle)} have a weight of 0. Leave them out of the data instead.")
     return weights

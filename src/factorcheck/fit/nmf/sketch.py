@@ -12,7 +12,7 @@ from factorcheck.core.vectors import padded, padded_width
 from factorcheck.fit.nmf.momentum import Descent, Swept
 from factorcheck.fit.nmf.problem import Factors, Penalty, Problem
 from factorcheck.fit.nmf.rules import LeastSquaresRule
-from factorcheck.fit.nmf.terms import gram_of, inner
+from factorcheck.fit.nmf.terms import Sums, gram_of, inner
 from factorcheck.fit.starts import Stopping, run
 from factorcheck.linalg.svd import randomised_svd
 from factorcheck.matrix.base import InMemory
@@ -39,9 +39,8 @@ def sketched_factors(problem: Problem, rank: int, random: np.random.Generator) -
     left_out = np.clip(problem.null_loss + len(left) * inner(means, means) / 2 - energy, 0, problem.null_loss)
     is_tall = len(left) >= len(right)
     long, short = (left, right) if is_tall else (right, left)
-    long, (short,) = run(
-        _SketchSolver(long, short, rank, energy, left_out), SKETCH_RUN, "Starting"
-    ).solver.best
+    solver = _SketchSolver(long, short, rank, energy, left_out)
+    long, (short,) = run(solver, SKETCH_RUN, "Starting").solver.best
     scores, loadings = (long[:, :rank], short[:, :rank]) if is_tall else (short[:, :rank], long[:, :rank])
     return Factors(scores / data.row_weights, data.split(loadings / data.column_weights))
 
@@ -54,15 +53,10 @@ def _with_even_noise(problem: Problem) -> SideBySide:
         for view, weight in zip(views, problem.weights, strict=True)
     ]
     mean_power = float(np.mean([view.family.variance_power for view in views]))
-    by_row = _noise_weights(levels / levels.mean(), mean_power)
-    return SideBySide(
-        [view.standardised(dtype) for view in views],
-        problem.places,
-        len(levels),
-        np.concatenate(by_column, dtype=dtype),
-        by_row.astype(dtype),
-        np.concatenate([view.feature_means for view in views], dtype=dtype),
-    )
+    by_row = _noise_weights(levels / levels.mean(), mean_power).astype(dtype)
+    data = [view.standardised(dtype) for view in views]
+    fill = np.concatenate([view.feature_means for view in views], dtype=dtype)
+    return SideBySide(data, problem.places, len(levels), np.concatenate(by_column, dtype=dtype), by_row, fill)
 
 
 def _noise_weights(levels: Array, variance_power: float) -> Array:
@@ -98,11 +92,8 @@ class _SketchSolver(Descent):
         gram, targets = found.sums["gram"], self.short @ found.sums["within"]
         moved = self._rule(gram, momentum).move(loadings, old.loadings[0], targets)
         objective = self.energy - inner(targets, moved.plain) + float(np.vdot(gram, gram_of(moved.plain))) / 2
-        plain, ahead = (
-            Factors(found.rows["plain"], [moved.plain]),
-            Factors(found.rows["ahead"], [moved.ahead]),
-        )
-        return Swept(plain, ahead, objective)
+        plain = Factors(found.rows["plain"], [moved.plain])
+        return Swept(plain, Factors(found.rows["ahead"], [moved.ahead]), objective)
 
     def _rule(self, gram: Array, momentum: float) -> LeastSquaresRule:
         return LeastSquaresRule(gram[None, : self.rank, : self.rank].copy(), Penalty(0, 0), momentum)
@@ -110,7 +101,5 @@ class _SketchSolver(Descent):
 
 def _move_long(rule: LeastSquaresRule, within: Array, basis: Array, start: Array, old: Array) -> Partial:
     moved = rule.move(start, old, basis @ within)
-    return Partial(
-        {"within": basis.T @ moved.ahead, "gram": gram_of(moved.ahead)},
-        {"plain": moved.plain, "ahead": moved.ahead},
-    )
+    sums: Sums = {"within": basis.T @ moved.ahead, "gram": gram_of(moved.ahead)}
+    return Partial(sums, {"plain": moved.plain, "ahead": moved.ahead})

@@ -1,12 +1,28 @@
-"""Factors to begin from."""
+"""What precedes a start's main run: first factors, the level of the noise, and the specific factors."""
+
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
+from factorcheck.fit.nmf.priors import PRIOR_WEIGHT
 from factorcheck.fit.nmf.problem import Factors, Problem
+from factorcheck.fit.nmf.robust import NoiseGauge
 from factorcheck.fit.nmf.sketch import sketched_factors
+from factorcheck.fit.nmf.solver import NmfSolver
+from factorcheck.fit.nmf.sweep import Sweep
+from factorcheck.fit.nmf.views import NmfView
+from factorcheck.fit.starts import Stopping, run
 from factorcheck.model.model import Model
 
+#: The noise is measured again after each short run, until it falls by less than `SETTLED`.
+SHORT_RUN, MOST_SHORT_RUNS, SETTLED = Stopping(1e-4, 20), 40, 0.02
+#: The priors' weight matters less than the thresholds, so it may still fall by more.
+PRIOR_SETTLED = 0.1
+#: The fit in which all factors are free needs only to show where each belongs.
+FREE_RUN = Stopping(1e-4, 300)
 #: How much of a random start is added to another: much for the multiplicative update, slow to leave 0.
 SQUARED_RAISE, RATIO_RAISE = 0.001, 0.3
 
@@ -40,20 +56,94 @@ def spectral_start(problem: Problem, rank: int, random: np.random.Generator) -> 
 
 def _raised(factors: Factors, problem: Problem, random: np.random.Generator) -> Factors:
     """With some of a random start added."""
-    part, even = (
-        SQUARED_RAISE if problem.is_squared else RATIO_RAISE,
-        random_start(problem, factors.scores.shape[1], random),
-    )
+    part = SQUARED_RAISE if problem.is_squared else RATIO_RAISE
+    even = random_start(problem, factors.scores.shape[1], random)
     loadings = [own + part * other for own, other in zip(factors.loadings, even.loadings, strict=True)]
     return Factors(factors.scores + part * even.scores, loadings)
 
 
 def _balanced(factors: Factors) -> Factors:
     """The same fit, with each factor's scores as large as its loadings on average."""
-    scores, loadings = (
-        factors.scores.mean(axis=0),
-        np.mean([own.mean(axis=0) for own in factors.loadings], axis=0),
-    )
+    scores = factors.scores.mean(axis=0)
+    loadings = np.mean([own.mean(axis=0) for own in factors.loadings], axis=0)
     alive = (scores > 0) & (loadings > 0)
     shift = np.sqrt(np.divide(loadings, scores, out=np.ones(len(scores)), where=alive))
     return Factors(factors.scores * shift, [own / shift for own in factors.loadings])
+
+
+class Starter:
+    """Makes the solver of each start. All share the first one's calibration, so their objectives compare."""
+
+    def __init__(self, problem: Problem, rank: int, warm: Model | None) -> None:
+        self.problem, self.warm = problem, warm
+        self.n_factors = rank + sum(problem.settings.specific_rank.values())
+        self.free = Sweep(problem, np.ones((len(problem.views), self.n_factors), bool), {}, 0.0)
+        self.has_prior, self.is_calibrated = bool(problem.absent) or problem.is_trial, False
+        # A factor that begins on a gross outlier keeps it, so starts are made on capped values.
+        self.capped = replace(problem, views=[view.capped or view for view in problem.views])
+        self.gauges = {
+            number: NoiseGauge.of(view, problem.places[number])
+            for number, view in enumerate(problem.views)
+            if view.name in problem.settings.outlier_cutoffs
+        }
+
+    def __call__(self, number: int, random: np.random.Generator) -> NmfSolver:
+        if number == 0 and self.warm is not None:
+            factors = warm_start(self.capped, self.warm, self.n_factors, random)
+        else:
+            factors = (random_start if number else spectral_start)(self.capped, self.n_factors, random)
+        if self.gauges or self.has_prior:
+            factors = self._calibrate(factors)
+        if not any(self.problem.settings.specific_rank.values()):
+            return NmfSolver(self.free, factors)
+        factors = run(NmfSolver(self.free, factors), FREE_RUN, "Finding specific factors").solver.factors
+        return NmfSolver(replace(self.free, allowed=allowed_loadings(self.problem, factors)), factors)
+
+    def _calibrate(self, factors: Factors) -> Factors:
+        """Short runs, after each of which the thresholds and the priors follow the noise that is left."""
+        sweep = Sweep(self.capped, self.free.allowed, self._thresholds(factors), 0.0)
+        if self.has_prior:
+            # Too strong a first prior would teach spare factors to predict the means, and they keep that.
+            probe = NmfSolver(sweep, factors)
+            probe.step()
+            sweep = replace(sweep, prior_weight=PRIOR_WEIGHT * min(probe.unexplained, 1))
+        for _ in range(MOST_SHORT_RUNS):
+            solver = run(NmfSolver(sweep, factors), SHORT_RUN, "Measuring the noise").solver
+            factors, before = solver.factors, sweep
+            prior_weight = PRIOR_WEIGHT * min(solver.unexplained, 1)
+            sweep = replace(sweep, thresholds=self._thresholds(factors), prior_weight=prior_weight)
+            kept = [np.median(sweep.thresholds[name] / old) for name, old in before.thresholds.items()]
+            is_prior_settled = not self.has_prior or prior_weight > (1 - PRIOR_SETTLED) * before.prior_weight
+            if min(kept, default=1) > 1 - SETTLED and is_prior_settled:
+                break
+        if not self.is_calibrated:
+            self.free, self.is_calibrated = replace(sweep, problem=self.problem), True
+        return factors
+
+    def _thresholds(self, factors: Factors) -> dict[str, Array]:
+        cutoffs = self.problem.settings.outlier_cutoffs
+        return {
+            gauge.view.name: cutoffs[gauge.view.name] * gauge.noise(factors.scores, factors.loadings[number])
+            for number, gauge in self.gauges.items()
+        }
+
+
+def allowed_loadings(problem: Problem, free: Factors) -> Array:
+    """Views x factors. Each view takes as its own the factors of a free fit that the others need least."""
+    from scipy.optimize import linear_sum_assignment
+
+    held = np.array(list(map(partial(_variation, free.scores), problem.views, problem.places, free.loadings)))
+    held *= problem.weights[:, None]
+    own_share = np.nan_to_num(ratio(held, held.sum(axis=0)), nan=1.0)
+    owners = np.repeat(np.arange(len(held)), list(problem.settings.specific_rank.values()))
+    slots, factors = linear_sum_assignment(own_share[owners], maximize=True)
+    allowed = np.ones(held.shape, bool)
+    allowed[:, factors] = False
+    allowed[owners[slots], factors] = True
+    return allowed
+
+
+def _variation(scores: Array, view: NmfView, places: Array, loadings: Array) -> Array:
+    """What each factor varies by in a view. Its size would not do: it may only carry the view's baseline."""
+    variances = scores[places].var(axis=0, dtype=float)
+    return np.asarray(len(places) * variances * (view.precision @ np.square(loadings)))

@@ -12,7 +12,7 @@ from factorcheck.fit.nmf.momentum import Swept
 from factorcheck.fit.nmf.priors import AbsentSamplePrior, GapPrior
 from factorcheck.fit.nmf.problem import Factors, Problem
 from factorcheck.fit.nmf.rules import LeastSquaresRule, Moved, RatioRule
-from factorcheck.fit.nmf.terms import SquaredTerm, Sums, Term, gram_of, term_for
+from factorcheck.fit.nmf.terms import SquaredTerm, Sums, Term, term_for
 from factorcheck.matrix.blocks import Partial
 from factorcheck.matrix.standardised import StandardisedBlock
 
@@ -75,7 +75,7 @@ class Sweep:
         rule, by_row = self._score_rule(terms, momentum, exponent)
         others = [number for number in range(len(terms)) if number != lead]
         parts = self._other_parts(terms, others, start) if others else None
-        found = self._fold(partial(_lead_block, rule), terms, lead, start, old, parts, by_row)
+        found = self._fold(partial(_Worker.lead, rule=rule), terms, lead, start, old, parts, by_row)
         scores = Moved(found.rows["plain"], found.rows["ahead"])
         if parts is not None and len(scores.plain) < len(start):
             rest = slice(len(scores.plain), None)
@@ -83,7 +83,8 @@ class Sweep:
             scores = Moved(*map(np.concatenate, zip(scores, absent, strict=True)))
         sums = [found.sums] * len(terms)
         for number in others:
-            sums[number] = self._fold(_loading_sums, terms, number, scores.ahead[problem.places[number]]).sums
+            own = scores.ahead[problem.places[number]]
+            sums[number] = self._fold(_Worker.loading_sums, terms, number, own).sums
         return scores, sums
 
     def _fold(self, kernel: Callable[..., Partial], terms: list[Term], number: int, *by_row: Any) -> Partial:
@@ -102,7 +103,7 @@ class Sweep:
         parts = np.zeros((len(scores), 1 if problem.is_squared else 2, scores.shape[1]), scores.dtype)
         for number in others:
             places = problem.places[number]
-            parts[places] += self._fold(_score_parts, terms, number, scores[places]).rows["parts"]
+            parts[places] += self._fold(_Worker.stacked_parts, terms, number, scores[places]).rows["parts"]
         for number, prior in self.absent_priors.items():
             gram, target = prior.on_scores(terms[number].loadings)
             parts[prior.places, 0] += problem.weights[number] * target
@@ -132,7 +133,7 @@ class Sweep:
             gram = sums["gram"][: len(allowed), : len(allowed)] * np.outer(allowed, allowed)
             targets = sums["up"] if allowed.all() else sums["up"] * _padded(allowed, old)
             moved = LeastSquaresRule(gram[None], penalty, momentum).move(term.loadings, old, targets)
-            return moved, term.bound(sums, moved.plain, gram_of(moved.plain)) + penalty.of(moved.plain)
+            return moved, term.bound(sums, moved.plain) + penalty.of(moved.plain)
         rule = RatioRule(_padded(allowed, old), penalty, exponent, momentum)
         levels = self.problem.views[number].feature_means
         up, down, loss = sums["up"], term.loading_down(sums), term.value(sums)
@@ -157,37 +158,27 @@ class _Worker(NamedTuple):
     is_squared: bool
 
     def score_parts(self, rows: StandardisedBlock, scores: Array) -> list[Array]:
-        parts = (
-            [self.term.target(rows, scores)] if self.is_squared else list(self.term.score_sums(rows, scores))
-        )
+        term = self.term
+        parts = [term.target(rows, scores)] if self.is_squared else list(term.score_sums(rows, scores))
         if self.prior and rows.gaps:
             parts = self.prior.add_to_scores(parts, rows.gaps, scores)
         return parts if self.weight == 1 else [self.weight * part for part in parts]
 
-    def loading_sums(self, rows: StandardisedBlock, scores: Array) -> Sums:
-        sums: Sums = self.term.loading_sums(rows, scores)
-        return self.prior.add_to_loadings(sums, rows.gaps, scores) if self.prior and rows.gaps else sums
+    def stacked_parts(self, rows: StandardisedBlock, scores: Array) -> Partial:
+        return Partial(rows={"parts": np.stack(self.score_parts(rows, scores), axis=1)})
 
+    def loading_sums(self, rows: StandardisedBlock, scores: Array) -> Partial:
+        sums = self.term.loading_sums(rows, scores)
+        if self.prior and rows.gaps:
+            sums = self.prior.add_to_loadings(sums, rows.gaps, scores)
+        return Partial(sums)
 
-def _score_parts(worker: _Worker, rows: StandardisedBlock, scores: Array) -> Partial:
-    return Partial(rows={"parts": np.stack(worker.score_parts(rows, scores), axis=1)})
-
-
-def _lead_block(
-    rule: Any,
-    worker: _Worker,
-    rows: StandardisedBlock,
-    start: Array,
-    old: Array,
-    others: Array | None,
-    by_row: Array,
-) -> Partial:
-    parts = worker.score_parts(rows, start)
-    if others is not None:
-        parts = [part + others[:, side] for side, part in enumerate(parts)]
-    moved = rule.move(start, old, *parts, by_row)
-    return Partial(worker.loading_sums(rows, moved.ahead), {"plain": moved.plain, "ahead": moved.ahead})
-
-
-def _loading_sums(worker: _Worker, rows: StandardisedBlock, scores: Array) -> Partial:
-    return Partial(worker.loading_sums(rows, scores))
+    def lead(
+        self, rows: StandardisedBlock, start: Array, old: Array, rest: Array | None, by_row: Array, rule: Any
+    ) -> Partial:
+        """Move the block's scores, given the `rest` of the views' parts, and sum for the loadings."""
+        parts = self.score_parts(rows, start)
+        if rest is not None:
+            parts = [part + rest[:, side] for side, part in enumerate(parts)]
+        moved = rule.move(start, old, *parts, by_row)
+        return Partial(self.loading_sums(rows, moved.ahead).sums, moved._asdict())

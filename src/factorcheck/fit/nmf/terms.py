@@ -82,11 +82,12 @@ class SquaredTerm(Term):
         return np.asarray(self.loadings @ sums["gram"].astype(self.loadings.dtype))
 
     def value(self, sums: Sums) -> float:
-        return self.bound(sums, self.loadings, gram_of(self.loadings))
+        return self.bound(sums, self.loadings)
 
-    def bound(self, sums: Sums, loadings: Array, gram: Array) -> float:
-        """The loss under other loadings with this Gram matrix; an upper bound if anything was filled."""
-        return super().value(sums) - inner(sums["up"], loadings) + float(np.vdot(sums["gram"], gram)) / 2
+    def bound(self, sums: Sums, loadings: Array) -> float:
+        """The loss under other loadings; an upper bound if anything was filled."""
+        energy = float(np.vdot(sums["gram"], gram_of(loadings)))
+        return super().value(sums) - inner(sums["up"], loadings) + energy / 2
 
 
 class HuberTerm(SquaredTerm):

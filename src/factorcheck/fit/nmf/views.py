@@ -54,9 +54,8 @@ class NmfView:
         """Measure a view. Any loss but squared error takes one pass."""
         moments, summary = view.summary.overall, view.summary
         if scale is None:
-            scale = (
-                1.0 if loss.degree is None else float(np.sqrt(np.sum(moments.raw_ss / moments.count.sum())))
-            )
+            root_mean_square = float(np.sqrt(np.sum(moments.raw_ss / moments.count.sum())))
+            scale = 1.0 if loss.degree is None else root_mean_square
         if loss.degree and abs(loss.degree * np.log10(scale)) > _LARGEST_EXPONENT:
             raise InputError(
                 f"View {view.name!r}: the {loss.description} loss of values near {scale:g} is out of range. "
@@ -90,9 +89,8 @@ class NmfView:
         """The view as the shared solver takes it. The arguments are in units of `scale`."""
         fit = Predictor.of(self.family, np.empty((len(samples), 0)), loadings.astype(float) * self.scale)
         thresholds = None if thresholds is None else thresholds * self.loss_unit**0.5
-        return LossTerm(
-            self.matrix, samples, fit, np.full(len(loadings), weight / self.loss_unit), thresholds
-        )
+        weights = np.full(len(loadings), weight / self.loss_unit)
+        return LossTerm(self.matrix, samples, fit, weights, thresholds)
 
     def standardised(self, dtype: Any) -> StandardisedView:
         """The values in units of `scale`."""

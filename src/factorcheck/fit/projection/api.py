@@ -126,16 +126,13 @@ class Projection:
         return {view: self._filled(view) for view in self.solutions}
 
     def _outliers(self, view: str) -> Block | None:
-        term, shape = (
-            self.problem.terms[view],
-            (len(self.problem.samples), len(self.problem.model.loadings[view])),
-        )
+        problem, term = self.problem, self.problem.terms[view]
         if term.thresholds is None:
             return None
         found = term.outliers(self.solutions[view].scores).tocoo()
-        return sparse.csr_array(
-            (found.data, (term.samples[found.row], self.problem.columns[view][0][found.col])), shape
-        )
+        places = term.samples[found.row], problem.columns[view][0][found.col]
+        shape = len(problem.samples), len(problem.model.loadings[view])
+        return sparse.csr_array((found.data, places), shape)
 
     def _filled(self, view: str) -> pd.DataFrame:
         problem, solution = self.problem, self.solutions[view]
@@ -190,14 +187,12 @@ def _reasons(solution: Solution, samples: pd.Index, own: pd.DataFrame, view: str
     factors, largest = own.columns, np.abs(own.to_numpy()).max(axis=0)
     is_far = (np.abs(solution.scores) > FAR * largest) & (largest > 0) & ~_is_open(solution)
     seen = ~solution.unobserved[:, None]
+    unsettled = solution.unsettled[:, None] & seen
     reasons = {
         "undetermined": (solution.undetermined & seen, "are not determined by the observed features"),
         "unbounded": (solution.unbounded & seen, "have no finite best value: ever larger ones fit better"),
         "unobserved": (~seen, "are not determined: no feature with a loading was observed"),
-        "unsettled": (
-            solution.unsettled[:, None] & seen,
-            "were not found: no best fit lies where the loss is finite",
-        ),
+        "unsettled": (unsettled, "were not found: no best fit lies where the loss is finite"),
         "far": (
             is_far,
             f"are over {FAR} times the model's largest. Too few features may have been observed, "

@@ -14,7 +14,7 @@ from factorcheck.core.ids import has_ids, pair_samples
 from factorcheck.core.notes import Note, notes_from
 from factorcheck.core.types import Array
 from factorcheck.fit.absent_prior import absent_prior_term
-from factorcheck.fit.sample_groups import group_codes, read_groups
+from factorcheck.fit.inputs import group_codes, read_groups
 from factorcheck.io.data import load_data
 from factorcheck.linalg.solver import Constraints, Solution, solve_scores
 from factorcheck.linalg.terms import LossTerm
@@ -53,7 +53,12 @@ class ProjectionProblem:
     def of(cls, model: Any, source: Any, groups: Any, match: str, metadata: Any) -> "ProjectionProblem":
         """From the arguments of `project`."""
         model = as_model(model)
-        _require_projectable(model)
+        if model.parts:
+            raise InputError(
+                "This model is known only by its fitted matrices (Model.from_fitted), so it has no loadings "
+                "to project onto. Build a Model from the tool's scores and loadings."
+            )
+        require_recovered(model)
         require_choice("match", match, ("id", "position"))
         given = transformed(model, load_data(_lone_samples(source, model), model=model, metadata=metadata))
         ledger = Ledger(notes_from(given.notes))
@@ -77,29 +82,24 @@ class ProjectionProblem:
 
     def solve(self, views: list[str]) -> tuple[Solution, list[Note]]:
         """The scores that `views` have in common, and what was assumed."""
-        model, notes = self.model, []
+        model, objective, notes = self.model, self.model.objective, []
         own_scores = model.view_scores(views[0]).to_numpy()
         users = model.views if model.has_common_scores else views
-        loadings = np.vstack([model.loadings[name] for name in users])
+        loadings = [model.loadings[name].to_numpy() for name in users]
         nonnegative, start = model.nonnegative, None
-        bounded = [
-            name
-            for name in views
-            if model.losses[name].link.is_identity and not model.losses[name].is_quadratic
-        ]
+        losses = {name: model.losses[name] for name in views}
+        bounded = [name for name, loss in losses.items() if loss.link.is_identity and not loss.is_quadratic]
         if bounded and not nonnegative:
-            nonnegative = bool(min(own_scores.min(), loadings.min()) >= 0)
+            nonnegative = bool(min(own_scores.min(), np.vstack(loadings).min()) >= 0)
             if nonnegative:
                 message = "The loss needs a positive fit, so the scores were kept non-negative."
                 notes.append(Note(bounded[0], "projection", message))
             else:
                 start = np.tile(own_scores.mean(axis=0), (len(self.samples), 1))
-        l1, l2 = (
-            np.zeros(len(model.factors)) + (own or 0.0) for own in (model.objective.l1, model.objective.l2)
-        )
-        is_dead = _dead_factors(own_scores, [model.loadings[name].to_numpy() for name in users])
+        l1, l2 = (np.zeros(len(model.factors)) + (own or 0.0) for own in (objective.l1, objective.l2))
+        is_dead = _dead_factors(own_scores, loadings)
         terms = [self.terms[name].without(is_dead) for name in views]
-        for name, prior in model.objective.absent_priors.items():
+        for name, prior in objective.absent_priors.items():
             terms.append(absent_prior_term(prior, self.lacking(name)))
         solution = solve_scores(terms, len(self.samples), Constraints(nonnegative, l1, l2), start)
         solution.undetermined[:, is_dead] = False
@@ -107,9 +107,8 @@ class ProjectionProblem:
 
     def lacking(self, view: str) -> Array:
         """The samples that have observations, but none in `view`."""
-        return np.setdiff1d(
-            np.concatenate(list(self.observed_rows.values())), self.observed_rows.get(view, [])
-        )
+        observed = np.concatenate(list(self.observed_rows.values()))
+        return np.setdiff1d(observed, self.observed_rows.get(view, []))
 
 
 def _lone_samples(source: Any, model: Model, view: str | None = None) -> Any:
@@ -135,26 +134,14 @@ def _dead_factors(scores: Array, loadings: list[Array]) -> Array:
     return np.asarray(is_lost & (sizes.any(axis=0) | (score_sizes == 0)))
 
 
-def _require_projectable(model: Model) -> None:
-    if model.parts:
-        raise InputError(
-            "This model is known only by its fitted matrices (Model.from_fitted), so it has no loadings to "
-            "project onto. Build a Model from the tool's scores and loadings."
-        )
-    require_recovered(model)
-
-
 def _term(model: Model, view: str, matrix: Matrix, rows: Array, codes: Array, columns: Array) -> LossTerm:
     """`matrix` holds the samples numbered `rows`, and the model's features at `columns`."""
-    thresholds = model.objective.outlier_thresholds.get(view)
-    return LossTerm(
-        matrix,
-        rows,
-        predictor_for(model, view, np.empty((len(rows), 0)), codes[rows]).select(None, columns),
-        model.weights[view].to_numpy(float)[columns] if view in model.weights else np.ones(len(columns)),
-        None if thresholds is None else np.array(thresholds, float)[columns],
-        np.array(model.objective.l2_per_feature.get(view, 0.0)),
-    )
+    predictor = predictor_for(model, view, np.empty((len(rows), 0)), codes[rows]).select(None, columns)
+    weights = model.weights[view].to_numpy(float)[columns] if view in model.weights else np.ones(len(columns))
+    stored = model.objective.outlier_thresholds.get(view)
+    thresholds = None if stored is None else np.array(stored, float)[columns]
+    l2_per_feature = np.array(model.objective.l2_per_feature.get(view, 0.0))
+    return LossTerm(matrix, rows, predictor, weights, thresholds, l2_per_feature)
 
 
 def predictor_for(model: Model, view: str, scores: Array, codes: Any) -> Predictor:
@@ -177,9 +164,8 @@ def _groups_of(model: Model, data: Data, given: Any, ledger: Ledger) -> pd.Serie
         places = pair_samples(data.samples, model.samples, "Groups").positions
         if (places >= 0).all():
             labels = model.groups.iloc[places].set_axis(data.samples)
-            ledger.notes.append(
-                Note("", "groups", "The model knows these sample ids, and its groups were used.")
-            )
+            message = "The model knows these sample ids, and its groups were used."
+            ledger.notes.append(Note("", "groups", message))
     if labels is None:
         raise InputError(
             f"The model has intercepts for the groups {listing(known)}, so each new sample needs one "

@@ -73,9 +73,8 @@ def make_folds(
     entries: list[dict[str, Entries]] = [{} for _ in range(n_folds)]
     for number, name in enumerate(data.views):
         random, matrix = generator(seed, _STREAM, number), data[name].matrix
-        drawn = random_mask(
-            matrix.shape, int(n_folds * min(HIDDEN_FRACTION * sizes[name], MOST_HIDDEN)), random
-        )
+        count = int(n_folds * min(HIDDEN_FRACTION * sizes[name], MOST_HIDDEN))
+        drawn = random_mask(matrix.shape, count, random)
         found = masked_entries(hide(matrix, given[name]) if name in given else matrix, drawn)
         owners = random.permutation(len(found.rows)) % n_folds
         for fold in range(n_folds):
@@ -85,9 +84,8 @@ def make_folds(
     folds = []
     for own_masks, own_entries in zip(masks, entries, strict=True):
         fitter = method(data, own_masks, **keywords)
-        folds.append(
-            Fold(fitter, {name: _predictable(fitter, name, own) for name, own in own_entries.items()})
-        )
+        hidden = {name: _predictable(fitter, name, own) for name, own in own_entries.items()}
+        folds.append(Fold(fitter, hidden))
     if sum(len(own.rows) for fold in folds for own in fold.hidden.values()) < FEWEST_HIDDEN:
         raise InputError(
             "The data have too few varying entries to choose a rank by hiding some. Give a rank."

@@ -61,18 +61,14 @@ class Curve:
     def add(self, rank: int) -> None:
         """Fit one more rank."""
         starts = self._latest if self.points and rank > max(self.points) else [None] * len(self.folds)
-        models = [
-            fold.fitter.fit(rank, self.seed, warm, final=False)
-            for fold, warm in zip(self.folds, starts, strict=True)
-        ]
-        fits = list(zip(self.folds, models, strict=True))
+        pairs = zip(self.folds, starts, strict=True)
+        models = [fold.fitter.fit(rank, self.seed, warm, final=False) for fold, warm in pairs]
+        fits, views = list(zip(self.folds, models, strict=True)), self.views
         if not self.points:
-            self._null = [
-                _joined(fold.null_losses(model, view) for fold, model in fits) for view in self.views
-            ]
+            self._null = [_joined(fold.null_losses(model, view) for fold, model in fits) for view in views]
             self.points[0] = _point(self._null, self._null, 0)
             self.notes += [note for note in notes_from(models[0].notes) if note.topic == "counts"]
-        losses = [_joined(fold.losses(model, view) for fold, model in fits) for view in self.views]
+        losses = [_joined(fold.losses(model, view) for fold, model in fits) for view in views]
         self.points[rank] = _point(losses, self._null, max(_n_live_factors(own) for own in models))
         self._latest = models
         if not all(model.fit and model.fit.converged for model in models):
@@ -105,10 +101,8 @@ class Curve:
             for rank in ladder:
                 self.add(rank)
                 advance()
-                if (
-                    sum(tried > max(self.best, 2) for tried in self.points) >= PATIENCE
-                    and not self.still_falling
-                ):
+                n_idle = sum(tried > max(self.best, 2) for tried in self.points)
+                if n_idle >= PATIENCE and not self.still_falling:
                     break
             while (gap := self._gap()) is not None:
                 self.add(gap)
@@ -223,9 +217,8 @@ def _remarks(curve: Curve) -> Iterable[Note]:
         )
         yield Note("", "rank_choice", message)
     if curve.unconverged:
-        message = (
-            f"The fits of rank {listing(sorted(curve.unconverged))} had not converged. Raise max_iterations."
-        )
+        ranks = listing(sorted(curve.unconverged))
+        message = f"The fits of rank {ranks} had not converged. Raise max_iterations."
         yield Note("", "rank_choice", message)
     for view, error in zip(curve.views, curve.points[0].heldout, strict=False):
         if np.isnan(error):
