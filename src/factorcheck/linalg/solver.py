@@ -202,6 +202,5 @@ class _Batch:
 
         diagonals = _diagonals(hessian)
         diagonals += RIDGE * diagonals + np.nan_to_num(ratio(np.abs(gradient), sizes)) / LONGEST_STEP
-        return np.asarray(
-            minimise_each(hessian, _times(hessian, scores) - gradient, scores, self.nonnegative) - scores
-        )
+        target = minimise_each(hessian, _times(hessian, scores) - gradient, scores, self.nonnegative)
+        return np.asarray(target - scores)

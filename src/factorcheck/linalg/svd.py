@@ -61,9 +61,8 @@ def randomised_svd(
             lefts, rights = [], []
         left = _full_basis(sketch, np.hstack(lefts) if lefts else orthogonal_to)
         lefts.append(left)
-        rights.append(
-            (left.T @ matrix).T if isinstance(matrix, np.ndarray) else matrix.transposed_times(left)
-        )
+        right = (left.T @ matrix).T if isinstance(matrix, np.ndarray) else matrix.transposed_times(left)
+        rights.append(right)
     # One block may span a wide range of sizes, which takes float64. Krylov serves only the strongest pairs.
     basis, reduced = np.hstack(lefts), np.vstack([own.T for own in rights], dtype=None if krylov else float)
     within = gram_svd(reduced, count)

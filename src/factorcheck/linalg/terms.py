@@ -12,7 +12,7 @@ from factorcheck.core.types import Array, Block
 from factorcheck.families import Family
 from factorcheck.matrix.base import InMemory, Matrix, dense, slice_rows
 from factorcheck.matrix.blocks import Blocks, Partial, combine
-from factorcheck.matrix.tiles import stored_entries, tile_spans
+from factorcheck.matrix.tiles import dense_tiles, stored_entries
 from factorcheck.model.predictor import Predictor
 
 #: A row that keeps less than this part of a factor's energy is summed directly, not as all less its gaps.
@@ -87,7 +87,8 @@ class LossTerm:
 
     def normal_equations(self) -> dict[Any, Array]:
         """By sample, over what is observed: the `count`, the `total`, and least squares' `gram` and `rhs`."""
-        return self._by_row(_normal_equations, _offset(self.predictor), keeps_sparse=True)
+        offset = replace(self.predictor, scores=self.predictor.scores[:, :0], loadings=self.design[:, :0])
+        return self._by_row(_normal_equations, offset, keeps_sparse=True)
 
     def derivatives(self, scores: Array, nonnegative: bool) -> dict[Any, Array]:
         """By sample: the `cost` at its `scores`, the `gradient`, and a semi-definite `hessian`."""
@@ -109,12 +110,8 @@ class LossTerm:
         self, kernel: Callable[..., Partial], fit: Predictor, keeps_sparse: bool = False
     ) -> dict[Any, Array]:
         # A block's task may go to another process, so it carries nothing of the other rows.
-        bare = replace(
-            self,
-            matrix=InMemory(np.empty((0, 0))),
-            samples=np.empty(0),
-            predictor=self.predictor.select(slice(0)),
-        )
+        no_rows = self.predictor.select(slice(0))
+        bare = replace(self, matrix=InMemory(np.empty((0, 0))), samples=np.empty(0), predictor=no_rows)
         return _fold(self.matrix, partial(kernel, bare), fit, keeps_sparse).rows
 
 
@@ -131,9 +128,8 @@ class TransposedTerm(LossTerm):
     @classmethod
     def of(cls, matrix: Matrix, predictor: Predictor, regressors: Array) -> "TransposedTerm":
         """The solver's samples are the matrix's columns. Its rows weigh the same."""
-        return cls(
-            matrix, np.arange(matrix.shape[1]), predictor, np.ones(len(regressors)), regressors=regressors
-        )
+        samples, weights = np.arange(matrix.shape[1]), np.ones(len(regressors))
+        return cls(matrix, samples, predictor, weights, regressors=regressors)
 
     @property
     def design(self) -> Array:
@@ -149,9 +145,8 @@ class TransposedTerm(LossTerm):
         return self._by_column(_column_derivatives, scores[self.samples])
 
     def _only(self, kept: Array) -> LossTerm:
-        return replace(
-            self, matrix=self.matrix.select(None, kept), predictor=self.predictor.select(None, kept)
-        )
+        matrix, predictor = self.matrix.select(None, kept), self.predictor.select(None, kept)
+        return replace(self, matrix=matrix, predictor=predictor)
 
     def _by_column(self, kernel: Callable[..., Partial], coefficients: Array) -> dict[Any, Array]:
         known = self.predictor
@@ -173,14 +168,7 @@ def _in_tiles(
     fit = fit.with_rows(*by_row)
     if keeps_sparse and sparse.issparse(block):
         return kernel(block, fit)
-    return combine(
-        kernel(dense(slice_rows(block, *span)), fit.select(slice(*span))) for span in tile_spans(block.shape)
-    )
-
-
-def _offset(predictor: Predictor) -> Predictor:
-    """The part of the fit that no score changes."""
-    return replace(predictor, scores=predictor.scores[:, :0], loadings=predictor.loadings[:, :0])
+    return combine(kernel(tile, fit.select(rows)) for rows, tile in dense_tiles(block))
 
 
 def _entries(tile: Block, test: Callable[[Array], Array]) -> Block:
@@ -257,18 +245,16 @@ def _derivatives(term: LossTerm, tile: Array, fit: Predictor) -> Partial:
         cost, slope, curvature = _entry_derivatives(term.family, tile, fit.eta(), term.thresholds)
         curved = _entries(curvature, _is_positive)
         hessian = _grams(term, curved, curved.data)
-        return Partial(
-            rows={"cost": cost @ term.weights, "gradient": slope @ term.weighted, "hessian": hessian}
-        )
+        gradient = slope @ term.weighted
+        return Partial(rows={"cost": cost @ term.weights, "gradient": gradient, "hessian": hessian})
 
 
 def _outliers(term: LossTerm, tile: Array, fit: Predictor) -> Partial:
     assert term.thresholds is not None
     eta = fit.eta()
     with np.errstate(all="ignore"):
-        return Partial(
-            rows={"term": sparse.csr_array(term.family.with_outlier_term(tile, eta, term.thresholds) - eta)}
-        )
+        outliers = term.family.with_outlier_term(tile, eta, term.thresholds) - eta
+    return Partial(rows={"term": sparse.csr_array(outliers)})
 
 
 def _column_normal_equations(rank: int, tile: Array, fit: Predictor) -> Partial:

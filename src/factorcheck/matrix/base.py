@@ -1,8 +1,10 @@
-"""A samples x features matrix that hands out rows. A new kind of storage is one subclass."""
+"""A samples x features matrix that hands out rows, and what rows contribute to a result."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +17,7 @@ LARGE_COPY = 2**16
 
 
 class Matrix(ABC):
-    """Rows on request. NaN is missing; an unstored entry of a sparse matrix is an observed zero."""
+    """Rows on request, one subclass for each kind of storage. NaN is missing; an unstored entry is zero."""
 
     shape: tuple[int, int]
     is_sparse: bool
@@ -25,9 +27,7 @@ class Matrix(ABC):
 
     @abstractmethod
     def reader(self, start: int, stop: int) -> Callable[[], Block]:
-        """Consecutive rows in the stored dtype, to be read by whichever worker gets them. Never write to
-        them.
-        """
+        """Consecutive rows in the stored dtype, for whichever worker gets them. Never write to them."""
 
     def read(self, start: int, stop: int) -> Block:
         """The same rows, now."""
@@ -105,9 +105,7 @@ def slice_rows(block: Block, start: int, stop: int) -> Block:
 
 
 def require_sound(indices: Array, pointers: Array, width: int, what: str) -> None:
-    """Refuse index arrays that point outside the matrix: SciPy and the kernels would follow them
-    unchecked.
-    """
+    """Refuse indices that point outside the matrix: SciPy and the kernels would follow them unchecked."""
     outside = len(indices) and (indices.min() < 0 or indices.max() >= width)
     if outside or pointers[0] != 0 or pointers[-1] > len(indices) or (np.diff(pointers) < 0).any():
         raise InputError(f"{what} is damaged: its indices do not fit its shape. Save or build it again.")
@@ -116,9 +114,8 @@ def require_sound(indices: Array, pointers: Array, width: int, what: str) -> Non
 def tidy_sparse(values: Block) -> Block:
     """Any sparse matrix as CSR with sorted, distinct entries. The original is left as it is."""
     if values.format in ("csr", "csc"):
-        require_sound(
-            values.indices, values.indptr, values.shape[values.format == "csr"], "The sparse matrix"
-        )
+        width = values.shape[1] if values.format == "csr" else values.shape[0]
+        require_sound(values.indices, values.indptr, width, "The sparse matrix")
     if values.format == "csr" or (values.format == "csc" and values.has_canonical_format):
         tidy = sparse.csr_array(values)
         if tidy.has_canonical_format:
@@ -131,17 +128,39 @@ def tidy_sparse(values: Block) -> Block:
 
 def dense(block: Block) -> Array:
     """A block as a read-only, C-ordered float64 array."""
-    if sparse.issparse(block):
-        block = block.toarray()
-    elif (
-        block.size > LARGE_COPY
-        and block.dtype.kind == "f"
-        and block.itemsize <= 8
-        and block.strides[0] < block.strides[-1]
-    ):
+    block = block.toarray() if sparse.issparse(block) else block
+    is_plain_float = block.dtype.kind == "f" and block.itemsize <= 8
+    if block.size > LARGE_COPY and is_plain_float and block.strides[0] < block.strides[-1]:
         from factorcheck.matrix.layout_kernels import by_rows  # Three times faster than NumPy's copy.
 
         block = by_rows(np.lib.stride_tricks.as_strided(block, writeable=False))
     values: Array = np.ascontiguousarray(block, float).view()
     values.flags.writeable = False
     return values
+
+
+@dataclass
+class Partial:
+    """What some rows contribute: `sums` add across blocks, `rows` (one row per sample) are stacked."""
+
+    sums: dict[Hashable, Any] = field(default_factory=dict)
+    rows: dict[Hashable, Any] = field(default_factory=dict)
+
+
+def combine(parts: Iterable[Partial]) -> Partial:
+    """Add and stack consecutive partial results, in order."""
+    sums: dict[Hashable, Any] = {}
+    rows: dict[Hashable, list[Any]] = {}
+    for part in parts:
+        for key, value in part.sums.items():
+            sums[key] = sums[key] + value if key in sums else value
+        for key, value in part.rows.items():
+            rows.setdefault(key, []).append(value)
+    return Partial(sums, {key: stack_rows(pieces) for key, pieces in rows.items()})
+
+
+def stack_rows(pieces: list[Any]) -> Any:
+    """Dense or sparse pieces, one below another."""
+    if len(pieces) == 1:
+        return pieces[0]
+    return sparse.vstack(pieces, format="csr") if sparse.issparse(pieces[0]) else np.concatenate(pieces)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,7 @@ from factorcheck.core.options import current_options
 from factorcheck.core.progress import progress
 from factorcheck.core.types import Array, Block
 from factorcheck.matrix import cluster
-from factorcheck.matrix.base import Matrix, Selection, dense, slice_rows
-from factorcheck.matrix.partial import Partial, combine
+from factorcheck.matrix.base import Matrix, Partial, Selection, combine, dense, slice_rows
 from factorcheck.matrix.sizes import BLOCK_ENTRIES, even_edges
 from factorcheck.matrix.threads import in_order
 
@@ -47,7 +47,7 @@ class Blocks:
         with progress(label, len(self.spans)) as advance:
 
             def results() -> Iterable[Partial]:
-                for result in in_order(_call, self._tasks(kernel, by_row)):
+                for result in in_order(call, self._tasks(kernel, by_row)):
                     advance()
                     yield result
 
@@ -57,20 +57,19 @@ class Blocks:
         """Blocks of `transform(block, *rows)`: made once if the matrix is in memory, else at each read."""
         tasks = self._tasks(transform, by_row)
         if self.in_memory:
-            tasks = [partial(_held, block) for block in in_order(_call, tasks)]
+            tasks = [partial(_held, block) for block in in_order(call, tasks)]
         return Blocks(tasks, self.spans, self.in_memory)
 
     def _tasks(self, kernel: Callable[..., Any], by_row: tuple[Any, ...]) -> list[Callable[[], Any]]:
-        return [
-            partial(
-                _apply, kernel, read, [None if rows is None else slice_rows(rows, *span) for rows in by_row]
-            )
-            for read, span in zip(self.readers, self.spans, strict=True)
-        ]
+        pairs = zip(self.readers, self.spans, strict=True)
+        return [block_task(kernel, read, span, by_row) for read, span in pairs]
 
 
-def _call(task: Callable[[], Any]) -> Any:
-    return task()
+def block_task(
+    kernel: Callable[..., Any], read: Callable[[], Any], span: tuple[int, int], by_row: tuple[Any, ...]
+) -> Callable[[], Any]:
+    """`kernel(read(), *rows)` for later, where `rows` are the `span` of each of `by_row`."""
+    return partial(_apply, kernel, read, [None if own is None else slice_rows(own, *span) for own in by_row])
 
 
 def _arguments(*given: Any) -> tuple[Any, ...]:

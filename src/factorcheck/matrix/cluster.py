@@ -18,8 +18,7 @@ from factorcheck.core.errors import InputError
 from factorcheck.core.options import current_options
 from factorcheck.core.progress import progress
 from factorcheck.core.types import Array, Block
-from factorcheck.matrix.base import Matrix, slice_rows, tidy_sparse
-from factorcheck.matrix.partial import Partial, combine
+from factorcheck.matrix.base import Matrix, Partial, combine, slice_rows, stack_rows, tidy_sparse
 from factorcheck.matrix.sizes import even_edges
 from factorcheck.matrix.threads import single_blas_thread
 
@@ -42,10 +41,7 @@ class _ChunkRows:
 
     def __call__(self) -> Block:
         supplied = _supplied.get(None) or {key: chunk.compute() for key, chunk in self.chunks.items()}
-        rows = [slice_rows(supplied[key], start, stop) for key, start, stop in self.pieces]
-        if len(rows) == 1:
-            return rows[0]
-        return sparse.vstack(rows, format="csr") if sparse.issparse(rows[0]) else np.concatenate(rows)
+        return stack_rows([slice_rows(supplied[key], start, stop) for key, start, stop in self.pieces])
 
 
 class DaskMatrix(Matrix):
@@ -56,12 +52,8 @@ class DaskMatrix(Matrix):
     def __init__(self, array: Any, what: str) -> None:
         from dask.delayed import delayed
 
-        if (
-            array.ndim != 2
-            or np.isnan(array.shape).any()
-            or 0 in array.shape
-            or array.dtype.kind not in "biuf"
-        ):
+        has_shape = array.ndim == 2 and all(size > 0 for size in array.shape)  # An unknown size is NaN.
+        if not has_shape or array.dtype.kind not in "biuf":
             raise InputError(
                 f"{what}: a Dask array must hold numbers in known numbers of rows and columns, but this has "
                 f"shape {array.shape} and type {array.dtype}. After filtering, call compute_chunk_sizes()."
@@ -76,11 +68,10 @@ class DaskMatrix(Matrix):
 
     def reader(self, start: int, stop: int) -> Callable[[], Block]:
         numbers = range(np.searchsorted(self._edges, start, "right") - 1, np.searchsorted(self._edges, stop))
-        pieces = [
-            (self._chunks[number].key, max(start - top, 0), min(stop, self._edges[number + 1]) - top)
-            for number in numbers
-            for top in [self._edges[number]]
-        ]
+        pieces = []
+        for number in numbers:
+            top, bottom = self._edges[number : number + 2]
+            pieces.append((self._chunks[number].key, max(start - top, 0), min(stop, bottom) - top))
         return _ChunkRows(pieces, {self._chunks[number].key: self._chunks[number] for number in numbers})
 
     def natural_edges(self) -> Array:
@@ -98,9 +89,7 @@ def _side_by_side(*chunks: Any) -> Block:
     if sparse.issparse(chunks[0]):
         tidy = [tidy_sparse(chunk) for chunk in chunks]
         return tidy[0] if len(tidy) == 1 else sparse.hstack(tidy, format="csr")
-    plain = [
-        np.ma.filled(chunk.astype(float), np.nan) if np.ma.isMaskedArray(chunk) else chunk for chunk in chunks
-    ]
+    plain = [np.ma.filled(own.astype(float), np.nan) if np.ma.isMaskedArray(own) else own for own in chunks]
     return np.asarray(plain[0]) if len(plain) == 1 else np.hstack(plain)
 
 
@@ -141,9 +130,7 @@ def active_client() -> Any:
 
 
 def is_needed(readers: Sequence[Callable[[], Any]]) -> bool:
-    """Whether blocks that are not in memory go to Dask: those of a Dask array, and any while a client is
-    open.
-    """
+    """Whether blocks outside memory go to Dask: those of a Dask array, and any while a client is open."""
     return active_client() is not None or bool(_chunks_of(readers[0]))
 
 

@@ -18,7 +18,7 @@ from factorcheck.core.errors import InputError
 from factorcheck.core.options import current_options
 from factorcheck.core.progress import progress
 from factorcheck.core.types import Array, Block
-from factorcheck.matrix.base import Matrix, require_sound, tidy_sparse
+from factorcheck.matrix.base import Matrix, require_sound, stack_rows, tidy_sparse
 from factorcheck.matrix.sizes import BLOCK_ENTRIES, budget_entries, edges_by_entries
 
 #: Rows this far apart, on average, are read one by one; closer ones with everything between them.
@@ -40,6 +40,9 @@ class Place:
     #: The size and time of a file that must not change while it is in use.
     stamp: tuple[int, int] | None = None
 
+    def __str__(self) -> str:
+        return f"{self.key or '/'!r} in {str(self.path)!r}"
+
     def stamped(self) -> "Place":
         """This place, tied to the file as it is now."""
         status = self.path.stat()
@@ -54,11 +57,8 @@ class Place:
             if self.path.is_dir():
                 import zarr
 
-                yield (
-                    zarr.open_group(self.path, mode="r")[self.key]
-                    if self.key
-                    else zarr.open_group(self.path, mode="r")
-                )
+                root = zarr.open_group(self.path, mode="r")
+                yield root[self.key] if self.key else root
             else:
                 import h5py
 
@@ -68,7 +68,7 @@ class Place:
             raise
         except (OSError, KeyError, ValueError, RuntimeError) as error:
             raise InputError(
-                f"Cannot read {self.key or '/'!r} in {str(self.path)!r} ({error}). The file may be "
+                f"Cannot read {self} ({error}). The file may be "
                 "truncated or damaged; on a cluster, every worker must see it under this path."
             ) from error
 
@@ -79,26 +79,19 @@ def open_matrix(place: Place) -> Matrix:
         is_dense = hasattr(node, "dtype")
         encoding = "array" if is_dense else node.attrs.get("encoding-type")
         if encoding not in ("array", "csr_matrix", "csc_matrix"):
-            raise InputError(
-                f"{place.key!r} in {str(place.path)!r} is not a matrix that can be read lazily. Save it "
-                "again with anndata."
-            )
+            raise InputError(f"{place} is not a matrix that can be read lazily. Save it again with anndata.")
         values = node if is_dense else node["data"]
         shape = tuple(int(size) for size in (node.shape if is_dense else node.attrs["shape"]))
         if len(shape) != 2 or 0 in shape or values.dtype.kind not in "biuf":
-            raise InputError(f"{place.key!r} in {str(place.path)!r} is empty or is not a matrix of numbers.")
+            raise InputError(f"{place} is empty or is not a matrix of numbers.")
         if is_dense:
             return DenseOnDisk(place, (shape[0], shape[1]), (node.chunks or (1,))[0])
         pointers = node["indptr"][:].astype(np.int64)
         by_rows = encoding == "csr_matrix"
         held = min(values.shape[0], node["indices"].shape[0])
-        if (
-            len(pointers) != shape[not by_rows] + 1
-            or pointers[0]
-            or pointers[-1] > held
-            or (np.diff(pointers) < 0).any()
-        ):
-            raise InputError(f"{place.key!r} in {str(place.path)!r} is truncated or damaged. Save it again.")
+        is_whole = len(pointers) == shape[not by_rows] + 1 and pointers[0] == 0 and pointers[-1] <= held
+        if not is_whole or (np.diff(pointers) < 0).any():
+            raise InputError(f"{place} is truncated or damaged. Save it again.")
     rows = RowsOnDisk(place, pointers, shape[by_rows])
     return rows if by_rows else ColumnsOnDisk(rows)
 
@@ -156,7 +149,7 @@ class RowsOnDisk(Matrix):
 def _read_runs(place: Place, runs: Array, pointers: Array, width: int) -> Block:
     with place.opened() as group:
         values, columns = (_joined(group[name], runs) for name in ("data", "indices"))
-    require_sound(columns, pointers, width, f"{place.key!r} in {str(place.path)!r}")
+    require_sound(columns, pointers, width, str(place))
     narrow = np.int32 if max(len(columns), width) < 2**31 else np.int64
     arrays = values, columns.astype(narrow, copy=False), pointers.astype(narrow)
     block = sparse.csr_array(arrays, shape=(len(pointers) - 1, width))
@@ -164,8 +157,7 @@ def _read_runs(place: Place, runs: Array, pointers: Array, width: int) -> Block:
 
 
 def _joined(dataset: Any, runs: Array) -> Array:
-    pieces = [dataset[start:stop] for start, stop in runs.tolist()]
-    return np.asarray(pieces[0] if len(pieces) == 1 else np.concatenate(pieces))
+    return np.asarray(stack_rows([dataset[start:stop] for start, stop in runs.tolist()]))
 
 
 class ColumnsOnDisk(Matrix):
@@ -183,22 +175,17 @@ class ColumnsOnDisk(Matrix):
 
         folder = Path(tempfile.mkdtemp(prefix="factorcheck-"))
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        edges = edges_by_entries(
-            self.transposed.pointers, max(current_options().memory // SLAB_BYTES_PER_ENTRY, 1)
-        )
+        path, slab_entries = folder / "rows.h5", max(current_options().memory // SLAB_BYTES_PER_ENTRY, 1)
+        edges = edges_by_entries(self.transposed.pointers, slab_entries)
         pointers = np.zeros(self.shape[0] + 1, np.int64)
-        with (
-            h5py.File(folder / "rows.h5", "w") as file,
-            progress("Rewriting by rows", len(edges) - 1) as advance,
-        ):
+        with h5py.File(path, "w") as file, progress("Rewriting by rows", len(edges) - 1) as advance:
             for number, (first, last) in enumerate(pairwise(edges.tolist())):
                 slab = self.transposed.read(first, last).T.tocsr()
-                file.create_group(str(number)).update(
-                    data=slab.data, indices=slab.indices, indptr=slab.indptr
-                )
+                group = file.create_group(str(number))
+                group.update(data=slab.data, indices=slab.indices, indptr=slab.indptr)
                 pointers += slab.indptr
                 advance()
-        return Place(folder / "rows.h5", ""), np.diff(edges).tolist(), pointers
+        return Place(path, ""), np.diff(edges).tolist(), pointers
 
     def reader(self, start: int, stop: int) -> Callable[[], Block]:
         return partial(_read_slabs, *self._rewritten[:2], start, stop)

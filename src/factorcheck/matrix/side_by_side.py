@@ -30,9 +30,8 @@ class SideBySide:
     def times(self, right: Array) -> Array:
         """`X @ right`."""
         product = np.zeros((self.n_samples, right.shape[1]), right.dtype)
-        for (view, rows, fill), part in zip(
-            self._parts(), self.split(right * self.column_weights), strict=True
-        ):
+        parts = self.split(right * self.column_weights)
+        for (view, rows, fill), part in zip(self._parts(), parts, strict=True):
             product[rows] += view.times(part, fill)
             if fill is not None and len(rows) < self.n_samples:
                 product[np.delete(np.arange(self.n_samples), rows)] += fill @ part

@@ -73,6 +73,5 @@ class SparsityPattern(NamedTuple):
 def _wide(factors: Array, dtype: Any) -> Array:
     """As the kernels take them; without a copy if they are so already."""
     is_padded = factors.shape[1] == padded_width(max(factors.shape[1], 1))
-    return (
-        factors if is_padded and factors.dtype == dtype and factors.flags.carray else padded(factors, dtype)
-    )
+    is_ready = is_padded and factors.dtype == dtype and factors.flags.carray
+    return factors if is_ready else padded(factors, dtype)

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from factorcheck.core.types import Array, Block
+from factorcheck.matrix.base import dense, slice_rows
 
 #: A tile and its few temporaries stay in the cache.
 TILE_ENTRIES = 2**17
@@ -19,6 +20,12 @@ def tile_spans(shape: tuple[int, ...]) -> Iterator[tuple[int, int]]:
     height = max(TILE_ENTRIES // shape[1], min(MIN_TILE_ROWS, MAX_TILE_ENTRIES // shape[1]), 1)
     count = max(round(shape[0] / height), 1)
     return pairwise(tile * shape[0] // count for tile in range(count + 1))
+
+
+def dense_tiles(block: Block) -> Iterator[tuple[slice, Array]]:
+    """Each tile's rows, and its values as `dense` gives them."""
+    for start, stop in tile_spans(block.shape):
+        yield slice(start, stop), dense(slice_rows(block, start, stop))
 
 
 def group_rows(groups: Array) -> Iterator[tuple[int, Array | None]]:

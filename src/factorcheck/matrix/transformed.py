@@ -4,10 +4,11 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from factorcheck.core.types import Array, Block
-from factorcheck.matrix.base import Matrix, slice_rows
-from factorcheck.matrix.blocks import Blocks
+from factorcheck.matrix.base import Matrix
+from factorcheck.matrix.blocks import Blocks, block_task
 
 
 class Transformed(Matrix):
@@ -19,12 +20,20 @@ class Transformed(Matrix):
         self.is_sparse, self.in_memory = source.is_sparse, source.in_memory
 
     def reader(self, start: int, stop: int) -> Callable[[], Block]:
-        rows = [slice_rows(own, start, stop) for own in self.by_row]
-        return partial(_read, self.source.reader(start, stop), self.transform, *rows)
+        return block_task(self.transform, self.source.reader(start, stop), (start, stop), self.by_row)
 
     def natural_edges(self) -> Array:
         return np.array([0, *(stop for _, stop in Blocks.of(self.source).spans)])
 
 
-def _read(read: Callable[[], Block], transform: Callable[..., Block], *rows: Block) -> Block:
-    return transform(read(), *rows)
+def rescaled(source: Matrix, by_row: Array, by_column: Array | None = None) -> Matrix:
+    """A matrix with each row, and optionally each column, divided by a number, without a copy."""
+    by_column = np.ones(source.shape[1]) if by_column is None else by_column
+    return Transformed(source, partial(_divide, by_column), by_row)
+
+
+def _divide(by_column: Array, block: Block, by_row: Array) -> Block:
+    if not sparse.issparse(block):
+        return block / by_row[:, None] / by_column
+    values = block.data / np.repeat(by_row, np.diff(block.indptr)) / by_column[block.indices]
+    return sparse.csr_array((values, block.indices, block.indptr), shape=block.shape)

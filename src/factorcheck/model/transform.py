@@ -8,7 +8,7 @@ from scipy import sparse
 
 from factorcheck.core.types import Block
 from factorcheck.matrix.blocks import Blocks, Partial
-from factorcheck.matrix.rescaled import Rescaled
+from factorcheck.matrix.transformed import rescaled
 from factorcheck.model.data import View
 
 MILLION = 1e6
@@ -52,7 +52,7 @@ class Transform:
         if self.features is not None:
             view = view.with_features(pd.Index(self.features), name)
         by_column = None if self.deviations is None else np.array(self.deviations)
-        return replace(view, matrix=Rescaled(view.matrix, by_row, by_column), is_transformed=True)
+        return replace(view, matrix=rescaled(view.matrix, by_row, by_column), is_transformed=True)
 
 
 def _row_totals(block: Block) -> Partial:

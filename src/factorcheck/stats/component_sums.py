@@ -14,6 +14,7 @@ from scipy import sparse
 from factorcheck.core.numerics import CANCELLATION
 from factorcheck.core.types import Array
 from factorcheck.matrix.blocks import Partial
+from factorcheck.matrix.tiles import dense_tiles
 from factorcheck.model.predictor import Predictor
 from factorcheck.stats.moments import Summary
 from factorcheck.stats.scan import FitBlock, Scanned, observed_divergence
@@ -61,9 +62,8 @@ class Centres:
 
     def scores(self, block: FitBlock) -> Array:
         """The block's scores, centred."""
-        return np.asarray(
-            block.predictor.scores - self.score_anchors[block.group] - self.score_shifts[block.group]
-        )
+        anchored: Array = block.predictor.scores - self.score_anchors[block.group]
+        return np.asarray(anchored - self.score_shifts[block.group])
 
 
 def sum_components(centres: Centres, loadings_gram: Array, block: FitBlock) -> Partial:
@@ -106,7 +106,7 @@ def _centred_product(centres: Centres, block: FitBlock) -> Array:
     if centres.is_complete and centres.has_small_means:
         return np.asarray(block.x @ block.predictor.loadings - means @ block.predictor.loadings)
     product = np.empty(block.predictor.scores.shape)
-    for rows, x in block.data_tiles():
+    for rows, x in dense_tiles(block.x):
         centred = x - means
         if not centres.is_complete:
             centred = np.where(np.isnan(centred), 0.0, centred)
@@ -140,7 +140,7 @@ def _observed_gram(block: FitBlock, scores: Array, whole: Array) -> tuple[Array,
         if (np.diag(gram) >= CANCELLATION * np.diag(whole)).all():
             return gram, scores.sum(axis=0) - score_sums
     gram, score_sums = np.zeros_like(whole), np.zeros(block.predictor.loadings.shape)
-    for rows, x in block.data_tiles():
+    for rows, x in dense_tiles(block.x):
         gram += _gram_at(np.flatnonzero(~np.isnan(x)), scores[rows], block.predictor.loadings, score_sums)
     return gram, score_sums
 
@@ -160,7 +160,7 @@ def _gram_at(entries: Array, scores: Array, loadings: Array, score_sums: Array) 
 def sum_parts(block: FitBlock) -> Partial:
     """Column sums of a model's fitted matrices over the observed entries."""
     totals = np.zeros((len(block.predictor.parts), block.x.shape[1]))
-    for rows, x in block.data_tiles():
+    for rows, x in dense_tiles(block.x):
         totals += [np.where(np.isnan(x), 0.0, part[rows]).sum(axis=0) for part in block.predictor.parts]
     return Partial({"parts": totals})
 
@@ -168,7 +168,7 @@ def sum_parts(block: FitBlock) -> Partial:
 def _part_products(centres: Centres, block: FitBlock) -> dict[Any, Any]:
     products = np.zeros((len(block.predictor.parts) + 1,) * 2)
     means = [centres.means[block.group], *centres.part_means[block.group]]
-    for rows, x in block.data_tiles():
+    for rows, x in dense_tiles(block.x):
         observed = ~np.isnan(x)
         terms = [x, *(part[rows] for part in block.predictor.parts)]
         centred = np.array([(term - mean)[observed] for term, mean in zip(terms, means, strict=True)])
@@ -181,10 +181,8 @@ def _tile_secants(centres: Centres, block: FitBlock, scores: Array) -> dict[Any,
     null_eta = block.family.link(centres.means[block.group])
     cross, by_feature, totals = np.zeros(scores.shape[1]), np.zeros(len(null_eta)), np.zeros(3)
     for rows, x, eta in block.tiles():
-        loss, null_loss = (
-            observed_divergence(block.family, x, eta),
-            observed_divergence(block.family, x, null_eta),
-        )
+        loss = observed_divergence(block.family, x, eta)
+        null_loss = observed_divergence(block.family, x, null_eta)
         with np.errstate(invalid="ignore"):
             slopes = block.family.secant(x, eta, null_eta, null_loss - loss)
         # Besides missing and undefined entries: an all-zero feature fitted as 0, where beta < 1 is steep.
@@ -203,22 +201,13 @@ def _stored_kl_sums(centres: Centres, block: FitBlock, scores: Array) -> dict[An
     means = centres.means[block.group]
     shifted, rest = _shifted_values(centres, block)
     values, columns, _ = block.stored
-    wide = padded(block.predictor.scores, float)
+    predictor, intercepts = block.predictor, block.intercepts
+    wide, tag = padded(predictor.scores, float), shape_tag(block.wide_loadings.shape[1])
     fit, loss, slopes, products, totals = kl_sweep(
-        values,
-        *block.pattern,
-        shifted,
-        means,
-        wide,
-        block.wide_loadings,
-        block.intercepts,
-        shape_tag(wide.shape[1]),
+        values, *block.pattern, shifted, means, wide, block.wide_loadings, intercepts, tag
     )
     block.remember(fit, loss)
-    whole_fit = (
-        block.predictor.scores.sum(axis=0) @ block.predictor.loadings.sum(axis=0)
-        + len(scores) * block.intercepts.sum()
-    )
+    whole_fit = predictor.scores.sum(axis=0) @ predictor.loadings.sum(axis=0) + len(scores) * intercepts.sum()
     stored_loss, null_loss, undefined, stored_fit, stored_means = totals
     data_product, secant_product = products[:, :, : scores.shape[1]]
     deviance = stored_loss + max(whole_fit - stored_fit, 0.0)

@@ -11,9 +11,9 @@ from scipy import sparse
 from factorcheck.core.errors import InputError, listing
 from factorcheck.core.numerics import variation
 from factorcheck.core.types import Array, Block
-from factorcheck.matrix.base import Matrix, dense, slice_rows
+from factorcheck.matrix.base import Matrix, dense
 from factorcheck.matrix.blocks import Blocks, Partial
-from factorcheck.matrix.tiles import group_rows, stored_entries, tile_spans
+from factorcheck.matrix.tiles import dense_tiles, group_rows, stored_entries
 
 #: Squares of values outside this range would overflow or vanish in float64.
 SMALLEST, LARGEST = 1e-140, 1e140
@@ -159,8 +159,8 @@ def _moments(block: Block) -> tuple[Moments, Array]:
         kernels.add_stored(*stored_entries(block), sums.T, by_row)
     else:
         nothing = dense(np.full(block.shape[1], np.nan))
-        for start, stop in tile_spans(block.shape):
-            kernels.add_dense(dense(slice_rows(block, start, stop)), nothing, sums, by_row[start:stop])
+        for rows, tile in dense_tiles(block):
+            kernels.add_dense(tile, nothing, sums, by_row[rows])
     count, anchor, total, squares, lowest, highest, missing, _ = np.ascontiguousarray(sums)
     with np.errstate(all="ignore"):
         shift = total / np.maximum(count, 1)

@@ -16,10 +16,8 @@ _FIT, _FIT_SQUARED, _STORED = range(5, 8)
 
 def sum_residuals(with_outliers: bool, block: FitBlock) -> Partial:
     """Features x sums, rows x sums, and the number of entries whose loss is not finite."""
-    if block.zeros_are_summable and not with_outliers:
-        by_feature, by_row, undefined = _from_stored(block)
-    else:
-        by_feature, by_row, undefined = _from_tiles(block, with_outliers)
+    skips_zeros = block.zeros_are_summable and not with_outliers
+    by_feature, by_row, undefined = _from_stored(block) if skips_zeros else _from_tiles(block, with_outliers)
     return Partial({"features": by_feature, "undefined": undefined}, {"samples": by_row})
 
 

@@ -3,28 +3,20 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
 from factorcheck.core.types import Array, Block
 from factorcheck.families import Family
-from factorcheck.matrix.base import Matrix, dense, slice_rows
+from factorcheck.matrix.base import Matrix
 from factorcheck.matrix.blocks import Blocks, Partial
-from factorcheck.matrix.tiles import group_rows, stored_entries, tile_spans
+from factorcheck.matrix.tiles import dense_tiles, group_rows, stored_entries
 from factorcheck.model.predictor import Predictor
 
 if TYPE_CHECKING:
     from factorcheck.matrix.stored import SparsityPattern
-
-
-class FitTile(NamedTuple):
-    """A few dense rows of a block, with their linear predictor."""
-
-    rows: slice
-    x: Array
-    eta: Array
 
 
 @dataclass(frozen=True)
@@ -52,11 +44,8 @@ class FitBlock:
     @property
     def zeros_are_summable(self) -> bool:
         """Whether every sum over the unstored zeros follows from the factors, without visiting them."""
-        return (
-            sparse.issparse(self.x)
-            and self.nonnegative
-            and (self.family.is_quadratic or self.family.is_linear_at_zero)
-        )
+        is_simple_at_zero = self.family.is_quadratic or self.family.is_linear_at_zero
+        return sparse.issparse(self.x) and self.nonnegative and is_simple_at_zero
 
     @cached_property
     def stored(self) -> tuple[Array, Array, Array]:
@@ -84,15 +73,10 @@ class FitBlock:
         """The loss at the stored entries; 0 where they are missing."""
         return observed_divergence(self.family, self.stored[0], self.stored_fit)
 
-    def data_tiles(self) -> Iterator[tuple[slice, Array]]:
-        """The data as dense tiles of bounded size."""
-        for start, stop in tile_spans(self.x.shape):
-            yield slice(start, stop), dense(slice_rows(self.x, start, stop))
-
-    def tiles(self, with_outliers: bool = False) -> Iterator[FitTile]:
-        """The data and the linear predictor as dense tiles; the outlier term counts as fit if asked."""
-        for rows, x in self.data_tiles():
-            yield FitTile(rows, x, self.predictor.eta(rows, with_outliers))
+    def tiles(self, with_outliers: bool = False) -> Iterator[tuple[slice, Array, Array]]:
+        """Each dense tile's rows, data and linear predictor; the outlier term counts as fit if asked."""
+        for rows, x in dense_tiles(self.x):
+            yield rows, x, self.predictor.eta(rows, with_outliers)
 
     def take_rows(self, rows: Array) -> "FitBlock":
         """Some of the rows."""

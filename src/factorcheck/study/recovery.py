@@ -14,7 +14,7 @@ from factorcheck.core.errors import listing
 from factorcheck.core.notes import Note
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
-from factorcheck.matrix.rescaled import Rescaled
+from factorcheck.matrix.transformed import rescaled
 from factorcheck.model.model import Model
 from factorcheck.model.records import UNSAVED, Origin, Unsaved
 from factorcheck.stats.moments import Moments
@@ -101,7 +101,7 @@ def _candidates(
 
 
 def _divide_groups(view: AlignedView, scales: Array) -> AlignedView:
-    return replace(view, matrix=Rescaled(view.matrix, scales[view.groups]))
+    return replace(view, matrix=rescaled(view.matrix, scales[view.groups]))
 
 
 def _deviations(view: AlignedView, intercepts: Array, scaling: str) -> Array:

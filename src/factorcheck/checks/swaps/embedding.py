@@ -9,9 +9,8 @@ from scipy import sparse
 from factorcheck.core.numerics import ratio, unit_columns
 from factorcheck.core.types import Array, Block
 from factorcheck.linalg.svd import randomised_svd
-from factorcheck.matrix.base import dense, slice_rows
 from factorcheck.matrix.blocks import Blocks, Partial
-from factorcheck.matrix.tiles import tile_spans
+from factorcheck.matrix.tiles import dense_tiles, tile_spans
 from factorcheck.study.aligned import AlignedView
 from factorcheck.study.subsample import Sampler, Subsample, subsample
 
@@ -145,9 +144,8 @@ def embed(sampler: Sampler, view: AlignedView, rng: np.random.Generator) -> Embe
     whole = sampler.take(view, usable, columns)
     learning = sampler.take(view, sampler.rows(view, MOST_ROWS, usable), columns)
     values, for_others = learning.data, len(learning.rows) < len(usable)
-    for_scale = subsample(
-        sampler.priority[learning.places], np.arange(len(values)), len(columns), SCALE_CELLS
-    )
+    priority = sampler.priority[learning.places]
+    for_scale = subsample(priority, np.arange(len(values)), len(columns), SCALE_CELLS)
     scaling = Scaling.of(values[for_scale], summary.lowest >= 0)
     scaled = np.concatenate([scaling(values[start:stop]) for start, stop in tile_spans(values.shape)])
     directions = learn_directions(scaled, for_others, rng)
@@ -170,13 +168,8 @@ def embed(sampler: Sampler, view: AlignedView, rng: np.random.Generator) -> Embe
             f"{len(columns):,} features; every sample was then placed along them."
         )
     order = np.argsort(whole.places)
-    return Embedding(
-        whole.places[order],
-        coordinates[order].astype(float),
-        [term[order] for term in terms],
-        remark,
-        scaling.knee is not None,
-    )
+    coordinates, terms = coordinates[order].astype(float), [term[order] for term in terms]
+    return Embedding(whole.places[order], coordinates, terms, remark, scaling.knee is not None)
 
 
 def _place_fit(whole: Subsample, scaling: Scaling, directions: Directions) -> Array:
@@ -233,5 +226,5 @@ def _place_block(scaling: Scaling, directions: Directions, block: Block) -> Part
         shifted = sparse.csr_array((steps, block.indices, block.indptr), shape=block.shape)
         weighted = directions.basis * directions.weights[:, None]
         return Partial(rows={"coordinates": shifted @ weighted + zero @ weighted})
-    tiles = (dense(slice_rows(block, *span)) for span in tile_spans(block.shape))
-    return Partial(rows={"coordinates": np.concatenate([directions.place(scaling(tile)) for tile in tiles])})
+    placed = [directions.place(scaling(tile)) for _, tile in dense_tiles(block)]
+    return Partial(rows={"coordinates": np.concatenate(placed)})

@@ -178,18 +178,16 @@ def _whitening(errors: Array, variances: Array) -> tuple[Array, Array]:
 def _left_out(whitened: Array, weights: Array, used: int) -> Array:
     """Each row's squared length in the first `used` directions, under the covariance of the other rows."""
     first, rest = np.square(whitened[:, :used]).sum(axis=1), np.square(whitened[:, used:]).sum(axis=1)
-    return np.asarray(
-        first / np.maximum((1 - weights * rest) * (1 - weights * (first + rest)), LEAST_REMAINDER)
-    )
+    remainder = (1 - weights * rest) * (1 - weights * (first + rest))
+    return np.asarray(first / np.maximum(remainder, LEAST_REMAINDER))
 
 
 def _lengths_without(own: Array, errors: Array) -> Array:
     """Squared lengths of whitened errors, once two rows are out of the covariance (Woodbury's identity)."""
     along, kept = own @ errors.mT, np.eye(2) - own @ own.mT
     a, b, d = kept[:, 0, :1], kept[:, 0, 1:], kept[:, 1, 1:]
-    restored = (d * along[:, 0] ** 2 - 2 * b * along[:, 0] * along[:, 1] + a * along[:, 1] ** 2) / (
-        a * d - b * b
-    )
+    first, second = along[:, 0], along[:, 1]
+    restored = (d * first**2 - 2 * b * first * second + a * second**2) / (a * d - b * b)
     return np.asarray(np.einsum("pij,pij->pi", errors, errors) + restored)
 
 

@@ -81,9 +81,8 @@ def screen_pairs(
             pairs, evidence = fit.ranked(CANDIDATE_PART * base)
     planted = fit.evidence(tried, planted=True) * fit.forward.would_be_suspects(*tried)
     missed = float(np.mean(planted <= base))
-    threshold = (
-        base + margin + LOW_POWER_MARGIN * missed**2 + skewed * np.interp(missed, (0, 1), SKEWED_MARGINS)
-    )
+    skewed_margin = np.interp(missed, (0, 1), SKEWED_MARGINS) if skewed else 0.0
+    threshold = base + margin + LOW_POWER_MARGIN * missed**2 + skewed_margin
     found = evidence > threshold
     return rows[pairs[:, found]], evidence[found], float(np.mean(planted > threshold))
 

@@ -121,14 +121,9 @@ def _references(own: Embedding, others: list[Embedding]) -> Iterator[tuple[Array
     for wanted in [reduce(np.logical_and, held), *held] if held else []:
         if wanted.sum() >= LEAST_SAMPLES and not any(np.array_equal(wanted, seen) for seen in tried):
             tried.append(wanted)
-            yield (
-                np.flatnonzero(wanted),
-                [
-                    other.coordinates[np.searchsorted(other.places, own.places[wanted])]
-                    for other, has in zip(others, held, strict=True)
-                    if has[wanted].all()
-                ],
-            )
+            rows, places = np.flatnonzero(wanted), own.places[wanted]
+            holders = [other for other, has in zip(others, held, strict=True) if has[wanted].all()]
+            yield rows, [other.coordinates[np.searchsorted(other.places, places)] for other in holders]
 
 
 def _findings(

@@ -54,14 +54,12 @@ def residuals_of(study: Study, outliers: str = "before", seed: int = 0) -> Resid
         count = study.by_sample(view, summary.row_count, 0.0)
         samples[name] = _columns(study.by_sample(view, by_row, 0.0), count)
         denominators = summary.overall.raw_ss.sum(), summary.total_ss.sum()
-        totals[name] = np.array(
-            [count.sum(), *by_feature[:, [SQUARED, DIVERGENCE]].sum(axis=0), *denominators]
-        )
+        losses = by_feature[:, [SQUARED, DIVERGENCE]].sum(axis=0)
+        totals[name] = np.array([count.sum(), *losses, *denominators])
         notes += _view_notes(study, view, outliers, count)
     if len({view.family for view in study.views.values()}) > 1:
-        notes.append(
-            Note("", "divergence", "The pooled divergence adds different losses: compare views one by one.")
-        )
+        message = "The pooled divergence adds different losses: compare views one by one."
+        notes.append(Note("", "divergence", message))
     by_view = np.array(list(totals.values()))
     result = Residuals(
         features=_stacked(features, [view.features for view in study.views.values()], "feature"),
@@ -103,9 +101,8 @@ def _stacked(views: dict[str, dict[str, Array]], labels: list[pd.Index], axis: s
         codes, level = labels[0].append(labels[1:]).factorize()
     outer = np.repeat(np.arange(len(labels)), [len(own) for own in labels])
     index = pd.MultiIndex([list(views), level], [outer, codes], names=["view", axis], verify_integrity=False)
-    return pd.DataFrame(
-        {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}, index=index
-    )
+    columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    return pd.DataFrame(columns, index=index)
 
 
 def _totals_table(totals: Array, index: pd.Index) -> pd.DataFrame:

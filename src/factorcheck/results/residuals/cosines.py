@@ -40,9 +40,8 @@ class Side(NamedTuple):
 
     def observed(self) -> Array:
         """1 where observed; a single column if that is everywhere."""
-        return np.asarray(
-            np.ones((len(self.values), 1)) if self.missing is None else ~self.missing, self.values.dtype
-        )
+        observed = np.ones((len(self.values), 1)) if self.missing is None else ~self.missing
+        return np.asarray(observed, self.values.dtype)
 
     def take(self, columns: Array) -> "Side":
         """Some columns."""
@@ -96,9 +95,8 @@ def feature_cosine_sums(
         chosen = zip(views, rows, columns, strict=True)
         return tuple(Side.of(source.entries(view, "signed", own[some], names)) for view, own, names in chosen)
 
-    return added_sums(
-        (sides(slice(start, start + step)) for start in range(0, max(len(rows[0]), 1), step)), matching
-    )
+    starts = range(0, max(len(rows[0]), 1), step)
+    return added_sums((sides(slice(start, start + step)) for start in starts), matching)
 
 
 def top_pairs(
@@ -135,14 +133,9 @@ def top_pairs(
     if views[0] is views[1]:  # Lists of features that overlap can give a pair both ways round.
         pairs = pairs[np.unique(np.sort(pairs, axis=1), axis=0, return_index=True)[1]]
     sums = feature_cosine_sums(source, views, (pairs[:, 0], pairs[:, 1]), matching=True)
-    table = pd.DataFrame(
-        {
-            "feature": views[0].features[pairs[:, 0]],
-            "other_feature": views[1].features[pairs[:, 1]],
-            "cosine": cosine_of(sums),
-            "n_samples": np.broadcast_to(sums[3], len(pairs)).astype(np.int64),
-        }
-    )
+    names = {"feature": views[0].features[pairs[:, 0]], "other_feature": views[1].features[pairs[:, 1]]}
+    counts = np.broadcast_to(sums[3], len(pairs)).astype(np.int64)
+    table = pd.DataFrame(names | {"cosine": cosine_of(sums), "n_samples": counts})
     table = table.dropna().sort_values("cosine", key=abs, ascending=False, kind="stable", ignore_index=True)
     return source.tag(table.head(size), exhaustive=exhaustive and all_rows, n_screened_samples=len(kept))
 
@@ -171,8 +164,7 @@ def _likely_tiles(sides: list[Side], rng: np.random.Generator) -> Iterator[tuple
         order = np.lexsort((above[:, 1:] == above[:, :1]).T)
         for start in range(0, len(order), NEIGHBOURS):
             near = order[start : start + NEIGHBOURS]
-            some, others = (
-                (near, near) if len(sides) == 1 else (near[near < first], near[near >= first] - first)
-            )
-            if len(some) and len(others):
-                yield some, others
+            if len(sides) == 1:
+                yield near, near
+            elif near.min() < first <= near.max():
+                yield near[near < first], near[near >= first] - first

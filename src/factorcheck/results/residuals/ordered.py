@@ -58,13 +58,8 @@ class Along:
 
     def _repr_html_(self) -> str:
         regions = self.regions.drop(columns=["features", "samples"])
-        tables = {
-            "Runs": self.runs.to_frame().T,
-            "Repeats": self.repeats,
-            "Regions": regions,
-            "Peaks of error": self.peaks,
-        }
-        return "".join(html_table(*item) for item in tables.items())
+        tables = {"Runs": self.runs.to_frame().T, "Repeats": self.repeats, "Regions": regions}
+        return "".join(html_table(*item) for item in (*tables.items(), ("Peaks of error", self.peaks)))
 
 
 def along(source: ResidualSource, view: AlignedView, positions: Any) -> Along:
@@ -75,9 +70,8 @@ def along(source: ResidualSource, view: AlignedView, positions: Any) -> Along:
     columns, stretch = order["column"].to_numpy(), pd.factorize(order["chromosome"])[0]
     values = np.ascontiguousarray(panel.values.T[columns])
     counts = np.count_nonzero(values, axis=1)
-    by_lag = [
-        _lagged_products(values, stretch, lag) for lag in range(1, min(MOST_LAGS, len(columns) // 2) + 1)
-    ]
+    lags = range(1, min(MOST_LAGS, len(columns) // 2) + 1)
+    by_lag = [_lagged_products(values, stretch, lag) for lag in lags]
 
     track = order[["chromosome", "position"]].set_axis(view.features[columns].rename("feature"))
     squares = np.einsum("ij,ij->i", values, values, dtype=float)
@@ -89,19 +83,13 @@ def along(source: ResidualSource, view: AlignedView, positions: Any) -> Along:
     track["rmse"] = source.rmse(view)[columns]
     track["r2"] = 1 - ratio(residual_ss, view.summary.total_ss[columns])
     autocorrelation = _autocorrelation(by_lag, squares, len(panel.rows))
-    samples = source.study.samples[view.rows[panel.rows]]
-    result = Along(
-        track,
-        autocorrelation,
-        _repeats(autocorrelation),
-        _runs(values, stretch),
-        find_regions(values, track, samples),
-        find_peaks(track, np.random.default_rng(source.seed)),
-    )
+    samples = source.study.samples[panel.places]
+    regions = find_regions(values, track, samples)
+    peaks = find_peaks(track, np.random.default_rng(source.seed))
+    result = Along(track, autocorrelation, _repeats(autocorrelation), _runs(values, stretch), regions, peaks)
+    attrs = {"n_samples": len(samples), "is_subsample": panel.is_subsample, "n_without_position": unplaced}
     for table in vars(result).values():
-        source.tag(
-            table, n_samples=len(samples), is_subsample=panel.is_subsample, n_without_position=unplaced
-        )
+        source.tag(table, **attrs)
     return result
 
 
@@ -140,6 +128,5 @@ def _runs(values: Array, stretch: Array) -> pd.Series:
     starts = total.sum() - pairs.sum()
     expected = starts + pairs @ (2.0 * positive * (total - positive) / np.maximum(total * (total - 1.0), 1))
     observed = starts + changes
-    return pd.Series(
-        {"observed": observed, "expected": expected, "ratio": float(ratio(observed, expected))}, name="runs"
-    )
+    runs = {"observed": observed, "expected": expected, "ratio": float(ratio(observed, expected))}
+    return pd.Series(runs, name="runs")

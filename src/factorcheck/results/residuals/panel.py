@@ -23,6 +23,8 @@ class Panel:
     view: AlignedView
     #: The view's rows that are held, ascending.
     rows: Array
+    #: Their positions in `Study.samples`.
+    places: Array
     #: Rows x features in float32, each feature with a mean square of 1 (or all 0), and 0 where missing.
     values: Array
     #: Rows x features; None if nothing is missing.
@@ -38,7 +40,7 @@ class Panel:
         values = subsample.entries("pearson", np.float32, unit)
         missing = zero_missing(values)
         values = _to_unit_mean_square(values, missing, UNDERFLOW)
-        return cls(view, subsample.rows, values, missing, subsample.omits_rows)
+        return cls(view, subsample.rows, subsample.places, values, missing, subsample.omits_rows)
 
     def centred(self) -> Array:
         """The noise-scaled residuals: a copy with mean 0 within groups and a mean square of 1."""

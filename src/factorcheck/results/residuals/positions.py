@@ -41,13 +41,9 @@ def _as_table(positions: Any, view: AlignedView, where: str) -> pd.DataFrame:
         frame = positions
         names = {str(name).strip().lstrip("#").casefold(): name for name in frame.columns}
         if may_be_row_numbers(frame.index) and has_ids(view.features):
-            naming = [
-                name
-                for own, name in names.items()
-                if own not in (*_CHROMOSOME, *_POSITION, "end")
-                and view.features.isin(frame[name].astype(str)).sum()
-                > min(len(view.features), len(frame)) / 2
-            ]
+            half = min(len(view.features), len(frame)) / 2
+            others = [name for own, name in names.items() if own not in (*_CHROMOSOME, *_POSITION, "end")]
+            naming = [name for name in others if view.features.isin(frame[name].astype(str)).sum() > half]
             frame = frame.set_index(naming[0], drop=False) if naming else frame
         chromosome = next((names[name] for name in _CHROMOSOME if name in names), None)
         position = next((names[name] for name in _POSITION if name in names), None)
@@ -58,9 +54,8 @@ def _as_table(positions: Any, view: AlignedView, where: str) -> pd.DataFrame:
                 f"{where}: the columns are {listing(frame.columns)}. "
                 "Name one of them 'position' or 'start', and one 'chromosome' if there are several."
             )
-        table = pd.DataFrame(
-            {"chromosome": "" if chromosome is None else frame[chromosome], "position": frame[position]}
-        )
+        chromosomes = "" if chromosome is None else frame[chromosome]
+        table = pd.DataFrame({"chromosome": chromosomes, "position": frame[position]})
     elif isinstance(positions, Mapping) or np.ndim(positions) == 1:
         table = pd.DataFrame({"chromosome": "", "position": pd.Series(positions)})
     else:

@@ -51,9 +51,8 @@ def find_regions(values: Array, track: pd.DataFrame, samples: pd.Index) -> pd.Da
 
 def _windows(running: Array, squares: Array, stretch: Array, width: int) -> Array:
     """Start, width, score and strength of the windows of one width that lie within a chromosome."""
-    starts = np.unique(
-        np.append(np.arange(0, len(stretch) - width, max(width // 4, 2)), len(stretch) - width)
-    )
+    last = len(stretch) - width
+    starts = np.append(np.arange(0, last, max(width // 4, 2)), last)
     starts = starts[stretch[starts] == stretch[starts + width - 1]]
     if len(starts) < 3:
         return np.empty((0, 4))
@@ -63,9 +62,8 @@ def _windows(running: Array, squares: Array, stretch: Array, width: int) -> Arra
     typical = max(np.median(level), LEAST_LEVEL)
     by_chance = typical * np.sqrt(2 / (9 * running.shape[1]))  # Wilson and Hilferty's approximation.
     spread = max(NORMAL_SPREAD * np.median(np.abs(level - typical)), by_chance)
-    return np.column_stack(
-        [starts, np.full(len(starts), width), (level - typical) / spread, (level / typical) ** 3]
-    )
+    score, strength = (level - typical) / spread, (level / typical) ** 3
+    return np.column_stack([starts, np.full(len(starts), width), score, strength])
 
 
 def _best_edges(running: Array, free: Array, start: int, stop: int) -> tuple[int, int]:

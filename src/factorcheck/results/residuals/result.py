@@ -85,9 +85,7 @@ class Residuals:
         alternative = "Choose `samples` or `features`, or use the tables by feature and by sample."
         require_holdable(f"The residual matrix of view {view!r}", len(rows), len(columns), alternative)
         values = self._entries(own, kind, rows, columns)
-        return self.source.tag(
-            pd.DataFrame(values, index=labels, columns=own.features[columns], copy=False), kind=kind
-        )
+        return self.source.tag(pd.DataFrame(values, labels, own.features[columns], copy=False), kind=kind)
 
     def cosine(
         self, view: str, other: str | None = None, *, features: Any = None, other_features: Any = None
@@ -158,10 +156,8 @@ class Residuals:
         return by_fitted(self.source, self.study.view(view), bins)
 
     def _sample_rows(self, view: AlignedView, samples: Any) -> tuple[pd.Index, Array]:
-        ids = self.study.samples
-        places = (
-            np.sort(view.rows) if samples is None else locate(ids, samples, f"View {view.name!r}", "samples")
-        )
+        ids, where = self.study.samples, f"View {view.name!r}"
+        places = np.sort(view.rows) if samples is None else locate(ids, samples, where, "samples")
         return ids[places], self.study.row_of_sample(view)[places]
 
     def _entries(self, view: AlignedView, kind: str, rows: Array, columns: Array) -> Array:

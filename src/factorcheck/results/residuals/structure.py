@@ -63,7 +63,7 @@ def residual_structure(source: ResidualSource) -> Structure:
         feature_vectors[name] = pd.DataFrame(right, index=features, columns=labels)
 
     for name, panel in panels.items():
-        add(name, panel.centred(), panel.view.rows[panel.rows], panel.view.features, [panel])
+        add(name, panel.centred(), panel.places, panel.view.features, [panel])
     if len(panels) > 1:
         features = pd.concat({name: panel.view.features.to_series() for name, panel in panels.items()}).index
         joint = "joint" if "joint" not in panels else "(joint)"
@@ -82,20 +82,17 @@ def fitted_rank(views: list[AlignedView]) -> int:
 
 def _side_by_side(source: ResidualSource, panels: list[Panel]) -> tuple[Array, Array]:
     """The panels over one set of samples, each with the same sum of squares; and those samples."""
-    places = [panel.view.rows[panel.rows] for panel in panels]
-    cut = [
-        source.priority[own].max() for own, panel in zip(places, panels, strict=True) if panel.is_subsample
-    ]
-    union = np.unique(np.concatenate(places))
+    cut = [source.priority[panel.places].max() for panel in panels if panel.is_subsample]
+    union = np.unique(np.concatenate([panel.places for panel in panels]))
     union = union[source.priority[union] <= min(cut, default=len(source.priority))]
     edges = np.cumsum([0, *(panel.values.shape[1] for panel in panels)])
     values = np.zeros((len(union), edges[-1]), np.float32)
-    for own, panel, start in zip(places, panels, edges, strict=False):
-        kept = np.isin(own, union)
+    for panel, start in zip(panels, edges, strict=False):
+        kept = np.isin(panel.places, union)
         block = panel.centred()[kept]
         if block.any():
             block *= np.sqrt(values.size / len(panels) / _inner(block, block))
-            values[np.searchsorted(union, own[kept]), start : start + block.shape[1]] = block
+            values[np.searchsorted(union, panel.places[kept]), start : start + block.shape[1]] = block
     return values, union
 
 

@@ -44,9 +44,8 @@ def agreement_table(study: Study, present: Array, active: Array, seed: int = 0) 
     levels = {"factor": study.factors, "view": list(study.views), "other": list(study.views)}
     table = pd.DataFrame(sorted(records), columns=[*levels, "correlation", "n_samples", "active_in_both"])
     # Codes in the model's own order keep the index sorted, which pandas needs to look rows up quietly.
-    index = pd.MultiIndex(
-        list(levels.values()), [table.pop(level).astype(int) for level in levels], names=list(levels)
-    )
+    codes = [table.pop(level).astype(int) for level in levels]
+    index = pd.MultiIndex(list(levels.values()), codes, names=list(levels))
     return table.astype({"correlation": float}).set_axis(index)
 
 

@@ -66,12 +66,9 @@ def restrict(study: Study, samples: str) -> Study:
     for name, view in study.views.items():
         kept = view.select(np.flatnonzero(common[view.rows]))
         views[name] = replace(kept, rows=position[kept.rows])
-    message = (
-        f"Only the {counted(int(common.sum()), 'sample')} that all views have are used, of {len(common):,}."
-    )
-    return replace(
-        study, views=views, samples=study.samples[common], notes=(*study.notes, Note("", "samples", message))
-    )
+    kept_count = counted(int(common.sum()), "sample")
+    note = Note("", "samples", f"Only the {kept_count} that all views have are used, of {len(common):,}.")
+    return replace(study, views=views, samples=study.samples[common], notes=(*study.notes, note))
 
 
 def variance_of(study: Study, active_share: float = 0.01) -> Variance:
@@ -129,9 +126,7 @@ def _floats(row: dict[str, Array]) -> dict[str, float]:
 
 
 def _pooled_rows(study: Study, energies: dict[str, Energies], shared: Array) -> list[dict[str, float]]:
-    terms = [
-        view_terms(energies[name], shared, view.family.is_quadratic) for name, view in study.views.items()
-    ]
+    terms = [view_terms(own, shared, study.views[name].family.is_quadratic) for name, own in energies.items()]
     return [_floats(row) for row in pool(terms).values()]
 
 
@@ -145,16 +140,13 @@ def _group_table(study: Study, shared: Array) -> pd.DataFrame:
     rows = []
     for name, view in study.views.items() if study.groups else ():
         summary = view.summary
-        between = np.array(
-            [group.count @ np.square(group.mean - summary.overall.mean) for group in summary.groups]
-        )
+        between = np.array([own.count @ np.square(own.mean - summary.overall.mean) for own in summary.groups])
         if study.model.origin is not None and name in study.model.origin.centred_views:
             between[:] = np.nan
         held = ratio(between, summary.overall.total_ss.sum())
         for group, energies in enumerate(view.sums.energies):
-            row = _view_row(
-                view, energies, summary.groups[group], summary.row_count[view.groups == group], shared
-            )
+            row_count = summary.row_count[view.groups == group]
+            row = _view_row(view, energies, summary.groups[group], row_count, shared)
             rows.append(row | {"group_mean_ss": between[group], "group_mean_fraction": held[group]})
     codes = np.divmod(np.arange(len(rows)), max(len(study.groups), 1))
     index = pd.MultiIndex([list(study.views), study.groups], codes, names=["view", "group"])

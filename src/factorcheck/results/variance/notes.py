@@ -30,22 +30,20 @@ def variance_notes(study: Study, energies: dict[str, Energies], correlation: pd.
         )
         yield Note("", "score_correlation", message)
         return
-    constant = (
-        correlation.index[np.isnan(correlation.to_numpy()).all(axis=1)].get_level_values("factor").unique()
-    )
+    is_constant = np.isnan(correlation.to_numpy()).all(axis=1)
+    constant = correlation.index[is_constant].get_level_values("factor").unique()
     if len(constant):
         yield Note("", "score_correlation", f"Correlations of {listing(constant)} are NaN: constant scores.")
 
 
 def _view_notes(study: Study, view: AlignedView, energies: Energies) -> Iterator[Note]:
     name, loss = view.name, view.family
+    flat = [label for label, own in zip(study.groups, view.sums.energies, strict=False) if not own.total_ss]
     if not energies.total_ss:
         cause = "no variance" if view.summary.row_count.any() else "no observed entries"
         message = f"The view has {cause}, so its fractions are NaN and the equal weighting leaves it out."
         yield Note(name, "r2", message)
-    elif flat := [
-        label for label, own in zip(study.groups, view.sums.energies, strict=False) if not own.total_ss
-    ]:
+    elif flat:
         message = (
             f"The groups {listing(flat)} have no variance or no observed entries: their fractions are NaN."
         )

@@ -79,9 +79,8 @@ class Variance:
         first = locate(factors, order, "`order`", "factors")
         require_unique(factors[first], "The factors in `order`")
         positions = [*first, *np.setdiff1d(np.arange(len(factors)), first)]
-        rows = [
-            ratio(sequential_energy(view.gram, positions), view.total_ss) for view in self._energies.values()
-        ]
+        views = self._energies.values()
+        rows = [ratio(sequential_energy(view.gram, positions), view.total_ss) for view in views]
         return pd.DataFrame(rows, index=self.views.index, columns=factors[positions])
 
     def cross_covariance(
@@ -95,9 +94,8 @@ class Variance:
         first, second = self.study.view(view), self.study.view(other)
         rows, columns = first.locate_features(features), second.locate_features(other_features)
         alternative = "Choose `features` and `other_features`, or list the strongest with top_covariances()."
-        require_holdable(
-            f"The cross-covariance of {view!r} and {other!r}", len(rows), len(columns), alternative
-        )
+        what = f"The cross-covariance of {view!r} and {other!r}"
+        require_holdable(what, len(rows), len(columns), alternative)
         left, right, n_samples = self._covariance(view, other, part, (rows, columns))
         table = pd.DataFrame(left @ right.T, first.features[rows], second.features[columns], copy=False)
         table.attrs.update(n_samples=n_samples, part=part)
@@ -117,9 +115,8 @@ class Variance:
         shared = self._sharing.shared(self.active_share)
         parts = {"shared": shared, "specific": ~shared, "fitted": None}
         require_choice("part", part, parts)
-        return factored_covariance(
-            self.study, (self.study.view(view), self.study.view(other)), columns, parts[part]
-        )
+        views = self.study.view(view), self.study.view(other)
+        return factored_covariance(self.study, views, columns, parts[part])
 
     def shares_text(self) -> str:
         """Each view's total and the factor shares that add up to it, as they are printed."""
@@ -131,11 +128,10 @@ class Variance:
         return paragraphs(self.shares_text(), notes_text(self.notes))
 
     def _repr_html_(self) -> str:
+        shares = self.factors[["deviance_share", "energy_fraction", "active", "role"]]
         return (
             html_table("Variation explained", self.views[["n_samples", "n_features", *TOTALS]])
             + html_table("Pooled", self.pooled[TOTALS])
-            + html_table(
-                self.sharing_rule, self.factors[["deviance_share", "energy_fraction", "active", "role"]]
-            )
+            + html_table(self.sharing_rule, shares)
             + html_table("Notes", self.notes)
         )
