@@ -8,7 +8,7 @@ import numpy as np
 from factorcheck.core.types import Array
 from factorcheck.results.residuals.panel import centre_observed
 from factorcheck.study.aligned import AlignedView
-from factorcheck.study.subsample import Sampler, Subsample
+from factorcheck.study.subsample import Sampler
 
 MOST_ROWS, MOST_CELLS = 1000, 2**19
 #: A fit this many SDs from the data is as wrong as any, and its square still fits in float32.
@@ -49,17 +49,13 @@ def column_products(left: Array, right: Array) -> Array:
 
 
 def take_excerpt(sampler: Sampler, view: AlignedView, rng: np.random.Generator) -> Excerpt | None:
-    """One pass over the chosen rows. None if no feature varies."""
+    """Scale and centre a subsample, in one pass. None if no feature varies in its rows."""
     varying = np.flatnonzero(view.summary.total_ss)
     if not len(varying):
         return None
     rows = sampler.rows(view, MOST_ROWS)
-    return excerpt_of(sampler.take(view, rows, np.sort(rng.permutation(varying)[: MOST_CELLS // len(rows)])))
-
-
-def excerpt_of(subsample: Subsample) -> Excerpt | None:
-    """Scale and centre a subsample of features that vary in the view. None if none does in these rows."""
-    summary, rows, columns = subsample.view.summary, subsample.rows, subsample.columns
+    columns = np.sort(rng.permutation(varying)[: MOST_CELLS // len(rows)])
+    summary, subsample = view.summary, sampler.take(view, rows, columns)
     spread = np.sqrt(summary.total_ss[columns] / summary.overall.count[columns])
     observed, groups = subsample.observed, subsample.predictor.groups
     members = groups == np.unique(groups)[:, None]
@@ -72,7 +68,7 @@ def excerpt_of(subsample: Subsample) -> Excerpt | None:
     kept = column_products(centred[0], centred[0]) > CONSTANT
     if not kept.any():
         return None
-    is_part = subsample.omits_rows or len(columns) < np.count_nonzero(summary.total_ss)
+    is_part = subsample.omits_rows or len(columns) < len(varying)
     remark = f"From a subsample of {len(rows):,} samples and {len(columns):,} features." if is_part else ""
     data, fit, observed, data_means, fit_means = (own[:, kept] for own in (*centred, observed, *means))
     return Excerpt(rows, columns[kept], data, fit, observed, data_means, fit_means, remark)

@@ -1,4 +1,4 @@
-"""A samples x features matrix that hands out rows, and what rows contribute to a result."""
+"""A matrix that hands out rows, and what they add to a result. A new kind of storage is one subclass."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable
@@ -17,7 +17,7 @@ LARGE_COPY = 2**16
 
 
 class Matrix(ABC):
-    """Rows on request, one subclass for each kind of storage. NaN is missing; an unstored entry is zero."""
+    """Rows on request. NaN is missing; an unstored entry of a sparse matrix is an observed zero."""
 
     shape: tuple[int, int]
     is_sparse: bool

@@ -20,8 +20,8 @@ from factorcheck.core.progress import progress
 from factorcheck.core.types import Array, Block
 from factorcheck.matrix import cluster
 from factorcheck.matrix.base import Matrix, Partial, Selection, combine, dense, slice_rows
-from factorcheck.matrix.sizes import BLOCK_ENTRIES, even_edges
 from factorcheck.matrix.threads import in_order
+from factorcheck.matrix.tiles import BLOCK_ENTRIES, even_edges
 
 __all__ = ["BLOCK_ENTRIES", "Blocks", "Partial", "combine", "gather"]
 

@@ -19,8 +19,8 @@ from factorcheck.core.options import current_options
 from factorcheck.core.progress import progress
 from factorcheck.core.types import Array, Block
 from factorcheck.matrix.base import Matrix, Partial, combine, slice_rows, stack_rows, tidy_sparse
-from factorcheck.matrix.sizes import even_edges
 from factorcheck.matrix.threads import single_blas_thread
+from factorcheck.matrix.tiles import even_edges
 
 #: Blocks that one task reads from a file, and results that one task adds.
 FAN_IN = 8

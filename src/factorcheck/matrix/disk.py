@@ -19,7 +19,7 @@ from factorcheck.core.options import current_options
 from factorcheck.core.progress import progress
 from factorcheck.core.types import Array, Block
 from factorcheck.matrix.base import Matrix, require_sound, stack_rows, tidy_sparse
-from factorcheck.matrix.sizes import BLOCK_ENTRIES, budget_entries, edges_by_entries
+from factorcheck.matrix.tiles import BLOCK_ENTRIES, budget_entries, edges_by_entries
 
 #: Rows this far apart, on average, are read one by one; closer ones with everything between them.
 SCATTERED = 64

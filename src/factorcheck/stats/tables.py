@@ -105,8 +105,7 @@ class FitSums:
         return partial(sum_residuals, wanted == "after")
 
     def _energies(self, group: int) -> Energies:
-        moments, centres = self.summary.groups[group], self._centres
-        predictor = self.predictor
+        moments, centres, predictor = self.summary.groups[group], self._centres, self.predictor
         size = predictor.n_components
         if not moments.count.any():
             return Energies(0, 0, 0, 0, 0, np.zeros((size, size)), np.zeros(size), 0, 0, np.zeros(size), 0)

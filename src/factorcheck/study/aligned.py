@@ -1,6 +1,6 @@
 """A model and its data, paired. Everything downstream reads these arrays and never matches an id again."""
 
-from dataclasses import InitVar, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -33,12 +33,6 @@ class AlignedView:
     model_columns: Array
     data_columns: Array
     predictor: Predictor
-    #: The first pass over `matrix`, if it has been made already.
-    known_summary: InitVar[Summary | None] = None
-
-    def __post_init__(self, known_summary: Summary | None) -> None:
-        if known_summary is not None:
-            vars(self)["summary"] = known_summary
 
     @property
     def family(self) -> Family:
@@ -92,11 +86,11 @@ class AlignedView:
 
     def with_fit(self, **terms: Any) -> "AlignedView":
         """The same data with some fields of the predictor replaced, without another first pass."""
-        laid_out: dict[str, Any] = {
-            name: np.ascontiguousarray(own) if isinstance(own, np.ndarray) else own
-            for name, own in terms.items()
-        }
-        return replace(self, predictor=replace(self.predictor, **laid_out), known_summary=self.summary)
+        arrays = {name: own for name, own in terms.items() if isinstance(own, np.ndarray)}
+        terms |= {name: np.ascontiguousarray(own) for name, own in arrays.items()}
+        view = replace(self, predictor=replace(self.predictor, **terms))
+        vars(view)["summary"] = self.summary
+        return view
 
     def select(self, rows: Array | None = None, columns: Array | None = None) -> "AlignedView":
         """Some rows (ascending) and columns."""

@@ -66,12 +66,10 @@ def find_swaps(
         screens = {name: _screen(sampler, name, embeddings) for name in embeddings}
     findings = list(_findings(study, screens, embeddings))
     named = {view for finding in findings for view in finding.views}
-    return findings, [
-        Outcome(KIND, name, "not run", detail=reasons[name])
-        if name in reasons
-        else _outcome(name, screens[name], name in named, embeddings[name].subsample)
-        for name in study.views
-    ]
+    outcomes = {name: Outcome(KIND, name, "not run", detail=reason) for name, reason in reasons.items()}
+    for name, screen in screens.items():
+        outcomes[name] = _outcome(name, screen, name in named, embeddings[name].subsample)
+    return findings, [outcomes[name] for name in study.views]
 
 
 def _screen(sampler: Sampler, name: str, embeddings: dict[str, Embedding]) -> Screen:

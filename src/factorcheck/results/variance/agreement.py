@@ -23,10 +23,9 @@ MOST_ENTRIES = 2**23
 RIDGE = 1e-10
 
 
-def agreement_table(study: Study, present: Array, active: Array, seed: int = 0) -> pd.DataFrame:
+def agreement_table(study: Study, present: Array, active: Array) -> pd.DataFrame:
     """By (factor, view, other). `present` and `active` are views x factors; absent factors give NaN."""
-    sampler = Sampler(study, seed=seed)
-    views = list(study.views.values())
+    sampler, views = Sampler(study), list(study.views.values())
     records = []
     for (first, view), (second, other) in combinations(enumerate(views), 2):
         rows, other_rows = study.common_rows(view, other)

@@ -57,9 +57,8 @@ def restrict(study: Study, samples: str) -> Study:
     counts = [study.by_sample(view, view.summary.row_count, 0) for view in study.views.values()]
     common = np.all(counts, axis=0)
     if not common.any():
-        raise InputError(
-            f'No sample is observed in all of the views {listing(study.views)}. Use samples="all".'
-        )
+        names = listing(study.views)
+        raise InputError(f'No sample is observed in all of the views {names}. Use samples="all".')
     if common.all():
         return study
     position, views = np.cumsum(common) - 1, {}

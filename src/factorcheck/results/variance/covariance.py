@@ -32,9 +32,8 @@ def factored_covariance(
             f"The views {views[0].name!r} and {views[1].name!r} have {len(groups)} samples in common: "
             "too few for a covariance, which needs two in one group."
         )
-    (scores, loadings), (other_scores, other_loadings) = (
-        _fit(*own, chosen) for own in zip(views, rows, columns, strict=True)
-    )
+    scores, loadings = _fit(views[0], rows[0], columns[0], chosen)
+    other_scores, other_loadings = _fit(views[1], rows[1], columns[1], chosen)
     basis = centre_within(scores, groups)
     other_basis = centre_within(other_scores, groups) / degrees_of_freedom
     if loadings is None:
@@ -64,13 +63,11 @@ def strongest_entries(left: Array, right: Array, size: int) -> Strongest:
         return strongest
     left_rows, right_rows = (np.flatnonzero(np.isfinite(side).all(axis=1)) for side in (left, right))
     # Both sides get half of each singular value, which makes the Cauchy-Schwarz bound tight.
-    (left_basis, left_core), (right_basis, right_core) = (
-        qr(side, mode="economic") for side in (left[left_rows], right[right_rows])
-    )
+    left_basis, left_core = qr(left[left_rows], mode="economic")
+    right_basis, right_core = qr(right[right_rows], mode="economic")
     u, values, vt = np.linalg.svd(left_core @ right_core.T, full_matrices=False)
-    lengths, other_lengths = (
-        np.linalg.norm(side * np.sqrt(values), axis=1) for side in (left_basis @ u, right_basis @ vt.T)
-    )
+    lengths = np.linalg.norm(left_basis @ u * np.sqrt(values), axis=1)
+    other_lengths = np.linalg.norm(right_basis @ vt.T * np.sqrt(values), axis=1)
     other_tiles = tiled(np.argsort(-other_lengths))
     for some in tiled(np.argsort(-lengths)):
         for others in other_tiles:

@@ -20,11 +20,9 @@ class Sharing:
     @classmethod
     def of(cls, model: Model, views: Sequence[dict[str, Array]]) -> "Sharing":
         """From the factor fractions of each view. Where the loss is infinite, squared error stands in."""
-        share, headline, energy = (
-            np.array([view[name] for view in views])
-            for name in ("share", "deviance_share", "energy_fraction")
-        )
-        return cls(model, np.where(np.isnan(headline), share, headline), energy)
+        by_view = {name: np.array([view[name] for view in views]) for name in views[0]}
+        headline = np.where(np.isnan(by_view["deviance_share"]), by_view["share"], by_view["deviance_share"])
+        return cls(model, headline, by_view["energy_fraction"])
 
     def active(self, threshold: float) -> Array:
         """Views x factors: whether the headline share exceeds the threshold."""
