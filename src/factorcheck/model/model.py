@@ -224,7 +224,7 @@ class Model:
                 table.to_numpy()
                 for table in (self.view_scores(view), self.loadings[view], self.intercepts[view])
             ),
-            self.group_codes()[self.rows(view)],
+            groups=self.group_codes()[self.rows(view)],
             parts=tuple(part.to_numpy() for part in self.parts.get(view, {}).values()),
             outliers=outliers.to_numpy() if isinstance(outliers, pd.DataFrame) else outliers,
         )
