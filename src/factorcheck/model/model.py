@@ -220,10 +220,9 @@ class Model:
         outliers = self.outliers.get(view)
         return Predictor.of(
             self.losses[view],
-            *(
-                table.to_numpy()
-                for table in (self.view_scores(view), self.loadings[view], self.intercepts[view])
-            ),
+            self.view_scores(view).to_numpy(),
+            self.loadings[view].to_numpy(),
+            self.intercepts[view].to_numpy(),
             groups=self.group_codes()[self.rows(view)],
             parts=tuple(part.to_numpy() for part in self.parts.get(view, {}).values()),
             outliers=outliers.to_numpy() if isinstance(outliers, pd.DataFrame) else outliers,
