@@ -8,6 +8,7 @@ from scipy import sparse
 
 import factorcheck as fc
 from factorcheck.core.notes import Note
+from factorcheck.families import Family
 from factorcheck.matrix.base import InMemory
 from factorcheck.model.data import Data, View
 from factorcheck.model.hdf5 import Store
@@ -78,6 +79,8 @@ def assert_same(one, other):
         pd.testing.assert_frame_equal(one, other, check_exact=True, check_index_type=True)
     elif isinstance(one, pd.Series):
         pd.testing.assert_series_equal(one, other, check_exact=True, check_index_type=True)
+    elif isinstance(one, Family):
+        assert_same(vars(one), vars(other))
     elif sparse.issparse(one):
         np.testing.assert_array_equal(one.toarray(), other.toarray())
     else:
@@ -101,12 +104,30 @@ def without_ids():
     return model.with_details(data=fc.read_data(np.eye(3, 2, dtype=bool)))
 
 
+def with_known_terms():
+    genes = ["x", "y"]
+    return fc.Model(
+        table(SAMPLES, ["F1"]),
+        {"a": table(genes, ["F1"]), "b": table(genes, ["F1"])},
+        loss={"a": "negative_binomial"},
+        link="log",
+        dispersion=[0.5, 0],
+        size_factors=pd.Series([1, 2, 0.5, 0], SAMPLES[::-1]),
+        covariates=table(SAMPLES, ["age", "dose"]),
+        coefficients={"b": table(genes, ["dose", "age"])},
+        groups=list("uuvv"),
+        scales={"a": table(["v", "u"], genes, 1)},
+    )
+
+
 def fitted():
     values = np.random.default_rng(0).poisson(3, (20, 8))
     return fc.fit_nmf({"a": values, "b": values[:, :4]}, 2, loss={"a": "kl"}, specific_rank=1, outliers=True)
 
 
-@pytest.mark.parametrize("make", [full_model, views_with_own_scores, known_by_its_fit, without_ids, fitted])
+@pytest.mark.parametrize(
+    "make", [full_model, views_with_own_scores, known_by_its_fit, without_ids, with_known_terms, fitted]
+)
 def test_a_model_comes_back_whole(make, tmp_path):
     model = make()
     with fc.options(block_rows=3):

@@ -11,7 +11,11 @@ def entry_by_entry(predictor):
     fitted = np.empty((len(predictor.scores), len(predictor.loadings)))
     for i, j in np.ndindex(fitted.shape):
         eta = predictor.scores[i] @ predictor.loadings[j] + predictor.intercepts[predictor.groups[i], j]
-        fitted[i, j] = predictor.family.mean(np.array(eta + sum(part[i, j] for part in predictor.parts)))
+        eta += (
+            sum(part[i, j] for part in predictor.parts) + predictor.covariates[i] @ predictor.coefficients[j]
+        )
+        multiple = predictor.size_factors[i] * predictor.scales[predictor.groups[i], j]
+        fitted[i, j] = multiple * predictor.family.mean(np.array(eta))
     return fitted
 
 
@@ -25,6 +29,10 @@ def predictor(request):
         rng.normal(size=(3, 5)),
         [0, 0, 2, 1, 1, 2, 0],
         parts=(rng.normal(size=(7, 5)),),
+        covariates=rng.normal(size=(7, 3)),
+        coefficients=rng.normal(0, 0.3, (5, 3)),
+        size_factors=rng.uniform(0.5, 1, 7),
+        scales=rng.uniform(0.5, 1, (3, 5)),
         outliers=sparse.csr_array(np.eye(7, 5) * 1e-3),
     )
 

@@ -5,7 +5,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -40,6 +40,8 @@ class Family(ABC):
     is_linear_at_zero: ClassVar[bool] = False
     #: Whether `variance` is that of counts with this mean, and not merely proportional to the noise.
     describes_counts: ClassVar[bool] = False
+    #: The fields that hold a number for each feature. They are saved, and are arguments of `Model`.
+    feature_parameters: ClassVar[tuple[str, ...]] = ()
 
     link: Link = IDENTITY
 
@@ -94,6 +96,11 @@ class Family(ABC):
                 'does not allow. Use the counts or intensities before centring or logs, or loss="squared".'
             )
 
+    def select(self, columns: Array) -> "Family":
+        """The family of some features or, given each entry's feature, of a flat array of entries."""
+        chosen = {name: getattr(self, name)[columns] for name in self.feature_parameters}
+        return replace(self, **chosen) if chosen else self
+
     def mean(self, eta: Array) -> Array:
         """The fitted value."""
         return self.link.inverse(eta)
@@ -127,7 +134,7 @@ class Family(ABC):
             slopes: Array = gain / step
         meet = np.abs(step) <= MEETING * (np.abs(null_eta) if self.link.is_identity else 1.0)
         if meet.any():
-            slopes[meet] = self.descent(x[meet], eta[meet] - step[meet] / 2)
+            slopes[meet] = self.select(np.nonzero(meet)[-1]).descent(x[meet], eta[meet] - step[meet] / 2)
         return slopes
 
     def stabilised(self, values: Array) -> Array:

@@ -29,6 +29,10 @@ class Link(ABC):
     def slope(self, eta: Array) -> Array:
         """The derivative of the mean."""
 
+    def scaled(self, eta: Array, factors: Array) -> Array:
+        """The `eta` of the mean times `factors`."""
+        return self(self.inverse(eta) * factors)
+
 
 class Identity(Link):
     name, is_identity = "identity", True
@@ -56,6 +60,9 @@ class Log(Link):
 
     def slope(self, eta: Array) -> Array:
         return self.inverse(eta)
+
+    def scaled(self, eta: Array, factors: Array) -> Array:
+        return np.asarray(eta + self(factors))
 
 
 class Softplus(Link):

@@ -144,7 +144,9 @@ def implied_ids(ids: Mapping[str, pd.Index], kind: str, **arguments: Any) -> Ite
     for name, value in arguments.items():
         for view, given in by_view(value, ids, name).items():
             if isinstance(given, pd.Series | pd.DataFrame) and not has_ids(ids[view]):
-                is_column = name == "intercepts" and given.shape == (len(ids[view]), 1)
+                is_column = name == "coefficients" or (
+                    name != "outliers" and given.shape == (len(ids[view]), 1)
+                )
                 own = as_ids(given.axes[0 if kind == "sample" or is_column else -1], f"The ids of `{name}`")
                 if has_ids(own):
                     yield ImpliedIds(view, kind, name, own.tolist())
@@ -182,9 +184,11 @@ def feature_values(given: Any, features: pd.Index, what: str) -> pd.Series:
     return pd.Series(table.to_numpy()[order_like(table.index, features, what, "feature"), 0], index=features)
 
 
-def view_intercepts(given: Any, features: pd.Index, groups: pd.Series | None, view: str) -> Any:
+def view_intercepts(
+    given: Any, features: pd.Index, groups: pd.Series | None, view: str, name: str = "intercepts"
+) -> Any:
     """A Series by feature or, with groups, a DataFrame of groups x features."""
-    what = f"View {view!r}, intercepts"
+    what = f"View {view!r}, {name}"
     if groups is None:
         return feature_values(0.0 if given is None else given, features, what)
     names = groups.cat.categories

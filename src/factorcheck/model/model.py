@@ -16,7 +16,7 @@ from factorcheck.core.errors import InputError, counted, listing, require_choice
 from factorcheck.core.ids import as_text, require_unique
 from factorcheck.core.notes import Note, notes_from, notes_table
 from factorcheck.core.types import Array
-from factorcheck.model import arguments
+from factorcheck.model import arguments, known_terms
 from factorcheck.model.arguments import ImpliedIds
 from factorcheck.model.components import FITTED_PARTS, Parts, of_factors, of_parts, read_parts
 from factorcheck.model.data import Data, chosen_view, join_samples
@@ -40,17 +40,23 @@ class Details:
 
 
 class Model:
-    """The fit `g(scores @ loadings.T + intercepts)` of each view.
+    """Each view's fit: `size_factors * g(scores @ loadings.T + covariates @ coefficients.T + intercepts)`.
 
-    `loadings`, `intercepts`, `loss`, `link`, `outliers` and `transform` are one value or a dict by view; so
-    is `scores`, for views that have their own. Inputs are copied, and a model never changes.
+    All but `nonnegative`, `shared`, `groups` and `covariates` are one value or a dict by view. Inputs are
+    copied, and a model never changes.
 
     Args:
         scores: Samples x factors.
         loadings: Features x factors.
         intercepts: One per feature or, with `groups`, groups x features. Zero by default.
-        loss: "squared", "kl", "is", a number (beta-divergence), "bernoulli" or "poisson".
-        link: "log" or "softplus", for the Poisson loss.
+        loss: "squared", "kl", "is", a number (beta-divergence), "bernoulli", "poisson" or
+            "negative_binomial".
+        link: "log" or "softplus" for the Poisson loss; "log" or "identity" for the negative binomial.
+        dispersion: Of the negative binomial, for each feature: the variance is `mean + dispersion * mean²`.
+        size_factors: For each sample, what multiplies its fitted mean, such as its relative depth.
+        covariates: Samples x columns of numbers: what is known of the samples.
+        coefficients: Features x those columns.
+        scales: One per feature or, with `groups`, groups x features: what else multiplies the fitted mean.
         nonnegative: Whether the scores of new samples are kept non-negative.
         shared: The names of the shared factors. By default, those that are active in two views or more.
         groups: A group label for each sample. Feature means are then taken within groups.
@@ -72,6 +78,11 @@ class Model:
         intercepts: Any = None,
         loss: Any = "squared",
         link: Any = None,
+        dispersion: Any = None,
+        size_factors: Any = None,
+        covariates: Any = None,
+        coefficients: Any = None,
+        scales: Any = None,
         nonnegative: bool = False,
         shared: Iterable[str] | None = None,
         groups: Any = None,
@@ -92,7 +103,9 @@ class Model:
         roster = join_samples(ids)
         self.samples: Final = roster.samples
         self._rows: Final = roster.rows
-        self.losses: Final = arguments.losses_by_view(loss, link, self.views)
+        self.losses: Final = known_terms.with_dispersion(
+            arguments.losses_by_view(loss, link, self.views), dispersion, features
+        )
         self.shared: Final = None if shared is None else self._known_factors(shared)
         self.groups: Final = None if groups is None else arguments.sample_groups(groups, self.samples)
         self.intercepts: Final = {
@@ -104,11 +117,31 @@ class Model:
             for view, given in arguments.by_view(outliers, self.views, "outliers").items()
             if given is not None
         }
+        self.size_factors: Final = known_terms.size_factors_by_view(size_factors, ids, self.losses)
+        self.scales: Final = known_terms.scales_by_view(scales, features, self.groups, self.losses)
+        known = known_terms.covariate_terms(covariates, coefficients, self.samples, features)
+        self.covariates: Final = known[0]
+        self.coefficients: Final = known[1]
         self.transform: Final = arguments.transforms_by_view(transform, self.views)
         labels = pd.Series(groups) if isinstance(groups, Mapping) else groups
         implied = (
-            *arguments.implied_ids(ids, "sample", groups=labels, outliers=outliers),
-            *arguments.implied_ids(features, "feature", intercepts=intercepts, outliers=outliers),
+            *arguments.implied_ids(
+                ids,
+                "sample",
+                groups=labels,
+                outliers=outliers,
+                size_factors=size_factors,
+                covariates=covariates,
+            ),
+            *arguments.implied_ids(
+                features,
+                "feature",
+                intercepts=intercepts,
+                outliers=outliers,
+                dispersion=dispersion,
+                coefficients=coefficients,
+                scales=scales,
+            ),
         )
         self._details = Details(notes=tuple(roster.notes), implied_ids=implied)
 
@@ -185,6 +218,15 @@ class Model:
         return {view: loss.link.name for view, loss in self.losses.items()}
 
     @property
+    def dispersion(self) -> dict[str, pd.Series]:
+        """Each feature's dispersion, in the views whose loss has one."""
+        return {
+            view: pd.Series(vars(family)["dispersion"], self.loadings[view].index, name="dispersion")
+            for view, family in self.losses.items()
+            if "dispersion" in family.feature_parameters
+        }
+
+    @property
     def has_common_scores(self) -> bool:
         """Whether all views use the same scores."""
         return not isinstance(self.scores, dict)
@@ -224,6 +266,10 @@ class Model:
             self.loadings[view].to_numpy(),
             self.intercepts[view].to_numpy(),
             groups=self.group_codes()[self.rows(view)],
+            covariates=None if self.covariates is None else self.covariates.to_numpy()[self.rows(view)],
+            coefficients=self.coefficients[view].to_numpy() if self.coefficients else None,
+            size_factors=self.size_factors[view].to_numpy() if view in self.size_factors else None,
+            scales=np.atleast_2d(self.scales[view].to_numpy()) if view in self.scales else None,
             parts=tuple(part.to_numpy() for part in self.parts.get(view, {}).values()),
             outliers=outliers.to_numpy() if isinstance(outliers, pd.DataFrame) else outliers,
         )
@@ -252,6 +298,10 @@ class Model:
             "loadings": of_views(self.loadings),
             "intercepts": of_views(self.intercepts),
             "loss": of_views(self.losses),
+            "size_factors": of_views(self.size_factors),
+            "covariates": self.covariates,
+            "coefficients": of_views(self.coefficients) or None,
+            "scales": of_views(self.scales),
             "nonnegative": self.nonnegative,
             "shared": self.shared,
             "groups": self.groups,

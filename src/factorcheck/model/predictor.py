@@ -1,4 +1,4 @@
-"""The formula of the fit, `g(Z W' + b)`, for one view. Arrays only."""
+"""The formula of the fit, `s * g(Z W' + C B' + b)`, for one view. Arrays only."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,6 +8,7 @@ import numpy as np
 from factorcheck.core.types import Array, Block
 from factorcheck.families import Family
 from factorcheck.matrix.base import dense, slice_rows
+from factorcheck.matrix.tiles import tile_spans
 
 ALL = slice(None)
 
@@ -28,6 +29,12 @@ class Predictor:
     parts: tuple[Array, ...] = ()
     #: What a fit set aside, on the data's scale. It counts as fit only on request.
     outliers: Block | None = None
+    #: `C` and `B`: rows x columns of known covariates, and features x those columns.
+    covariates: Array | None = None
+    coefficients: Array | None = None
+    #: What multiplies the mean: `s` for each row, and a scale for each group and feature.
+    size_factors: Array | None = None
+    scales: Array | None = None
 
     @classmethod
     def of(
@@ -53,20 +60,33 @@ class Predictor:
         return len(self.parts) or self.scores.shape[1]
 
     @property
+    def is_plain(self) -> bool:
+        """Whether the fit is `g(Z W' + b)` alone, without covariates, size factors or scales."""
+        return self.covariates is None and self.size_factors is None and self.scales is None
+
+    @property
     def is_nonnegative(self) -> bool:
         """Whether no term of the fit is negative."""
-        terms = self.scores, self.loadings, self.intercepts
-        return not self.parts and all(own.min(initial=0) >= 0 for own in terms)
+        terms = self.scores, self.loadings, self.intercepts, self.covariates, self.coefficients
+        return not self.parts and all(own.min(initial=0) >= 0 for own in terms if own is not None)
 
     @property
     def by_row(self) -> tuple[Block | None, ...]:
         """The terms that have a row for each sample, which the block loop cuts as it cuts the data."""
-        return self.scores, self.groups, self.outliers, *self.parts
+        return self.scores, self.groups, self.outliers, self.covariates, self.size_factors, *self.parts
 
     def with_rows(self, *by_row: Any) -> "Predictor":
         """The same features, for other rows. The arguments are as `by_row` gives them."""
-        scores, groups, outliers, *parts = by_row
-        return replace(self, scores=scores, groups=groups, outliers=outliers, parts=tuple(parts))
+        scores, groups, outliers, covariates, size_factors, *parts = by_row
+        return replace(
+            self,
+            scores=scores,
+            groups=groups,
+            outliers=outliers,
+            covariates=covariates,
+            size_factors=size_factors,
+            parts=tuple(parts),
+        )
 
     def select(self, rows: Array | slice | None = None, columns: Array | None = None) -> "Predictor":
         """Some rows and features, in any order."""
@@ -75,6 +95,9 @@ class Predictor:
             return chosen
         return replace(
             chosen,
+            family=self.family.select(columns),
+            coefficients=_take(self.coefficients, columns),
+            scales=None if self.scales is None else self.scales[:, columns],
             loadings=np.ascontiguousarray(self.loadings[columns]),
             intercepts=np.ascontiguousarray(self.intercepts[:, columns]),
             parts=tuple(part[:, columns] for part in chosen.parts),
@@ -82,12 +105,18 @@ class Predictor:
         )
 
     def eta(self, rows: Array | slice = ALL, with_outliers: bool = False) -> Array:
-        """The linear predictor of some rows, as a dense matrix. The caller bounds its size."""
+        """The fit of some rows on the link's scale, as a dense matrix. The caller bounds its size."""
         eta: Array = self.scores[rows] @ self.loadings.T
         groups = self.groups[rows]
         eta += self.intercepts[groups[:1] if (groups == groups[:1]).all() else groups]
         for part in self.parts:
             eta += part[rows]
+        if self.covariates is not None and self.coefficients is not None:
+            eta += self.covariates[rows] @ self.coefficients.T
+        if self.size_factors is not None:
+            eta = self.family.link.scaled(eta, self.size_factors[rows, None])
+        if self.scales is not None:
+            eta = self.family.link.scaled(eta, self.scales[groups])
         if with_outliers and self.outliers is not None:
             term = dense(_take(self.outliers, rows))
             eta = np.where(term == 0, eta, self.family.link(self.family.mean(eta) + term))
@@ -98,7 +127,10 @@ class Predictor:
         return self.family.mean(self.eta(rows, with_outliers))
 
     def eta_times(self, right: Array) -> Array:
-        """The linear predictor times a features x columns matrix, without forming it."""
+        """The linear predictor times a features x columns matrix, without forming it if it is plain."""
+        if not self.is_plain:
+            spans = tile_spans((len(self.scores), len(self.loadings)))
+            return np.concatenate([self.eta(slice(*span)) @ right for span in spans])
         product = self.scores @ (self.loadings.T @ right) + (self.intercepts @ right)[self.groups]
         return np.asarray(sum((part @ right for part in self.parts), product))
 
@@ -109,13 +141,20 @@ class Predictor:
             eta += scores[rows] * loadings[columns]
         for part in self.parts:
             eta += part[rows, columns]
+        if self.covariates is not None and self.coefficients is not None:
+            for values, coefficients in zip(self.covariates.T, self.coefficients.T, strict=True):
+                eta += values[rows] * coefficients[columns]
+        if self.size_factors is not None:
+            eta = self.family.link.scaled(eta, self.size_factors[rows])
+        if self.scales is not None:
+            eta = self.family.link.scaled(eta, self.scales[self.groups[rows], columns])
         return eta
 
     def eta_at_stored(self, entries: Block) -> Array:
         """The same at the stored entries of a CSR block, through a kernel."""
         from factorcheck.matrix.stored import SparsityPattern
 
-        if self.parts or len(self.intercepts) > 1 or not self.scores.size:
+        if self.parts or not self.is_plain or len(self.intercepts) > 1 or not self.scores.size:
             return self.eta_at(
                 np.repeat(np.arange(entries.shape[0]), np.diff(entries.indptr)), entries.indices
             )

@@ -20,7 +20,7 @@ from factorcheck.model.model import Model
 from factorcheck.model.objective import Objective
 from factorcheck.model.records import FitRecord, Origin
 from factorcheck.model.transform import MILLION, Transform
-from factorcheck.model.writing import DAMAGE, VERSION
+from factorcheck.model.writing import DAMAGE, VERSION, VIEW_TERMS
 
 #: Version 1 kept the fields of the objective among the fit's settings, under these keys.
 _OBJECTIVE_IN_VERSION_1 = {
@@ -74,32 +74,34 @@ def _from_version_1(store: Store, described: dict[str, Any]) -> dict[str, Any]:
             transform[described["views"][0]] = asdict(own)
     if described["data"]:
         described["data"]["transformed"] = list(transform)
-    return described | {"objective": moved, "implied_ids": [], "transform": transform}
+    return described | {"objective": moved, "implied_ids": [], "covariates": None, "transform": transform}
 
 
 def _read(store: Store, described: dict[str, Any]) -> Model:
     views = {name: store.below(f"views/{number}") for number, name in enumerate(described["views"])}
     features = {name: own.ids("features", len(own.get("loadings"))) for name, own in views.items()}
     groups, group_names = None, described["groups"]
-    intercepts = {name: own.get("intercepts") for name, own in views.items()}
+    terms = {term: {name: own.get(term) for name, own in views.items() if term in own} for term in VIEW_TERMS}
     if group_names is not None:
         groups = pd.Categorical.from_codes(store.get("groups"), group_names)
-        intercepts = {name: pd.DataFrame(own, index=group_names) for name, own in intercepts.items()}
+        for term in ("intercepts", "scales"):
+            terms[term] = {name: pd.DataFrame(own, index=group_names) for name, own in terms[term].items()}
 
     if FITTED_PARTS[0] in next(iter(views.values())):
         parts = (
             {name: _by_sample(own, part, features[name]) for name, own in views.items()}
             for part in FITTED_PARTS
         )
-        model = Model.from_fitted(*parts, intercepts=intercepts, groups=groups)
+        model = Model.from_fitted(*parts, intercepts=terms["intercepts"], groups=groups)
     else:
-        factors = described["factors"]
+        factors, covariates = described["factors"], described["covariates"]
+        given: dict[str, Any] = {term: held for term, held in terms.items() if held}
         model = Model(
             _by_sample(store, "scores", factors)
             if "scores" in store
             else {name: _by_sample(own, "scores", factors) for name, own in views.items()},
             {name: pd.DataFrame(own.get("loadings"), features[name], factors) for name, own in views.items()},
-            intercepts=intercepts,
+            covariates=pd.DataFrame(store.get("covariates"), columns=covariates) if covariates else None,
             loss=described["loss"],
             link=described["link"],
             nonnegative=described["nonnegative"],
@@ -107,6 +109,7 @@ def _read(store: Store, described: dict[str, Any]) -> Model:
             groups=groups,
             outliers={name: own.matrix("outliers") for name, own in views.items() if "outliers" in own},
             transform={name: Transform(**own) for name, own in described["transform"].items()},
+            **given,
         )
     fit, origin, data = (described[key] for key in ("fit", "origin", "data"))
     return model.with_details(

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 FORMAT, VERSION = b"factorcheck model", 2
 #: What h5py and the constructors raise at damaged or foreign content.
 DAMAGE = (OSError, KeyError, IndexError, ValueError, TypeError, RuntimeError)
+#: Arguments of `Model` that hold one array for a view, in the order of its samples, features and groups.
+VIEW_TERMS = ("intercepts", "dispersion", "size_factors", "coefficients", "scales")
 
 
 def is_model_file(path: str | PathLike[str]) -> bool:
@@ -60,6 +62,7 @@ def _write(model: Model, store: Store) -> None:
         "nonnegative": model.nonnegative,
         "shared": model.shared,
         "groups": None if model.groups is None else list(model.groups.cat.categories),
+        "covariates": None if model.covariates is None else list(model.covariates.columns),
         "notes": notes_from(model.notes),
         "fit": model.fit and asdict(model.fit),
         "objective": asdict(model.objective),
@@ -73,13 +76,17 @@ def _write(model: Model, store: Store) -> None:
         _write_scores(model.scores, store)
     if model.groups is not None:
         store.put("groups", model.group_codes())
+    if model.covariates is not None:
+        store.put("covariates", model.covariates.to_numpy(float))
     for number, view in enumerate(model.views):
         own, loadings = store.below(f"views/{number}"), model.loadings[view]
         if not model.has_common_scores:
             _write_scores(model.scores[view], own)
         own.put_ids("features", loadings.index)
         own.put("loadings", loadings.to_numpy(float))
-        own.put("intercepts", model.intercepts[view].to_numpy(float))
+        for term in VIEW_TERMS:
+            if view in (held := getattr(model, term)):
+                own.put(term, held[view].to_numpy(float))
         for part, fitted in model.parts.get(view, {}).items():
             own.put(part, fitted.to_numpy(float))
         if view in model.weights:

@@ -1,0 +1,38 @@
+"""Overdispersed counts, with the log link or none."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from factorcheck.core.types import Array
+from factorcheck.families.base import Family
+from factorcheck.families.kullback_leibler import KULLBACK_LEIBLER
+from factorcheck.families.links import IDENTITY, LOG
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NegativeBinomial(Family):
+    """The variance is `mean + dispersion * mean²`. Features lie along the last axis of every array."""
+
+    names, label = ("negative_binomial", "nb"), "negative binomial"
+    links = (LOG, IDENTITY)
+    describes_counts = True
+    feature_parameters = ("dispersion",)
+
+    #: 0 is Poisson. Empty until a model or a fitter supplies it.
+    dispersion: Array = field(default_factory=lambda: np.empty(0))
+
+    def divergence(self, x: Array, eta: Array) -> Array:
+        mean, size = self.mean(eta), np.where(self.dispersion > 0, self.dispersion, 1.0)
+        # Both divergences keep their digits where `x` is near the mean.
+        relief = KULLBACK_LEIBLER.divergence(1 + self.dispersion * x, 1 + self.dispersion * mean) / size
+        with np.errstate(invalid="ignore"):
+            return np.asarray(np.maximum(KULLBACK_LEIBLER.divergence(x, mean) - relief, 0.0))
+
+    def variance(self, mean: Array) -> Array:
+        return np.asarray(mean * (1 + self.dispersion * mean))
+
+    def descent(self, x: Array, eta: Array) -> Array:
+        mean = self.mean(eta)
+        poisson = KULLBACK_LEIBLER.descent(x, mean) if self.link.is_identity else x - mean
+        return np.asarray(poisson / (1 + self.dispersion * mean))
