@@ -7,8 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from factorcheck.core.errors import InputError
 from factorcheck.core.types import Array
 
+#: What is read may take this part of the available memory: working on it takes about as much again.
+READING_SHARE = 0.5
+#: Up to this many bytes, the system is not even asked.
+ALWAYS_FITS = 2**25
 _CACHE_LINE = 64
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -25,6 +30,16 @@ def available_memory() -> int:
     if hasattr(process, "rlimit") and (address_space := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
         room.append(address_space - used.vms)
     return int(max(min(room), 0))
+
+
+def require_room(what: str, n_bytes: float) -> None:
+    """Refuse, before reading it, something that would take more than half of the available memory."""
+    if n_bytes > ALWAYS_FITS and n_bytes > (limit := available_memory() * READING_SHARE):
+        raise InputError(
+            f"{what} would take {n_bytes / 1e9:,.1f} GB, but the limit is half of the available memory: "
+            f"{limit / 1e9:,.1f} GB. If it should be smaller, the file is damaged. Otherwise use fewer "
+            "samples or features, or an h5ad file, which can stay on disk."
+        )
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
