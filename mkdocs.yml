@@ -26,6 +26,7 @@ nav:
   - Checking a model:
       - models-and-data.md
       - formats.md
+      - model-formats.md
       - command-line.md
       - quantities.md
       - report.md
