@@ -1,6 +1,7 @@
 """AnnData and MuData, as objects and as stores. Neither library is imported to recognise an object."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +62,31 @@ def annotated_views(container: Any, name: str, layer: Choice) -> dict[str, Parse
     for own, part in ({name: parts[name]} if name in parts else parts).items():
         chosen = layer.for_view(own)
         remarks = [] if chosen is None else [f"Read from the layer {chosen!r}."]
-        found[own] = ParsedView(annotated_view(part, own, chosen), [*common, _frame(part.obs)], remarks)
+        view = replace(annotated_view(part, own, chosen), embeddings=_embeddings(container, own, part))
+        found[own] = ParsedView(view, [*common, _frame(part.obs)], remarks)
+    return found
+
+
+def _embeddings(container: Any, name: str, part: Any) -> dict[str, Array]:
+    """Along the rows of one modality. Its own are called 'modality:key', as muon calls them."""
+    if part is container:
+        return _maps(part)
+    found = {f"{name}:{key}": places for key, places in _maps(part).items()}
+    if (joint := _maps(container)) and container.obs.index.is_unique:
+        rows = container.obs.index.get_indexer(part.obs.index)
+        found = {key: np.where(rows[:, None] < 0, np.nan, own[rows]) for key, own in joint.items()} | found
+    return found
+
+
+def _maps(holder: Any) -> dict[str, Array]:
+    """The entries of `obsm` that place the samples in a plane, or in a tissue's three dimensions."""
+    obsm, found = holder.obsm, {}
+    for key in obsm:
+        shape = obsm.shape(key) if isinstance(holder, AnnDataStore) else obsm[key].shape
+        if shape[1:] == (2,) or (shape[1:] == (3,) and "spatial" in key.lower()):
+            places = np.asarray(obsm[key])
+            if places.dtype.kind in "iuf" and places.shape == (len(holder.obs), shape[1]):
+                found[key] = places.astype(float)
     return found
 
 

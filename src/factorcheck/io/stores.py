@@ -89,6 +89,14 @@ class _Elements(Mapping[str, Any]):
     def __iter__(self) -> Iterator[str]:
         return iter(sorted(self._group.keys()))
 
+    def shape(self, key: str) -> tuple[int, ...]:
+        """Of an array or a table, without reading it."""
+        element = self._group[key]
+        if hasattr(element, "shape"):
+            return tuple(element.shape)
+        index = element.get(element.attrs.get("_index", "_index"))
+        return (*getattr(index, "shape", ()), len(element.attrs.get("column-order", ())))
+
     def __len__(self) -> int:
         return len(list(self._group.keys()))
 

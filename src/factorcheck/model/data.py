@@ -1,7 +1,7 @@
 """Several measurements of the same samples."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -32,6 +32,8 @@ class View:
     feature_metadata: pd.DataFrame | None = None
     #: Whether a model's transform has been applied, so that none is applied again.
     is_transformed: bool = False
+    #: By `obsm` key, each row's place in a map or in space: two columns, or three.
+    embeddings: Mapping[str, Array] = field(default_factory=dict)
 
     @classmethod
     def of(cls, source: Any, name: str) -> "View":
@@ -45,7 +47,9 @@ class View:
         """Some rows (ascending) and columns."""
         view = replace(self, matrix=self.matrix.select(rows, columns))
         if rows is not None:
-            view = replace(view, samples=as_ids(self.samples[rows].astype(str), "Sample ids"))
+            places = {key: own[rows] for key, own in self.embeddings.items()}
+            samples = as_ids(self.samples[rows].astype(str), "Sample ids")
+            view = replace(view, samples=samples, embeddings=places)
         if columns is not None:
             annotation = None if self.feature_metadata is None else self.feature_metadata.iloc[columns]
             view = replace(view, features=self.features[columns].astype(str), feature_metadata=annotation)
@@ -102,6 +106,16 @@ class Data:
     def metadata(self) -> pd.DataFrame:
         """Annotation of the samples, with one row for each of `samples`."""
         return self._matched_metadata[0]
+
+    @cached_property
+    def embeddings(self) -> dict[str, pd.DataFrame]:
+        """The maps in `obsm`, such as "X_umap" or "spatial", with one row for each of `samples`."""
+        found: dict[str, pd.DataFrame] = {}
+        for name, view in self._views.items():
+            for key, places in view.embeddings.items():
+                table = pd.DataFrame(places, self.samples[self.rows(name)]).reindex(self.samples)
+                found[key] = found[key].fillna(table) if key in found else table
+        return found
 
     @property
     def notes(self) -> pd.DataFrame:

@@ -139,6 +139,8 @@ def _read_data(described: dict[str, Any], store: Store) -> Data:
         matrix = InMemory(own.matrix("values"))
         samples, features = own.ids("samples", matrix.shape[0]), own.ids("features", matrix.shape[1])
         annotation = own.annotation("feature_metadata", features) if "feature_metadata" in own else None
-        views[name] = View(matrix, samples, features, annotation, name in described["transformed"])
+        keys = json.loads(own.text("embedding_keys")) if "embedding_keys" in own else []
+        places = {key: own.get(f"embeddings/{position}") for position, key in enumerate(keys)}
+        views[name] = View(matrix, samples, features, annotation, name in described["transformed"], places)
     data = Data(views, notes=[Note(*note) for note in described["notes"]])
     return data.with_metadata(store.annotation("metadata", data.samples)) if "metadata" in store else data

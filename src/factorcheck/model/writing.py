@@ -109,6 +109,10 @@ def _write_data(data: Data, store: Store) -> dict[str, Any]:
         own.put_ids("features", view.features)
         if view.feature_metadata is not None:
             own.put_annotation("feature_metadata", view.feature_metadata)
+        if view.embeddings:
+            own.put_text("embedding_keys", json.dumps(list(view.embeddings)))
+        for position, places in enumerate(view.embeddings.values()):
+            own.put(f"embeddings/{position}", places)
     if len(data.metadata.columns):
         store.put_annotation("metadata", data.metadata)
     # The metadata are saved as matched, so what the matching had to say cannot be found again.
