@@ -40,6 +40,8 @@ class Family(ABC):
     is_linear_at_zero: ClassVar[bool] = False
     #: Whether `variance` is that of counts with this mean, and not merely proportional to the noise.
     describes_counts: ClassVar[bool] = False
+    #: Whether a mean settles the data's distribution, so that `draw`, `cumulative` and `expected_loss` work.
+    fixes_distribution: ClassVar[bool] = False
     #: The fields that hold a number for each feature. They are saved, and are arguments of `Model`.
     feature_parameters: ClassVar[tuple[str, ...]] = ()
 
@@ -87,6 +89,18 @@ class Family(ABC):
     @abstractmethod
     def variance(self, mean: Array) -> Array:
         """The variance function: what the loss expects at a fitted value, up to one constant."""
+
+    def draw(self, mean: Array, rng: np.random.Generator) -> Array:
+        """Data with these means, as floats. NaN where a mean is NaN or out of range."""
+        raise NotImplementedError(f"The {self.description} loss fixes no distribution.")
+
+    def cumulative(self, x: Array, mean: Array) -> Array:
+        """The probability of `x` or less. Values are whole, so `x - 1` gives that of less than `x`."""
+        raise NotImplementedError(f"The {self.description} loss fixes no distribution.")
+
+    def expected_loss(self, mean: Array) -> Array:
+        """The mean of `divergence` over data drawn with these means."""
+        raise NotImplementedError(f"The {self.description} loss fixes no distribution.")
 
     def check_range(self, view: str, lowest: float, highest: float) -> None:
         """Refuse data outside the loss's domain."""

@@ -13,6 +13,7 @@ class Bernoulli(Family):
     names, label = ("bernoulli",), "Bernoulli"
     links = (LOGIT,)
     mean_range = (0.0, 1.0)
+    fixes_distribution = True
 
     def check_range(self, view: str, lowest: float, highest: float) -> None:
         if lowest < 0 or highest > 1:
@@ -31,6 +32,15 @@ class Bernoulli(Family):
 
     def variance(self, mean: Array) -> Array:
         return np.asarray(mean * (1 - mean))
+
+    def draw(self, mean: Array, rng: np.random.Generator) -> Array:
+        return np.where(np.isnan(mean), np.nan, rng.random(np.shape(mean)) < mean)
+
+    def cumulative(self, x: Array, mean: Array) -> Array:
+        return np.where(np.isnan(x + mean), np.nan, np.where(x < 0, 0.0, np.where(x < 1, 1 - mean, 1.0)))
+
+    def expected_loss(self, mean: Array) -> Array:
+        return np.asarray(entr(mean) + entr(1 - mean))
 
     def descent(self, x: Array, eta: Array) -> Array:
         return np.asarray(x - self.mean(eta))

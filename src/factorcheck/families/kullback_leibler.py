@@ -6,13 +6,14 @@ import numpy as np
 
 from factorcheck.core.types import Array
 from factorcheck.families.beta import BetaDivergence
+from factorcheck.families.counts import Counts
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class KullbackLeibler(BetaDivergence):
+class KullbackLeibler(BetaDivergence, Counts):
     names = ("kl", "kullback-leibler")
     label = "Kullback-Leibler"
-    is_linear_at_zero = describes_counts = True
+    is_linear_at_zero = True
 
     beta: float = 1.0
 

@@ -5,22 +5,25 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from factorcheck.core.types import Array
-from factorcheck.families.base import Family
+from factorcheck.families.counts import Counts
 from factorcheck.families.kullback_leibler import KULLBACK_LEIBLER
 from factorcheck.families.links import IDENTITY, LOG
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class NegativeBinomial(Family):
+class NegativeBinomial(Counts):
     """The variance is `mean + dispersion * mean²`. Features lie along the last axis of every array."""
 
     names, label = ("negative_binomial", "nb"), "negative binomial"
     links = (LOG, IDENTITY)
-    describes_counts = True
     feature_parameters = ("dispersion",)
 
     #: 0 is Poisson. Empty until a model or a fitter supplies it.
     dispersion: Array = field(default_factory=lambda: np.empty(0))
+
+    @property
+    def overdispersion(self) -> Array:
+        return self.dispersion
 
     def divergence(self, x: Array, eta: Array) -> Array:
         mean, size = self.mean(eta), np.where(self.dispersion > 0, self.dispersion, 1.0)

@@ -1,0 +1,119 @@
+"""The negative binomial distribution, of which the Poisson is the case without dispersion."""
+
+from functools import cache
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import betaincc, pdtr
+
+from factorcheck.core.types import Array
+from factorcheck.families.base import Family
+
+#: The logarithms of the means and of the dispersions that the table of expected losses covers. Beyond these
+#: means it is a straight line, and below these dispersions it is the Poisson's to 1e-7.
+LOG_MEANS, LOG_DISPERSIONS = (-20.0, 24.0), (-16.0, 10.0)
+#: Cubics through knots this far apart are within 1e-6. A spline fills them in from knots that are farther.
+STEP, COMPUTED_STEP = 1 / 16, 1 / 4
+#: NumPy draws no counts beyond about 9e18.
+LARGEST_MEAN = 1e18
+
+
+class Counts(Family):
+    """What the losses of counts have in common."""
+
+    names: ClassVar[tuple[str, ...]] = ()
+    describes_counts = fixes_distribution = True
+
+    @property
+    def overdispersion(self) -> Array | None:
+        """For each feature, the variance beyond the Poisson's over the squared mean, if there is any."""
+        return None
+
+    def draw(self, mean: Array, rng: np.random.Generator) -> Array:
+        return _draw(mean, 0.0 if self.overdispersion is None else self.overdispersion, rng)
+
+    def cumulative(self, x: Array, mean: Array) -> Array:
+        return _cumulative(x, mean, 0.0 if self.overdispersion is None else self.overdispersion)
+
+    def expected_loss(self, mean: Array) -> Array:
+        return _expected_loss(mean, self.overdispersion)
+
+
+def _draw(mean: Array, dispersion: Array | float, rng: np.random.Generator) -> Array:
+    """Poisson counts around gamma rates. NaN where the mean is NaN or negative."""
+    valid = np.asarray(mean) >= 0
+    rate = np.where(valid, mean, 0.0)
+    if np.any(dispersion):
+        scale = np.where(np.asarray(dispersion) > 0, dispersion, 1.0)
+        rate = np.where(np.asarray(dispersion) > 0, rate * rng.gamma(1 / scale, scale, rate.shape), rate)
+    return np.where(valid, rng.poisson(np.fmin(rate, LARGEST_MEAN)), np.nan)
+
+
+def _cumulative(x: Array, mean: Array, dispersion: Array | float) -> Array:
+    """The probability of a count of `x` or less."""
+    x, mean, dispersion = np.broadcast_arrays(np.floor(x), mean, dispersion)
+    below = np.where(np.isnan(x) | ~(mean >= 0), np.nan, 0.0)
+    # Most counts of a sparse view are 0, which needs no special function.
+    zero = (x == 0) & (mean >= 0)
+    spread = dispersion[zero] * mean[zero]
+    below[zero] = np.exp(
+        -mean[zero] * np.divide(np.log1p(spread), spread, np.ones(len(spread)), where=spread > 0)
+    )
+    poisson, wider = (x > 0) & (dispersion == 0), (x > 0) & (dispersion > 0)
+    below[poisson] = pdtr(x[poisson], mean[poisson])
+    spread = dispersion[wider] * mean[wider]
+    below[wider] = betaincc(x[wider] + 1, 1 / dispersion[wider], spread / (1 + spread))
+    return below
+
+
+def _expected_loss(mean: Array, dispersion: Array | None = None) -> Array:
+    """The mean divergence of a count from its own mean. Features lie along the last axis."""
+    from factorcheck.families.count_kernels import expected_losses
+
+    mean = np.asarray(mean, float)
+    width = 1 if dispersion is None else len(dispersion)
+    if not mean.size:
+        return np.empty(mean.shape)
+    rows = np.require(mean.reshape(-1, width), float, ["C", "W"])
+    return expected_losses(rows, *loss_table(dispersion)).reshape(mean.shape)
+
+
+def loss_table(dispersion: Array | None) -> tuple[Array, Array]:
+    """Dispersions x means: the expected loss times `1 + 1 / mean`. And each feature's place among them."""
+    if dispersion is None or not dispersion.any():
+        return _poisson_table(), np.ones(1 if dispersion is None else len(dispersion))
+    lowest, highest = LOG_DISPERSIONS
+    logs = np.log(np.clip(dispersion, np.exp(lowest + STEP), np.exp(highest - 3 * STEP)))
+    return _dispersed_table(), np.maximum((logs - lowest) / STEP, 1.0)
+
+
+@cache
+def _poisson_table() -> Array:
+    return np.tile(_integrated(_knots(LOG_MEANS, STEP), LOG_DISPERSIONS[0]), (4, 1))
+
+
+@cache
+def _dispersed_table() -> Array:
+    from scipy.interpolate import make_interp_spline
+
+    means, dispersions = _knots(LOG_MEANS, COMPUTED_STEP), _knots(LOG_DISPERSIONS, COMPUTED_STEP)
+    table = np.array([_integrated(means, own) for own in dispersions])
+    table = make_interp_spline(means, table, k=7, axis=1)(_knots(LOG_MEANS, STEP))
+    return np.ascontiguousarray(make_interp_spline(dispersions, table, k=7)(_knots(LOG_DISPERSIONS, STEP)))
+
+
+def _knots(limits: tuple[float, float], step: float) -> Array:
+    return np.arange(limits[0], limits[1] + step / 2, step)
+
+
+def _integrated(log_means: Array, log_dispersion: float) -> Array:
+    """A row of the table, without a sum over counts.
+
+    For any `y` with the mean `m`, `E[y log(y / m)]` is the integral of `(E[exp(-t y)] - exp(-t m)) / t²`.
+    The loss is that for `x` less that for `x + 1 / dispersion`. Even steps in `log t` converge exponentially.
+    """
+    step, mean, size = 0.5, np.exp(log_means)[:, None], np.exp(-log_dispersion)
+    t = np.exp(np.arange(-42, 38, step))
+    log_transform = -size * np.log1p(-mean / size * np.expm1(-t))
+    gap = -np.exp(log_transform) * np.expm1(-np.maximum(log_transform + t * mean, 0.0))
+    return np.asarray(gap @ (-np.expm1(-t * size) / t * step) * (1 + 1 / mean[:, 0]))
