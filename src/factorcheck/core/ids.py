@@ -27,6 +27,19 @@ def may_be_row_numbers(index: pd.Index) -> bool:
     return index.name is None and pd.api.types.is_integer_dtype(index.dtype)
 
 
+def refuse_reordered_rows(ids: pd.Index, what: str, axis: str) -> None:
+    """Before pairing by position: refuse a default index that has been sorted or shuffled."""
+    if not has_ids(ids) or not str(ids[0]).isdecimal():
+        return
+    numbers = pd.RangeIndex(len(ids)).astype(str)
+    if not ids.equals(numbers) and numbers.isin(ids).all():
+        raise InputError(
+            f"{what}: the {axis}s of one table are numbered {listing(ids, 3)}, as after sorting, and "
+            f"the other has no {axis} ids, so they could pair by number or by position. Give both ids; or "
+            "use sort_index() to restore the order, or reset_index(drop=True) to keep it."
+        )
+
+
 def as_ids(labels: Any, what: str) -> pd.Index:
     """Labels as an unnamed index of text. A default RangeIndex stays one."""
     index = labels if isinstance(labels, pd.Index) else pd.Index(labels)

@@ -12,6 +12,7 @@ from factorcheck.fit.nmf import NmfFitter
 from factorcheck.fit.nmf.settings import MAX_ITERATIONS
 from factorcheck.fit.ranks.search import search_ranks
 from factorcheck.io.data import load_data
+from factorcheck.matrix.borrowed import one_call
 from factorcheck.model.model import Model
 
 
@@ -93,6 +94,7 @@ def fit_nmf(
     return _fit(NmfFitter, **locals())
 
 
+@one_call()
 def _fit(method: type[Fitter], data: Any, rank: Any, holdout: Any, seed: int, **keywords: Any) -> Model:
     """For the rank "auto", `fit.settings["rank_choice"]` holds the curve that chose it."""
     loaded = load_data(data)

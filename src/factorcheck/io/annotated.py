@@ -13,7 +13,8 @@ from factorcheck.core.ids import as_ids
 from factorcheck.core.types import Array
 from factorcheck.io.parsed import Choice, ParsedView
 from factorcheck.io.stores import AnnDataStore, StoredMatrix, read_element
-from factorcheck.matrix.base import InMemory, Matrix
+from factorcheck.matrix.base import Matrix
+from factorcheck.matrix.borrowed import held
 from factorcheck.matrix.cluster import DaskMatrix, is_dask_array
 from factorcheck.matrix.disk import Place, open_matrix
 from factorcheck.model.data import View
@@ -131,7 +132,7 @@ def as_matrix(values: Any, name: str) -> Matrix:
     if type(element).__module__.startswith("zarr") and element.path and hasattr(element.store, "root"):
         return open_matrix(Place(Path(element.store.root).resolve(), element.path))
     loaded = values.to_memory() if hasattr(values, "to_memory") else values
-    return InMemory(labelled(loaded, f"View {name!r}").values)
+    return held(labelled(loaded, f"View {name!r}").values, f"View {name!r}")
 
 
 def _frame(annotation: Any) -> pd.DataFrame:

@@ -18,6 +18,7 @@ from factorcheck.io.parsed import Choice, Expected, ParsedView
 from factorcheck.io.tables.read import read_table
 from factorcheck.io.tables.table import ParsedTable
 from factorcheck.model.data import UNNAMED, Data, View
+from factorcheck.model.frames import as_pandas, is_data_array
 from factorcheck.model.model import Model
 from factorcheck.model.tables import labelled
 
@@ -105,7 +106,8 @@ def _samples_in_rows(sources: list[tuple[str, bool, Any]], samples_in: Any) -> l
     for name, is_named, item in sources:
         is_table = not (files.is_path(item) or annotated.is_annotated(item))
         if asked.for_view(name) == "columns" and is_table:
-            table = labelled(item, f"View {name!r}").values if isinstance(item, list | tuple) else item
+            table = item if is_data_array(item) else as_pandas(item)
+            table = labelled(table, f"View {name!r}").values if isinstance(table, list | tuple) else table
             item = getattr(table, "T", table)
         turned.append((name, is_named, item))
     return turned

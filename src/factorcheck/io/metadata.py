@@ -14,6 +14,7 @@ from factorcheck.io.tables.formats import ID_NAMES, TOTALS
 from factorcheck.io.tables.numbers import with_numbers
 from factorcheck.io.tables.read import read_annotation
 from factorcheck.model.data import Data, match_metadata
+from factorcheck.model.frames import as_pandas
 
 #: Words in up to this share of a column are strays among its numbers; more are meant as categories.
 STRAY = 0.2
@@ -36,6 +37,7 @@ def with_annotation(data: Data, own: list[pd.DataFrame], given: Any) -> Data:
 
 def read_metadata(source: Any, samples: pd.Index) -> pd.DataFrame:
     """A DataFrame or a file of annotation, indexed by whichever of its columns holds the ids of `samples`."""
+    source = as_pandas(source, first_column_holds_ids=False)
     if isinstance(source, pd.Series | pd.DataFrame):
         return _indexed_frame(pd.DataFrame(source), samples)
     if not files.is_path(source):

@@ -67,7 +67,7 @@ class StoredMatrix:
         arrays = [element] if hasattr(element, "dtype") else [element[name] for name in ("data", "indices")]
         size, room = sum(int(array.size) * array.dtype.itemsize for array in arrays), available_memory()
         if lazy or (lazy is None and (size > COMFORTABLE_SHARE * room or active_client() is not None)):
-            return open_matrix(Place(self.path.resolve(), element.name.lstrip("/")).stamped())
+            return open_matrix(Place(self.path.resolve(), element.name.lstrip("/")))
         if size > LARGEST_SHARE * room:
             raise InputError(
                 f"View {view!r} takes {size / 1e9:.3g} GB, and {room / 1e9:.3g} GB of memory are free. "

@@ -31,12 +31,16 @@ class Matrix(ABC):
 
     def read(self, start: int, stop: int) -> Block:
         """The same rows, now."""
+        self.require_unchanged()
         return self.reader(start, stop)()
 
     def picker(self, rows: Array) -> Callable[[], Block]:
         """As `reader`, for ascending rows that lie within one block."""
         first, read = int(rows[0]), self.reader(int(rows[0]), int(rows[-1]) + 1)
         return read if rows[-1] - first + 1 == len(rows) else partial(_pick_rows, read, rows - first)
+
+    def require_unchanged(self) -> None:  # noqa: B027 - most matrices are our own, and never change
+        """Refuse to be read if someone else has changed the values since they were opened."""
 
     def natural_edges(self) -> Array | None:
         """Where blocks begin and end, if the storage knows better than equal numbers of rows."""
@@ -77,6 +81,9 @@ class Selection(Matrix):
     def reader(self, start: int, stop: int) -> Callable[[], Block]:
         read = self.source.picker(self.rows[start:stop])
         return read if self.columns is None else partial(_pick_columns, read, self.columns)
+
+    def require_unchanged(self) -> None:
+        self.source.require_unchanged()
 
     def picker(self, rows: Array) -> Callable[[], Block]:
         return Selection(self.source, self.rows[rows], self.columns).reader(0, len(rows))

@@ -37,7 +37,8 @@ class Blocks:
     @classmethod
     def of(cls, matrix: Matrix, entries: int = BLOCK_ENTRIES) -> "Blocks":
         """Cut `matrix` into blocks of about `entries` stored entries."""
-        spans = list(pairwise(_edges(matrix, entries).tolist()))
+        matrix.require_unchanged()
+        spans = list(pairwise(block_edges(matrix, entries).tolist()))
         return cls([matrix.reader(*span) for span in spans], spans, matrix.in_memory)
 
     def fold(self, kernel: Callable[..., Partial], *by_row: Any, label: str = "Reading") -> Partial:
@@ -84,10 +85,11 @@ def _apply(kernel: Callable[..., Any], read: Callable[[], Any], rows: list[Any])
     return kernel(read(), *rows)
 
 
-def _edges(matrix: Matrix, entries: int) -> Array:
+def block_edges(matrix: Matrix, entries: int = BLOCK_ENTRIES) -> Array:
+    """Where the blocks of a matrix begin and end."""
     if isinstance(matrix, Selection):
         # Cutting where the source is cut bounds what one block reads, however few rows are selected.
-        return np.unique(np.searchsorted(matrix.rows, _edges(matrix.source, entries)))
+        return np.unique(np.searchsorted(matrix.rows, block_edges(matrix.source, entries)))
     n_rows, height = matrix.shape[0], current_options().block_rows
     if (natural := matrix.natural_edges()) is not None:
         return np.union1d(natural, np.arange(0, n_rows, height)) if height else natural

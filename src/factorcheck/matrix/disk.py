@@ -15,6 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from factorcheck.core.errors import InputError
+from factorcheck.core.memory import require_room
 from factorcheck.core.options import current_options
 from factorcheck.core.progress import progress
 from factorcheck.core.types import Array, Block
@@ -37,7 +38,7 @@ class Place:
 
     path: Path
     key: str
-    #: The size and time of a file that must not change while it is in use.
+    #: The size and time of what must not change while it is in use.
     stamp: tuple[int, int] | None = None
 
     def __str__(self) -> str:
@@ -45,15 +46,22 @@ class Place:
 
     def stamped(self) -> "Place":
         """This place, tied to the file as it is now."""
-        status = self.path.stat()
-        return replace(self, stamp=(status.st_size, status.st_mtime_ns) if self.path.is_file() else None)
+        # A zarr store's own folder keeps its time when the files in it are rewritten.
+        files = (self.path / self.key).rglob("*") if self.path.is_dir() else [self.path]
+        statuses = [file.stat() for file in files if file.is_file()]
+        return replace(
+            self, stamp=(sum(own.st_size for own in statuses), sum(own.st_mtime_ns for own in statuses))
+        )
+
+    def require_unchanged(self) -> None:
+        """Refuse a file or store that has been written to, or removed, since it was stamped."""
+        if self.stamp is not None and self.stamped() != self:
+            raise InputError(f"{str(self.path)!r} has changed since it was opened. Read it again.")
 
     @contextmanager
     def opened(self) -> Iterator[Any]:
         """The array or group."""
         try:
-            if self.stamp is not None and self.stamped() != self:
-                raise InputError(f"{str(self.path)!r} has changed since it was opened. Read it again.")
             if self.path.is_dir():
                 import zarr
 
@@ -62,6 +70,7 @@ class Place:
             else:
                 import h5py
 
+                self.require_unchanged()  # One file is checked at each read, a store at each pass.
                 with h5py.File(self.path, "r") as file:
                     yield file[self.key or "/"]
         except InputError:
@@ -75,6 +84,7 @@ class Place:
 
 def open_matrix(place: Place) -> Matrix:
     """The matrix at a place: dense, or sparse by rows or by columns."""
+    place = place.stamped()
     with place.opened() as node:
         is_dense = hasattr(node, "dtype")
         encoding = "array" if is_dense else node.attrs.get("encoding-type")
@@ -86,6 +96,7 @@ def open_matrix(place: Place) -> Matrix:
             raise InputError(f"{place} is empty or is not a matrix of numbers.")
         if is_dense:
             return DenseOnDisk(place, (shape[0], shape[1]), (node.chunks or (1,))[0])
+        require_room(f"The row pointers of {place}", 16 * node["indptr"].shape[0])
         pointers = node["indptr"][:].astype(np.int64)
         by_rows = encoding == "csr_matrix"
         held = min(values.shape[0], node["indices"].shape[0])
@@ -103,6 +114,9 @@ class DenseOnDisk(Matrix):
 
     def __init__(self, place: Place, shape: tuple[int, int], chunk_rows: int) -> None:
         self.place, self.shape, self.stored, self.chunk_rows = place, shape, shape[0] * shape[1], chunk_rows
+
+    def require_unchanged(self) -> None:
+        self.place.require_unchanged()
 
     def reader(self, start: int, stop: int) -> Callable[[], Block]:
         return partial(_read_dense, self.place, start, stop)
@@ -135,6 +149,9 @@ class RowsOnDisk(Matrix):
     def reader(self, start: int, stop: int) -> Callable[[], Block]:
         pointers = self.pointers[start : stop + 1]
         return partial(_read_runs, self.place, pointers[[0, -1]][None], pointers - pointers[0], self.shape[1])
+
+    def require_unchanged(self) -> None:
+        self.place.require_unchanged()
 
     def picker(self, rows: Array) -> Callable[[], Block]:
         if rows[-1] - rows[0] < SCATTERED * (len(rows) - 1):
@@ -186,6 +203,9 @@ class ColumnsOnDisk(Matrix):
                 pointers += slab.indptr
                 advance()
         return Place(path, ""), np.diff(edges).tolist(), pointers
+
+    def require_unchanged(self) -> None:
+        self.transposed.require_unchanged()
 
     def reader(self, start: int, stop: int) -> Callable[[], Block]:
         return partial(_read_slabs, *self._rewritten[:2], start, stop)

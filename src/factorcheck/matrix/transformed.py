@@ -8,7 +8,7 @@ from scipy import sparse
 
 from factorcheck.core.types import Array, Block
 from factorcheck.matrix.base import Matrix
-from factorcheck.matrix.blocks import Blocks, block_task
+from factorcheck.matrix.blocks import block_edges, block_task
 
 
 class Transformed(Matrix):
@@ -22,8 +22,11 @@ class Transformed(Matrix):
     def reader(self, start: int, stop: int) -> Callable[[], Block]:
         return block_task(self.transform, self.source.reader(start, stop), (start, stop), self.by_row)
 
+    def require_unchanged(self) -> None:
+        self.source.require_unchanged()
+
     def natural_edges(self) -> Array:
-        return np.array([0, *(stop for _, stop in Blocks.of(self.source).spans)])
+        return block_edges(self.source)
 
 
 def rescaled(source: Matrix, by_row: Array, by_column: Array | None = None) -> Matrix:

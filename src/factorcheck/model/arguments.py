@@ -9,10 +9,18 @@ import pandas as pd
 from scipy import sparse
 
 from factorcheck.core.errors import InputError, listing
-from factorcheck.core.ids import as_ids, has_ids, pair_features, pair_samples, require_unique
+from factorcheck.core.ids import (
+    as_ids,
+    has_ids,
+    pair_features,
+    pair_samples,
+    refuse_reordered_rows,
+    require_unique,
+)
 from factorcheck.core.types import Array
 from factorcheck.families import Family, resolve_family
 from factorcheck.families.resolve import family_class
+from factorcheck.model.frames import as_pandas
 from factorcheck.model.tables import finite_frame, labelled
 from factorcheck.model.transform import Transform
 
@@ -127,7 +135,14 @@ def order_like(given: pd.Index, wanted: pd.Index, what: str, axis: str) -> Array
         raise InputError(
             f"{what}: expected {len(wanted):,} {axis}s, but got {len(given):,}. Check the shape."
         )
+    refuse_reordered_rows(given, what, axis)
     return np.arange(len(wanted))
+
+
+def refuse_default_index(given: Any, samples: pd.Index, what: str) -> None:
+    """A default index, unlike an array, numbers its rows: it may predate the sorting of the `samples`."""
+    if isinstance(given, pd.Series | pd.DataFrame) and not has_ids(given.index):
+        refuse_reordered_rows(samples, what, "sample")
 
 
 class ImpliedIds(NamedTuple):
@@ -142,7 +157,8 @@ class ImpliedIds(NamedTuple):
 def implied_ids(ids: Mapping[str, pd.Index], kind: str, **arguments: Any) -> Iterator[ImpliedIds]:
     """Those of each argument, along one axis."""
     for name, value in arguments.items():
-        for view, given in by_view(value, ids, name).items():
+        for view, table in by_view(value, ids, name).items():
+            given = as_pandas(table)
             if isinstance(given, pd.Series | pd.DataFrame) and not has_ids(ids[view]):
                 is_column = name == "coefficients" or (
                     name != "outliers" and given.shape == (len(ids[view]), 1)
@@ -154,6 +170,8 @@ def implied_ids(ids: Mapping[str, pd.Index], kind: str, **arguments: Any) -> Ite
 
 def sample_groups(groups: Any, samples: pd.Index) -> pd.Series:
     """Group labels as a categorical of text along `samples`. Categories are in the caller's order."""
+    refuse_default_index(groups, samples, "Groups")
+    groups = as_pandas(groups)
     if isinstance(groups, pd.DataFrame) and groups.shape[1] == 1:
         groups = groups.iloc[:, 0]
     if isinstance(groups, str | set) or getattr(groups, "ndim", 1) != 1:
@@ -220,6 +238,7 @@ def _is_sorted(names: pd.Index) -> bool:
 
 def entry_table(given: Any, samples: pd.Index, features: pd.Index, what: str) -> Any:
     """A samples x features term in the model's order: a DataFrame, or a CSR array if given sparse."""
+    refuse_default_index(given, samples, what)
     values, rows, columns = labelled(given, what)
     if has_ids(rows) and has_ids(samples):
         # Samples that are absent from the view have no entries there.

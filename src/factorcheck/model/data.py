@@ -12,9 +12,11 @@ from factorcheck.core.errors import InputError, counted, listing, require_choice
 from factorcheck.core.ids import as_ids, has_ids, mismatch_hint, pair_features, pair_samples, require_unique
 from factorcheck.core.notes import Note, notes_table
 from factorcheck.core.types import Array
-from factorcheck.matrix.base import InMemory, Matrix
+from factorcheck.matrix.base import Matrix
 from factorcheck.matrix.blocks import gather
+from factorcheck.matrix.borrowed import held
 from factorcheck.matrix.cluster import DaskMatrix, is_dask_array
+from factorcheck.model.frames import axes_of, is_data_array
 from factorcheck.model.tables import labelled
 
 #: The name of a single view that the caller did not name.
@@ -38,10 +40,15 @@ class View:
     @classmethod
     def of(cls, source: Any, name: str) -> "View":
         """A view of a DataFrame, array, sparse matrix or Dask array with samples in rows."""
+        what = f"View {name!r}"
         if is_dask_array(source):
-            return cls(DaskMatrix(source, f"View {name!r}"), *map(pd.RangeIndex, source.shape))
-        values, samples, features = labelled(source, f"View {name!r}")
-        return cls(InMemory(values), samples, features)
+            return cls(DaskMatrix(source, what), *map(pd.RangeIndex, source.shape))
+        if is_data_array(source) and is_dask_array(source.data):
+            return cls(
+                DaskMatrix(source.data, what), *(as_ids(own, f"{what}: ids") for own in axes_of(source))
+            )
+        values, samples, features = labelled(source, what)
+        return cls(held(values, what), samples, features)
 
     def select(self, rows: Array | None = None, columns: Array | None = None) -> "View":
         """Some rows (ascending) and columns."""

@@ -10,7 +10,13 @@ import pandas as pd
 from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import has_ids, require_unique
 from factorcheck.families import Family
-from factorcheck.model.arguments import by_view, feature_values, order_like, view_intercepts
+from factorcheck.model.arguments import (
+    by_view,
+    feature_values,
+    order_like,
+    refuse_default_index,
+    view_intercepts,
+)
 from factorcheck.model.tables import finite_frame
 
 
@@ -102,6 +108,7 @@ def covariate_terms(
 
 
 def _by_sample(given: Any, samples: pd.Index, what: str) -> pd.DataFrame:
+    refuse_default_index(given, samples, what)
     table = finite_frame(given, what)
     return table.iloc[order_like(table.index, samples, what, "sample")].set_axis(samples)
 

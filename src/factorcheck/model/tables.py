@@ -11,6 +11,7 @@ from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import as_ids
 from factorcheck.core.types import Array, Block
 from factorcheck.matrix.base import tidy_sparse
+from factorcheck.model.frames import as_pandas
 
 
 class Labelled(NamedTuple):
@@ -30,6 +31,7 @@ def labelled(source: Any, what: str) -> Labelled:
         raise InputError(f"{what}: this is a list of tables. Pass a dict that names each view.")
     if source is None or isinstance(source, str | PathLike):
         raise InputError(f"{what}: expected a DataFrame, an array or a sparse matrix, not {source!r}.")
+    source = as_pandas(source)
     if isinstance(source, pd.Series):
         source = source.to_frame().set_axis(pd.RangeIndex(1), axis=1)
     is_frame = isinstance(source, pd.DataFrame)
@@ -86,6 +88,8 @@ def _frame_values(frame: pd.DataFrame, what: str) -> Block:
 def _array_values(source: Any, what: str) -> Block:
     if sparse.issparse(source):
         return source.reshape((-1, 1)) if source.ndim == 1 else source
+    if isinstance(source, list | tuple) and any(map(np.ma.isMaskedArray, source)):
+        source = [np.ma.filled(np.ma.asarray(row, float), np.nan) for row in source]
     if isinstance(source, np.ma.MaskedArray):
         source = np.ma.filled(source.astype(float), np.nan)
     try:

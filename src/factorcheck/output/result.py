@@ -14,6 +14,7 @@ from factorcheck.checks.diagnosis import MOST_WARNINGS, Diagnosis
 from factorcheck.checks.finding import Finding
 from factorcheck.core.errors import counted
 from factorcheck.core.text import html_table, notes_text, paragraphs, wrap
+from factorcheck.matrix.borrowed import one_call
 from factorcheck.output.folder import Writer, write_folder, write_page
 from factorcheck.output.summary import findings_table, summary_of, tables_of
 
@@ -34,6 +35,7 @@ class Check(Diagnosis):
         seed: The seed of the subsamples and chance levels.
     """
 
+    @one_call()
     def to_html(
         self, path: str | PathLike[str] | None = None, *, rank: Any = None, stability: Any = None
     ) -> str:
@@ -49,6 +51,7 @@ class Check(Diagnosis):
             write_page(page, Path(path))
         return page
 
+    @one_call()
     def save(
         self,
         folder: str | PathLike[str],

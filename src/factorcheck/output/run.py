@@ -8,6 +8,7 @@ from factorcheck.checks.diagnosis import diagnose
 from factorcheck.core.errors import InputError
 from factorcheck.fit.projection.api import Projection
 from factorcheck.io.metadata import read_metadata
+from factorcheck.matrix.borrowed import one_call
 from factorcheck.model.arguments import by_view
 from factorcheck.output.result import Check
 from factorcheck.results.residuals.build import require_residual_options, residuals_of
@@ -17,6 +18,7 @@ from factorcheck.study.aligned import Study
 from factorcheck.study.prepare import as_model, prepare
 
 
+@one_call()
 def check(
     model: Any,
     data: Any = None,
@@ -70,6 +72,7 @@ def _positions_by_view(study: Study, positions: Any) -> dict[str, Any]:
     return placed
 
 
+@one_call()
 def check_new(
     model: Any, data: Any, *, groups: Any = None, metadata: Any = None, match: str = "id", **options: Any
 ) -> Check:

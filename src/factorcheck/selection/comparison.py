@@ -14,6 +14,7 @@ from factorcheck.core.numerics import ratio
 from factorcheck.core.text import html_table, notes_text, paragraphs, percent, text_table, wrap
 from factorcheck.core.types import Array
 from factorcheck.io.data import load_data
+from factorcheck.matrix.borrowed import one_call
 from factorcheck.model.model import Model
 from factorcheck.selection.common_ground import CommonView, common_views, energies_of, gains_of, unique_gains
 from factorcheck.selection.matching import correlations, partners
@@ -78,6 +79,7 @@ class Comparison:
         )
 
 
+@one_call()
 def compare(
     models: Mapping[str, Model] | Sequence[Model], data: Any = None, *, match: str = "id"
 ) -> Comparison:

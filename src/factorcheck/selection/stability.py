@@ -12,6 +12,7 @@ from factorcheck.core.progress import progress
 from factorcheck.core.text import html_table, notes_text, paragraphs, percent, text_table, wrap
 from factorcheck.core.types import Array
 from factorcheck.fit.starts import generator
+from factorcheck.matrix.borrowed import one_call
 from factorcheck.model.model import Model
 from factorcheck.results.variance.build import require_threshold, variance_of
 from factorcheck.selection.matching import correlations, partners
@@ -75,6 +76,7 @@ class Stability:
         )
 
 
+@one_call()
 def stability(
     model: Model,
     data: Any = None,

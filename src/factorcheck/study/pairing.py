@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from factorcheck.core.errors import InputError, counted, listing, require_choice
-from factorcheck.core.ids import has_ids, mismatch_hint, pair_features, pair_samples
+from factorcheck.core.ids import has_ids, mismatch_hint, pair_features, pair_samples, refuse_reordered_rows
 from factorcheck.core.notes import Note, notes_from
 from factorcheck.core.types import Array
 from factorcheck.model.data import UNNAMED, Data, View
@@ -190,6 +190,7 @@ def pair_view_features(
 
 def _refuse_other_order(model: Model, name: str, kind: str, ids: pd.Index) -> None:
     """A model without ids follows the data's order, which must then be that of its labelled arguments."""
+    refuse_reordered_rows(ids, f"View {name!r}", kind)
     for view, axis, argument, own in model.implied_ids:
         if (view, axis) == (name, kind) and set(own) == set(ids) and list(own) != list(ids):
             table = "scores" if kind == "sample" else "loadings"

@@ -14,6 +14,7 @@ from factorcheck.core.types import Array, Block
 from factorcheck.fit.projection.problem import ProjectionProblem, predictor_for
 from factorcheck.linalg.solver import Solution
 from factorcheck.matrix.blocks import gather
+from factorcheck.matrix.borrowed import one_call
 from factorcheck.model.model import Model
 
 #: A model's notes on these topics describe its own samples, and say nothing of new ones.
@@ -22,6 +23,7 @@ _TRAINING_TOPICS = ("ids", "unobserved")
 FAR = 10
 
 
+@one_call()
 def project(model: Any, data: Any, *, groups: Any = None, match: str = "id") -> pd.DataFrame:
     """The scores of new samples, with the model's loadings and intercepts held fixed.
 

@@ -21,6 +21,7 @@ from factorcheck.linalg.terms import LossTerm
 from factorcheck.matrix.base import Matrix
 from factorcheck.model.arguments import order_like, sample_groups
 from factorcheck.model.data import Data
+from factorcheck.model.frames import as_pandas
 from factorcheck.model.model import Model
 from factorcheck.model.predictor import Predictor
 from factorcheck.stats.moments import summarise
@@ -117,6 +118,7 @@ def _lone_samples(source: Any, model: Model, view: str | None = None) -> Any:
         return {name: _lone_samples(own, model, str(name)) for name, own in source.items()}
     if any(len(own) == 1 for name, own in model.loadings.items() if view not in model.views or name == view):
         return source
+    source = as_pandas(source) if getattr(source, "ndim", None) == 1 else source
     if isinstance(source, pd.Series):
         return source.to_frame().T.infer_objects()
     if isinstance(source, list | tuple) and all(isinstance(own, Real) for own in source):

@@ -10,6 +10,7 @@ from factorcheck.core.errors import counted, listing, require_choice, whole_numb
 from factorcheck.core.notes import Note, notes_table
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
+from factorcheck.matrix.borrowed import one_call
 from factorcheck.results.residuals.panel import ResidualSource
 from factorcheck.results.residuals.result import Residuals
 from factorcheck.stats.residual_sums import ABSOLUTE, DIVERGENCE, POSITIVE, SIGNED, SQUARED
@@ -20,6 +21,7 @@ from factorcheck.study.prepare import as_model, prepare
 MARGIN_TOLERANCE = 1e-6
 
 
+@one_call()
 def inspect_residuals(
     model: Any, data: Any = None, *, outliers: str = "before", match: str = "id", seed: int = 0
 ) -> Residuals:

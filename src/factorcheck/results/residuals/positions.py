@@ -8,6 +8,7 @@ import pandas as pd
 
 from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import as_ids, has_ids, may_be_row_numbers, pair_features
+from factorcheck.model.frames import as_pandas
 from factorcheck.study.aligned import AlignedView, Study
 
 _CHROMOSOME = ("chromosome", "chrom", "chr", "seqname", "seqnames", "contig", "chromosome_name")
@@ -21,7 +22,7 @@ def feature_order(study: Study, view: AlignedView, positions: Any) -> pd.DataFra
     if positions is None:
         table = pd.DataFrame({"chromosome": "", "position": view.data_columns})
     else:
-        given = _as_table(positions, view, where)
+        given = _as_table(as_pandas(positions, first_column_holds_ids=False), view, where)
         table = given.reset_index(drop=True).reindex(_rows_of_features(study, view, given.index, where))
     table = table.assign(column=np.arange(len(view.features))).dropna()
     if table.empty:

@@ -14,6 +14,7 @@ from factorcheck.core.notes import Note, notes_table
 from factorcheck.core.numerics import ratio, unit_columns
 from factorcheck.core.quantities import GROUP_QUANTITIES, VIEW_QUANTITIES
 from factorcheck.core.types import Array
+from factorcheck.matrix.borrowed import one_call
 from factorcheck.results.variance.notes import variance_notes
 from factorcheck.results.variance.result import Variance
 from factorcheck.results.variance.shares import factor_terms, fractions, pool, view_terms
@@ -27,6 +28,7 @@ from factorcheck.study.prepare import as_model, prepare
 THRESHOLDS = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1)
 
 
+@one_call()
 def decompose(
     model: Any, data: Any = None, *, active_share: float = 0.01, samples: str = "all", match: str = "id"
 ) -> Variance:
