@@ -14,12 +14,15 @@ from factorcheck.fit.nmf.settings import OPTIONS
     ("call", "defaults"),
     [
         (fc.fit_nmf, {option.keyword: option.default for option in OPTIONS.values()}),
-        (fc.fit_factors, asdict(FactorSettings()) | {"groups": None}),
+        (fc.fit_factors, asdict(FactorSettings())),
     ],
 )
 def test_a_signature_has_the_keywords_and_defaults_of_its_settings(call, defaults):
     own = {name: parameter.default for name, parameter in signature(call).parameters.items()}
-    assert {name: own[name] for name in own.keys() - {"data", "rank", "holdout", "seed"}} == defaults
+    common = {"data", "rank", "holdout", "seed", "groups", "layer", *FactorFitter.input_keywords}
+    assert {name: own[name] for name in own.keys() - common} == {
+        name: value for name, value in defaults.items() if name not in common
+    }
 
 
 def test_a_new_subclass_chooses_ranks_and_refits_other_models():

@@ -8,6 +8,7 @@ from factorcheck.core.errors import InputError, listing, require_choice
 from factorcheck.core.plugins import import_modules
 from factorcheck.core.types import Array, Block
 from factorcheck.fit.inputs import FitInput
+from factorcheck.fit.views import SQUARED_ONLY, LossPolicy
 from factorcheck.model.data import Data
 from factorcheck.model.model import Model
 from factorcheck.study.aligned import Study
@@ -25,6 +26,10 @@ class Fitter(ABC):
     #: The keywords that callers may set and that its models record. Where it takes `groups`, that as well.
     keywords: ClassVar[tuple[str, ...]] = ()
     takes_groups: ClassVar[bool] = True
+    #: Which loss "auto" gives each kind of data, under which link, and whether counts get size factors.
+    policy: ClassVar[LossPolicy] = SQUARED_ONLY
+    #: The keywords that `prepare` takes care of, beside `groups`.
+    input_keywords: ClassVar[tuple[str, ...]] = ("loss", "transform", "top_features")
     #: Whether a factor's sign means something, as it does if the factors are non-negative.
     has_fixed_signs: ClassVar[bool] = False
     #: Whether callers may name it as a `method`, or it only serves to refit other tools' models.
@@ -56,9 +61,20 @@ class Fitter(ABC):
         """The settings that come closest to another tool's model; None if this method is too unlike it."""
 
     @classmethod
+    def prepare(
+        cls, data: Data, masks: Mapping[str, Block], keywords: Mapping[str, Any]
+    ) -> tuple[FitInput, dict[str, Any]]:
+        """The data as the fit sees them, and the keywords that are left for the method itself."""
+        own = {"loss": "auto", **keywords}
+        taken = {name: own.pop(name) for name in ("groups", *cls.input_keywords) if name in own}
+        return FitInput.masked(data, masks, policy=cls.policy, **taken), own
+
+    @classmethod
     def require_keywords(cls, given: Mapping[str, Any]) -> None:
         """Refuse what it would not take."""
-        known = [*cls.keywords, "groups"] if cls.takes_groups else cls.keywords
+        known = list(dict.fromkeys([*cls.keywords, *cls.input_keywords]))
+        if cls.takes_groups:
+            known.append("groups")
         if unknown := [name for name in given if name not in known]:
             raise InputError(
                 f'method="{cls.name}" does not take {listing(unknown)}. It takes {listing(known, 20)}.'

@@ -1,7 +1,7 @@
 """The data as a fitter sees them: read, masked and summarised once, for any number of fits."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -11,37 +11,15 @@ from factorcheck.core.errors import InputError, counted, listing, whole_number
 from factorcheck.core.ids import mismatch_hint
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Array, Block
-from factorcheck.fit.holdout import hide
-from factorcheck.matrix.base import Matrix
+from factorcheck.fit.covariates import read_covariates
+from factorcheck.fit.views import SQUARED_ONLY, FitView, LossPolicy, prepare_view, view_requests
 from factorcheck.model.arguments import sample_groups
+from factorcheck.model.coding import Coding
 from factorcheck.model.data import Data
-from factorcheck.model.predictor import Predictor
-from factorcheck.stats.moments import Summary, summarise
-from factorcheck.stats.tables import FitSums
+from factorcheck.model.model import Details, Model
+from factorcheck.model.records import FitRecord
 
-
-@dataclass(frozen=True, eq=False)
-class FitView:
-    """One view, in its own row order. Hidden entries are NaN in `matrix` and absent from `summary`."""
-
-    name: str
-    matrix: Matrix
-    #: For each row, its position in `FitInput.samples`.
-    rows: Array
-    features: pd.Index
-    summary: Summary
-    #: The hold-out mask, if any.
-    mask: Block | None = None
-
-    def sums(self, predictor: Predictor) -> FitSums:
-        """This view under a fit that covers all samples, without another first pass."""
-        return FitSums(self.matrix, predictor.select(self.rows), self.summary, self.name)
-
-    @property
-    def observed_shape(self) -> tuple[int, int]:
-        """The numbers of samples and of features with at least one observation."""
-        summary = self.summary
-        return int(np.count_nonzero(summary.row_count)), int(np.count_nonzero(summary.overall.count))
+__all__ = ["FitInput", "FitView", "group_codes", "read_groups"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,22 +32,58 @@ class FitInput:
     #: The group label of each of `samples`, if there are any, and its group number.
     groups: pd.Series | None
     codes: Array
+    #: The covariates as numbers, samples x columns: centred, not scaled, and of full rank beside the groups.
+    covariates: pd.DataFrame | None = None
+    codings: tuple[Coding, ...] = ()
 
     @classmethod
-    def masked(cls, data: Data, masks: Mapping[str, Block], groups: Any = None) -> "FitInput":
-        """With the entries of `masks` hidden. `groups` is as the fitters take it."""
+    def masked(
+        cls,
+        data: Data,
+        masks: Mapping[str, Block],
+        groups: Any = None,
+        *,
+        policy: LossPolicy = SQUARED_ONLY,
+        covariates: Any = None,
+        **by_name: Any,
+    ) -> "FitInput":
+        """With the entries of `masks` hidden. The keywords are as the fitters take them."""
         labels = read_groups(groups, data)
-        views, codes = {}, group_codes(labels, data)
-        for name in data.views:
-            view, rows, mask = data[name], data.rows(name), masks.get(name)
-            matrix = view.matrix if mask is None else hide(view.matrix, mask)
-            summary = summarise(matrix, name, view.features, codes[rows], int(codes.max()) + 1)
-            if not summary.row_count.any():
-                cause = "missing" if mask is None else "missing or hidden by `holdout` (True hides an entry)"
-                raise InputError(f"View {name!r}: every entry is {cause}. Leave the view out, or check it.")
-            views[name] = FitView(name, matrix, rows, view.features, summary, mask)
+        codes, requests = group_codes(labels, data), view_requests(data.views, **by_name)
+        views = {
+            name: prepare_view(data, name, masks.get(name), codes, policy, requests[name])
+            for name in data.views
+        }
         _require_overlap(views, data)
-        return cls(data, views, labels, codes)
+        is_unused = all(view.size_factors is None for view in views.values())
+        if is_unused and any(own.sizes_are_for_counts for own in requests.values()):
+            raise InputError("`size_factors` are for views with a count loss, and there is none.")
+        inputs = cls(data, views, labels, codes)
+        codings, columns = read_covariates(covariates, data, inputs.is_observed, codes)
+        return replace(inputs, covariates=columns, codings=codings)
+
+    def model(self, scores: Any, loadings: Any, *, fit: FitRecord, **arguments: Any) -> Model:
+        """The model of a fit, with all that was settled here.
+
+        `arguments` are others of `Model`, and those of `Model.with_details`.
+        """
+        details = {own.name: arguments.pop(own.name) for own in fields(Details) if own.name in arguments}
+        views = self.views.items()
+        own: dict[str, Any] = {
+            "loss": {name: view.family for name, view in views},
+            "groups": self.groups,
+            "covariates": self.covariates,
+            "size_factors": {name: view.size_factors for name, view in views},
+            "transform": {name: view.transform for name, view in views},
+        }
+        model = Model(scores, loadings, **own | arguments)
+        choices = [note for _, view in views for note in view.notes]
+        return model.with_details(
+            **details | {"notes": [*choices, *details.get("notes", ()), *self.notes()]},
+            fit=replace(fit, settings={**fit.settings, "loss": model.loss}),
+            size_rules={name: view.size_rule for name, view in views if view.size_rule},
+            codings=self.codings,
+        )
 
     @property
     def samples(self) -> pd.Index:

@@ -18,11 +18,13 @@ from factorcheck.core.notes import Note, notes_from, notes_table
 from factorcheck.core.types import Array
 from factorcheck.model import arguments, known_terms
 from factorcheck.model.arguments import ImpliedIds
+from factorcheck.model.coding import Coding
 from factorcheck.model.components import FITTED_PARTS, Parts, of_factors, of_parts, read_parts
 from factorcheck.model.data import Data, chosen_view, join_samples
 from factorcheck.model.objective import Objective
 from factorcheck.model.predictor import Predictor
 from factorcheck.model.records import FitRecord, Origin
+from factorcheck.model.size_rule import SizeRule
 from factorcheck.model.writing import write_model
 
 
@@ -37,6 +39,9 @@ class Details:
     origin: Origin | None = None
     notes: tuple[Note, ...] = ()
     implied_ids: tuple[ImpliedIds, ...] = ()
+    size_rules: Mapping[str, SizeRule] = field(default_factory=dict)
+    codings: tuple[Coding, ...] = ()
+    support: pd.Series | None = None
 
 
 class Model:
@@ -192,6 +197,31 @@ class Model:
         """Where scores or loadings have no ids, those of the arguments paired with them in order."""
         return self._details.implied_ids
 
+    @property
+    def size_rules(self) -> Mapping[str, SizeRule]:
+        """By view, how samples get their size factors, where the fit worked them out."""
+        return self._details.size_rules
+
+    @property
+    def codings(self) -> tuple[Coding, ...]:
+        """How a fit turned each covariate into columns of `covariates`."""
+        return self._details.codings
+
+    @property
+    def covariate_columns(self) -> dict[str, list[str]]:
+        """By covariate, its columns in `covariates`. Without a coding, each column is a covariate."""
+        names = [] if self.covariates is None else list(self.covariates.columns)
+        owners = {column: own.name for own in self.codings for column in own.columns}
+        columns: dict[str, list[str]] = {}
+        for name in names:
+            columns.setdefault(owners.get(name, name), []).append(name)
+        return columns
+
+    @property
+    def support(self) -> pd.Series | None:
+        """For a consensus of several starts, how steadily each factor recurs, from 0 to 1."""
+        return self._details.support
+
     def _known_factors(self, names: Any) -> list[str]:
         given = [as_text(name) for name in ([names] if np.isscalar(names) else names)]
         unknown = [name for name in given if name not in self.factors]
@@ -311,7 +341,14 @@ class Model:
         }
         model = Model(**own | terms)
         implied = tuple(ids for ids in self.implied_ids if ids.kind == "feature" or "scores" not in terms)
-        model._details = replace(self._details, weights=of_views(self.weights), implied_ids=implied)
+        model._details = replace(
+            self._details,
+            weights=of_views(self.weights),
+            implied_ids=implied,
+            size_rules={view: own for view, own in self.size_rules.items() if view in model.size_factors},
+            codings=() if model.covariates is None else self.codings,
+            support=self.support if model.factors == self.factors else None,
+        )
         return model
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -13,12 +13,14 @@ from factorcheck.core.errors import InputError
 from factorcheck.core.notes import Note
 from factorcheck.matrix.base import InMemory
 from factorcheck.model.arguments import ImpliedIds
+from factorcheck.model.coding import Coding
 from factorcheck.model.components import FITTED_PARTS
 from factorcheck.model.data import Data, View
 from factorcheck.model.hdf5 import Store
 from factorcheck.model.model import Model
 from factorcheck.model.objective import Objective
 from factorcheck.model.records import FitRecord, Origin
+from factorcheck.model.size_rule import SizeRule
 from factorcheck.model.transform import MILLION, Transform
 from factorcheck.model.writing import DAMAGE, VERSION, VIEW_TERMS
 
@@ -74,7 +76,8 @@ def _from_version_1(store: Store, described: dict[str, Any]) -> dict[str, Any]:
             transform[described["views"][0]] = asdict(own)
     if described["data"]:
         described["data"]["transformed"] = list(transform)
-    return described | {"objective": moved, "implied_ids": [], "covariates": None, "transform": transform}
+    added: dict[str, Any] = {"implied_ids": [], "covariates": None, "size_rules": {}, "codings": []}
+    return described | added | {"objective": moved, "transform": transform, "support": None}
 
 
 def _read(store: Store, described: dict[str, Any]) -> Model:
@@ -108,7 +111,7 @@ def _read(store: Store, described: dict[str, Any]) -> Model:
             shared=described["shared"],
             groups=groups,
             outliers={name: own.matrix("outliers") for name, own in views.items() if "outliers" in own},
-            transform={name: Transform(**own) for name, own in described["transform"].items()},
+            transform={name: Transform.of_record(own) for name, own in described["transform"].items()},
             **given,
         )
     fit, origin, data = (described[key] for key in ("fit", "origin", "data"))
@@ -124,6 +127,9 @@ def _read(store: Store, described: dict[str, Any]) -> Model:
         origin=Origin.of_record(origin) if origin else None,
         notes=[Note(*note) for note in described["notes"]],
         implied_ids=tuple(ImpliedIds(*own) for own in described["implied_ids"]),
+        size_rules={name: SizeRule(**own) for name, own in described["size_rules"].items()},
+        codings=tuple(Coding(**own) for own in described["codings"]),
+        support=described["support"] and pd.Series(described["support"], model.factors, name="support"),
     )
 
 

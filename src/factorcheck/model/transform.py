@@ -1,32 +1,68 @@
 """What is done to a view's data before a model applies to them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from factorcheck.core.types import Block
+from factorcheck.core.errors import InputError, listing
+from factorcheck.core.ids import has_ids
+from factorcheck.core.types import Array, Block
+from factorcheck.matrix.base import dense
 from factorcheck.matrix.blocks import Blocks, Partial
-from factorcheck.matrix.transformed import rescaled
+from factorcheck.matrix.tiles import dense_tiles
+from factorcheck.matrix.transformed import Transformed
 from factorcheck.model.data import View
+from factorcheck.model.size_rule import SizeRule, feature_columns
 
 MILLION = 1e6
 
 
+class RowTerms(NamedTuple):
+    """What a transform takes from each row as a whole: its divisor, and the centre of its logs."""
+
+    divisors: Array
+    centres: Array
+
+
 @dataclass(frozen=True)
 class Transform:
-    """Steps, in the order of the fields; the default does nothing. All hold values that JSON can hold."""
+    """In order: divide rows, take logs, centre rows; choose, centre and divide features; cut values.
+
+    The default does nothing. All fields hold values that JSON can hold.
+    """
 
     #: What each row is brought to sum to, over all the features that the data have.
     row_total: float | None = None
-    #: The ids of the features that are kept.
+    #: The ids of the features that are kept, or their numbers if the data had none. Lists below follow them.
     features: list[str] | None = None
     #: Whether each of them is divided by its standard deviation in the training data; and those, if known.
     unit_variance: bool = False
     deviations: list[float] | None = None
     #: Whether data other than counts, raw or per million, are taken to have been transformed already.
     counts_only: bool = False
+    #: In place of `row_total`: each row is divided by its size factor, which allows for gaps.
+    size_rule: SizeRule | None = None
+    #: Whether `log(1 + x / pseudocount)` is taken. There is one pseudocount, or one for each kept feature.
+    log1p: bool = False
+    pseudocounts: float | list[float] = 1.0
+    #: For centred log-ratios: the mean log of each feature that counts towards a row's centre, kept or not.
+    log_means: SizeRule | None = None
+    #: What is taken from each kept feature before it is divided; and the range that results are cut to.
+    means: list[float] | None = None
+    clip: list[float] | None = None
+    #: Whether new data may lack some of `features`, which are then missing.
+    allows_lacking: bool = False
+
+    @classmethod
+    def of_record(cls, record: Mapping[str, Any]) -> "Transform":
+        """The inverse of `dataclasses.asdict`."""
+        rules = {key: SizeRule(**record[key]) for key in ("size_rule", "log_means") if record.get(key)}
+        return cls(**{**record, **rules})
 
     @property
     def lacks_deviations(self) -> bool:
@@ -34,25 +70,136 @@ class Transform:
         return self.unit_variance and self.deviations is None
 
     @property
+    def changes_values(self) -> bool:
+        """Whether it does more than choose features."""
+        return replace(self, features=None, counts_only=False, allows_lacking=False) != Transform()
+
+    @property
     def description(self) -> str:
         """The steps, in words."""
         steps = []
         if self.row_total is not None:
             steps.append("per million" if self.row_total == MILLION else f"per {self.row_total:,.0f}")
-        if self.unit_variance:
+        if self.size_rule is not None:
+            steps.append("brought to the median depth")
+        if self.log_means is not None:
+            steps.append("centred log-ratios")
+        elif self.log1p and isinstance(self.pseudocounts, list):
+            steps.append("log(1 + x / c), with c for each feature below the least value detected")
+        elif self.log1p:
+            steps.append("log(1 + x)" if self.pseudocounts == 1 else f"log(1 + x / {self.pseudocounts:.3g})")
+        if self.means is not None:
+            steps.append("centred")
+        if self.unit_variance or self.deviations is not None:
             steps.append("each fitted gene over its standard deviation")
+        if self.clip is not None:
+            steps.append("cut at {:g} and {:g}".format(*self.clip))
         return ", then ".join(steps) or "only the fitted features are kept"
 
-    def apply(self, view: View, name: str) -> View:
-        """The view as it will be read, block by block. Sparse data stay sparse."""
-        by_row = np.ones(len(view.samples))
+    def apply(self, view: View, name: str, rows: RowTerms | None = None) -> View:
+        """The view as it will be read, block by block. Sparse data stay sparse, unless they are centred."""
+        rows = rows or self.row_terms(view, name)
+        columns, kept = self.columns(view, name)
+        view = view if columns is None else view.select(None, columns)
+        if self.changes_values:
+            matrix = Transformed(view.matrix, partial(_forward, self._steps(kept)), *rows)
+            if self._is_centred:
+                matrix.is_sparse, matrix.stored = False, matrix.shape[0] * matrix.shape[1]
+            view = replace(view, matrix=matrix)
+        return replace(view, is_transformed=True)
+
+    def columns(self, view: View, name: str) -> tuple[Array | None, Array | slice]:
+        """The view's columns that are kept (None for all), and their places in the lists by feature."""
+        if self.features is None:
+            return None, slice(None)
+        fitted = pd.Index(self.features)
+        given = view.features if has_ids(view.features) else view.features.astype(str)
+        columns = feature_columns(fitted, given, name)
+        if (columns < 0).all() or ((columns < 0).any() and not self.allows_lacking):
+            raise InputError(
+                f"View {name!r} lacks the features {listing(fitted[columns < 0])}. Pass them all."
+            )
+        return columns[columns >= 0], np.flatnonzero(columns >= 0)
+
+    def row_terms(self, view: View, name: str) -> RowTerms:
+        """From the observed entries of all the view's features."""
+        divisors, centres = np.ones(len(view.samples)), np.zeros(len(view.samples))
         if self.row_total is not None:
             totals = Blocks.of(view.matrix).fold(_row_totals, label=f"Summing {name}").rows["totals"]
-            by_row = np.where(totals > 0, totals / self.row_total, 1.0)
-        if self.features is not None:
-            view = view.with_features(pd.Index(self.features), name)
-        by_column = None if self.deviations is None else np.array(self.deviations)
-        return replace(view, matrix=rescaled(view.matrix, by_row, by_column), is_transformed=True)
+            divisors = np.where(totals > 0, totals / self.row_total, 1.0)
+        if self.size_rule is not None:
+            divisors = self.size_rule.size_factors(view, name)
+        if self.log_means is not None:
+            matrix, means = self.log_means.paired(view, name)
+            kernel = partial(_log_centres, _Steps(np.asarray(self.pseudocounts, float)), means)
+            centres = Blocks.of(matrix).fold(kernel, divisors, label=f"Summing {name}").rows["centres"]
+            centres += np.mean(self.log_means.rates)
+        return RowTerms(divisors, centres)
+
+    def invert(self, values: Array, rows: RowTerms, kept: Array | slice) -> Array:
+        """Dense values on the model's scale, in the data's own units. `kept` is as `columns` gives it."""
+        steps = self._steps(kept)
+        values = values * (1.0 if steps.deviations is None else steps.deviations)
+        values += rows.centres[:, None] + (0.0 if steps.means is None else steps.means)
+        if steps.pseudocounts is not None:
+            values = np.expm1(np.maximum(values, 0.0)) * steps.pseudocounts
+        return np.asarray(values * rows.divisors[:, None])
+
+    @property
+    def _is_centred(self) -> bool:
+        return self.means is not None or self.log_means is not None
+
+    def _steps(self, kept: Array | slice) -> "_Steps":
+        def of_kept(own: Any) -> Array | None:
+            return None if own is None else np.array(own, float)[kept if np.ndim(own) else ...]
+
+        pseudocounts = of_kept(self.pseudocounts if self.log1p else None)
+        return _Steps(
+            pseudocounts, of_kept(self.means), of_kept(self.deviations), self.clip, self._is_centred
+        )
+
+
+class _Steps(NamedTuple):
+    pseudocounts: Array | None
+    means: Array | None = None
+    deviations: Array | None = None
+    clip: list[float] | None = None
+    is_centred: bool = False
+
+
+def _forward(steps: _Steps, block: Block, divisors: Array, centres: Array | None = None) -> Block:
+    stays_sparse = sparse.issparse(block) and not steps.is_centred
+
+    def by_entry(own: Array) -> Array:
+        return np.asarray(own[block.indices]) if stays_sparse and own.ndim else own
+
+    if stays_sparse:
+        values = block.data / np.repeat(divisors, np.diff(block.indptr))
+    else:
+        values = dense(block) / divisors[:, None]
+    if steps.pseudocounts is not None:
+        if (values < 0).any():
+            raise InputError(
+                "The data have negative values, but are to be put on a log scale. Pass them as they were "
+                "measured, before any logs or centring."
+            )
+        values = np.log1p(values / by_entry(steps.pseudocounts))
+    if steps.is_centred and centres is not None:
+        values -= centres[:, None] + (0.0 if steps.means is None else steps.means)
+    if steps.deviations is not None:
+        values /= by_entry(steps.deviations)
+    if steps.clip is not None:
+        values = np.clip(values, steps.clip[0], steps.clip[1])
+    return sparse.csr_array((values, block.indices, block.indptr), block.shape) if stays_sparse else values
+
+
+def _log_centres(steps: _Steps, means: Array, block: Block, divisors: Array) -> Partial:
+    """Each row's mean excess of its observed logs over their features' means. So gaps do not shift it."""
+    centres = np.empty(block.shape[0])
+    for rows, tile in dense_tiles(_forward(steps, block, divisors)):
+        excess = tile - means
+        centres[rows] = np.nansum(excess, axis=1) / np.maximum((~np.isnan(excess)).sum(axis=1), 1)
+    return Partial(rows={"centres": centres})
 
 
 def _row_totals(block: Block) -> Partial:

@@ -7,6 +7,7 @@ from scipy import sparse, special, stats
 import factorcheck as fc
 from factorcheck.fit.factors import FactorInput, kernels
 from factorcheck.fit.factors.packed import triangle
+from factorcheck.fit.inputs import FitInput
 
 RANK = 4
 LAYOUT = triangle(RANK)
@@ -72,7 +73,7 @@ def test_score_sums_centre_each_feature_within_groups(storage, missing):
     x = np.where(rng.random((60, 12)) < missing, np.nan, rng.poisson(1, (60, 12)))
     groups, scores, covariances = np.arange(60) % 2, rng.normal(1, 1, (60, RANK)), positive_definite(rng, 60)
     with fc.options(block_rows=25):
-        view = FactorInput.of(fc.read_data(storage(x)), {}, groups).views[0]
+        view = FactorInput.of(FitInput.masked(fc.read_data(storage(x)), {}, groups)).views[0]
         sums = view.score_sums(scores, packed(covariances), np.arange(60))
     for d in range(12):
         seen = ~np.isnan(x[:, d])

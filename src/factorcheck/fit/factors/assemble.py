@@ -38,15 +38,16 @@ def assemble(prepared: FactorInput, run: Run[FactorSolver], settings: dict[str, 
         intercepts[name] = means[0] if labels is None else pd.DataFrame(means, index=labels)
         weights[name] = pd.Series(precisions, index=view.features)
     table = pd.DataFrame(scores if solver.rank else np.zeros((len(scores), 1)), index=inputs.samples)
-    model = Model(table, loadings, intercepts=intercepts, groups=inputs.groups)
     objective = Objective(
         l2=[1.0] * rank,
         l2_per_feature={name: own.uncertainty.tolist() for name, own in fitted.items()},
         unobserved_features=inputs.unobserved_features,
     )
-    notes = [*run.notes(), *inputs.notes(), *_remarks(prepared, solver.rank, settings["rank"])]
+    notes = [*run.notes(), *_remarks(prepared, solver.rank, settings["rank"])]
     record = FitRecord("factors", settings, run.trace, run.converged)
-    return model.with_details(weights=weights, objective=objective, fit=record, notes=notes)
+    return inputs.model(
+        table, loadings, intercepts=intercepts, weights=weights, objective=objective, fit=record, notes=notes
+    )
 
 
 def _in_data_units(view: FitView, own: Loadings | None, rank: int) -> tuple[Array, Array, Array]:

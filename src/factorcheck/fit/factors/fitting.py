@@ -11,12 +11,14 @@ import numpy as np
 from factorcheck.core.errors import whole_number
 from factorcheck.core.options import options
 from factorcheck.core.types import Array, Block
+from factorcheck.fit.data_kinds import DataKind
 from factorcheck.fit.factors.assemble import assemble
 from factorcheck.fit.factors.solver import FactorSolver
 from factorcheck.fit.factors.start import first_scores
 from factorcheck.fit.factors.views import FactorInput
 from factorcheck.fit.fitter import Fitter
 from factorcheck.fit.starts import Run, Stopping, best_run, run
+from factorcheck.fit.views import LossPolicy
 from factorcheck.model.data import Data
 from factorcheck.model.model import Model
 from factorcheck.study.aligned import Study
@@ -47,10 +49,13 @@ class FactorFitter(Fitter):
     """`fit_factors`. Its rank is an upper bound."""
 
     name, label = "factors", "fit_factors"
-    keywords = tuple(item.name for item in fields(FactorSettings))
+    keywords = ("loss", *(item.name for item in fields(FactorSettings)))
+    input_keywords = (*Fitter.input_keywords, "size_factors", "covariates")
+    policy = LossPolicy({DataKind.COUNTS: "squared", DataKind.BINARY: "squared"}, has_size_factors=True)
 
-    def __init__(self, data: Data, masks: Mapping[str, Block], groups: Any = None, **keywords: Any) -> None:
-        self.settings, self.prepared = FactorSettings(**keywords), FactorInput.of(data, masks, groups)
+    def __init__(self, data: Data, masks: Mapping[str, Block], **keywords: Any) -> None:
+        inputs, keywords = self.prepare(data, masks, keywords)
+        self.settings, self.prepared = FactorSettings(**keywords), FactorInput.of(inputs)
         self.inputs, self.max_rank = self.prepared.inputs, max(self.prepared.max_rank, 1)
 
     def fit(self, rank: Any, seed: int = 0, warm: Model | None = None, final: bool = True) -> Model:
@@ -68,7 +73,8 @@ class FactorFitter(Fitter):
 
     @classmethod
     def keywords_to_refit(cls, study: Study, scores: Array) -> dict[str, Any] | None:
-        return {} if all(view.family.is_quadratic for view in study.views.values()) else None
+        is_quadratic = all(view.family.is_quadratic for view in study.views.values())
+        return {"loss": "squared"} if is_quadratic else None
 
 
 def search(

@@ -1,20 +1,18 @@
 """The data in standard units, and the two passes that each iteration makes over them."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from factorcheck.core.types import Array, Block
+from factorcheck.core.types import Array
 from factorcheck.fit.factors import gaps, kernels
 from factorcheck.fit.factors.packed import triangle
 from factorcheck.fit.inputs import FitInput, FitView
 from factorcheck.matrix.blocks import Blocks
 from factorcheck.matrix.standardised import StandardisedView
 from factorcheck.matrix.tiles import group_totals
-from factorcheck.model.data import Data
 from factorcheck.stats.moments import Summary
 
 #: The least noise of any feature, as a part of its variance: an exact fit would weigh infinitely.
@@ -122,9 +120,8 @@ class FactorInput:
     views: list[GaussianView]
 
     @classmethod
-    def of(cls, data: Data, masks: Mapping[str, Block], groups: Any = None) -> "FactorInput":
-        """With the entries of `masks` hidden. `groups` is as `fit_factors` takes it."""
-        inputs = FitInput.masked(data, masks, groups)
+    def of(cls, inputs: FitInput) -> "FactorInput":
+        """Laid out for the solver."""
         varying = [view for view in inputs.views.values() if view.summary.total_ss.any()]
         return cls(inputs, [GaussianView.of(view, inputs.codes) for view in varying])
 

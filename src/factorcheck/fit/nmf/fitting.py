@@ -7,13 +7,15 @@ from typing import Any
 
 from factorcheck.core.errors import whole_number
 from factorcheck.core.types import Array, Block
+from factorcheck.families.links import IDENTITY
+from factorcheck.fit.data_kinds import DataKind
 from factorcheck.fit.fitter import Fitter
-from factorcheck.fit.inputs import FitInput
 from factorcheck.fit.nmf.problem import Problem
 from factorcheck.fit.nmf.result import build_model, exact_scores
 from factorcheck.fit.nmf.settings import OPTIONS, NmfSettings
 from factorcheck.fit.nmf.start import Starter
 from factorcheck.fit.starts import best_run
+from factorcheck.fit.views import LossPolicy
 from factorcheck.matrix.threads import single_blas_thread
 from factorcheck.model.data import Data
 from factorcheck.model.model import Model
@@ -26,9 +28,12 @@ class NmfFitter(Fitter):
     name, label = "nmf", "fit_nmf"
     keywords = tuple(option.keyword for option in OPTIONS.values())
     takes_groups, has_fixed_signs, specificity = False, True, 2
+    policy = LossPolicy({DataKind.COUNTS: "squared"}, IDENTITY)
 
     def __init__(self, data: Data, masks: Mapping[str, Block], **keywords: Any) -> None:
-        self.settings, self.inputs = NmfSettings.of(data.views, **keywords), FitInput.masked(data, masks)
+        self.inputs, keywords = self.prepare(data, masks, keywords)
+        losses = {name: view.family for name, view in self.inputs.views.items()}
+        self.settings = NmfSettings.of(data.views, loss=losses, **keywords)
         self.settings.require_suitable(self.inputs)
         self.max_rank = max(self.inputs.max_rank - sum(self.settings.specific_rank.values()), 1)
 

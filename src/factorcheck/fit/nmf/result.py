@@ -65,13 +65,13 @@ def build_model(
         order = np.argsort(-shares, kind="stable")
     order = order[np.argsort(~alive[order], kind="stable")]
     names = pd.Index([f"Factor{number + 1}" for number in range(len(order))])
-    model = Model(
+    model = inputs.model(
         pd.DataFrame(scores[:, order], inputs.samples, names, copy=False),
         {
             name: pd.DataFrame(own[:, order], inputs.views[name].features, names, copy=False)
             for name, own in loadings.items()
         },
-        loss=settings.losses,
+        fit=FitRecord("nmf", record | {"pull": sweep.prior_weight}, run.trace, run.converged),
         nonnegative=True,
         shared=names[sweep.allowed[:, order].all(axis=0)] if any(settings.specific_rank.values()) else None,
         outliers={name: _outliers(terms[name], scores) for name in thresholds},
@@ -87,15 +87,14 @@ def build_model(
         unobserved_features=inputs.unobserved_features,
     )
     weights = {name: pd.Series(term.weights, model.loadings[name].index) for name, term in terms.items()}
-    notes = [*run.notes(), *inputs.notes()]
+    notes = run.notes()
     if not alive.all():
         message = (
             f"{counted(int((~alive).sum()), 'factor')} of {len(alive)} came out empty. "
             "The rank is higher than the data need, or a penalty is strong."
         )
         notes.append(Note("", "rank", message))
-    fit = FitRecord("nmf", record | {"pull": sweep.prior_weight}, run.trace, run.converged)
-    return model.with_details(fit=fit, objective=objective, weights=weights, notes=notes)
+    return model.with_details(objective=objective, weights=weights, notes=notes)
 
 
 def _reach(problem: Problem, factors: Factors) -> Array:

@@ -1,0 +1,58 @@
+"""A fitter's `covariates`, coded, and refused where their effects cannot be told apart."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.core.errors import InputError, listing
+from factorcheck.core.ids import require_unique
+from factorcheck.core.types import Array
+from factorcheck.matrix.tiles import group_totals
+from factorcheck.model.coding import Coding, annotation, coded
+from factorcheck.model.data import Data
+
+#: A column is collinear with others if they leave less than this part of its sum of squares.
+COLLINEAR = 1e-8
+
+
+def read_covariates(
+    given: Any, data: Data, used: Array, codes: Array
+) -> tuple[tuple[Coding, ...], pd.DataFrame | None]:
+    """Their codings, and their columns along `data.samples`. `codes` are the samples' group numbers."""
+    table = pd.DataFrame() if given is None else annotation(given, data)
+    if not table.shape[1]:
+        return (), None
+    require_unique(table.columns, "Covariate names")
+    for name, values in table[used].items():
+        if values.nunique() == 1 and not values.hasnans:
+            raise InputError(
+                f"The covariate {name!r} is constant: it is {listing(values[:1])} in every sample, so it has "
+                "no effect to fit. Leave it out."
+            )
+    codings = tuple(Coding.trained(str(name), values, used) for name, values in table.items())
+    columns = coded(codings, table, used)
+    owners = [own.name for own in codings for _ in own.columns]
+    _require_independent(columns.to_numpy()[used], owners, codes[used])
+    return codings, columns
+
+
+def _require_independent(values: Array, owners: list[str], codes: Array) -> None:
+    sizes = np.bincount(codes)
+    if len(owners) + np.count_nonzero(sizes) >= len(values):
+        raise InputError(
+            f"The covariates have {len(owners):,} columns, which with the means leaves nothing of "
+            f"{len(values):,} samples for factors. Use fewer covariates, or fewer levels."
+        )
+    values = values / np.linalg.norm(values, axis=0)
+    values -= (group_totals(values, codes, len(sizes)) / np.maximum(sizes, 1)[:, None])[codes]
+    triangle = np.linalg.qr(values).R
+    for column in np.flatnonzero(np.square(triangle.diagonal()) < COLLINEAR)[:1]:
+        slopes = np.linalg.solve(triangle[:column, :column], triangle[:column, column])
+        others = {owners[other] for other in np.flatnonzero(np.square(slopes) > COLLINEAR)} - {owners[column]}
+        cause = f"the covariates {listing(sorted(others))}" if others else "`groups`"
+        raise InputError(
+            f"The covariate {owners[column]!r} is collinear with {cause}: part of it follows from them, so "
+            "their effects cannot be told apart. Leave one out. Of two that are nested, such as donor and "
+            "sex, the finer one covers both."
+        )
