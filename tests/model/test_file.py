@@ -1,3 +1,6 @@
+import errno
+import subprocess
+import sys
 from pathlib import Path
 
 import h5py
@@ -205,3 +208,32 @@ def test_a_damaged_file_gives_the_right_model_or_an_input_error(harm, tmp_path):
         except fc.InputError:
             refused += 1
     assert refused > 25
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="limits the size of files")
+def test_a_full_disk_is_an_error_that_keeps_the_earlier_model(tmp_path):
+    script = """
+import resource, sys, numpy as np, factorcheck as fc
+model = fc.Model(np.ones((300, 2)), np.ones((50, 2))).with_details(data=fc.read_data(np.ones((300, 50))))
+for limit in (0, 100, 1000, 3000, 10_000, 100_000):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+    try:
+        model.save(sys.argv[1])
+    except OSError as error:
+        print(error.errno)
+"""
+    without_ids().save(tmp_path / "model.h5")
+    printed = subprocess.check_output([sys.executable, "-c", script, tmp_path / "model.h5"], text=True)
+    assert printed.split() == [str(errno.EFBIG)] * 6
+    assert [path.name for path in tmp_path.iterdir()] == ["model.h5"]
+    assert_same(without_ids(), fc.read_model(tmp_path / "model.h5"))
+
+
+@pytest.mark.parametrize("name", ["description", "scores", "views/0/loadings", "data/views/0/values"])
+def test_a_tiny_file_that_declares_a_huge_array_is_refused(name, tmp_path):
+    without_ids().save(tmp_path / "model.h5")
+    with h5py.File(tmp_path / "model.h5", "r+") as file:
+        del file[name]
+        file.create_dataset(name, (10**6, 10**6), float, chunks=True).attrs["crc32"] = 0
+    with pytest.raises(fc.InputError, match="declares more values"):
+        fc.read_model(tmp_path / "model.h5")

@@ -117,3 +117,10 @@ def test_an_imported_mofa_model(shared_data):
     result = fc.stability(fc.read_model(shared_data / "models" / "mofapy2_a_plain" / "model.hdf5"), **QUICK)
     assert result.factors["stable"].iloc[0]
     assert result.sharing.loc["pooled", "excess"] > 0.2
+
+
+def test_a_model_may_be_given_by_its_path(shared_data):
+    path = shared_data / "models/scanpy_pca/pca.h5ad"
+    assert fc.stability(path, n_splits=1).factors.equals(
+        fc.stability(fc.read_model(path), n_splits=1).factors
+    )

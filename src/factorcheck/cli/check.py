@@ -28,7 +28,7 @@ def check(
     checking, reading = checking or CheckOptions(), reading or DataOptions()
     importing = importing or ModelOptions()
     inputs = [*importing.paths(model), *reading.paths(data)]
-    checking.require_writable(inputs)
+    checking.require_writable("check", inputs)
     with (running or RunOptions()).applied():
         fitted = importing.read(model, reading.lazy)
         result = fc.check(fitted, reading.read(data, fitted), match=match, **checking.keywords())

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 import factorcheck as fc
+from factorcheck.cli.console import say
 from factorcheck.cli.inputs import named_paths
 
 if TYPE_CHECKING:
@@ -74,12 +75,12 @@ class CheckOptions:
     outliers: Literal["before", "after"] = "before"
     seed: int = 0
 
-    def require_writable(self, inputs: Iterable[Path], *names: str) -> None:
+    def require_writable(self, command: str, inputs: Iterable[Path], *names: str) -> None:
         """Refuse an output folder that cannot be used, before any long work. `names` are further files."""
         if self.output is not None:
             from factorcheck.output.folder import require_writable
 
-            require_writable(self.output, ["report.html", *names], inputs)
+            require_writable(self.output, command, ["report.html", *names], inputs)
 
     def keywords(self) -> dict[str, Any]:
         """The arguments for `check`."""
@@ -98,13 +99,17 @@ class CheckOptions:
         tables: Mapping[str, Any] | None = None,
         files: Mapping[str, Writer] | None = None,
         stability: Any = None,
+        preface: str | None = None,
     ) -> int:
-        """Print the result, save it with any further tables and files, and give the exit status."""
-        print(result if stability is None else f"{result}\n\n{stability}")
+        """Save the result with any further tables and files, print it, and give the exit status."""
+        try:
+            if self.output is not None:
+                inputs = [*inputs, *self._position_files().values()]
+                result.save(self.output, stability=stability, tables=tables, files=files, inputs=inputs)
+        finally:  # Saving comes first, as printing can block; and what could not be saved is still shown.
+            say("\n\n".join(str(part) for part in (preface, result, stability) if part is not None))
         if self.output is not None:
-            inputs = [*inputs, *self._position_files().values()]
-            result.save(self.output, stability=stability, tables=tables, files=files, inputs=inputs)
-            print(f"\nWrote {self.output / 'report.html'}, with summary.json and tables/ beside it.")
+            say(f"\nWrote {self.output / 'report.html'}, with summary.json and tables/ beside it.")
         return int(self.strict and result.has_warnings)
 
     def _position_files(self) -> dict[str, Path]:

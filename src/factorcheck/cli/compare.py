@@ -8,6 +8,7 @@ from cyclopts import Parameter
 
 import factorcheck as fc
 from factorcheck.cli.common import RunOptions
+from factorcheck.cli.console import say
 from factorcheck.cli.inputs import DataOptions, named_paths
 
 #: Alone, such a file is never a model.
@@ -40,14 +41,13 @@ def compare(
     paths, views = _by_name([item for item in models if item not in tables]), [*tables, *data]
     inputs = [*paths.values(), *reading.paths(views)]
     if output is not None:
-        require_writable(output, ["report.html"], inputs)
+        require_writable(output, "compare", ["report.html"], inputs)
     with (running or RunOptions()).applied():
         fitted = {name: fc.read_model(path, lazy=reading.lazy) for name, path in paths.items()}
         guide = next(
             (model for model in fitted.values() if model.data is not None), next(iter(fitted.values()))
         )
         result = fc.compare(fitted, reading.read(views, guide), match=match)
-    print(result)
     if output is not None:
         found = {name: getattr(result, name) for name in ("views", "factors", "matches", "notes")}
         summary = {
@@ -57,9 +57,16 @@ def compare(
         }
         page = PAGE.format(STYLE, result._repr_html_())
         write_folder(
-            output, summary, found, {"report.html": lambda path: path.write_text(page, "utf-8")}, inputs
+            output,
+            "compare",
+            summary,
+            found,
+            {"report.html": lambda path: path.write_text(page, "utf-8")},
+            inputs,
         )
-        print(f"\nWrote {output / 'report.html'}, with summary.json and tables/ beside it.")
+    say(result)
+    if output is not None:
+        say(f"\nWrote {output / 'report.html'}, with summary.json and tables/ beside it.")
     return 0
 
 

@@ -9,6 +9,7 @@ from cyclopts import Parameter
 
 import factorcheck as fc
 from factorcheck.cli.common import CheckOptions, RunOptions
+from factorcheck.cli.console import say
 
 if TYPE_CHECKING:
     from factorcheck.simulation.study import Simulation
@@ -32,10 +33,10 @@ def demo(
         output: A folder for report.html, summary.json and tables/*.csv.
     """
     checking = CheckOptions(output=output)
-    checking.require_writable([])
+    checking.require_writable("check", [])
     with (running or RunOptions()).applied():
         study = fc.simulate(SAMPLES, FEATURES, RANK, faults=FAULTS)
-        print(_introduction(study), end="\n\n", flush=True)
+        say(_introduction(study) + "\n")
         return checking.finish(checked(study))
 
 

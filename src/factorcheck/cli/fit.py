@@ -1,12 +1,18 @@
 """`factorcheck fit`."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
+from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any, Literal
 
 from cyclopts import Parameter
 
 import factorcheck as fc
 from factorcheck.cli.common import CheckOptions, RunOptions
+from factorcheck.cli.console import say
 from factorcheck.cli.inputs import DataOptions, values_by_view
 
 MODEL_FILE = "model.h5"
@@ -97,7 +103,7 @@ def fit(
         raise fc.InputError("No data were given. Add VIEW=FILE or FILE for each view.")
     # A fit may take long, so whatever could refuse its check or its output comes first.
     inputs, check_keywords = reading.paths(data), checking.keywords()
-    checking.require_writable(inputs, MODEL_FILE)
+    checking.require_writable("fit", inputs, MODEL_FILE)
     require_threshold(checking.active_share)
     with (running or RunOptions()).applied():
         views, chosen = reading.read(data), _whole(rank)
@@ -105,15 +111,30 @@ def fit(
             model = fc.fit_nmf(views, "auto" if chosen is None else chosen, seed=checking.seed, **keywords)
         else:
             model = fc.fit_factors(views, chosen, seed=checking.seed, **keywords)
-        result, refits = fc.check(model, views, **check_keywords), None
-        if stability:
-            refits = fc.stability(model, views, seed=checking.seed, active_share=checking.active_share)
-        status = checking.finish(result, inputs, files={MODEL_FILE: model.save}, stability=refits)
+        with _rescuing(model, checking.output):
+            result, refits = fc.check(model, views, **check_keywords), None
+            if stability:
+                refits = fc.stability(model, views, seed=checking.seed, active_share=checking.active_share)
+            status = checking.finish(result, inputs, files={MODEL_FILE: model.save}, stability=refits)
     if checking.output is None:
-        print("\nThe model was not saved. Add -o FOLDER to keep it, with the report.")
+        say("\nThe model was not saved. Add -o FOLDER to keep it, with the report.")
     else:
-        print(f"The model is in {checking.output / MODEL_FILE}.")
+        say(f"The model is in {checking.output / MODEL_FILE}.")
     return status
+
+
+@contextmanager
+def _rescuing(model: "fc.Model", output: Path | None) -> Iterator[None]:
+    """If a fit that was to be saved cannot be checked or written, keep it elsewhere."""
+    try:
+        yield
+    except (Exception, KeyboardInterrupt):
+        if output is not None:
+            with suppress(OSError):
+                path = Path(mkdtemp(prefix="factorcheck-fit-")) / MODEL_FILE
+                model.save(path)
+                print(f"factorcheck: the fit had finished, and its model is in {path}", file=sys.stderr)
+        raise
 
 
 def _model_keywords(method: str, groups: str | None, nmf: NmfOptions) -> dict[str, Any]:

@@ -41,7 +41,7 @@ def project(
     if impute and checking.output is None:
         raise fc.InputError("--impute writes tables, so it needs a folder. Add -o FOLDER.")
     inputs = [*importing.paths(model), *reading.paths(data)]
-    checking.require_writable(inputs)
+    checking.require_writable("project", inputs)
     with (running or RunOptions()).applied():
         fitted = importing.read(model, reading.lazy)
         projection = Projection.of(fitted, reading.read(data, fitted), groups, match)
@@ -53,8 +53,7 @@ def project(
                 f"imputed_{quote(view, safe=' ')}": table.rename_axis("sample") for view, table in filled
             }
         result = fc.check(projection.as_model(), **checking.keywords())
-        print(scores.to_string(max_rows=SHOWN_SAMPLES, max_cols=8, float_format="{:.4g}".format))
+        shown = scores.to_string(max_rows=SHOWN_SAMPLES, max_cols=8, float_format="{:.4g}".format)
         if checking.output is None:
-            print("Add -o FOLDER to write all scores to tables/scores.csv.")
-        print()
-        return checking.finish(result, inputs, tables)
+            shown += "\nAdd -o FOLDER to write all scores to tables/scores.csv."
+        return checking.finish(result, inputs, tables, preface=shown)

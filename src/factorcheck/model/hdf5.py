@@ -5,19 +5,65 @@ Strings of variable length are avoided: HDF5 keeps them in a heap that no checks
 
 import json
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from io import BytesIO
+from io import BytesIO, FileIO
+from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 import pandas as pd
+from pyarrow import parquet
 from scipy import sparse
 
 from factorcheck.core.ids import has_ids
+from factorcheck.core.memory import require_room
+from factorcheck.core.signals import uninterrupted
 from factorcheck.core.types import Array, Block
 from factorcheck.matrix.base import Matrix
 from factorcheck.matrix.blocks import Blocks
+
+
+class _DeferringFile(FileIO):
+    """Keeps the first failure to write from HDF5, which crashes as it closes a file after one."""
+
+    failure: OSError | None = None
+
+    def write(self, content: Any) -> int:
+        rest = memoryview(content).cast("B")
+        size = len(rest)
+        with self._deferred():
+            while rest and self.failure is None:
+                rest = rest[super().write(rest) :]
+        return size
+
+    def truncate(self, size: int | None = None) -> int:
+        with self._deferred():
+            return super().truncate(size)
+        return 0
+
+    @contextmanager
+    def _deferred(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.failure = self.failure or error
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[Any]:
+    """An HDF5 file to fill. A full disk is an OSError once the file is closed."""
+    with _DeferringFile(path, "w+") as stream:
+        try:
+            # From HDF5 1.10 on, the file's own structure carries checksums. An interrupt that was raised
+            # inside one of HDF5's writes would be a failed write too.
+            with uninterrupted(), h5py.File(stream, "w", libver=("v110", "v110")) as file:
+                yield file
+        finally:
+            if stream.failure is not None:
+                raise stream.failure
 
 
 @dataclass(frozen=True)
@@ -56,6 +102,9 @@ class Store:
     def get(self, name: str) -> Array:
         """Read an array."""
         dataset = self.file[self.prefix + name]
+        if dataset.id.get_storage_size() < dataset.nbytes or dataset.nbytes > self.file.id.get_filesize():
+            raise ValueError(f"{self.prefix + name} declares more values than the file holds")
+        require_room(f"The model's {name}", dataset.nbytes)
         values: Array = dataset[...]
         if _checksum(values) != dataset.attrs["crc32"]:
             raise ValueError(f"{self.prefix + name} does not match its checksum")
@@ -115,7 +164,13 @@ class Store:
 
     def annotation(self, name: str, index: pd.Index) -> pd.DataFrame:
         """Read such columns."""
-        table = pd.read_parquet(BytesIO(self.below(name).get("parquet").tobytes()))
+        content = self.below(name).get("parquet").tobytes()
+        layout = parquet.read_metadata(BytesIO(content))
+        if layout.num_rows > len(index):
+            raise ValueError(f"{self.prefix + name} has more rows than there are ids")
+        unpacked = sum(layout.row_group(part).total_byte_size for part in range(layout.num_row_groups))
+        require_room(f"The model's {name}", unpacked)
+        table = pd.read_parquet(BytesIO(content))
         names = json.loads(self.below(name).text("columns"))
         return table.set_axis(names, axis=1).set_axis(index) if names else pd.DataFrame(index=index)
 

@@ -18,7 +18,7 @@ from factorcheck.core.notes import notes_from
 from factorcheck.matrix.base import InMemory
 from factorcheck.model.arguments import feature_values
 from factorcheck.model.data import Data
-from factorcheck.model.hdf5 import Store
+from factorcheck.model.hdf5 import Store, new_file
 
 if TYPE_CHECKING:
     from factorcheck.model.model import Model
@@ -47,8 +47,7 @@ def write_model(model: Model, path: str | PathLike[str]) -> None:
             f"{str(path)!r} exists and is not a factorcheck model, so it was not replaced. "
             "Choose another file name, or remove it first."
         )
-    # From HDF5 1.10 on, the file's own structure carries checksums.
-    with atomic_path(target) as draft, h5py.File(draft, "w", libver=("v110", "v110")) as file:
+    with atomic_path(target) as draft, new_file(draft) as file:
         file.attrs["format"], file.attrs["version"] = np.bytes_(FORMAT), VERSION
         _write(model, Store(file))
 

@@ -1,84 +1,143 @@
-"""Writes an output folder or a report whole, and only over what factorcheck itself wrote there."""
+"""Writes an output folder whole, and only over what the same command wrote there."""
 
 import hashlib
 import json
-import math
-from collections.abc import Callable, Iterable, Mapping
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
-from pyarrow import csv
+from filelock import SoftFileLock, Timeout
 
 from factorcheck import __version__
-from factorcheck.core.atomic import atomic_path
 from factorcheck.core.errors import InputError, listing
+from factorcheck.core.signals import uninterrupted
+from factorcheck.model.model import Model
+from factorcheck.model.reading import read_model_file
+from factorcheck.output.files import write_csv, write_json
 
 Writer = Callable[[Path], object]
 
-SUMMARY = "summary.json"
+SUMMARY, MODEL_FILE = "summary.json", "model.h5"
 SCHEMA_VERSION = 1
 _GENERATOR = "factorcheck"
-#: Text that a spreadsheet would run. A plain signed number is not.
-_FORMULA = r"[\t\r]|\s*[=+\-@]"
-_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
-_MARK = b'<meta name="generator" content="factorcheck'
+_LOCK, _DRAFT = ".factorcheck-lock", ".factorcheck-draft"
+#: Longer than a large output takes to write. The lock of a run that died on this machine is broken at once.
+LOCK_SECONDS = 120
+#: What `fit` wrote about its model, which a later check of that model does not write again.
+_OF_THE_FIT = (MODEL_FILE, "tables/stability", "tables/rank")
+#: A summary that does not name its command is known by these files.
+_SIGNS = {MODEL_FILE: "fit", "tables/scores.csv": "project", "tables/matches.csv": "compare"}
+
+
+class Output(NamedTuple):
+    """The command behind a folder, and the checksums of its files that are still as they were written."""
+
+    command: str
+    files: dict[str, str]
 
 
 def write_folder(
     folder: Path,
+    command: str,
     summary: Mapping[str, Any],
     tables: Mapping[str, pd.DataFrame],
     files: Mapping[str, Writer],
     inputs: Iterable[str | PathLike[str]] = (),
+    model: Model | None = None,
 ) -> Path:
     """Write the tables, the other files and `summary.json`, which records the checksum of each."""
     writers: dict[str, Writer] = {f"tables/{name}.csv": partial(write_csv, tables[name]) for name in tables}
     writers |= files
-    protected = {Path(path).resolve() for path in inputs}
-    earlier = require_writable(folder, writers, protected)
-    left_over = (name for name in earlier if name not in writers and name.endswith((".csv", ".html")))
-    stale = [name for name in left_over if (folder / name).resolve() not in protected]
-    (folder / "tables").mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=folder, prefix=".factorcheck-") as scratch:
-        draft = Path(scratch)
-        (draft / "tables").mkdir()
+    _require_folder(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    with _locked(folder):
+        kept = _kept_files(folder, command, writers, inputs, model)
+        draft = folder / _DRAFT
+        (draft / "tables").mkdir(parents=True)
         for name, write in writers.items():
             write(draft / name)
-        checksums = {name: checksum for name, checksum in earlier.items() if name not in stale}
-        checksums |= {name: _checksum(draft / name) for name in writers}
         header = {"generator": _GENERATOR, "version": __version__, "schema_version": SCHEMA_VERSION}
-        text = json.dumps(_plain({**header, **summary, "files": checksums}), indent=1, allow_nan=False)
-        (draft / SUMMARY).write_text(text + "\n", encoding="utf-8")
-        try:
-            _move_in(draft, folder, [*writers, SUMMARY], stale)
-        except KeyboardInterrupt:  # Half of each output is worse than either: finish, then stop.
-            _move_in(draft, folder, [*writers, SUMMARY], stale)
-            raise
+        header["command"] = "fit" if MODEL_FILE in kept else command
+        checksums = kept | {name: _checksum(draft / name) for name in writers}
+        write_json({**header, **summary, "files": checksums}, draft / SUMMARY)
     return folder
 
 
 def require_writable(
-    folder: Path, names: Iterable[str], inputs: Iterable[str | PathLike[str]] = ()
-) -> dict[str, str]:
-    """Refuse a folder in which writing `names` would lose something. Returns the earlier checksums."""
+    folder: Path, command: str, names: Iterable[str], inputs: Iterable[str | PathLike[str]] = ()
+) -> None:
+    """Before any long work, refuse a folder in which writing `names` would lose something."""
+    _require_folder(folder)
+    if folder.exists():
+        with _locked(folder):
+            _kept_files(folder, command, names, inputs, None)
+
+
+def _require_folder(folder: Path) -> None:
     for path in (folder / "tables", folder, *folder.parents):
         if path.exists() and not path.is_dir():
             raise InputError(
                 f"Cannot write to the folder {str(folder)!r}: {str(path)!r} is a file. Choose another."
             )
-    earlier = _earlier_output(folder)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Keeps other writers out. A draft is settled on leaving; and on entering, if a killed run left one."""
+    # A lock that is a file works on a cluster's shared disks too, and leaves nothing behind.
+    lock = SoftFileLock(folder / _LOCK)
+    try:
+        lock.acquire(timeout=LOCK_SECONDS)
+    except Timeout as error:
+        raise InputError(
+            f"Another run is writing to {str(folder)!r}. Choose another folder or, if none is, delete "
+            f"{_LOCK!r} in it."
+        ) from error
+    try:
+        _settle_draft(folder)
+        yield
+    finally:
+        with uninterrupted(), ExitStack() as stack:  # Half of each output is worse than either.
+            stack.callback(lock.release)
+            _settle_draft(folder)
+
+
+def _settle_draft(folder: Path) -> None:
+    """Move a draft in if it is whole, as it is once it has a summary. Otherwise discard it."""
+    draft = folder / _DRAFT
+    if (draft / SUMMARY).exists():
+        wanted, earlier = json.loads((draft / SUMMARY).read_bytes())["files"], _earlier_output(folder)
+        (folder / "tables").mkdir(exist_ok=True)
+        for name in earlier.files.keys() - wanted.keys() if earlier else ():
+            (folder / name).unlink()
+        for name in [*_files_in(draft) - {SUMMARY}, SUMMARY]:
+            (draft / name).replace(folder / name)
+    shutil.rmtree(draft, ignore_errors=True)
+
+
+def _kept_files(
+    folder: Path,
+    command: str,
+    names: Iterable[str],
+    inputs: Iterable[str | PathLike[str]],
+    model: Model | None,
+) -> dict[str, str]:
+    """The earlier files that stay beside `names`. Refuses to lose a result, or to mix two models."""
+    earlier, names = _earlier_output(folder), [*names]
     protected = {Path(path).resolve() for path in inputs}
+    is_input = {
+        name: (folder / name).resolve() in protected for name in (SUMMARY, *names, *_files_in(folder))
+    }
+    ours = () if earlier is None else (*earlier.files, SUMMARY)
     in_the_way = [
         name
         for name in (SUMMARY, *names)
-        if (folder / name).exists()
-        and ((folder / name).resolve() in protected or earlier is None or name not in (*earlier, SUMMARY))
+        if (folder / name).exists() and (is_input[name] or name not in ours)
     ]
     if in_the_way:
         raise InputError(
@@ -86,11 +145,33 @@ def require_writable(
             "factorcheck did not write or that has been edited since. Choose another folder, or move the "
             "file."
         )
-    return earlier or {}
+    if earlier is None or not earlier.files:
+        return {}
+    left = {name: checksum for name, checksum in earlier.files.items() if name not in names}
+    if command == "check" and MODEL_FILE in left:
+        if model is not None and not _is_same(model, read_model_file(folder / MODEL_FILE)):
+            raise InputError(
+                f"The folder {str(folder)!r} holds the fit of another model. Choose another folder."
+            )
+        return {name: left[name] for name in left if is_input[name] or name.startswith(_OF_THE_FIT)}
+    if command != earlier.command:
+        raise InputError(
+            f"The folder {str(folder)!r} holds the output of `{earlier.command}`, which `{command}` would "
+            "overwrite or mix with its own. Choose another folder."
+        )
+    return {name: left[name] for name in left if is_input[name] or not name.endswith((".csv", ".html"))}
 
 
-def _earlier_output(folder: Path) -> dict[str, str] | None:
-    """The files of an earlier output that are still as they were written; None if there was none."""
+def _is_same(model: Model, other: Model) -> bool:
+    return all(
+        view in other.views
+        and model.loadings[view].equals(other.loadings[view])
+        and model.view_scores(view).equals(other.view_scores(view))
+        for view in model.views
+    )
+
+
+def _earlier_output(folder: Path) -> Output | None:
     try:
         summary = json.loads((folder / SUMMARY).read_bytes())
         if summary["generator"] != _GENERATOR:
@@ -98,68 +179,21 @@ def _earlier_output(folder: Path) -> dict[str, str] | None:
         recorded = dict(summary["files"])
     except (OSError, ValueError, KeyError, TypeError):
         return None
-    present = (path for pattern in ("*", "tables/*") for path in folder.glob(pattern) if path.is_file())
-    names = recorded.keys() & {path.relative_to(folder).as_posix() for path in present}
-    return {name: own for name, own in recorded.items() if name in names and own == _checksum(folder / name)}
+    command = summary.get("command") or next(
+        (own for name, own in _SIGNS.items() if name in recorded), "check"
+    )
+    present = _files_in(folder)
+    return Output(
+        command,
+        {name: own for name, own in recorded.items() if name in present and own == _checksum(folder / name)},
+    )
 
 
-def _move_in(draft: Path, folder: Path, names: list[str], stale: list[str]) -> None:
-    for name in stale:
-        (folder / name).unlink(missing_ok=True)
-    for name in names:
-        if (draft / name).exists():
-            (draft / name).replace(folder / name)
+def _files_in(folder: Path) -> set[str]:
+    paths = (path for pattern in ("*", "tables/*") for path in folder.glob(pattern) if path.is_file())
+    return {path.relative_to(folder).as_posix() for path in paths}
 
 
 def _checksum(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-def _plain(value: Any) -> Any:
-    """A value that strict JSON can hold: NaN becomes null."""
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | np.ndarray):
-        return [_plain(item) for item in value]
-    if isinstance(value, np.generic):
-        value = value.item()
-    return None if value is pd.NA or (isinstance(value, float) and not math.isfinite(value)) else value
-
-
-def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """Write a table whose text stays text in a spreadsheet. Named index levels become its first columns."""
-    named = any(name is not None for name in table.index.names)
-    flat = table.reset_index(drop=not named, allow_duplicates=True)
-    columns = [
-        pa.array(column if column.dtype.kind in "biuf" else _as_text(column), from_pandas=True)
-        for _, column in flat.items()
-    ]
-    names = list(_as_text(flat.columns.to_series()))
-    csv.write_csv(pa.Table.from_arrays(columns, names=names), str(path))
-
-
-def _as_text(column: pd.Series) -> pd.Series:
-    if pd.api.types.infer_dtype(column) != "string":
-        column = column.map(
-            lambda cell: "; ".join(map(str, cell)) if isinstance(cell, tuple | list) else cell
-        )
-    text = column.astype("string[pyarrow]")
-    runs = text.str.contains(f"^(?:{_FORMULA})", na=False) & ~text.str.fullmatch(_NUMBER, na=False)
-    return text.mask(runs, "'" + text) if runs.any() else text
-
-
-def write_page(page: str, path: Path) -> None:
-    """Write `page` whole, or not at all."""
-    if path.exists() and not _is_report(path):
-        raise InputError(f"{str(path)!r} exists, and factorcheck did not write it. Choose another file name.")
-    with atomic_path(path) as draft:
-        draft.write_text(page, encoding="utf-8")
-
-
-def _is_report(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as stream:
-        start = stream.read(1000)
-    return not start or _MARK in start

@@ -15,7 +15,8 @@ from factorcheck.checks.finding import Finding
 from factorcheck.core.errors import counted
 from factorcheck.core.text import html_table, notes_text, paragraphs, wrap
 from factorcheck.matrix.borrowed import one_call
-from factorcheck.output.folder import Writer, write_folder, write_page
+from factorcheck.output.files import write_page
+from factorcheck.output.folder import MODEL_FILE, Writer, write_folder
 from factorcheck.output.summary import findings_table, summary_of, tables_of
 
 MOST_NOTES = 2  # With the warnings, they fill one screen.
@@ -64,7 +65,7 @@ class Check(Diagnosis):
     ) -> Path:
         """Write `report.html`, `summary.json` and `tables/*.csv`: all of them, or none.
 
-        An earlier output in the folder is replaced; any other file in the way is an error.
+        An earlier output of the same kind is replaced. Any other output or file in the way is an error.
 
         Args:
             folder: Where to write. It is made if need be.
@@ -81,7 +82,10 @@ class Check(Diagnosis):
             all_tables |= {"stability": stability.factors, "stability_sharing": stability.sharing}
         page: Writer = partial(self.to_html, rank=rank, stability=stability)
         all_files = {"report.html": page, **(files or {})}
-        return write_folder(Path(folder), summary_of(self), all_tables, all_files, inputs)
+        model = self.variance.study.model
+        is_projected = "projection" in set(model.notes["topic"])
+        command = "fit" if MODEL_FILE in all_files else "project" if is_projected else "check"
+        return write_folder(Path(folder), command, summary_of(self), all_tables, all_files, inputs, model)
 
     def __repr__(self) -> str:
         return paragraphs(

@@ -13,13 +13,12 @@ from factorcheck.core.text import html_table, notes_text, paragraphs, percent, t
 from factorcheck.core.types import Array
 from factorcheck.fit.starts import generator
 from factorcheck.matrix.borrowed import one_call
-from factorcheck.model.model import Model
 from factorcheck.results.variance.build import require_threshold, variance_of
 from factorcheck.selection.matching import correlations, partners
 from factorcheck.selection.refits import Refitter
 from factorcheck.study.aligned import Study
 from factorcheck.study.pairing import align
-from factorcheck.study.prepare import prepare
+from factorcheck.study.prepare import as_model, prepare
 
 #: The reproducibility from which a factor is called stable.
 STABLE = 0.7
@@ -78,7 +77,7 @@ class Stability:
 
 @one_call()
 def stability(
-    model: Model,
+    model: Any,
     data: Any = None,
     *,
     n_splits: int = 5,
@@ -103,6 +102,7 @@ def stability(
     for name, value, least in (("n_splits", n_splits, 1), ("n_shuffles", n_shuffles, 0), ("seed", seed, 0)):
         whole_number(name, value, least)
     require_threshold(active_share)
+    model = as_model(model, data)
     study = prepare(model, data, match=match)
     scores = np.zeros((len(study.samples), len(study.factors)))
     for view in study.views.values() if model.has_common_scores else ():
