@@ -23,5 +23,6 @@ from .selection.rank import choose_rank as choose_rank
 from .selection.stability import stability as stability
 from .simulation.study import simulate as simulate
 from .study.reading import read_model as read_model
+from .study.replicate import replicate as replicate
 
 __version__: str

@@ -56,6 +56,12 @@ class Subsample:
         """The fitted values of all or some of these rows, without the outlier term."""
         return self.predictor.mean(rows)
 
+    def with_data(self, values: Array) -> "Subsample":
+        """The same rows, columns and fit, with other data, such as a draw from the model."""
+        other = replace(self, matrix=InMemory(values))
+        vars(other)["data"] = values
+        return other
+
     def scan(self, kernel: Kernel) -> Scanned:
         """One pass, block by block, that holds only the kernel's results."""
         return scan(self.matrix, self.predictor, {"only": kernel}, f"Reading {self.view.name}")["only"]

@@ -1,0 +1,183 @@
+"""Data drawn from a fitted model: the one source behind `replicate` and every check."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from factorcheck.core.numerics import ratio
+from factorcheck.core.types import Array
+from factorcheck.families import Family
+from factorcheck.families.counts import Counts
+from factorcheck.families.links import IDENTITY
+from factorcheck.families.negative_binomial import NegativeBinomial
+from factorcheck.study.subsample import Subsample
+
+ALL = slice(None)
+#: A dispersion is taken from the residuals only this many standard errors above the one assumed so far.
+DISPERSION_ERRORS = 3
+#: Beyond this, a feature's draws would be nearly all 0.
+MOST_DISPERSION = 10.0
+#: With more zeros than this, a feature's zeros are drawn apart from its other values.
+MANY_ZEROS = 0.25
+#: Samples keep their own noise level within these quantiles: one wild sample is no part of the model.
+USUAL_SAMPLES = 0.05, 0.95
+#: The variance of the log size of a normal residual, as a mean size over many features has it.
+SIZE_VARIANCE = np.pi / 2 - 1
+#: Positive data are never drawn below this part of their fit.
+LEAST_POSITIVE = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class FamilyNoise:
+    """The loss's own distribution, widened where counts are more dispersed than it allows."""
+
+    family: Family
+    mean: Array
+
+    def draw(self, rng: np.random.Generator, rows: Array | slice) -> Array:
+        """Values for some of the rows."""
+        return self.family.draw(self.mean[rows], rng)
+
+
+@dataclass(frozen=True, eq=False)
+class ResidualNoise:
+    """With some `chance` an entry is `level + spread * e`, and otherwise 0.
+
+    `e` is a standardised residual of the same feature in a random sample. The mean is the fit.
+    """
+
+    chance: Array | None
+    level: Array
+    spread: Array
+    #: Features x rows, with the first `count` of each feature in use.
+    residuals: Array
+    count: Array
+    lowest: Array
+    highest: float
+    is_whole: bool
+
+    def draw(self, rng: np.random.Generator, rows: Array | slice) -> Array:
+        """Values for some of the rows."""
+        level = self.level[rows]
+        width, height = self.residuals.shape
+        donors = (rng.random(level.shape) * self.count).astype(np.intp) + np.arange(width) * height
+        values: Array = level + self.spread[rows] * self.residuals.take(donors)
+        np.clip(values, self.lowest[rows], self.highest, out=values)
+        if self.is_whole:
+            values = np.floor(values + rng.random(level.shape))
+        if self.chance is not None:
+            values *= rng.random(level.shape) < self.chance[rows]
+        return values
+
+
+class Draws:
+    """Stand-ins for the data of a subsample, with the same gaps, in which the model holds."""
+
+    def __init__(self, subsample: Subsample) -> None:
+        self.missing = ~subsample.observed
+        family, summary = subsample.predictor.family, subsample.view.summary
+        data = np.where(self.missing, 0.0, subsample.data)
+        mean = np.clip(np.nan_to_num(subsample.fit()), *family.mean_range)
+        self.noise: FamilyNoise | ResidualNoise
+        if family.fixes_distribution and summary.is_counts:
+            if isinstance(family, Counts) and family.overdispersion is None:
+                dispersion = dispersion_of(data, mean * ~self.missing)
+                family = NegativeBinomial(IDENTITY, dispersion=dispersion)
+            self.noise = FamilyNoise(family, mean)
+        else:
+            self.noise = _residual_noise(subsample, data, mean)
+
+    def draw(self, rng: np.random.Generator, rows: Array | slice = ALL) -> Array:
+        """One draw of all or some of the rows; NaN where the data are missing."""
+        values = self.noise.draw(rng, rows)
+        values[self.missing[rows]] = np.nan
+        return values
+
+
+def dispersion_of(counts: Array, mean: Array) -> Array:
+    """Each feature's variance beyond the Poisson's, over its squared mean. Both inputs are 0 at gaps.
+
+    It is 0 unless the residuals surely show more, and that of all features unless they surely show more than
+    that. A wrong level is no dispersion, so each feature's fit is first brought to its total.
+    """
+    mean = mean * np.nan_to_num(ratio(counts.sum(axis=0), mean.sum(axis=0)))
+    # Less the count and not its mean, a single count where next to none is expected adds nothing.
+    beyond, squares = np.square(counts - mean) - counts, np.square(mean)
+    pooled = 0.0
+    for _ in range(2):  # Poisson weights first, then those of the dispersion that they give.
+        weights = (1 + pooled * mean) ** -2.0
+        information = np.einsum("ij,ij->j", weights, squares)
+        own = np.nan_to_num(ratio(np.einsum("ij,ij->j", weights, beyond), information))
+        if not information.any():
+            return own
+        # Abundant features say more, but none should decide alone.
+        votes = np.minimum(information, np.quantile(information[information > 0], 0.75))
+        pooled = float(
+            np.clip(np.quantile(own, 0.5, weights=votes, method="inverted_cdf"), 0, MOST_DISPERSION)
+        )
+    errors = np.sqrt(ratio(2 + 6 * pooled, information))
+    pooled *= bool(pooled > DISPERSION_ERRORS * np.sqrt(np.pi / votes.sum()))
+    # The estimate of a rare feature has a long tail: one count of 2 is enough.
+    errors += ratio(2.0, information)
+    differs = np.abs(own - pooled) > DISPERSION_ERRORS * errors
+    return np.asarray(np.clip(np.where(differs, own, pooled), 0, MOST_DISPERSION))
+
+
+def _residual_noise(subsample: Subsample, data: Array, mean: Array) -> ResidualNoise:
+    family, summary, observed = subsample.predictor.family, subsample.view.summary, subsample.observed
+    filled = np.nan_to_num(ratio(np.count_nonzero(data, axis=0), observed.sum(axis=0)))
+    has_zeros = filled < 1 - MANY_ZEROS
+    used = observed & ~(has_zeros & (data == 0))
+    chance = np.tile(np.where(has_zeros, filled, 1.0), (len(data), 1))
+    level = np.nan_to_num(ratio(mean, chance))
+    spread = np.nan_to_num(np.sqrt(family.variance(np.clip(level, *family.mean_range))), posinf=0.0)
+    if summary.lowest >= 0 and has_zeros.any():
+        own = (values[:, has_zeros] for values in (data, mean, observed))
+        chance[:, has_zeros], level[:, has_zeros] = _hurdle(*own)
+        spread[:, has_zeros] = level[:, has_zeros]
+    used &= spread > 0
+    residuals = np.divide(data - level, spread, out=np.zeros(data.shape), where=used)
+    count = np.maximum(used.sum(axis=0), 1)
+    residuals -= used * (residuals.sum(axis=0) / count)
+    if not has_zeros.any():
+        sizes = _sample_sizes(residuals, used)
+        residuals /= sizes[:, None]
+        residuals -= used * (residuals.sum(axis=0) / count)
+        spread *= np.clip(sizes, *np.quantile(sizes, USUAL_SAMPLES))[:, None]
+    if not used.all():
+        residuals = np.take_along_axis(residuals, np.argsort(~used, axis=0, kind="stable"), axis=0)
+    if summary.lowest > 0 and not family.is_quadratic:
+        lowest = LEAST_POSITIVE * np.maximum(level, summary.lowest)
+    else:
+        lowest = np.broadcast_to(0.0 if summary.lowest >= 0 else -np.inf, data.shape)
+    highest = 1.0 if summary.is_counts and summary.highest <= 1 else family.mean_range[1]
+    donors = np.ascontiguousarray(residuals.T)
+    return ResidualNoise(
+        chance if has_zeros.any() else None, level, spread, donors, count, lowest, highest, summary.is_counts
+    )
+
+
+def _hurdle(data: Array, mean: Array, observed: Array) -> tuple[Array, Array]:
+    """The chance that an entry is above 0, and its mean if it is: a rising line through the fit."""
+    present = data > 0
+    count = np.maximum(present.sum(axis=0), 1)
+    # A signed model fits some entries below 0. Raising those to 0 must not raise the feature's mean.
+    positive = np.maximum(mean, 0)
+    positive *= np.nan_to_num(ratio((mean * observed).sum(axis=0), (positive * observed).sum(axis=0))).clip(0)
+    across = positive - (positive * present).sum(axis=0) / count
+    slope = np.nan_to_num(ratio((across * data).sum(axis=0), (np.square(across) * present).sum(axis=0)))
+    least = np.where(present, data, data.max(axis=0)).min(axis=0)
+    level = np.maximum(data.sum(axis=0) / count + slope.clip(0, 1) * across, np.maximum(positive, least))
+    return np.nan_to_num(ratio(positive, level)) * present.any(axis=0), level
+
+
+def _sample_sizes(residuals: Array, used: Array) -> Array:
+    """Each row's noise as a multiple of the typical row's, shrunk by what chance makes of few features."""
+    sizes, count = np.abs(residuals), used.sum(axis=1)
+    by_row = ratio(sizes @ np.nan_to_num(ratio(used.sum(axis=0), sizes.sum(axis=0))), count)
+    if not (known := by_row > 0).any():
+        return np.ones(len(sizes))
+    logs = np.log(np.where(known, by_row, np.median(by_row[known])) / np.median(by_row[known]))
+    by_chance = SIZE_VARIANCE / np.maximum(count, 1)
+    real = max(logs[known].var() - by_chance[known].mean(), 0)
+    return np.asarray(np.exp(logs * real / (real + by_chance)))
