@@ -1,10 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import optimize, stats
 
 import factorcheck as fc
 from factorcheck.results.associations import COLUMNS, associate
+from factorcheck.stats.association import clustered_test, cox
 from tests.checks.swaps.studies import simulate, svd_model
 
 N = 90
@@ -109,3 +110,96 @@ def test_mofa_follows_subtype(shared_data):
     metadata = pd.read_csv(shared_data / "real" / "breast_tcga" / "samples.csv", index_col=0)
     row = first_factor(associations(model, model.data, metadata), "subtype").loc["eta2"]
     assert row["effect"] == pytest.approx(0.88, abs=0.02)
+
+
+def test_the_direction_and_the_high_category_are_given(fitted):
+    model, views = fitted
+    score = model.scores["Factor1"]
+    side = pd.Series(np.where(score > 0, "above", "below"), score.index).mask(
+        score == score.max(), "a remark"
+    )
+    table = associations(model, views, pd.DataFrame({"falling": -score, "side": side}))
+    assert list(first_factor(table, "falling").iloc[0][["direction", "high", "unit"]]) == ["down", "", ""]
+    assert list(first_factor(table, "side").iloc[0][["direction", "high"]]) == ["", "above"]
+
+
+@pytest.fixture(scope="module")
+def infants(shared_data):
+    folder = shared_data / "real" / "kostic"
+    logs = np.log1p(pd.read_csv(folder / "mtb.tsv.gz", sep="\t", index_col=0))
+    views = {"mtb": logs.fillna(logs.mean())}
+    return svd_model(views, 6), views, pd.read_csv(folder / "metadata.tsv.gz", sep="\t", index_col="Sample")
+
+
+@pytest.mark.parametrize("way", ["found", "numbered", "given"])
+def test_coin_flips_by_subject_stay_null(way, infants):
+    model, views, metadata = infants
+    codes, rng = pd.factorize(metadata["Subject"])[0], np.random.default_rng(0)
+    flips = pd.DataFrame(rng.choice(["heads", "tails"], (19, 40))[codes], metadata.index).add_prefix("coin")
+    flips = flips.assign(child=codes if way == "numbered" else metadata["Subject"], Age=metadata["Age"])
+    data = fc.read_data(views, metadata=flips)
+    table = fc.check(model, data, subject="child" if way == "given" else None).covariates
+    coins = table[table["covariate"].str.startswith("coin")]
+    assert set(coins["unit"]) == {"child"}
+    assert set(coins["n_units"]) == {19}
+    assert coins.query("q < 0.05")["covariate"].nunique() <= 2
+    assert 0.02 < (coins["p"] < 0.05).mean() < 0.08
+    assert table.query("covariate == 'Age'")["q"].min() < 1e-4
+
+
+def test_a_clustered_test_is_that_of_the_units_means_or_of_paired_means():
+    rng = np.random.default_rng(1)
+    units, values = rng.permutation(np.arange(200) % 10), rng.normal(size=(200, 1))
+    means = pd.Series(values[:, 0]).groupby(units).mean()
+    between = stats.ttest_ind(means[:4], means[4:]).pvalue
+    assert clustered_test(values, units < 4, units, True) == pytest.approx(between)
+    arm = rng.integers(2, size=200)
+    paired = pd.Series(values[:, 0]).groupby([units, arm]).mean().unstack()
+    assert clustered_test(values, arm, units, True) == pytest.approx(
+        stats.ttest_rel(paired[0], paired[1]).pvalue
+    )
+
+
+def test_a_column_that_nests_but_explains_nothing_is_no_unit(fitted):
+    model, views = fitted
+    boxes = np.arange(N) % 18
+    table = associations(
+        model, views, pd.DataFrame({"box": boxes.astype(str), "side": boxes < 9}, model.samples)
+    )
+    assert set(table.query("covariate == 'side'")["unit"]) == {""}
+
+
+def test_cox_maximises_efrons_partial_likelihood():
+    rng = np.random.default_rng(2)
+    z = stats.zscore(rng.normal(size=60), ddof=1)
+    times, events = np.ceil(5 * rng.exponential(np.exp(-z))), rng.random(60) < 0.7
+
+    def loss(beta):
+        total, hazard = -beta * z[events].sum(), np.exp(beta * z)
+        for time in np.unique(times[events]):
+            tied = hazard[events & (times == time)]
+            total += sum(np.log(hazard[times >= time].sum() - k * tied.mean()) for k in range(len(tied)))
+        return total
+
+    best = optimize.minimize_scalar(loss).x
+    information = (loss(best + 1e-3) - 2 * loss(best) + loss(best - 1e-3)) / 1e-6
+    effect, p = cox(3 * z[:, None] + 1, times, events)
+    assert effect == pytest.approx(best, abs=1e-6)
+    assert p == pytest.approx(2 * stats.norm.sf(abs(best) * np.sqrt(information)), rel=1e-3)
+
+
+def test_time_to_treatment_is_tested_as_censored(shared_data):
+    model = fc.read_model(shared_data / "models/mofapy2_c_bernoulli/model.hdf5")
+    sheet = shared_data / "real/cll/time_to_treatment.tsv"
+    table = fc.check(model, metadata=sheet, survival=("TTT", "treatedAfter")).covariates
+    rows = table.query("covariate == 'TTT' and tested == 'factor'").set_index("name")
+    assert set(rows["statistic"]) == {"cox"}
+    assert rows.loc[model.loadings["mutations"].loc["IGHV"].abs().idxmax(), "p"] < 1e-4
+    for survival, message in (
+        ("TTT", "two metadata columns"),
+        (("TTT", "Gender"), "Write 1 or TRUE"),
+        (("treatedAfter", "TTT"), "durations|Write 1"),
+        (("TTT", "absent"), "names the column"),
+    ):
+        with pytest.raises(fc.InputError, match=message):
+            fc.check(model, metadata=sheet, survival=survival)

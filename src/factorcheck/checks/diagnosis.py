@@ -12,7 +12,6 @@ from factorcheck.checks.finding import Finding, Outcome
 from factorcheck.checks.kinds import KINDS, STEPS
 from factorcheck.core.notes import notes_from, notes_table
 from factorcheck.matrix.threads import single_blas_thread
-from factorcheck.results.associations import associate
 from factorcheck.results.residuals.result import Residuals
 from factorcheck.results.variance.result import Variance
 
@@ -53,9 +52,15 @@ class Diagnosis:
         return "warning" in [*self.notes["level"], *(finding.level for finding in self.findings)]
 
 
-def diagnose(variance: Variance, residuals: Residuals, positions: Mapping[str, Any], seed: int) -> Diagnosis:
+def diagnose(
+    variance: Variance,
+    residuals: Residuals,
+    covariates: pd.DataFrame,
+    positions: Mapping[str, Any],
+    seed: int,
+) -> Diagnosis:
     """Run every check. `positions` maps a view to what `Residuals.along` takes."""
-    checkup = Checkup(variance, residuals, associate(variance, residuals), positions, seed)
+    checkup = Checkup(variance, residuals, covariates, positions, seed)
     outcomes: dict[tuple[str, str], Outcome] = {}
     with single_blas_thread():
         for kind in sorted(STEPS, key=lambda own: own.order if own.runs_at is None else own.runs_at):

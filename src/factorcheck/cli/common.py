@@ -59,6 +59,8 @@ class CheckOptions:
     Attributes:
         output: A folder for report.html, summary.json and tables/*.csv.
         strict: Exit with status 1 if there are warnings.
+        subject: The metadata column of the independent unit, where samples repeat. By default it is sought.
+        survival: TIME EVENT: two metadata columns, to test as a censored time.
         positions: VIEW=FILE: a table of feature, chromosome and position, where the features' order means
             something. Repeat it for each such view.
         active_share: The share above which a factor is active in a view.
@@ -69,6 +71,8 @@ class CheckOptions:
 
     output: Annotated[Path | None, Parameter(alias="-o")] = None
     strict: bool = False
+    subject: str | None = None
+    survival: tuple[str, str] | None = None
     positions: tuple[str, ...] = ()
     active_share: float = 0.01
     samples: Literal["all", "common"] = "all"
@@ -85,6 +89,8 @@ class CheckOptions:
     def keywords(self) -> dict[str, Any]:
         """The arguments for `check`."""
         return {
+            "subject": self.subject,
+            "survival": self.survival,
             "positions": self._position_files() or None,
             "active_share": self.active_share,
             "samples": self.samples,

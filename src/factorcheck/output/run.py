@@ -11,6 +11,7 @@ from factorcheck.io.metadata import read_metadata
 from factorcheck.matrix.borrowed import one_call
 from factorcheck.model.arguments import by_view
 from factorcheck.output.result import Check
+from factorcheck.results.associations import associate
 from factorcheck.results.residuals.build import require_residual_options, residuals_of
 from factorcheck.results.residuals.positions import feature_order
 from factorcheck.results.variance.build import require_threshold, restrict, variance_of
@@ -24,6 +25,8 @@ def check(
     data: Any = None,
     *,
     metadata: Any = None,
+    subject: str | None = None,
+    survival: tuple[str, str] | None = None,
     positions: Mapping[str, Any] | None = None,
     seed: int = 0,
     active_share: float = 0.01,
@@ -37,6 +40,8 @@ def check(
         model: A `Model`, or a path or fitted object that `read_model` opens.
         data: Anything that `read_data` takes. It may be left out if the model holds its data.
         metadata: A table of sample annotation, or its path, to relate to scores and errors.
+        subject: The metadata column of the independent unit, where samples repeat. By default it is sought.
+        survival: The metadata columns of a time and of its event, to test as a censored time.
         positions: By view, where its features lie: one number each, or a table of chromosome and position, or
             its path.
         seed: For subsamples and chance levels.
@@ -53,7 +58,8 @@ def check(
     for view in study.views.values():
         view.sums.make("components", outliers)
     variance, residuals = variance_of(study, active_share), residuals_of(study, outliers, seed)
-    return Check(**vars(diagnose(variance, residuals, placed, seed)))
+    covariates = associate(variance, residuals, subject, survival)
+    return Check(**vars(diagnose(variance, residuals, covariates, placed, seed)))
 
 
 def _positions_by_view(study: Study, positions: Any) -> dict[str, Any]:
