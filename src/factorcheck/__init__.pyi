@@ -14,6 +14,8 @@ from .output.result import Check as Check
 from .output.run import check as check
 from .output.run import check_new as check_new
 from .output.write_back import write_back as write_back
+from .results.meaning.build import enrich as enrich
+from .results.meaning.build import markers as markers
 from .results.residuals.build import inspect_residuals as inspect_residuals
 from .results.residuals.result import Residuals as Residuals
 from .results.variance.build import decompose as decompose

@@ -1,0 +1,119 @@
+"""Each view's feature annotation, and the names that a reader knows its features by."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.core.errors import InputError, listing
+from factorcheck.core.ids import as_text
+from factorcheck.io.feature_tables import read_feature_table
+from factorcheck.model.arguments import by_view
+from factorcheck.study.aligned import Study
+
+#: Columns that hold a readable name, the likeliest first.
+_NAME_COLUMNS = (
+    "symbol", "gene_symbol", "gene_symbols", "hgnc_symbol", "mgi_symbol", "gene_name", "gene_names",
+    "external_gene_name", "feature_name", "name", "label", "taxon", "taxonomy",
+)  # fmt: skip
+#: An id and what follows it: a dose as in D_001_3, or a version as in ENSG00000105369.9.
+_SUFFIXED = r"^(.+)([_.]\d+)$"
+_RANK = re.compile(r"\s*([a-z])__(.*)")
+
+
+@dataclass(frozen=True, eq=False)
+class Annotation:
+    """What is known of one view's features, row for row."""
+
+    ids: pd.Index
+    table: pd.DataFrame
+    #: The names that the caller gave, NaN for a feature without one.
+    given: pd.Series | None = None
+
+    @cached_property
+    def names(self) -> pd.Index:
+        """The given name, else that of the data's own annotation, else the id. Taxa have their last rank."""
+        names = pd.Series(self.ids.astype(str), dtype=object)
+        for better in (_name_column(self.table), self.given):
+            if better is not None:
+                better = better.astype(object).map(as_text, na_action="ignore")
+                names = better.where(better.notna() & (better != ""), names)
+        return pd.Index([last_rank(name) if "__" in name else name for name in names], name="feature")
+
+
+def last_rank(name: str) -> str:
+    """'g__Blautia' of a whole lineage; where the last ranks are blank, the last that is named."""
+    ranks = [_RANK.fullmatch(part) for part in re.split("[;|]", name.rstrip("; "))]
+    named = [rank for rank in ranks if rank and rank[2].strip()]
+    if len(ranks) < 2 or not all(ranks) or not named:
+        return name
+    # Greengenes gives a species without its genus.
+    is_epithet = named[-1][1] == "s" and named[-1][2][0].islower() and len(named) > 1
+    last = f"{named[-2][2]} {named[-1][2]}" if is_epithet else named[-1][2]
+    return last if named[-1] is ranks[-1] else f"{last} (unclassified)"
+
+
+def annotate(study: Study, feature_metadata: Any = None) -> dict[str, Annotation]:
+    """By view, the data's own annotation with the caller's: one table for all views, or a dict by view."""
+    own = {}
+    for name, view in study.views.items():
+        table = study.data[name].feature_metadata
+        table = pd.DataFrame(index=view.features) if table is None else table.iloc[view.data_columns]
+        own[name] = Annotation(view.features, table.reset_index(drop=True))
+    return with_feature_metadata(own, study.model.views, feature_metadata)
+
+
+def with_feature_metadata(own: dict[str, Annotation], views: list[str], source: Any) -> dict[str, Annotation]:
+    """The annotation of some of a model's `views`, with the caller's added."""
+    if source is None:
+        return own
+    is_names = isinstance(source, Mapping) and not any(view in source for view in views)
+    if isinstance(source, Mapping) and not (is_names and all(map(np.isscalar, source.values()))):
+        given = by_view(source, views, "feature_metadata")
+        tables = [([view], table) for view, table in given.items() if table is not None and view in own]
+    else:
+        tables = [(list(own), source)]
+    annotated = dict(own)
+    for names, each in tables:
+        table = read_feature_table(each, "feature_metadata")
+        matched = {name: found for name in names if (found := _joined(own[name], table))}
+        if not matched:
+            raise InputError(
+                f"No column of `feature_metadata` (its first has {listing(table.iloc[:, 0], 3)}) holds the "
+                f"ids of view {names[0]!r} ({listing(own[names[0]].ids, 3)}). Add a column with those ids."
+            )
+        annotated |= matched
+    return annotated
+
+
+def _joined(own: Annotation, table: pd.DataFrame) -> Annotation | None:
+    """Joined on the column that holds most of the ids, with or without their suffixes."""
+    ids = pd.Series(own.ids.astype(str), dtype=object)
+    stems, suffixes = ids.str.extract(_SUFFIXED).T.to_numpy()
+    best, key, is_stem = np.full(len(ids), -1), 0, np.zeros(len(ids), bool)
+    for place, (_, column) in enumerate(table.items()):
+        labels = column.astype(object).map(as_text, na_action="ignore").dropna().drop_duplicates()
+        whole, by_stem = (pd.Index(labels, dtype=object).get_indexer(side) for side in (ids, stems))
+        rows = np.append(labels.index, -1)[np.where(whole < 0, by_stem, whole)]
+        if (rows >= 0).sum() > (best >= 0).sum():
+            best, key, is_stem = rows, place, whole < 0
+    if (best < 0).all():
+        return None
+    rest = table.iloc[:, np.arange(table.shape[1]) != key].reindex(best).reset_index(drop=True)
+    names = _name_column(rest)
+    if names is None:
+        names = next((column for _, column in rest.items() if column.dtype.kind == "O"), None)
+    if names is not None:
+        # Features that share a row keep what tells them apart.
+        ending = pd.Series(suffixes).where(is_stem & pd.Series(best).duplicated(keep=False), "")
+        names = names.astype(object).map(as_text, na_action="ignore").astype(object) + ending
+    return Annotation(own.ids, pd.concat([own.table, rest], axis=1), names)
+
+
+def _name_column(table: pd.DataFrame) -> pd.Series | None:
+    keys = [re.sub(r"\W", "_", str(name).lower()) for name in table.columns]
+    return next((table.iloc[:, keys.index(name)] for name in _NAME_COLUMNS if name in keys), None)
