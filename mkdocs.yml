@@ -29,6 +29,7 @@ nav:
       - model-formats.md
       - command-line.md
       - quantities.md
+      - markers.md
       - report.md
       - plots.md
   - Findings:

@@ -53,3 +53,12 @@ def test_a_refusal_leaves_the_object_as_it_was(adata):
         with pytest.raises(fc.InputError, match=cause):
             fc.write_back(fc.read_model(PCA(2).fit(data), data), adata)
     assert (list(adata.obs), list(adata.obsm), list(adata.uns)) == (["kind"], [], [])
+
+
+def test_factors_are_columns_that_plots_find_by_name(adata):
+    counts = adata.to_df("counts").astype(float)
+    for rank in (3, 2):
+        fc.write_back(fc.check(model := fc.fit_nmf(counts.iloc[:0:-1], rank, loss="kl"), counts), adata)
+    assert not adata.obs.columns.str.contains("Factor3").any()
+    scores = adata.obs[["factorcheck_Factor1", "factorcheck_Factor2"]]
+    np.testing.assert_array_equal(scores, model.scores.reindex(adata.obs_names))

@@ -63,6 +63,9 @@ class CheckOptions:
         survival: TIME EVENT: two metadata columns, to test as a censored time.
         positions: VIEW=FILE: a table of feature, chromosome and position, where the features' order means
             something. Repeat it for each such view.
+        gene_sets: A GMT file, or a table of set and feature, to test on each factor.
+        feature_metadata: FILE or VIEW=FILE: a table of feature ids, with readable names or the spelling of
+            the gene sets.
         active_share: The share above which a factor is active in a view.
         samples: Use all samples, or only those that every view has.
         outliers: Examine residuals before or after the model's outlier term.
@@ -74,6 +77,8 @@ class CheckOptions:
     subject: str | None = None
     survival: tuple[str, str] | None = None
     positions: tuple[str, ...] = ()
+    gene_sets: Path | None = None
+    feature_metadata: tuple[str, ...] = ()
     active_share: float = 0.01
     samples: Literal["all", "common"] = "all"
     outliers: Literal["before", "after"] = "before"
@@ -92,6 +97,8 @@ class CheckOptions:
             "subject": self.subject,
             "survival": self.survival,
             "positions": self._position_files() or None,
+            "gene_sets": self.gene_sets,
+            "feature_metadata": self._feature_files().get(None) or self._feature_files() or None,
             "active_share": self.active_share,
             "samples": self.samples,
             "outliers": self.outliers,
@@ -110,13 +117,19 @@ class CheckOptions:
         """Save the result with any further tables and files, print it, and give the exit status."""
         try:
             if self.output is not None:
-                inputs = [*inputs, *self._position_files().values()]
+                inputs = [*inputs, *self._position_files().values(), *self._feature_files().values()]
                 result.save(self.output, stability=stability, tables=tables, files=files, inputs=inputs)
         finally:  # Saving comes first, as printing can block; and what could not be saved is still shown.
             say("\n\n".join(str(part) for part in (preface, result, stability) if part is not None))
         if self.output is not None:
             say(f"\nWrote {self.output / 'report.html'}, with summary.json and tables/ beside it.")
         return int(self.strict and result.has_warnings)
+
+    def _feature_files(self) -> dict[str | None, Path]:
+        files = dict(named_paths(self.feature_metadata))
+        if len(files) < len(self.feature_metadata) or (None in files and len(files) > 1):
+            raise fc.InputError("--feature-metadata takes one FILE, or one VIEW=FILE for each view.")
+        return files
 
     def _position_files(self) -> dict[str, Path]:
         files = {}

@@ -11,6 +11,7 @@ from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import as_text, has_ids
 from factorcheck.io import files
 from factorcheck.io.tables.read import read_annotation
+from factorcheck.model.frames import as_pandas
 
 #: What msigdbr, decoupler and clusterProfiler call the two columns of a table of sets.
 _SET_COLUMNS = ("set", "gene_set", "geneset", "gs_name", "term", "pathway", "source")
@@ -19,6 +20,7 @@ _MEMBER_COLUMNS = ("feature", "gene", "gene_symbol", "genesymbol", "symbol", "ta
 
 def read_feature_table(source: Any, what: str) -> pd.DataFrame:
     """A table or its file, with any ids of its index as the first column. Empty cells are missing."""
+    source = as_pandas(source, first_column_holds_ids=False)
     if isinstance(source, Mapping):
         source = pd.Series(source, name="name")
     if isinstance(source, pd.Series | pd.DataFrame):
@@ -42,7 +44,9 @@ def read_gene_sets(source: Any) -> pd.DataFrame:
     else:
         sets, members = _two_columns(read_feature_table(source, "gene_sets"))
     if not len(members):
-        raise InputError("`gene_sets` lists no features. A GMT line is a name, a description, then the features.")
+        raise InputError(
+            "`gene_sets` lists no features. A GMT line is a name, a description, then the features."
+        )
     return pd.DataFrame({"set": sets, "feature": members})
 
 

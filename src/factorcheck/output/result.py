@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from factorcheck import report
-from factorcheck.checks.diagnosis import MOST_WARNINGS, Diagnosis
+from factorcheck.checks.diagnosis import MOST_WARNINGS
 from factorcheck.checks.finding import Finding
 from factorcheck.core.errors import counted
 from factorcheck.core.text import html_table, notes_text, paragraphs, wrap
@@ -18,12 +18,13 @@ from factorcheck.matrix.borrowed import one_call
 from factorcheck.output.files import write_page
 from factorcheck.output.folder import MODEL_FILE, Writer, write_folder
 from factorcheck.output.summary import findings_table, summary_of, tables_of
+from factorcheck.report.content import Content
 
 MOST_NOTES = 2  # With the warnings, they fill one screen.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Check(Diagnosis):
+class Check(Content):
     """A checked model.
 
     Attributes:
@@ -32,6 +33,7 @@ class Check(Diagnosis):
         findings: What to look at, most important first.
         checks: The outcome of every check, with those that could not run or had little power.
         covariates: How scores and errors relate to the metadata, depth and missingness.
+        enrichment: The table of `fc.enrich`, with the leftover components too. Empty without `gene_sets`.
         positions: By view, the feature positions that were given.
         seed: The seed of the subsamples and chance levels.
     """

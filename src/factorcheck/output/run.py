@@ -7,11 +7,13 @@ from typing import Any
 from factorcheck.checks.diagnosis import diagnose
 from factorcheck.core.errors import InputError
 from factorcheck.fit.projection.api import Projection
+from factorcheck.io.feature_tables import read_gene_sets
 from factorcheck.io.metadata import read_metadata
 from factorcheck.matrix.borrowed import one_call
 from factorcheck.model.arguments import by_view
 from factorcheck.output.result import Check
 from factorcheck.results.associations import associate
+from factorcheck.results.meaning.build import Meaning
 from factorcheck.results.residuals.build import require_residual_options, residuals_of
 from factorcheck.results.residuals.positions import feature_order
 from factorcheck.results.variance.build import require_threshold, restrict, variance_of
@@ -28,6 +30,8 @@ def check(
     subject: str | None = None,
     survival: tuple[str, str] | None = None,
     positions: Mapping[str, Any] | None = None,
+    gene_sets: Any = None,
+    feature_metadata: Any = None,
     seed: int = 0,
     active_share: float = 0.01,
     samples: str = "all",
@@ -44,6 +48,9 @@ def check(
         survival: The metadata columns of a time and of its event, to test as a censored time.
         positions: By view, where its features lie: one number each, or a table of chromosome and position, or
             its path.
+        gene_sets: As for `enrich`. They are tested on the factors and on the leftover components.
+        feature_metadata: A table with a column of feature ids, or its path; or a dict of them by view. It
+            gives the features readable names, and the spelling that the gene sets use.
         seed: For subsamples and chance levels.
         active_share: See `decompose`.
         samples: See `decompose`.
@@ -52,6 +59,7 @@ def check(
     """
     require_threshold(active_share)
     require_residual_options(outliers, seed)
+    sets = None if gene_sets is None else read_gene_sets(gene_sets)
     sums = (outliers,) if samples == "all" else ()
     study = restrict(prepare(as_model(model, data), data, match=match, metadata=metadata, sums=sums), samples)
     placed = _positions_by_view(study, positions)
@@ -59,7 +67,10 @@ def check(
         view.sums.make("components", outliers)
     variance, residuals = variance_of(study, active_share), residuals_of(study, outliers, seed)
     covariates = associate(variance, residuals, subject, survival)
-    return Check(**vars(diagnose(variance, residuals, covariates, placed, seed)))
+    meaning = Meaning.of(residuals.source, feature_metadata, sets)
+    enrichment = meaning.enrichment(residuals.structure)
+    diagnosis = diagnose(variance, residuals, covariates, placed, seed)
+    return Check(meaning=meaning, enrichment=enrichment, **vars(diagnosis))
 
 
 def _positions_by_view(study: Study, positions: Any) -> dict[str, Any]:

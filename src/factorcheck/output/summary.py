@@ -1,17 +1,18 @@
-"""What goes into `summary.json` and `tables/`. docs/output.md describes both."""
+"""What goes into `summary.json` and `tables/`. docs/command-line.md describes both."""
 
 from dataclasses import asdict, fields
 from typing import Any
 
 import pandas as pd
 
-from factorcheck.checks.diagnosis import Diagnosis
 from factorcheck.checks.finding import Finding
+from factorcheck.model.model import Model
+from factorcheck.report.content import Content
 
 WORST_LISTED = 10
 
 
-def summary_of(result: Diagnosis) -> dict[str, Any]:
+def summary_of(result: Content) -> dict[str, Any]:
     """The figures that a program would look for."""
     variance, residuals = result.variance, result.residuals
     model = variance.study.model
@@ -60,7 +61,16 @@ def findings_table(findings: list[Finding]) -> pd.DataFrame:
     return pd.DataFrame(map(asdict, findings), columns=[item.name for item in fields(Finding)])
 
 
-def tables_of(result: Diagnosis) -> dict[str, pd.DataFrame]:
+def _factor_tables(model: Model) -> dict[str, pd.DataFrame]:
+    if model.parts:
+        return {}
+    loadings = pd.concat(model.loadings, names=["view", "feature"])
+    if model.has_common_scores:
+        return {"scores": model.scores.rename_axis("sample"), "loadings": loadings}
+    return {"scores": pd.concat(model.scores, names=["view", "sample"]), "loadings": loadings}
+
+
+def tables_of(result: Content) -> dict[str, pd.DataFrame]:
     """The complete tables, by file name. Empty ones are left out."""
     variance, residuals = result.variance, result.residuals
     cross_terms = {view: variance.cross_terms(view) for view in variance.views.index}
@@ -77,6 +87,9 @@ def tables_of(result: Diagnosis) -> dict[str, pd.DataFrame]:
         "findings": findings_table(result.findings),
         "checks": result.checks,
         "covariates": result.covariates,
+        **_factor_tables(variance.study.model),
+        "markers": result.markers,
+        "enrichment": result.enrichment,
         "variance_views": variance.views,
         "variance_factors": variance.factors,
         "variance_pooled": variance.pooled,

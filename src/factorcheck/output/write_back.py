@@ -1,5 +1,6 @@
 """Puts a model and its diagnostics into an AnnData or MuData, matched by id."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -19,16 +20,21 @@ from factorcheck.results.variance.build import variance_of
 from factorcheck.study.aligned import Study
 from factorcheck.study.prepare import prepare
 
+#: What to write into, its slot, the name and the value.
+Entry = tuple[Any, str, str, Any]
+
 
 def write_back(result: Check | Residuals | Model, target: Any, *, key: str = "factorcheck") -> None:
     """Write scores, loadings and diagnostics into `target`, the one call that changes what it is given.
 
     Rows and columns are matched by id; those that were not fitted get NaN. An earlier write under the same
-    `key` is replaced. `scanpy.pl.umap(adata, color="factorcheck_rmse")` then shows where the fit is poor.
+    `key` is replaced. `scanpy.pl.umap(adata, color="factorcheck_Factor1")` then shows a factor.
 
     | Where | What |
     |---|---|
     | `obsm["X_<key>"]` | The scores |
+    | `obs["<key>_<factor>"]` | Each factor's scores |
+    | `obs["<key>_usage_<factor>"]` | Each factor's usages, in a non-negative model |
     | `varm["<key>_loadings"]` | The loadings |
     | `obs["<key>_<column>"]` | The table by sample. A MuData's own `obs` has `<key>_<view>_<column>` |
     | `var["<key>_<column>"]` | The table by feature |
@@ -48,7 +54,7 @@ def write_back(result: Check | Residuals | Model, target: Any, *, key: str = "fa
     study = residuals.study
     parts = _parts_by_view(study, target)
     # Everything is matched before anything is written, so that an error leaves `target` as it was.
-    entries: list[tuple[Any, str, str, Any]] = []
+    entries: list[Entry] = []
     for view, part in parts.items():
         by_sample, by_feature = residuals.samples.loc[view], residuals.features.loc[view]
         rows = _rows(study.samples, part, view, "sample")
@@ -58,6 +64,7 @@ def write_back(result: Check | Residuals | Model, target: Any, *, key: str = "fa
         if not study.model.parts:
             entries.append((part, "obsm", f"X_{key}", _take(_scores(study, view), rows)))
             entries.append((part, "varm", f"{key}_loadings", _take(study.view(view).loadings, columns)))
+            entries += _factor_columns(study, view, part, rows, key)
         if part is not target:
             rows = _rows(study.samples, target, view, "sample")
             entries += [
@@ -66,9 +73,32 @@ def write_back(result: Check | Residuals | Model, target: Any, *, key: str = "fa
     if is_mudata(target) and study.model.has_common_scores:
         entries.append((target, "obsm", f"X_{key}", _take(_scores(study, view), rows)))
         entries.append((target, "varm", f"{key}_loadings", _stacked_loadings(study, target, parts)))
+        entries += _factor_columns(study, view, target, rows, key)
     entries.append((target, "uns", key, record))
+    earlier = target.uns.get(key)
+    old_factors = earlier.get("factors", ()) if isinstance(earlier, Mapping) else ()
+    outdated = [_column_name(prefix, factor) for factor in old_factors for prefix in (key, f"{key}_usage")]
+    for holder in (target, *parts.values()):
+        holder.obs = holder.obs.drop(columns=outdated, errors="ignore")
     for holder, slot, name, value in entries:
         getattr(holder, slot)[name] = value
+
+
+def _factor_columns(study: Study, view: str, holder: Any, rows: Array, key: str) -> list[Entry]:
+    """Scores and usages as columns of `obs`, where scanpy's plots find them by name."""
+    tables = {key: _scores(study, view)}
+    if (usages := getattr(study.model, "usages", None) if study.model.nonnegative else None) is not None:
+        own = usages[view] if isinstance(usages, dict) else usages
+        tables[f"{key}_usage"] = own.set_axis(own.index.astype(str)).reindex(study.samples.astype(str))
+    return [
+        (holder, "obs", _column_name(prefix, factor), column)
+        for prefix, table in tables.items()
+        for factor, column in zip(study.factors, _take(table, rows).T, strict=True)
+    ]
+
+
+def _column_name(prefix: str, factor: str) -> str:
+    return f"{prefix}_{factor}".replace("/", "_")  # HDF5 would read a slash as a path.
 
 
 def _results(result: Any, target: Any) -> tuple[Residuals, dict[str, Any]]:

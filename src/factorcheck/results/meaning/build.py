@@ -11,9 +11,10 @@ from factorcheck.core.errors import InputError, whole_number
 from factorcheck.core.notes import Note, notes_table
 from factorcheck.core.types import Array
 from factorcheck.io.feature_tables import read_gene_sets
+from factorcheck.matrix.borrowed import one_call
 from factorcheck.model.model import Model
 from factorcheck.results.meaning.effects import Effects
-from factorcheck.results.meaning.enrichment import Membership, adjusted, match_sets, set_tests
+from factorcheck.results.meaning.enrichment import COLUMNS, Membership, adjusted, match_sets, set_tests
 from factorcheck.results.meaning.names import Annotation, annotate, with_feature_metadata
 from factorcheck.results.residuals.panel import ResidualSource
 from factorcheck.results.residuals.structure import Structure, fitted_rank
@@ -23,6 +24,7 @@ MARKERS = 50
 LEFTOVER = "leftover {}"
 
 
+@one_call()
 def markers(model: Any, data: Any = None, *, n: int = MARKERS, feature_metadata: Any = None) -> pd.DataFrame:
     """The features that tell each factor from the others, best first.
 
@@ -49,7 +51,10 @@ def markers(model: Any, data: Any = None, *, n: int = MARKERS, feature_metadata:
     return _marker_table(model, effects, with_feature_metadata(annotations, model.views, feature_metadata), n)
 
 
-def enrich(model: Any, data: Any, gene_sets: Any, *, feature_metadata: Any = None, seed: int = 0) -> pd.DataFrame:
+@one_call()
+def enrich(
+    model: Any, data: Any, gene_sets: Any, *, feature_metadata: Any = None, seed: int = 0
+) -> pd.DataFrame:
     """Which gene sets each factor moves more than it moves the other fitted features.
 
     Args:
@@ -85,7 +90,9 @@ class Meaning:
         """Match the annotation and the sets, which refuses those that do not fit."""
         annotations = annotate(source.study, feature_metadata)
         varies = {name: view.summary.total_ss > 0 for name, view in source.study.views.items()}
-        return cls(source, annotations, {} if gene_sets is None else match_sets(gene_sets, annotations, varies))
+        return cls(
+            source, annotations, {} if gene_sets is None else match_sets(gene_sets, annotations, varies)
+        )
 
     @property
     def notes(self) -> list[Note]:
@@ -97,7 +104,9 @@ class Meaning:
         """By view; empty for a model without loadings."""
         source, model = self.source, self.source.study.model
         return {
-            name: Effects(view.predictor, model.nonnegative, source.rmse(view) ** 2, view.summary.total_ss > 0)
+            name: Effects(
+                view.predictor, model.nonnegative, source.rmse(view) ** 2, view.summary.total_ss > 0
+            )
             for name, view in source.study.views.items()
             if not view.parts
         }
@@ -115,13 +124,15 @@ class Meaning:
             df = len(residuals) - fitted_rank([view]) - len(view.intercepts)
             if name in self.effects:
                 effects = pd.DataFrame(self.effects[name].standardised, columns=study.factors)
-                of_factors.append(set_tests(members, effects, residuals, df, self.source.seed).assign(view=name))
+                of_factors.append(
+                    set_tests(members, effects, residuals, df, self.source.seed).assign(view=name)
+                )
             if structure is not None:
                 effects, rest = _leftovers(structure, name, residuals)
                 tests = set_tests(members, effects, rest, df - effects.shape[1], self.source.seed)
                 of_leftovers.append(tests.assign(view=name))
-        parts = [adjusted(tests) for tests in (of_factors, of_leftovers) if tests]
-        table = pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
+        parts = [adjusted(tests) for tests in (of_factors, of_leftovers) if any(map(len, tests))]
+        table = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=COLUMNS)
         table.attrs["notes"] = notes_table(self.notes).to_dict("records")
         return table
 
@@ -132,7 +143,9 @@ def _leftovers(structure: Structure, view: str, residuals: Array) -> tuple[pd.Da
     strong = table.index[table["singular_value"] > table["chance"]]
     vectors = structure.feature_vectors[view][strong].to_numpy(np.float32)
     effects = vectors * table.loc[strong, "singular_value"].to_numpy() / np.sqrt(len(residuals))
-    return pd.DataFrame(effects, columns=strong.map(LEFTOVER.format)), residuals - residuals @ vectors @ vectors.T
+    return pd.DataFrame(
+        effects, columns=strong.map(LEFTOVER.format)
+    ), residuals - residuals @ vectors @ vectors.T
 
 
 def _with_factors(model: Model) -> Model:
@@ -157,5 +170,9 @@ def _marker_table(
         ids, names = annotations[view].ids, annotations[view].names
         for factor, column in zip(model.factors, own.marking.T, strict=True):
             best = np.argsort(-np.abs(column), kind="stable")[: min(n, np.count_nonzero(column))]
-            records += [(view, factor, *row) for row in zip(ids[best], column[best], names[best], strict=True)]
-    return pd.DataFrame(records, columns=["view", "factor", "feature", "effect", "name"]).astype({"effect": float})
+            records += [
+                (view, factor, *row) for row in zip(ids[best], column[best], names[best], strict=True)
+            ]
+    return pd.DataFrame(records, columns=["view", "factor", "feature", "effect", "name"]).astype(
+        {"effect": float}
+    )

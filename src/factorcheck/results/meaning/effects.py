@@ -33,7 +33,9 @@ class Effects:
         """Whether the factors are parts that add up to the data, as in NMF."""
         own = self.predictor
         is_positive = min(own.scores.min(initial=0), own.loadings.min(initial=0)) >= 0
-        return own.family.link.is_identity and is_positive and (self.is_declared_additive or own.is_nonnegative)
+        return (
+            own.family.link.is_identity and is_positive and (self.is_declared_additive or own.is_nonnegative)
+        )
 
     @cached_property
     def marking(self) -> Array:

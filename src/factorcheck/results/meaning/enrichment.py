@@ -165,5 +165,5 @@ def _leading(members: Membership, sets: Array, scores: Array) -> list[str]:
 
 def adjusted(tests: list[pd.DataFrame]) -> pd.DataFrame:
     """Tables of `set_tests` as one, with Benjamini and Hochberg's q over all of it."""
-    table = pd.concat(tests, ignore_index=True)
+    table = pd.concat(filter(len, tests), ignore_index=True)
     return table.assign(q=scipy.stats.false_discovery_control(table["p"].to_numpy(float)))[COLUMNS]
