@@ -1,9 +1,10 @@
 """`factorcheck fit`."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
+from inspect import signature
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any, Literal
@@ -13,9 +14,43 @@ from cyclopts import Parameter
 import factorcheck as fc
 from factorcheck.cli.common import CheckOptions, RunOptions
 from factorcheck.cli.console import say
-from factorcheck.cli.inputs import DataOptions, values_by_view
+from factorcheck.cli.inputs import DataOptions, Repeated, values_by_view
 
 MODEL_FILE = "model.h5"
+
+
+@Parameter(name="*", group="What is fitted")
+@dataclass(frozen=True, kw_only=True)
+class InputOptions:
+    """How the data enter the fit. VIEW=VALUE sets the first four for one view.
+
+    Attributes:
+        loss: auto (the default) chooses by the kind of data. Or squared or negative_binomial; for factors,
+            poisson or bernoulli; for nmf, kl, is or a beta.
+        transform: log, lognorm (logs at the median depth), clr (centred log-ratios) or none.
+        top_features: Fit only this many features: those that vary most.
+        size_factors: For factors of counts: a metadata column, or none. By default they follow the totals.
+        covariates: For factors, a metadata column that gets its own effects. Repeat it for several.
+        groups: The metadata column of the batches or other groups that get their own level of each feature.
+    """
+
+    loss: Repeated = ()
+    transform: Repeated = ()
+    top_features: Repeated = ()
+    size_factors: Repeated = ()
+    covariates: Repeated = ()
+    groups: str | None = None
+
+    def keywords(self) -> dict[str, Any]:
+        """The arguments for either fitter that were given."""
+        return _given(
+            loss=values_by_view(self.loss, numbers=True),
+            transform=values_by_view(self.transform),
+            top_features=_each(self.top_features, _whole),
+            size_factors=_each(self.size_factors, lambda name: False if name == "none" else name),
+            covariates=list(self.covariates) or None,
+            groups=self.groups,
+        )
 
 
 @Parameter(name="*", group="Fitting")
@@ -40,7 +75,6 @@ class NmfOptions:
     """The model that an NMF fits.
 
     Attributes:
-        loss: squared (the default), kl (for counts), is, or a beta. NAME, or VIEW=NAME for one view.
         specific_rank: Further factors for each view alone. NUMBER, or VIEW=NUMBER for one view.
         view_weights: equal (the default) weighs views alike whatever their units and widths; none adds
             their losses as they are.
@@ -49,7 +83,6 @@ class NmfOptions:
         l2: An L2 penalty, likewise.
     """
 
-    loss: tuple[str, ...] = ()
     specific_rank: tuple[str, ...] = ()
     view_weights: Literal["equal", "none"] | None = None
     outlier_term: bool = False
@@ -58,12 +91,8 @@ class NmfOptions:
 
     def keywords(self) -> dict[str, Any]:
         """The arguments for `fit_nmf` that were given."""
-        ranks = values_by_view(self.specific_rank)
         return _given(
-            loss=values_by_view(self.loss, numbers=True),
-            specific_rank={view: _whole(rank) for view, rank in ranks.items()}
-            if isinstance(ranks, dict)
-            else _whole(ranks),
+            specific_rank=_each(self.specific_rank, _whole),
             view_weights=self.view_weights,
             outliers=self.outlier_term or None,
             l1=self.l1,
@@ -75,8 +104,8 @@ def fit(
     *data: str,
     method: Literal["factors", "nmf"] = "factors",
     rank: str | None = None,
-    groups: str | None = None,
     stability: bool = False,
+    given: InputOptions | None = None,
     search: SearchOptions | None = None,
     nmf: NmfOptions | None = None,
     checking: CheckOptions | None = None,
@@ -87,16 +116,16 @@ def fit(
 
     Args:
         data: VIEW=FILE or FILE, once for each view; or one h5ad, h5mu or zarr file.
-        method: factors gives signed factors, as MOFA does; nmf gives non-negative ones, and takes counts.
+        method: factors gives signed factors, as MOFA does; nmf gives non-negative ones.
         rank: The number of factors, or auto to choose it by held-out error. For nmf it defaults to auto.
             For factors it is an upper bound, and may be left out.
-        groups: For --method factors, the metadata column of the sample groups that get their own intercepts.
         stability: Also refit on resampled samples, and say how well each factor reproduces.
     """
+    from factorcheck.fit.api import with_layer
     from factorcheck.results.variance.build import require_threshold
 
     checking, reading = checking or CheckOptions(), reading or DataOptions()
-    keywords = _model_keywords(method, groups, nmf or NmfOptions()) | _given(
+    keywords = _model_keywords(method, given or InputOptions(), nmf or NmfOptions()) | _given(
         **asdict(search or SearchOptions())
     )
     if not data:
@@ -111,6 +140,8 @@ def fit(
             model = fc.fit_nmf(views, "auto" if chosen is None else chosen, seed=checking.seed, **keywords)
         else:
             model = fc.fit_factors(views, chosen, seed=checking.seed, **keywords)
+        model = with_layer(model, values_by_view(reading.layer))
+        say(_choices(model))
         with _rescuing(model, checking.output):
             result, refits = fc.check(model, views, **check_keywords), None
             if stability:
@@ -137,14 +168,34 @@ def _rescuing(model: "fc.Model", output: Path | None) -> Iterator[None]:
         raise
 
 
-def _model_keywords(method: str, groups: str | None, nmf: NmfOptions) -> dict[str, Any]:
+def _choices(model: "fc.Model") -> str:
+    """How each view was fitted, and why."""
+    from factorcheck.fit.data_kinds import DataKind
+    from factorcheck.fit.views import choice_in_words
+
+    kinds = model.fit.settings["data_kinds"] if model.fit else {}
+    lines = []
+    for view, family in model.losses.items():
+        kind = DataKind[kinds[view].upper()] if view in kinds else None
+        lines.append(f"{view}: {choice_in_words(kind, family, model.transform.get(view))}\n")
+    return "".join(lines)
+
+
+def _model_keywords(method: str, given: InputOptions, nmf: NmfOptions) -> dict[str, Any]:
+    keywords = given.keywords()
     if method == "nmf":
-        if groups is not None:
-            raise fc.InputError("--groups needs intercepts, which an NMF lacks. Use --method factors.")
-        return nmf.keywords()
-    if given := [name for name, value in asdict(nmf).items() if value != getattr(NmfOptions, name)]:
-        raise fc.InputError(f"--{given[0].replace('_', '-')} is an option of the NMF. Add --method nmf.")
-    return _given(groups=groups)
+        for name in keywords.keys() - signature(fc.fit_nmf).parameters.keys():
+            raise fc.InputError(f"--{name.replace('_', '-')} is no option of the NMF. Use --method factors.")
+        return keywords | nmf.keywords()
+    if named := [name for name, value in asdict(nmf).items() if value != getattr(NmfOptions, name)]:
+        raise fc.InputError(f"--{named[0].replace('_', '-')} is an option of the NMF. Add --method nmf.")
+    return keywords
+
+
+def _each(arguments: tuple[str, ...], read: Callable[[Any], Any]) -> Any:
+    """One value, or a dict by view."""
+    values = values_by_view(arguments)
+    return {view: read(own) for view, own in values.items()} if isinstance(values, dict) else read(values)
 
 
 def _given(**keywords: Any) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from factorcheck.fit.nmf.settings import MAX_ITERATIONS
 from factorcheck.fit.ranks.search import search_ranks
 from factorcheck.io.data import load_data
 from factorcheck.matrix.borrowed import one_call
+from factorcheck.model.data import Data
 from factorcheck.model.model import Model
 
 
@@ -21,6 +22,9 @@ def fit_factors(
     rank: int | Literal["auto"] | None = None,
     *,
     loss: str | Mapping[str, str] = "auto",
+    layer: str | Mapping[str, str] | None = None,
+    transform: str | Mapping[str, str] | None = None,
+    top_features: int | Mapping[str, int] | None = None,
     size_factors: Any = None,
     covariates: Any = None,
     groups: Any = None,
@@ -38,6 +42,17 @@ def fit_factors(
     Args:
         data: A `Data`, or anything that `read_data` takes. Entries may be missing and views absent.
         rank: The most factors to keep; 15 by default. "auto" chooses by held-out error.
+        loss: "squared", "negative_binomial", "poisson" or "bernoulli". "auto" gives raw counts the negative
+            binomial and 0/1 calls the Bernoulli loss, takes logs of TPM and raw intensities, and leaves
+            other data as they are. Like the next four, one value or a dict by view.
+        layer: The layer of an AnnData or MuData. The model reads new data from the same one.
+        transform: "log", "lognorm" (logs at the median depth), "clr" (centred log-ratios) or "none". The
+            model keeps it, and applies it to whatever data it is given.
+        top_features: Fit only this many features: those that vary most, or counts most beyond depth.
+        size_factors: For counts: a number for each sample, a metadata column, or False for none. By default,
+            each sample's total over that of the median sample.
+        covariates: What is known of the samples, and is to get its own effects beside the factors: the names
+            of metadata columns, or a table. Text, booleans and categoricals are categories.
         groups: A label for each sample, or the name of a metadata column. Each group gets its own
             intercepts, so that the factors describe variation within groups.
         holdout: A mask, or a dict of masks by view, that is True at entries to hide from the fit.
@@ -47,7 +62,7 @@ def fit_factors(
         max_iterations: The fit stops here at the latest, with a warning in the model's notes.
 
     Returns:
-        A model in the data's own units, with its factors ordered by share.
+        A model that takes data like these, with its factors ordered by share.
     """
     return _fit(FactorFitter, **locals())
 
@@ -57,6 +72,9 @@ def fit_nmf(
     rank: int | str,
     *,
     loss: str | float | Mapping[str, str | float] = "auto",
+    layer: str | Mapping[str, str] | None = None,
+    transform: str | Mapping[str, str] | None = None,
+    top_features: int | Mapping[str, int] | None = None,
     specific_rank: int | Mapping[str, int] = 0,
     view_weights: str | Mapping[str, float] = "equal",
     holdout: Any = None,
@@ -77,6 +95,9 @@ def fit_nmf(
         data: Anything that `read_data` takes, without negative values.
         rank: The number of factors that all views may use, or "auto" to choose it by held-out error.
         loss: "squared", "kl" (for counts), "is" (Itakura-Saito) or a number, the beta of a beta-divergence.
+        layer: See `fit_factors`, as for the next two.
+        transform: "log", "lognorm" or "none".
+        top_features: Fit only this many features.
         specific_rank: Further factors for each view alone. They come out labelled specific.
         view_weights: "equal" divides each view's loss by that of its feature means, so that units and widths
             do not matter. A dict by view multiplies those weights. "none" minimises the plain sum.
@@ -98,9 +119,19 @@ def fit_nmf(
 
 
 @one_call()
-def _fit(method: type[Fitter], data: Any, rank: Any, holdout: Any, seed: int, **keywords: Any) -> Model:
+def _fit(method: type[Fitter], data: Any, layer: Any, **arguments: Any) -> Model:
+    return with_layer(_fit_loaded(method, load_data(data, layer=layer), **arguments), layer)
+
+
+def with_layer(model: Model, layer: Any) -> Model:
+    """The model, set to read new data from the layer that it was fitted to."""
+    return model.with_details(layer=dict(layer) if isinstance(layer, Mapping) else layer)
+
+
+def _fit_loaded(
+    method: type[Fitter], loaded: Data, rank: Any, holdout: Any, seed: int, **keywords: Any
+) -> Model:
     """For the rank "auto", `fit.settings["rank_choice"]` holds the curve that chose it."""
-    loaded = load_data(data)
     masks = read_masks(holdout, loaded)
     if not (isinstance(rank, str) and rank == "auto"):
         return method(loaded, masks, **keywords).fit(rank, seed)

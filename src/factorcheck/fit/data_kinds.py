@@ -1,8 +1,36 @@
-"""What kind of measurement a view holds, for `loss="auto"`."""
+"""What kind of measurement a view holds, for `loss="auto"`. In doubt, the data are left as they are."""
 
 from enum import Enum
 
+import numpy as np
+from scipy.special import chdtri
+
+from factorcheck.core.types import Array
+from factorcheck.matrix.base import Matrix
+from factorcheck.matrix.blocks import gather
+from factorcheck.model.transform import MILLION
 from factorcheck.stats.moments import Summary
+
+#: The distribution of values is judged on at most this many evenly spaced rows and columns.
+MOST_ROWS, MOST_COLUMNS = 300, 1000
+#: Whole numbers up to here are genotypes or other codes.
+LARGEST_CODE = 2
+#: Counts vary at least as Poisson counts do. Copy-number calls and ratings vary by under this part of that.
+UNDERDISPERSED = 0.7
+#: The counts that RSEM and Salmon estimate have fractions, but this part of the positive ones is whole.
+MOSTLY_WHOLE = 0.6
+#: Hardly any table of counts has a median positive value this high.
+LARGEST_USUAL_COUNT = 1e4
+#: Counts run down to single figures. Intensities stop at a limit of detection, here or higher...
+LOWEST_LIMIT = 20
+#: ...at or below which this part of them lies.
+AT_LIMIT = 0.02
+#: Values per million, if rounded or short of a few features, sum to within this part of a million.
+NEAR_MILLION = 0.02
+#: Logs, fractions, percentages and z-scores stay below this.
+LARGEST_NORMALISED = 200
+#: Values span orders of magnitude if the 99th percentile of the positive ones is this many times the 10th.
+WIDE_RANGE = 30
 
 
 class DataKind(Enum):
@@ -10,11 +38,76 @@ class DataKind(Enum):
 
     COUNTS = "raw counts"
     BINARY = "0/1 calls"
-    OTHER = "neither raw counts, 0/1 calls nor intensities"
+    PER_MILLION = "values per million, such as TPM"
+    INTENSITIES = "raw intensities or abundances, skewed over orders of magnitude"
+    CODES = "whole numbers that vary less than counts, such as genotypes or copy-number calls"
+    CONTINUOUS = "continuous values that need no logs"
+
+    @property
+    def needs_logs(self) -> bool:
+        """Whether the noise multiplies the values."""
+        return self in (DataKind.PER_MILLION, DataKind.INTENSITIES)
 
 
-def kind_of(summary: Summary) -> DataKind:
+def kind_of(matrix: Matrix, summary: Summary) -> DataKind:
     """From the observed values."""
-    if summary.is_counts and summary.highest == 1:
-        return DataKind.BINARY
-    return DataKind.COUNTS if summary.is_counts and summary.highest > 2 else DataKind.OTHER
+    if summary.lowest < 0 or summary.highest == 0:
+        return DataKind.CONTINUOUS
+    if summary.highest <= LARGEST_CODE:
+        whole = DataKind.BINARY if summary.highest == 1 else DataKind.CODES
+        return whole if summary.is_counts else DataKind.CONTINUOUS
+    values = _some_values(matrix, summary)
+    positive = values[values > 0]
+    is_large = summary.highest > LARGEST_NORMALISED and positive.size > 0
+    if is_large and _is_per_million(summary):
+        return DataKind.PER_MILLION
+    if summary.is_counts or (positive.size and np.mean(positive % 1 == 0) > MOSTLY_WHOLE):
+        if _is_underdispersed(summary):
+            return DataKind.CODES
+        if not (is_large and (np.median(positive) > LARGEST_USUAL_COUNT or _has_limit(values, positive))):
+            return DataKind.COUNTS
+        return DataKind.INTENSITIES
+    is_wide = is_large and np.quantile(positive, 0.99) > WIDE_RANGE * np.quantile(positive, 0.1)
+    return DataKind.INTENSITIES if is_wide and _logs_are_more_symmetric(values) else DataKind.CONTINUOUS
+
+
+def _some_values(matrix: Matrix, summary: Summary) -> Array:
+    def spaced(places: Array, most: int) -> Array:
+        return places[:: -(-len(places) // most)]
+
+    rows, columns = np.flatnonzero(summary.row_total > 0), np.flatnonzero(summary.overall.highest > 0)
+    return gather(matrix, spaced(rows, MOST_ROWS), spaced(columns, MOST_COLUMNS))
+
+
+def _is_per_million(summary: Summary) -> bool:
+    """Gaps are allowed for, by the means of their features."""
+    totals = summary.row_total[summary.row_count > 0]
+    if summary.is_complete:
+        return bool(np.allclose(totals, MILLION, rtol=NEAR_MILLION))
+    is_bounded = totals.max() < (1 + NEAR_MILLION) * MILLION
+    return bool(is_bounded and np.isclose(summary.overall.mean.sum(), MILLION, rtol=NEAR_MILLION))
+
+
+def _is_underdispersed(summary: Summary) -> bool:
+    """By the median feature's index of dispersion, over the median that Poisson counts would give."""
+    moments = summary.overall
+    varies = moments.total_ss > 0
+    indices = moments.total_ss[varies] / moments.mean[varies] / chdtri(moments.count[varies] - 1, 0.5)
+    return bool(not varies.any() or np.median(indices) < UNDERDISPERSED)
+
+
+def _has_limit(values: Array, positive: Array) -> bool:
+    """Whether values too low to detect were set to 0, or to the limit."""
+    return bool(positive.min() >= LOWEST_LIMIT and np.mean(values <= positive.min()) > AT_LIMIT)
+
+
+def _logs_are_more_symmetric(values: Array) -> bool:
+    """Whether the median feature's positive values lean further right than their logs lean left."""
+    positive = np.ma.masked_where(~(values > 0), values)
+    leaning = _skewness(positive) + _skewness(np.ma.log(positive))
+    return bool(leaning.count() and np.ma.median(leaning) > 0)
+
+
+def _skewness(values: np.ma.MaskedArray) -> np.ma.MaskedArray:
+    scaled = (values - values.mean(axis=0)) / values.std(axis=0)
+    return np.ma.masked_where(values.count(axis=0) < 3, (scaled**3).mean(axis=0))

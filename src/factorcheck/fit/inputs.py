@@ -77,10 +77,11 @@ class FitInput:
             "transform": {name: view.transform for name, view in views},
         }
         model = Model(scores, loadings, **own | arguments)
+        kinds = {name: view.kind.name.lower() for name, view in views if view.kind}
         choices = [note for _, view in views for note in view.notes]
         return model.with_details(
             **details | {"notes": [*choices, *details.get("notes", ()), *self.notes()]},
-            fit=replace(fit, settings={**fit.settings, "loss": model.loss}),
+            fit=replace(fit, settings={**fit.settings, "loss": model.loss, "data_kinds": kinds}),
             size_rules={name: view.size_rule for name, view in views if view.size_rule},
             codings=self.codings,
         )

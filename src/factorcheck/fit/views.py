@@ -1,23 +1,32 @@
 """One view as a fitter sees it: masked, transformed and summarised, with its loss and size factors."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from factorcheck.core.errors import InputError
+from factorcheck.core.errors import InputError, require_choice, whole_number
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Array, Block
 from factorcheck.families import SQUARED_ERROR, Family, resolve_family
 from factorcheck.families.links import IDENTITY, LOG, Link
 from factorcheck.families.resolve import family_class
 from factorcheck.fit.data_kinds import DataKind, kind_of
-from factorcheck.fit.holdout import hide
-from factorcheck.matrix.base import Matrix
-from factorcheck.model.arguments import by_view
+from factorcheck.fit.holdout import Entries, hide, masked_entries
+from factorcheck.fit.preprocessing import (
+    TRANSFORMS,
+    deviances_beyond_depth,
+    keeping,
+    log_transform,
+    variances,
+)
+from factorcheck.matrix.base import InMemory, Matrix
+from factorcheck.model.arguments import by_view, refuse_default_index
 from factorcheck.model.data import Data, View
+from factorcheck.model.frames import as_pandas
 from factorcheck.model.known_terms import size_factors_by_view
 from factorcheck.model.predictor import Predictor
 from factorcheck.model.size_rule import SizeRule
@@ -73,6 +82,18 @@ class FitView:
     transform: Transform | None = None
     #: What was chosen for it, and why.
     notes: tuple[Note, ...] = ()
+    #: What "auto" took the data for; None if the loss was named.
+    kind: DataKind | None = None
+    #: With a transform: `matrix` as it would be with nothing hidden, but the same row totals.
+    unmasked: Matrix | None = None
+
+    def on_own_scale(self, hidden: Entries) -> Entries:
+        """Hidden entries of the data as read, by this view's columns and on its scale."""
+        if self.transform is None or self.unmasked is None:
+            return hidden
+        shape = self.matrix.shape[0], self.transform.source_width or self.matrix.shape[1]
+        mask = sparse.csr_array((np.ones(len(hidden.rows), bool), (hidden.rows, hidden.columns)), shape)
+        return masked_entries(self.unmasked, _kept(mask, self.transform))
 
     def sums(self, predictor: Predictor) -> FitSums:
         """This view under a fit that covers all samples, without another first pass."""
@@ -118,18 +139,103 @@ def prepare_view(
     data: Data, name: str, mask: Block | None, codes: Array, policy: LossPolicy, request: ViewRequest
 ) -> FitView:
     """Nothing in it depends on the hidden entries. `codes` are the group numbers of all samples."""
-    view, rows = data[name], data.rows(name)
-    matrix = view.matrix if mask is None else hide(view.matrix, mask)
-    summary = summarise(matrix, name, view.features, codes[rows], int(codes.max()) + 1)
+    whole, rows = data[name], data.rows(name)
+    view = whole if mask is None else replace(whole, matrix=hide(whole.matrix, mask))
+
+    def summary_of(own: View) -> Summary:
+        return summarise(own.matrix, name, own.features, codes[rows], int(codes.max()) + 1)
+
+    summary = summary_of(view)
     if not summary.row_count.any():
         cause = "missing" if mask is None else "missing or hidden by `holdout` (True hides an entry)"
         raise InputError(f"View {name!r}: every entry is {cause}. Leave the view out, or check it.")
+    family, transform, kind = _loss_and_transform(view, name, summary, policy, request)
+    sizes, rule = (
+        _size_factors(data, name, view, family, request) if policy.has_size_factors else (None, None)
+    )
+    notes = _choice_notes(name, kind, family, transform, policy)
+    count = request.top_features
+    if count is not None and (count := whole_number("top_features", count)) < len(view.features):
+        if family.describes_counts:
+            family.check_range(name, summary.lowest, summary.highest)
+            depths = SizeRule.trained(view)[1] if sizes is None else sizes[rows]
+            measure = deviances_beyond_depth(view, summary, depths, codes[rows])
+        else:
+            measure = variances(summary if transform is None else summary_of(transform.apply(view, name)))
+        transform = keeping(transform or Transform(), view, measure, count)
+        by = "deviance beyond depth" if family.describes_counts else "variance"
+        message = f"Of {len(view.features):,} features, the {count:,} with the most {by} were fitted."
+        notes.append(Note(name, "top_features", message))
+    unmasked = None
+    if transform is not None:
+        row_terms = transform.row_terms(view, name)
+        unmasked = None if mask is None else transform.apply(whole, name, row_terms).matrix
+        view = _held(transform.apply(view, name, row_terms), whole.matrix)
+        summary, mask = summary_of(view), None if mask is None else _kept(mask, transform)
+    settled = family, sizes, rule, transform, tuple(notes), kind, unmasked
+    return FitView(name, view.matrix, rows, view.features, summary, mask, *settled)
+
+
+def _loss_and_transform(
+    view: View, name: str, summary: Summary, policy: LossPolicy, request: ViewRequest
+) -> tuple[Family, Transform | None, DataKind | None]:
+    """And the kind of data, if that settled them."""
+    asked = "none" if request.transform is False else request.transform
+    if asked is not None:
+        require_choice(f"View {name!r}: transform", asked, TRANSFORMS)
     is_auto = isinstance(request.loss, str) and request.loss == "auto"
-    family = policy.family(policy.auto.get(kind_of(summary), "squared") if is_auto else request.loss, name)
-    sizes, rule = None, None
-    if policy.has_size_factors:
-        sizes, rule = _size_factors(data, name, View(matrix, view.samples, view.features), family, request)
-    return FitView(name, matrix, rows, view.features, summary, mask, family, sizes, rule)
+    if asked in (None, "none"):
+        if not is_auto:
+            return policy.family(request.loss, name), None, None
+        kind = kind_of(view.matrix, summary)
+        takes_logs = kind.needs_logs and asked is None
+        transform = log_transform("log", view, name, summary, True) if takes_logs else None
+        return policy.family(policy.auto.get(kind, "squared"), name), transform, kind
+    family = policy.family("squared" if is_auto else request.loss, name)
+    if family.degree is None:
+        raise InputError(
+            f'View {name!r}: the {family.label} loss takes the data as they are, not transform="{asked}". '
+            'Leave the transform out, or use loss="squared".'
+        )
+    return family, log_transform(asked, view, name, summary, kind_of(view.matrix, summary).needs_logs), None
+
+
+def _choice_notes(
+    name: str, kind: DataKind | None, family: Family, transform: Transform | None, policy: LossPolicy
+) -> list[Note]:
+    """Continuous data that are fitted as they are need no word."""
+    if kind in (None, DataKind.CONTINUOUS) and transform is None:
+        return []
+    message = choice_in_words(kind, family, transform)
+    if kind is not None and transform is not None:
+        message += ' Pass loss="squared" to fit them as they are.'
+    elif kind is not None and family.is_quadratic:
+        message += f' If they are counts, pass loss="{policy.auto.get(DataKind.COUNTS)}".'
+    elif kind is not None:
+        message += " Pass `loss` to choose another."
+    return [Note(name, "loss", message)]
+
+
+def choice_in_words(kind: DataKind | None, family: Family, transform: Transform | None) -> str:
+    """How a view was fitted and, if "auto" chose that, why."""
+    how = f"fitted under {'' if family.is_quadratic else 'the '}{family.label}"
+    how += "" if family.is_quadratic else " loss"
+    if transform is not None and transform.changes_values:
+        how += f", as {transform.description}"
+    return (
+        f"The values were {how}." if kind is None else f"The values look like {kind.value}, and were {how}."
+    )
+
+
+def _held(view: View, source: Matrix) -> View:
+    """Worked out once, where that takes no more room than the data do."""
+    if not source.in_memory or source.is_sparse != view.matrix.is_sparse:
+        return view
+    return replace(view, matrix=InMemory(view.matrix.read(0, view.matrix.shape[0])))
+
+
+def _kept(mask: Block, transform: Transform) -> Block:
+    return mask if transform.positions is None else mask[:, transform.positions].sorted_indices()
 
 
 def _size_factors(
@@ -153,6 +259,8 @@ def given_size_factors(given: Any, data: Data, name: str, family: Family) -> Arr
         if given not in data.metadata.columns:
             raise InputError(f"`size_factors` names the column {given!r}, which the metadata do not have.")
         given = data.metadata[given].iloc[data.rows(name)].set_axis(data[name].samples)
+    else:
+        refuse_default_index(given := as_pandas(given), data[name].samples, "Size factors")
     sizes = size_factors_by_view(given, {name: data[name].samples}, {name: family})[name]
     if not sizes.all():
         raise InputError(f"View {name!r}: some size factors are 0. Leave those samples out.")

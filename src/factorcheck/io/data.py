@@ -73,9 +73,8 @@ def load_data(
     if isinstance(source, Data):
         _refuse_unused(layers, sheets)
         return source if metadata is None else with_annotation(source, [source.metadata], metadata)
-    origin = model.origin if isinstance(model, Model) else None
     expected = model if isinstance(model, Expected) else Expected.of(model)
-    fitted = Choice("layer", origin.layer) if origin and layer is None else layers
+    fitted = Choice("layer", model.layer) if isinstance(model, Model) and layer is None else layers
     sources = _samples_in_rows(named_sources(source), samples_in)
     opened, unnamed = _open_all(sources, expected, fitted, sheets, lazy)
     _refuse_unused(layers, sheets)

@@ -9,8 +9,9 @@ import pandas as pd
 
 from factorcheck.core.errors import InputError, counted, listing
 from factorcheck.core.ids import as_ids, as_text, has_ids
-from factorcheck.model.arguments import order_like
+from factorcheck.model.arguments import order_like, refuse_default_index
 from factorcheck.model.data import Data
+from factorcheck.model.frames import as_pandas
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ def annotation(given: Any, data: Data) -> pd.DataFrame:
                 "`metadata` (--metadata), or pass `covariates` as a table by sample."
             )
         return metadata[list(dict.fromkeys(names))]
+    refuse_default_index(given := as_pandas(given), data.samples, "Covariates")
     if not isinstance(given, pd.Series | pd.DataFrame | Mapping | np.ndarray | list | tuple):
         raise InputError("`covariates` takes the names of metadata columns, or a pandas table by sample.")
     table = pd.DataFrame(dict(given) if isinstance(given, Mapping) else given)

@@ -42,6 +42,7 @@ class Details:
     size_rules: Mapping[str, SizeRule] = field(default_factory=dict)
     codings: tuple[Coding, ...] = ()
     support: pd.Series | None = None
+    layer: str | Mapping[str, str] | None = None
 
 
 class Model:
@@ -221,6 +222,11 @@ class Model:
     def support(self) -> pd.Series | None:
         """For a consensus of several starts, how steadily each factor recurs, from 0 to 1."""
         return self._details.support
+
+    @property
+    def layer(self) -> str | Mapping[str, str] | None:
+        """The layer of an AnnData or MuData that was fitted, and that data are read from."""
+        return self._details.layer or (self.origin.layer if self.origin else None)
 
     def _known_factors(self, names: Any) -> list[str]:
         given = [as_text(name) for name in ([names] if np.isscalar(names) else names)]

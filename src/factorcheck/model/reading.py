@@ -77,7 +77,7 @@ def _from_version_1(store: Store, described: dict[str, Any]) -> dict[str, Any]:
     if described["data"]:
         described["data"]["transformed"] = list(transform)
     added: dict[str, Any] = {"implied_ids": [], "covariates": None, "size_rules": {}, "codings": []}
-    return described | added | {"objective": moved, "transform": transform, "support": None}
+    return described | added | {"objective": moved, "transform": transform, "support": None, "layer": None}
 
 
 def _read(store: Store, described: dict[str, Any]) -> Model:
@@ -128,6 +128,7 @@ def _read(store: Store, described: dict[str, Any]) -> Model:
         notes=[Note(*note) for note in described["notes"]],
         implied_ids=tuple(ImpliedIds(*own) for own in described["implied_ids"]),
         size_rules={name: SizeRule(**own) for name, own in described["size_rules"].items()},
+        layer=described["layer"],
         codings=tuple(Coding(**own) for own in described["codings"]),
         support=described["support"] and pd.Series(described["support"], model.factors, name="support"),
     )

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from factorcheck.core.errors import InputError
+from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import has_ids, pair_features
 from factorcheck.core.types import Array, Block
 from factorcheck.matrix.base import Matrix
@@ -58,33 +58,34 @@ class SizeRule:
 
     def size_factors(self, view: View, name: str) -> Array:
         """For each row. Only the features that both the rule and the view have count."""
-        return relative_sizes(*self.paired(view, name))
-
-    def paired(self, view: View, name: str) -> tuple[Matrix, Array]:
-        """The view's columns that the rule knows, and their rates."""
-        fitted = pd.RangeIndex(len(self.rates)) if self.features is None else pd.Index(self.features)
-        columns = feature_columns(fitted, view.features, name)
-        order = np.flatnonzero(columns >= 0)
-        order = order[np.argsort(columns[order])]
-        return view.matrix.select(None, columns[order]), np.array(self.rates)[order]
+        matrix, rates = known_columns(view, name, self.features, self.rates)
+        rows = Blocks.of(matrix).fold(partial(_margins, rates), None, label=f"Summing {name}").rows
+        return _sizes(rows["totals"], rows["expected"])
 
 
-def feature_columns(fitted: pd.Index, given: pd.Index, name: str) -> Array:
-    """Where each of `fitted` stands in `given`, or -1. If either has no ids, they pair in order."""
-    if has_ids(fitted) and has_ids(given):
-        return pair_features(fitted, given, f"View {name!r}")
-    if len(fitted) != len(given):
+def known_columns(view: View, name: str, ids: list[str] | None, values: list[float]) -> tuple[Matrix, Array]:
+    """The view's columns that have one of `values`, and those values. Without ids, they pair in order."""
+    if ids is None or not has_ids(view.features):
+        require_width(view, name, len(values))
+        return view.matrix, np.array(values)
+    columns = pair_features(pd.Index(ids), view.features, f"View {name!r}")
+    order = np.flatnonzero(columns >= 0)
+    if not len(order):
         raise InputError(
-            f"View {name!r} has {len(given):,} features, but the model was fitted to a table of "
-            f"{len(fitted):,}. Without ids on both sides, pass the same features in the same order."
+            f"View {name!r}: the model ({listing(ids, 3)}) and the data ({listing(view.features, 3)}) have "
+            "no feature ids in common. Samples go in rows, and features keep the names of the fit."
         )
-    return np.arange(len(fitted))
+    order = order[np.argsort(columns[order])]
+    return view.matrix.select(None, columns[order]), np.array(values)[order]
 
 
-def relative_sizes(matrix: Matrix, rates: Array) -> Array:
-    """Each row's total over that of `rates`, both at its observed entries; 1 if it has none."""
-    rows = Blocks.of(matrix).fold(partial(_margins, rates), None, label="Summing").rows
-    return _sizes(rows["totals"], rows["expected"])
+def require_width(view: View, name: str, width: int) -> None:
+    """Features that pair by position must be those of the table that was fitted."""
+    if len(view.features) != width:
+        raise InputError(
+            f"View {name!r} has {len(view.features):,} features, but the model was fitted to a table of "
+            f"{width:,}. Without ids on both sides, pass the same features in the same order."
+        )
 
 
 def _sizes(totals: Array, expected: Array) -> Array:

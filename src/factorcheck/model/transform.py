@@ -10,14 +10,14 @@ import pandas as pd
 from scipy import sparse
 
 from factorcheck.core.errors import InputError, listing
-from factorcheck.core.ids import has_ids
+from factorcheck.core.ids import has_ids, pair_features
 from factorcheck.core.types import Array, Block
 from factorcheck.matrix.base import dense
 from factorcheck.matrix.blocks import Blocks, Partial
 from factorcheck.matrix.tiles import dense_tiles
 from factorcheck.matrix.transformed import Transformed
 from factorcheck.model.data import View
-from factorcheck.model.size_rule import SizeRule, feature_columns
+from factorcheck.model.size_rule import SizeRule, known_columns, require_width
 
 MILLION = 1e6
 
@@ -51,18 +51,20 @@ class Transform:
     log1p: bool = False
     pseudocounts: float | list[float] = 1.0
     #: For centred log-ratios: the mean log of each feature that counts towards a row's centre, kept or not.
-    log_means: SizeRule | None = None
+    log_means: list[float] | None = None
+    log_mean_features: list[str] | None = None
     #: What is taken from each kept feature before it is divided; and the range that results are cut to.
     means: list[float] | None = None
     clip: list[float] | None = None
-    #: Whether new data may lack some of `features`, which are then missing.
-    allows_lacking: bool = False
+    #: Where a fitter found `features`, in a table of this width. New data may then lack some of them.
+    positions: list[int] | None = None
+    source_width: int = 0
 
     @classmethod
     def of_record(cls, record: Mapping[str, Any]) -> "Transform":
         """The inverse of `dataclasses.asdict`."""
-        rules = {key: SizeRule(**record[key]) for key in ("size_rule", "log_means") if record.get(key)}
-        return cls(**{**record, **rules})
+        rule = record.get("size_rule")
+        return cls(**{**record, "size_rule": rule and SizeRule(**rule)})
 
     @property
     def lacks_deviations(self) -> bool:
@@ -72,7 +74,7 @@ class Transform:
     @property
     def changes_values(self) -> bool:
         """Whether it does more than choose features."""
-        return replace(self, features=None, counts_only=False, allows_lacking=False) != Transform()
+        return replace(self, features=None, counts_only=False, positions=None, source_width=0) != Transform()
 
     @property
     def description(self) -> str:
@@ -81,11 +83,11 @@ class Transform:
         if self.row_total is not None:
             steps.append("per million" if self.row_total == MILLION else f"per {self.row_total:,.0f}")
         if self.size_rule is not None:
-            steps.append("brought to the median depth")
+            steps.append("counts at the median depth")
         if self.log_means is not None:
             steps.append("centred log-ratios")
         elif self.log1p and isinstance(self.pseudocounts, list):
-            steps.append("log(1 + x / c), with c for each feature below the least value detected")
+            steps.append("log(1 + x / c), with c at most half of each feature's least detected value")
         elif self.log1p:
             steps.append("log(1 + x)" if self.pseudocounts == 1 else f"log(1 + x / {self.pseudocounts:.3g})")
         if self.means is not None:
@@ -113,12 +115,17 @@ class Transform:
         if self.features is None:
             return None, slice(None)
         fitted = pd.Index(self.features)
-        given = view.features if has_ids(view.features) else view.features.astype(str)
-        columns = feature_columns(fitted, given, name)
-        if (columns < 0).all() or ((columns < 0).any() and not self.allows_lacking):
-            raise InputError(
-                f"View {name!r} lacks the features {listing(fitted[columns < 0])}. Pass them all."
-            )
+        if self.positions is not None:
+            if not has_ids(view.features):
+                require_width(view, name, self.source_width)
+                return np.array(self.positions), slice(None)
+            # Repeated ids pair only in the table's own order.
+            if len(view.features) == self.source_width and view.features[self.positions].equals(fitted):
+                return np.array(self.positions), slice(None)
+        columns = pair_features(fitted, view.features, f"View {name!r}")
+        if (columns < 0).all() or ((columns < 0).any() and self.positions is None):
+            lacking = listing(fitted[columns < 0])
+            raise InputError(f"View {name!r} lacks the features {lacking}. Pass them all.")
         return columns[columns >= 0], np.flatnonzero(columns >= 0)
 
     def row_terms(self, view: View, name: str) -> RowTerms:
@@ -130,10 +137,10 @@ class Transform:
         if self.size_rule is not None:
             divisors = self.size_rule.size_factors(view, name)
         if self.log_means is not None:
-            matrix, means = self.log_means.paired(view, name)
+            matrix, means = known_columns(view, name, self.log_mean_features, self.log_means)
             kernel = partial(_log_centres, _Steps(np.asarray(self.pseudocounts, float)), means)
             centres = Blocks.of(matrix).fold(kernel, divisors, label=f"Summing {name}").rows["centres"]
-            centres += np.mean(self.log_means.rates)
+            centres += np.mean(self.log_means)
         return RowTerms(divisors, centres)
 
     def invert(self, values: Array, rows: RowTerms, kept: Array | slice) -> Array:

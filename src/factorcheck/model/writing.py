@@ -69,6 +69,7 @@ def _write(model: Model, store: Store) -> None:
         "size_rules": {view: asdict(own) for view, own in model.size_rules.items()},
         "codings": [asdict(own) for own in model.codings],
         "support": None if model.support is None else model.support[model.factors].tolist(),
+        "layer": model.layer,
         "implied_ids": model.implied_ids,
         "origin": model.origin and asdict(model.origin),
         "data": None if model.data is None else _write_data(model.data, store.below("data")),

@@ -34,9 +34,10 @@ def transformed(model: Model, data: Data) -> Data:
                 'pairing="tpm".'
             )
         views[name] = trained(transform, view, name).apply(view, name)
-        message = f"The counts were normalised as {tool} does: {transform.description}."
-        notes.append(Note(name, "reading", message))
-    return data.with_views(views, notes) if notes else data
+        if model.fit is None:  # Our own models say so in their notes.
+            message = f"The counts were normalised as {tool} does: {transform.description}."
+            notes.append(Note(name, "reading", message))
+    return data if all(views[name] is data[name] for name in views) else data.with_views(views, notes)
 
 
 def is_due(transform: Transform, view: View, name: str) -> bool:

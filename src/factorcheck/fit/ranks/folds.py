@@ -96,6 +96,7 @@ def make_folds(
 def _predictable(fitter: Fitter, name: str, entries: Entries) -> Entries:
     """Without the entries whose sample the fit never saw, or whose feature it never saw vary."""
     view = fitter.inputs.views[name]
+    entries = view.on_own_scale(entries)
     samples, counts = view.rows[entries.rows], np.array([group.count for group in view.summary.groups])
     kept = fitter.inputs.is_observed[samples] & (view.summary.total_ss[entries.columns] > 0)
     kept &= counts[fitter.inputs.codes[samples], entries.columns] > 0
