@@ -128,7 +128,7 @@ def test_a_constant_view_is_left_out_of_the_pooled_error():
         ({"ranks": [1.5]}, "whole number"),
         ({"ranks": [900]}, "at most 50"),
         ({"method": "pca"}, "Unknown method"),
-        ({"method": "factors", "loss": "kl"}, "does not take 'loss'"),
+        ({"method": "factors", "loss": "kl"}, "needs non-negative factors"),
         ({"seed": -1}, "seed"),
     ],
 )

@@ -31,6 +31,11 @@ NEAR_MILLION = 0.02
 LARGEST_NORMALISED = 200
 #: Values span orders of magnitude if the 99th percentile of the positive ones is this many times the 10th.
 WIDE_RANGE = 30
+#: Logs that vary by less than this are nearly linear in the values, and their skew says nothing.
+LEAST_SPREAD = 0.15
+#: Values need logs if this root leaves them skewed. Sums of non-negative parts are symmetric by about 1/3.
+#: The bar is lower where the features' own levels span orders of magnitude too.
+POWER, POWER_IF_WIDE = 0.25, 0.5
 
 
 class DataKind(Enum):
@@ -51,7 +56,7 @@ class DataKind(Enum):
 
 def kind_of(matrix: Matrix, summary: Summary) -> DataKind:
     """From the observed values."""
-    if summary.lowest < 0 or summary.highest == 0:
+    if summary.lowest < 0 or summary.lowest == summary.highest:
         return DataKind.CONTINUOUS
     if summary.highest <= LARGEST_CODE:
         whole = DataKind.BINARY if summary.highest == 1 else DataKind.CODES
@@ -66,9 +71,9 @@ def kind_of(matrix: Matrix, summary: Summary) -> DataKind:
             return DataKind.CODES
         if not (is_large and (np.median(positive) > LARGEST_USUAL_COUNT or _has_limit(values, positive))):
             return DataKind.COUNTS
-        return DataKind.INTENSITIES
-    is_wide = is_large and np.quantile(positive, 0.99) > WIDE_RANGE * np.quantile(positive, 0.1)
-    return DataKind.INTENSITIES if is_wide and _logs_are_more_symmetric(values) else DataKind.CONTINUOUS
+        return DataKind.INTENSITIES if _spread_of_logs(values) > LEAST_SPREAD else DataKind.CONTINUOUS
+    is_wide = is_large and _spans_orders(positive) and _spread_of_logs(values) > LEAST_SPREAD
+    return DataKind.INTENSITIES if is_wide and _is_near_lognormal(values) else DataKind.CONTINUOUS
 
 
 def _some_values(matrix: Matrix, summary: Summary) -> Array:
@@ -101,11 +106,23 @@ def _has_limit(values: Array, positive: Array) -> bool:
     return bool(positive.min() >= LOWEST_LIMIT and np.mean(values <= positive.min()) > AT_LIMIT)
 
 
-def _logs_are_more_symmetric(values: Array) -> bool:
-    """Whether the median feature's positive values lean further right than their logs lean left."""
+def _spans_orders(positive: Array) -> bool:
+    return bool(np.quantile(positive, 0.99) > WIDE_RANGE * np.quantile(positive, 0.1))
+
+
+def _spread_of_logs(values: Array) -> float:
+    """The median feature's standard deviation."""
+    logs = np.ma.log(np.ma.masked_invalid(values))
+    spreads = logs.std(axis=0)[logs.count(axis=0) > 1].compressed()
+    return float(np.median(spreads)) if len(spreads) else 0.0
+
+
+def _is_near_lognormal(values: Array) -> bool:
+    """Whether a power near 0, and not near 1, makes the median feature's positive values symmetric."""
     positive = np.ma.masked_where(~(values > 0), values)
-    leaning = _skewness(positive) + _skewness(np.ma.log(positive))
-    return bool(leaning.count() and np.ma.median(leaning) > 0)
+    power = POWER_IF_WIDE if _spans_orders(positive.mean(axis=0).compressed()) else POWER
+    skewness = _skewness(positive**power).compressed()
+    return bool(len(skewness) and np.median(skewness) > 0)
 
 
 def _skewness(values: np.ma.MaskedArray) -> np.ma.MaskedArray:

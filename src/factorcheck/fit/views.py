@@ -55,7 +55,13 @@ class LossPolicy:
                 '(the Poisson likelihood without a link), "negative_binomial", "squared", "is" or a number.'
             )
         has_choice = len(links) > 1 and not isinstance(loss, Family)
-        return resolve_family(loss, self.link.name if has_choice else None, view)
+        family = resolve_family(loss, self.link.name if has_choice else None, view)
+        if self.link != IDENTITY and family.link.is_identity and not family.is_quadratic:
+            raise InputError(
+                f"View {view!r}: the {family.description} loss needs non-negative factors. Use fit_nmf "
+                '(--method nmf), or "negative_binomial", "poisson", "bernoulli" or "squared".'
+            )
+        return family
 
 
 SQUARED_ONLY = LossPolicy()
@@ -218,8 +224,7 @@ def _choice_notes(
 
 def choice_in_words(kind: DataKind | None, family: Family, transform: Transform | None) -> str:
     """How a view was fitted and, if "auto" chose that, why."""
-    how = f"fitted under {'' if family.is_quadratic else 'the '}{family.label}"
-    how += "" if family.is_quadratic else " loss"
+    how = f"fitted under {family.label}" if family.is_quadratic else f"fitted under the {family.label} loss"
     if transform is not None and transform.changes_values:
         how += f", as {transform.description}"
     return (

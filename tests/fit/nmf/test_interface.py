@@ -128,8 +128,8 @@ def test_the_command_saves_the_model_that_the_library_fits(files, planted, tmp_p
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--loss kl", "--loss is an option of the NMF"),
-        ("--method nmf --groups batch", "--groups needs intercepts"),
+        ("--loss kl", "needs non-negative factors"),
+        ("--method nmf --covariates batch", "--covariates is no option of the NMF"),
         ("--method nmf --rank many", "rank must be a whole number"),
         ("--method nmf --rank 500", "at most 90"),
     ],

@@ -10,7 +10,7 @@ def relative_error(found, truth):
     return np.linalg.norm(np.asarray(found) - truth) / np.linalg.norm(truth)
 
 
-@pytest.mark.parametrize("loss", ["squared", "kl", {"a": "kl"}])
+@pytest.mark.parametrize("loss", ["squared", "kl", {"a": "kl", "b": "squared"}])
 def test_shared_and_specific_factors_are_recovered(planted, loss):
     truth, views = planted
     data = {"a": views["a"].iloc[5:], "b": 1e6 * views["b"].iloc[-6::-1]}
