@@ -110,7 +110,7 @@ class Family(ABC):
                 'does not allow. Use the counts or intensities before centring or logs, or loss="squared".'
             )
 
-    def select(self, columns: Array) -> "Family":
+    def select(self, columns: Array | slice) -> "Family":
         """The family of some features or, given each entry's feature, of a flat array of entries."""
         chosen = {name: getattr(self, name)[columns] for name in self.feature_parameters}
         return replace(self, **chosen) if chosen else self
@@ -129,6 +129,22 @@ class Family(ABC):
         """The Fisher information: the expected second derivative of `divergence`."""
         with np.errstate(all="ignore"):
             return np.asarray(np.square(self.link.slope(eta)) / self.variance(self.mean(eta)))
+
+    def newton_terms(self, x: Array, eta: Array, sums: Array | None = None) -> None:
+        """Overwrite `x` with `descent` and `eta` with the loss's curvature; both with 0 where `x` is NaN.
+
+        These are C-ordered float32 tiles of features x samples. By feature, the rows of `sums` gain the
+        negative log likelihood (less terms in `x` alone), its slope along the log of the dispersion, and the
+        information about that log.
+        """
+        values, etas = x.T.astype(float), eta.T.astype(float)
+        seen = ~np.isnan(values)
+        values = np.where(seen, values, self.mean(etas))
+        if sums is not None:
+            sums[0] += self.divergence(values, etas).sum(axis=0, where=seen)
+        x.T[:], eta.T[:] = (
+            np.where(seen, own, 0) for own in (self.descent(values, etas), self.information(etas))
+        )
 
     def rising_gradient(self, fit: Array) -> Array:
         """Under the identity link, the gradient's positive part. Its negative part is `x / fit` times it."""

@@ -47,3 +47,8 @@ class Bernoulli(Family):
 
     def information(self, eta: Array) -> Array:
         return self.link.slope(eta)
+
+    def newton_terms(self, x: Array, eta: Array, sums: Array | None = None) -> None:
+        from factorcheck.families.newton_kernels import logistic_terms_and_sums
+
+        logistic_terms_and_sums(x, eta, np.zeros((1, len(x))) if sums is None else sums)

@@ -8,6 +8,7 @@ from scipy.special import betaincc, pdtr
 
 from factorcheck.core.types import Array
 from factorcheck.families.base import Family
+from factorcheck.families.links import LOG
 
 #: The logarithms of the means and of the dispersions that the table of expected losses covers. Beyond these
 #: means it is a straight line, and below these dispersions it is the Poisson's to 1e-7.
@@ -37,6 +38,17 @@ class Counts(Family):
 
     def expected_loss(self, mean: Array) -> Array:
         return _expected_loss(mean, self.overdispersion)
+
+    def newton_terms(self, x: Array, eta: Array, sums: Array | None = None) -> None:
+        from factorcheck.families import newton_kernels as kernels
+
+        dispersions = np.zeros(len(x)) if self.overdispersion is None else self.overdispersion
+        if self.link != LOG:
+            super().newton_terms(x, eta, sums)
+        elif sums is None:
+            kernels.count_terms(x, eta, dispersions)
+        else:
+            kernels.count_terms_and_sums(x, eta, dispersions, sums)
 
 
 def _draw(mean: Array, dispersion: Array | float, rng: np.random.Generator) -> Array:

@@ -1,6 +1,7 @@
 """A finished fit as a `Model` in the data's units."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -10,9 +11,12 @@ import pandas as pd
 from factorcheck.core.errors import counted, listing
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Array
+from factorcheck.families import Family
+from factorcheck.fit.factors.linked_loadings import LinkedLoadings
+from factorcheck.fit.factors.linked_view import baseline
 from factorcheck.fit.factors.loadings import Loadings
+from factorcheck.fit.factors.problem import FactorInput
 from factorcheck.fit.factors.solver import FactorSolver
-from factorcheck.fit.factors.views import FactorInput
 from factorcheck.fit.inputs import FitView
 from factorcheck.fit.starts import Run
 from factorcheck.model.model import Model
@@ -29,41 +33,71 @@ def assemble(prepared: FactorInput, run: Run[FactorSolver], settings: dict[str, 
     scores = solver.finish()
     # A model needs a factor, so a fit that found none gets one of zeros.
     rank = max(solver.rank, 1)
-    fitted = {own.view.name: own for own in solver.loadings if solver.rank}
+    fitted = {own.view.name: own for own in solver.loadings}
     labels = None if inputs.groups is None else inputs.groups.cat.categories
-    loadings, intercepts, weights = {}, {}, {}
+    loadings, intercepts, coefficients, weights, losses = {}, {}, {}, {}, {}
     for name, view in inputs.views.items():
-        slopes, means, precisions = _in_data_units(view, fitted.get(name), rank)
+        own = fitted.get(name)
+        if view.family.is_quadratic:
+            means, units, precisions = _gaussian_units(view, own)
+            weights[name], losses[name] = pd.Series(precisions, index=view.features), view.family
+        else:
+            means, units = np.tile(baseline(view), (prepared.known.n_groups, 1)), np.ones(1)
+            losses[name] = _fitted_family(view, own)
+        slopes, effects = (
+            np.zeros((len(view.features), rank)),
+            np.zeros((len(view.features), len(prepared.known.units))),
+        )
+        if own is not None:
+            columns = own.view.columns
+            slopes[columns, : solver.rank] = (own.means * units).T
+            effects[columns] = (own.coefficients * units).T / prepared.known.units
+            means[:, columns] += own.offsets * units - effects[columns] @ prepared.known.origins
         loadings[name] = pd.DataFrame(slopes, index=view.features)
         intercepts[name] = means[0] if labels is None else pd.DataFrame(means, index=labels)
-        weights[name] = pd.Series(precisions, index=view.features)
+        if inputs.covariates is not None:
+            coefficients[name] = pd.DataFrame(effects, view.features, inputs.covariates.columns)
     table = pd.DataFrame(scores if solver.rank else np.zeros((len(scores), 1)), index=inputs.samples)
     objective = Objective(
         l2=[1.0] * rank,
-        l2_per_feature={name: own.uncertainty.tolist() for name, own in fitted.items()},
+        l2_per_feature={name: own.uncertainty.tolist() for name, own in fitted.items() if solver.rank},
         unobserved_features=inputs.unobserved_features,
     )
-    notes = [*run.notes(), *_remarks(prepared, solver.rank, settings["rank"])]
-    record = FitRecord("factors", settings, run.trace, run.converged)
     return inputs.model(
-        table, loadings, intercepts=intercepts, weights=weights, objective=objective, fit=record, notes=notes
+        table,
+        loadings,
+        intercepts=intercepts,
+        coefficients=coefficients or None,
+        loss=losses,
+        weights=weights,
+        objective=objective,
+        fit=FitRecord("factors", settings, run.trace, run.converged),
+        notes=[*run.notes(), *_remarks(prepared, solver.rank, settings["rank"])],
     )
 
 
-def _in_data_units(view: FitView, own: Loadings | None, rank: int) -> tuple[Array, Array, Array]:
-    """Loadings, intercepts and noise precisions. A feature that does not vary has no weight."""
-    groups, summary = view.summary.groups, view.summary
-    loadings, precisions = np.zeros((len(view.features), rank)), np.zeros(len(view.features))
-    means = np.array([np.where(group.count > 0, group.mean, summary.overall.mean) for group in groups])
+def _gaussian_units(view: FitView, own: Loadings | None) -> tuple[Array, Array, Array]:
+    """Group means, the units of the fitted features, and noise precisions: 0 where nothing varies."""
+    summary, precisions = view.summary, np.zeros(len(view.features))
+    means = np.array(
+        [np.where(group.count > 0, group.mean, summary.overall.mean) for group in summary.groups]
+    )
     if own is None:
-        degrees_of_freedom = sum(np.maximum(group.count - 1, 0) for group in groups)
-        np.divide(degrees_of_freedom, summary.total_ss, out=precisions, where=summary.total_ss > 0)
-    else:
-        columns, spread = own.view.columns, own.view.spread
-        loadings[columns] = (own.means * spread).T
-        means[:, columns] += own.offsets * spread
-        precisions[columns] = own.noise_precision / np.square(spread)
-    return loadings, means, precisions
+        return means, np.ones(1), precisions
+    spread = own.view.gaussian.spread
+    precisions[own.view.columns] = own.noise_precision / np.square(spread)
+    return means, spread, precisions
+
+
+def _fitted_family(view: FitView, own: Loadings | None) -> Family:
+    """With its parameters for every feature. One without counts gets those of the median feature."""
+    parameters: dict[str, Any] = {}
+    for name in view.family.feature_parameters:
+        parameters[name] = np.zeros(len(view.features))
+        if isinstance(own, LinkedLoadings):
+            parameters[name] += np.median(found := getattr(own.family, name))
+            parameters[name][own.view.columns] = found
+    return replace(view.family, **parameters)
 
 
 def _remarks(prepared: FactorInput, found: int, most: int) -> Iterator[Note]:

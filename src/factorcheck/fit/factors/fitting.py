@@ -13,9 +13,9 @@ from factorcheck.core.options import options
 from factorcheck.core.types import Array, Block
 from factorcheck.fit.data_kinds import DataKind
 from factorcheck.fit.factors.assemble import assemble
+from factorcheck.fit.factors.problem import FactorInput
 from factorcheck.fit.factors.solver import FactorSolver
 from factorcheck.fit.factors.start import first_scores
-from factorcheck.fit.factors.views import FactorInput
 from factorcheck.fit.fitter import Fitter
 from factorcheck.fit.starts import Run, Stopping, best_run, run
 from factorcheck.fit.views import LossPolicy
@@ -65,7 +65,7 @@ class FactorFitter(Fitter):
         if warm is not None:
             known = standardised(warm.view_scores(warm.views[0]).to_numpy()[:, :most])
         stopping = Stopping(settings.tolerance, settings.max_iterations, window=2)
-        is_small = prepared.is_complete and prepared.n_entries < SERIAL_ENTRIES
+        is_small = prepared.is_complete and prepared.is_gaussian and prepared.n_entries < SERIAL_ENTRIES
         with options(threads=1 if is_small else None):
             run = search(prepared, known, most, stopping, settings.n_starts, seed)
         numbers = {name: np.asarray(value).item() for name, value in asdict(settings).items()}

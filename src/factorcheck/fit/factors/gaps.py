@@ -8,6 +8,7 @@ from scipy import sparse
 
 from factorcheck.core.types import Array, Block
 from factorcheck.fit.factors.kernels import second_moments
+from factorcheck.fit.factors.packed import triangle
 from factorcheck.matrix.blocks import Partial
 from factorcheck.matrix.standardised import StandardisedBlock
 from factorcheck.matrix.tiles import group_rows
@@ -52,10 +53,18 @@ class MaskedBlock(NamedTuple):
 
 
 def natural_parameters(
-    weighted: Array, shifts: Array, offsets: Array, moments: Array, block: MaskedBlock
+    weighted: Array,
+    shifts: Array,
+    offsets: Array,
+    coefficients: Array,
+    moments: Array,
+    block: MaskedBlock,
+    covariates: Array,
 ) -> Partial:
-    """For each row, sums over its observed features: `(x - offsets) weighted`, and `moments`."""
+    """For each row, sums over its observed features: `(x - known terms) weighted`, and `moments`."""
     product = block.data.times(weighted).astype(float)
+    for values, own in zip(covariates.T, coefficients, strict=True):
+        product -= values[:, None] * block.by_row(own[:, None] * weighted)
     for group, rows in group_rows(block.groups):
         fitted = block.by_row(offsets[group][:, None] * weighted, rows)
         product[slice(None) if rows is None else rows] -= fitted + shifts[group] @ weighted
@@ -64,7 +73,8 @@ def natural_parameters(
 
 def score_sums(block: MaskedBlock, scores: Array, covariances: Array) -> Partial:
     """For each feature, sums over its observed samples: `x z`, second moments and, by group, `z`."""
-    moments = np.array(covariances)
+    moments = np.zeros((len(scores), len(triangle(scores.shape[1]).rows)))
+    moments[:, : covariances.shape[1]] = covariances
     second_moments(np.array(scores), moments)
     result = Partial({group: block.by_feature(scores, rows) for group, rows in group_rows(block.groups)})
     result.sums["cross"] = block.data.transposed_times(scores).astype(float)

@@ -1,14 +1,16 @@
-"""One view's side of the fit: its loadings, their priors and its noise."""
+"""One view's side of the fit: its loadings and their sparse priors, whatever its loss."""
 
-from functools import partial
+from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
 
 from factorcheck.core.types import Array
-from factorcheck.fit.factors import gaps, kernels
+from factorcheck.fit.factors import kernels
+from factorcheck.fit.factors.known import ScoreSums
+from factorcheck.fit.factors.linked_view import LinkedView
 from factorcheck.fit.factors.packed import triangle
-from factorcheck.fit.factors.views import NOISE_FLOOR, GaussianView, ScoreSums
+from factorcheck.fit.factors.views import NOISE_FLOOR, GaussianView
 
 #: The variance of a slab, in standard units times samples, from which a factor can still return to a view.
 NARROWEST_SLAB = 1e-4
@@ -16,8 +18,6 @@ NARROWEST_SLAB = 1e-4
 SWEEPS = 2
 #: The part of the loadings first taken to be non-zero: low, as the weakest findable factors are sparse.
 FIRST_INCLUSION = 0.1
-#: The least part of a feature's variance first taken for noise: least squares overfits.
-FIRST_NOISE = 0.1
 
 
 class ElboTerms(NamedTuple):
@@ -31,19 +31,74 @@ class ElboTerms(NamedTuple):
     curvature: Array
 
 
-class Loadings:
-    """The posterior of a view's loadings, factors x features, in standard units."""
+class Sweep(NamedTuple):
+    """What a sweep over the loadings finds, in squares that the noise precisions have not weighed."""
 
-    def __init__(self, view: GaussianView, cross: Array) -> None:
-        """Begin at least squares, given the inner products with white scores."""
-        self.view, self.degrees_of_freedom = view, view.degrees_of_freedom
-        self.means = cross / view.counts.sum(axis=0)
-        self.variances = np.zeros_like(self.means)
-        unexplained = 1 - np.square(cross).sum(axis=0) / (len(view.rows) * self.degrees_of_freedom)
-        self.noise_precision = 1 / np.maximum(unexplained, FIRST_NOISE)
-        self.reset_priors()
-        #: Groups x features: the intercepts, less the observed means.
+    #: By factor, the divergence of the posterior from the prior.
+    divergence: Array
+    #: The fall in squared error that all factors bring to each feature, and that each one adds to the others.
+    explained: Array
+    savings: Array
+    gradient: Array
+    curvature: Array
+
+    def terms(self, negative_elbo: float, squares: Array, degrees_of_freedom: Array) -> ElboTerms:
+        """Given each feature's residual `squares`, which would grow without a factor."""
+        growth = np.maximum(1 + self.savings / squares, NOISE_FLOOR)
+        gains = np.log(growth) @ degrees_of_freedom / 2 - self.divergence
+        return ElboTerms(negative_elbo, gains, self.gradient, self.curvature)
+
+
+class Loadings(ABC):
+    """The posterior of a view's loadings, factors x features. Arrays are replaced, so that copies are cheap."""
+
+    noise_precision: Array
+
+    def __init__(self, view: GaussianView | LinkedView, means: Array) -> None:
+        self.view, self.means, self.variances = view, means, np.zeros_like(means)
+        #: Covariates x features; and groups x features: the intercepts, less the view's own means.
+        self.coefficients = np.zeros((view.covariates.shape[1], len(view.columns)))
         self.offsets = np.zeros(view.counts.shape)
+
+    @abstractmethod
+    def update(self, scores: Array, covariances: Array, kinds: Array) -> ElboTerms:
+        """Update the loadings, priors, noise and known terms. `kinds` names each sample's covariance."""
+
+    @abstractmethod
+    def natural_parameters(self, scores: Array) -> tuple[Array, Array]:
+        """Near all samples' `scores`: each row's linear term, and the packed precision, by row with gaps."""
+
+    @property
+    @abstractmethod
+    def uncertainty(self) -> Array:
+        """By factor, the precision that doubt about an average feature's loading adds to a score."""
+
+    @abstractmethod
+    def pool_uncertainty(self) -> None:
+        """Spread `uncertainty` evenly over the features, so that a model can hold it in a few numbers."""
+
+    @abstractmethod
+    def shares(self, scores: Array, kinds: Array) -> Array:
+        """Each factor's share of the view."""
+
+    @property
+    @abstractmethod
+    def rounding(self) -> float:
+        """The size of the terms whose rounding shows in the ELBO."""
+
+    @property
+    def standardised(self) -> Array:
+        """The loadings of features with variance 1."""
+        return self.means
+
+    @property
+    def unit_precision(self) -> float:
+        """One over the variance of a typical feature, in the units of the loadings."""
+        return 1.0
+
+    def trusted_part(self, steps: Array) -> Array:
+        """For each row, how much of a step in its scores `natural_parameters` can vouch for."""
+        return np.ones(len(steps))
 
     def reset_priors(self) -> None:
         """Guess the priors from the loadings."""
@@ -53,11 +108,23 @@ class Loadings:
     def forget(self) -> None:
         """Go back to zero loadings, under a broad prior that is the same for all factors."""
         rank = len(self.means)
-        self.means[:] = 0
+        self.means = np.zeros_like(self.means)
         self.inclusion, self.slab_precision = np.ones(rank), np.full(rank, float(rank))
 
-    def update(self, sums: ScoreSums) -> ElboTerms:
-        """Update the loadings, priors, noise and intercepts."""
+    def absorb(self, means: Array, slopes: Array) -> None:
+        """Let the known terms take up what the scores lose: group `means`, and `slopes` on the covariates."""
+        self.offsets = self.offsets + means @ self.means
+        self.coefficients = self.coefficients + slopes @ self.means
+
+    def rotate(self, rotation: Array, scales: Array, kept: Array) -> None:
+        """Rotate the factors, rescale them and keep some. The priors follow the scale."""
+        self.means = (scales[:, None] * rotation)[kept] @ self.means
+        self.variances = self.variances[kept] * np.square(scales[kept, None])
+        self.slab_precision = (self.slab_precision / np.square(scales))[kept]
+        self.inclusion = self.inclusion[kept]
+
+    def _sweep(self, sums: ScoreSums) -> Sweep:
+        """Update the loadings and their priors."""
         rank, width = self.means.shape
         places = triangle(rank).places
         planes = np.empty((kernels.N_PLANES, rank, width))
@@ -74,54 +141,7 @@ class Loadings:
         divergence -= np.log(planes[kernels.NORMALISER]).sum(axis=1)
         gradient, curvature = self._rotation_derivatives(sums.grams, planes)
         explained = kernels.explained_squares(sums.cross, sums.grams, places, self.means, planes)
-        degrees, least_noise = self.degrees_of_freedom, self.view.least_noise
-        squares = np.maximum(degrees - explained, 0) + least_noise * degrees
-        self.noise_precision = degrees / squares
-        if self.view.has_gaps:
-            self.offsets = -np.einsum("gkd,kd->gd", sums.means, self.means)
-        else:
-            self.offsets = -sums.means[:, :, 0] @ self.means
-        negative_elbo = divergence.sum() - degrees @ np.log(self.noise_precision * (1 + least_noise)) / 2
-        growth = np.maximum(1 + planes[kernels.SAVING] / squares, NOISE_FLOOR)
-        return ElboTerms(negative_elbo, np.log(growth) @ degrees / 2 - divergence, gradient, curvature)
-
-    def natural_parameters(self) -> tuple[Array, Array]:
-        """For the scores: each row's linear term, and their packed precision, by row only with gaps."""
-        layout, weighted = triangle(len(self.means)), self.means * self.noise_precision
-        data = self.view.data
-        if self.view.masked is not None:
-            moments = np.zeros((len(self.degrees_of_freedom), len(layout.rows)))
-            moments[:, layout.diagonal] = (self.variances * self.noise_precision).T
-            whitened = self.means * np.sqrt(self.noise_precision)
-            kernels.second_moments(np.ascontiguousarray(whitened.T), moments)
-            kernel = partial(gaps.natural_parameters, weighted.T, data.shifts, self.offsets, moments)
-            found = self.view.masked.fold(kernel).rows
-            return found["product"], found["moments"]
-        precision = weighted @ self.means.T + np.diag(self.variances @ self.noise_precision)
-        linear = data.times(weighted.T) - (self.offsets @ weighted.T)[data.groups]
-        return linear, layout.pack(precision)
-
-    @property
-    def uncertainty(self) -> Array:
-        """By factor, the precision that doubt about an average feature's loading adds to a score."""
-        return np.asarray(self.variances @ self.noise_precision / len(self.degrees_of_freedom))
-
-    def pool_uncertainty(self) -> None:
-        """Spread `uncertainty` evenly over the features, so that a model can hold it in a few numbers."""
-        self.variances = self.uncertainty[:, None] / self.noise_precision
-
-    def shares(self, sums: ScoreSums) -> Array:
-        """Each factor's share of the view, in the data's units."""
-        weights = np.square(self.view.spread)
-        parts = kernels.shares(sums.cross, sums.grams, triangle(len(self.means)).places, self.means)
-        return np.asarray(parts @ weights / (self.degrees_of_freedom @ weights))
-
-    def rotate(self, rotation: Array, scales: Array, kept: Array) -> None:
-        """Rotate the factors, rescale them and keep some. The priors follow the scale."""
-        self.means = (scales[:, None] * rotation)[kept] @ self.means
-        self.variances = self.variances[kept] * np.square(scales[kept, None])
-        self.slab_precision = (self.slab_precision / np.square(scales))[kept]
-        self.inclusion = self.inclusion[kept]
+        return Sweep(divergence, explained, planes[kernels.SAVING], gradient, curvature)
 
     def _rotation_derivatives(self, grams: Array, planes: Array) -> tuple[Array, Array]:
         places = triangle(len(self.means)).places
@@ -135,4 +155,6 @@ class Loadings:
 
     def _bounded(self, count: Array, energy: Array) -> Array:
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.asarray(np.fmin(count / energy, len(self.view.rows) / NARROWEST_SLAB))
+            return np.asarray(
+                np.fmin(count / energy, self.unit_precision * len(self.view.rows) / NARROWEST_SLAB)
+            )

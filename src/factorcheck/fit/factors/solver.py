@@ -11,11 +11,12 @@ import numpy as np
 
 from factorcheck.core.types import Array
 from factorcheck.fit.factors import kernels
-from factorcheck.fit.factors.loadings import Loadings
+from factorcheck.fit.factors.gaussian_loadings import GaussianLoadings
+from factorcheck.fit.factors.linked_loadings import LinkedLoadings
 from factorcheck.fit.factors.packed import triangle
+from factorcheck.fit.factors.problem import FactorInput
 from factorcheck.fit.factors.start import quartimax
-from factorcheck.fit.factors.views import FactorInput, ScoreSums
-from factorcheck.matrix.tiles import group_totals
+from factorcheck.fit.factors.views import GaussianView
 
 #: Iterations in which a weak factor may find its features before it has to pay for itself.
 GRACE = 3
@@ -27,6 +28,8 @@ STRIDE, MOMENTUM, LARGEST_STEP = 0.8, 0.45, 0.5
 RECOVERY = 1.2
 #: The error of a float32 product, in units of the default tolerance.
 ROUNDING = 0.25
+#: The last Newton steps on the scores end below this length, which leaves an error of about its square.
+SETTLED, MOST_LAST_STEPS = 0.01, 50
 
 
 class ScorePosterior(NamedTuple):
@@ -40,11 +43,18 @@ class ScorePosterior(NamedTuple):
 
 
 class FactorSolver:
-    """One start of the fit. Its objective is the negative ELBO, less that of no factors."""
+    """One start of the fit. Its objective is the negative ELBO, up to a constant."""
 
     def __init__(self, prepared: FactorInput, scores: Array, crosses: list[Array]) -> None:
-        self.codes, self.rank = prepared.inputs.codes, scores.shape[1]
-        self.loadings = [Loadings(view, cross) for view, cross in zip(prepared.views, crosses, strict=True)]
+        self.known, self.rank = prepared.known, scores.shape[1]
+        self.loadings = [
+            GaussianLoadings(view, cross)
+            if isinstance(view, GaussianView)
+            else LinkedLoadings(view, self.rank)
+            for view, cross in zip(prepared.views, crosses, strict=True)
+        ]
+        #: The latest scores, near which the loss of a view with a link is expanded.
+        self.means, self.is_gaussian = scores, prepared.is_gaussian
         present = np.zeros((len(scores), len(self.loadings)), dtype=bool)
         for number, view in enumerate(prepared.views):
             present[view.rows, number] = True
@@ -58,29 +68,28 @@ class FactorSolver:
         self.iteration, self.negative_elbo, self.stride = 0, np.inf, STRIDE
         self.change: tuple[Array, Array, Array] | None = None
         self.velocity, self.gains = np.zeros((self.rank, self.rank)), np.zeros(self.rank)
-        certain = np.zeros((len(self.kind_sizes), len(triangle(self.rank).rows)))
-        sums = [view.score_sums(scores, certain, self.kinds) for view in prepared.views]
         if prepared.is_complete:
-            for own, own_sums in zip(self.loadings, sums, strict=True):
-                own.update(own_sums)
+            self._fit_loadings()
+            for own in self.loadings:
+                if isinstance(own, LinkedLoadings):
+                    own.reset_priors()
         else:
-            self._begin_with_gaps(sums)
+            self._begin_with_gaps()
 
     def objective_scale(self) -> float:
         """The observed entries; and more where a near-exact fit magnifies rounding."""
-        weights = (own.degrees_of_freedom * own.noise_precision for own in self.loadings)
-        return self.n_entries + ROUNDING * sum(float(np.linalg.norm(own)) for own in weights)
+        return self.n_entries + ROUNDING * sum(own.rounding for own in self.loadings)
 
     def step(self) -> float:
         """Update the scores, then each view's loadings, and plan the next change of factors."""
         if self.change is not None:
             self._change(*self.change)
         if not self.rank:
-            return 0.0
+            return self._fit_loadings()
         self.iteration += 1
-        (scores, covariances, log_precisions, log_diagonals), gram = self._centred_scores()
+        (self.means, covariances, log_precisions, log_diagonals), gram = self._centred_scores()
         n_samples = self.kind_sizes.sum()
-        views = [own.update(own.view.score_sums(scores, covariances, self.kinds)) for own in self.loadings]
+        views = [own.update(self.means, covariances, self.kinds) for own in self.loadings]
         excess = gram.diagonal() - n_samples
         divergence = (excess.sum() + self.kind_sizes @ log_precisions) / 2
         negative_elbo = divergence + sum(view.negative_elbo for view in views)
@@ -103,12 +112,17 @@ class FactorSolver:
         precisions = np.zeros((len(self.kind_sizes), len(layout.rows)))
         precisions[:, layout.diagonal] = 1
         for own, has_view in zip(self.loadings, self.views_of_kind.T, strict=True):
-            own_linear, precision = own.natural_parameters()
+            own_linear, precision = own.natural_parameters(self.means)
             linear[own.view.rows] += own_linear
             precisions[own.view.rows if own.view.has_gaps else has_view] += precision
         log_diagonals = np.log(precisions[:, layout.diagonal])
         logs = kernels.invert_each(precisions, layout.places)
         means = kernels.multiply_each(precisions, self.kinds, linear, layout.places)
+        if not self.is_gaussian:
+            steps, part = means - self.means, np.ones(len(means))
+            for own in self.loadings:
+                part[own.view.rows] = np.minimum(part[own.view.rows], own.trusted_part(steps[own.view.rows]))
+            means = self.means + part[:, None] * steps
         return ScorePosterior(means, precisions, logs, log_diagonals)
 
     def drop_idle(self) -> None:
@@ -134,42 +148,53 @@ class FactorSolver:
         return other
 
     def _energy(self) -> Array:
-        return sum((own.means @ own.means.T for own in self.loadings), np.zeros((self.rank, self.rank)))
+        return sum(
+            ((means := own.standardised) @ means.T for own in self.loadings), np.zeros((self.rank, self.rank))
+        )
 
     def finish(self) -> Array:
         """Settle signs and order, and give the scores that the final loadings imply."""
         if not self.rank:
-            return np.empty((len(self.kinds), 0))
+            self._fit_loadings()
+            return self.means
         for own in self.loadings:
             own.pool_uncertainty()
-        scores, covariances, *_ = self.scores()
-        certain = np.zeros_like(covariances)
-        shares = sum(own.shares(own.view.score_sums(scores, certain, self.kinds)) for own in self.loadings)
-        skew = sum((own.means * np.abs(own.means)).sum(axis=1) for own in self.loadings)
+        for _ in range(MOST_LAST_STEPS):
+            before, self.means = self.means, self.scores().means
+            if self.is_gaussian or np.abs(self.means - before).max() < SETTLED:
+                break
+        shares = sum(own.shares(self.means, self.kinds) for own in self.loadings)
+        skew = sum(((means := own.standardised) * np.abs(means)).sum(axis=1) for own in self.loadings)
         order, signs = np.argsort(-shares, kind="stable"), np.where(skew < 0, -1.0, 1.0)
         self._change(np.eye(self.rank), signs, order)
-        return np.asarray((scores * signs)[:, order])
+        return self.means
 
-    def _begin_with_gaps(self, sums: list[ScoreSums]) -> None:
+    def _fit_loadings(self) -> float:
+        """Update the views for scores that are certain, and give their negative ELBO."""
+        certain = np.empty((len(self.kind_sizes), 0))
+        return float(sum(own.update(self.means, certain, self.kinds).negative_elbo for own in self.loadings))
+
+    def _begin_with_gaps(self) -> None:
         """Begin from unrotated principal components, which took the gaps for zeros.
 
         Where whole stretches are missing, they hold a copy of a factor for each set of samples. Sparse priors
         would keep the copies apart for good, and so call a shared factor specific. Fitted in order from zero,
         the first copy takes all of each feature and the others fade.
         """
-        for own, own_sums in zip(self.loadings, sums, strict=True):
+        for own in self.loadings:
             own.forget()
-            own.update(own_sums)
-        rotation = quartimax(np.hstack([own.means for own in self.loadings]))
+        self._fit_loadings()
+        rotation = quartimax(np.hstack([own.standardised for own in self.loadings]))
         self._change(rotation, np.ones(self.rank), np.arange(self.rank))
         for own in self.loadings:
             own.reset_priors()
 
     def _centred_scores(self) -> tuple[ScorePosterior, Array]:
-        """The scores without group means, which the intercepts take up; and their summed second moments."""
-        posterior, sizes = self.scores(), np.bincount(self.codes, self.is_present)
-        means = group_totals(posterior.means, self.codes, len(sizes)) / np.maximum(sizes, 1)[:, None]
-        centred = posterior.means - means[self.codes] * self.is_present[:, None]
+        """The scores less what the known terms can take up; and their summed second moments."""
+        posterior = self.scores()
+        centred, means, slopes = self.known.regress(posterior.means)
+        for own in self.loadings:
+            own.absorb(means, slopes)
         # Rounded as the products will see them, so that all sums agree with each other.
         centred = centred.astype(np.float32).astype(float)
         uncertainty = (self.kind_sizes @ posterior.covariances)[triangle(self.rank).places]
@@ -178,6 +203,7 @@ class FactorSolver:
     def _change(self, rotation: Array, scales: Array, kept: Array) -> None:
         for own in self.loadings:
             own.rotate(rotation, scales, kept)
+        self.means = self.means @ (np.linalg.pinv(rotation) / scales)[:, kept]
         self.rank, self.change = len(kept), None
         self.velocity = self.velocity[np.ix_(kept, kept)]
 

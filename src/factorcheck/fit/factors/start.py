@@ -1,10 +1,12 @@
 """Scores to begin from: principal components, rotated so that their loadings are sparse."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from factorcheck.core.types import Array
-from factorcheck.fit.factors.views import FactorInput
-from factorcheck.linalg.svd import randomised_svd
+from factorcheck.fit.factors.problem import FactorInput
+from factorcheck.linalg.svd import orthonormal, randomised_svd
 from factorcheck.matrix.side_by_side import SideBySide
 
 #: A start needs the leading span only roughly.
@@ -20,7 +22,7 @@ def first_scores(
 
     A rough start lies further from the principal components, so that several of them differ.
     """
-    views, n_samples, n_new = prepared.views, len(known), rank - known.shape[1]
+    views, n_samples, n_new = [view.gaussian for view in prepared.views], len(known), rank - known.shape[1]
     crosses = [view.cross(known) if known.size else np.empty((0, len(view.columns))) for view in views]
     if n_new <= 0:
         return known, crosses
@@ -31,13 +33,23 @@ def first_scores(
     width = min(n_new + (0 if is_rough else EXTRA_COLUMNS), n_samples - known.shape[1])
     sketch = data.times(data.transposed_times(random.standard_normal((n_samples, width))))
     steps = 0 if is_rough else POWER_STEPS
-    left, right, _ = randomised_svd(data, sketch, steps, count=n_new, orthogonal_to=known)
+    left, right, _ = randomised_svd(data, sketch, steps, count=n_new, orthogonal_to=_taken(prepared, known))
     scores, products = left * np.sqrt(n_samples), right * (np.sqrt(n_samples) / weights)
     if prepared.is_complete:  # Otherwise the solver rotates them, once it has dealt with the gaps.
         rotation = quartimax(products.T).T
         scores, products = scores @ rotation, products @ rotation
     pairs = zip(crosses, data.split(products), strict=True)
     return np.hstack([known, scores]), [np.ascontiguousarray(np.vstack([old, new.T])) for old, new in pairs]
+
+
+def _taken(prepared: FactorInput, known: Array) -> Array:
+    """The directions that new scores keep clear of. A covariate acts on each view's own samples."""
+    design = prepared.known
+    if not design.columns.size:
+        return known
+    has_views = np.unique([np.isin(np.arange(len(known)), view.rows) for view in prepared.views], axis=0)
+    within = [replace(design, is_present=has).centred(design.columns * has[:, None])[0] for has in has_views]
+    return orthonormal(np.hstack([known, *within]))
 
 
 def quartimax(loadings: Array) -> Array:

@@ -1,15 +1,15 @@
-"""The data in standard units, and the two passes that each iteration makes over them."""
+"""A Gaussian view in standard units, and the two passes that each iteration makes over it."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
+from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
-from factorcheck.fit.factors import gaps, kernels
+from factorcheck.fit.factors import gaps
+from factorcheck.fit.factors.known import KnownDesign, ScoreSums
 from factorcheck.fit.factors.packed import triangle
-from factorcheck.fit.inputs import FitInput, FitView
+from factorcheck.fit.inputs import FitView
 from factorcheck.matrix.blocks import Blocks
 from factorcheck.matrix.standardised import StandardisedView
 from factorcheck.matrix.tiles import group_totals
@@ -25,16 +25,6 @@ LONE_NOISE = 2
 LEAST_ROOM = 0.1
 #: Each block returns sums for every feature, so few large blocks beat many small ones.
 BLOCK_ENTRIES = 2**21
-
-
-class ScoreSums(NamedTuple):
-    """What the loadings need of the scores, centred over each feature's observed samples."""
-
-    #: Factors x features: inner products with the data.
-    cross: Array
-    #: Packed second moments, and groups x factors of means: by feature, or once where nothing is missing.
-    grams: Array
-    means: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,17 +44,40 @@ class GaussianView:
     counts: Array
     #: For each feature, the part of its variance that counts as noise however well it is fitted.
     least_noise: Array
+    #: By feature. In standard units they are also the sum of squares that the known terms leave.
+    degrees_of_freedom: Array
+    #: Rows x columns.
+    covariates: Array
+
+    @staticmethod
+    def informative(view: FitView) -> Array:
+        """The positions of the features that vary within groups."""
+        return np.flatnonzero(view.summary.total_ss)
 
     @classmethod
-    def of(cls, view: FitView, groups: Array) -> "GaussianView":
-        """`groups` holds the group number of each sample. Some feature of `view` must vary."""
-        summary = view.summary
-        kept, columns = np.flatnonzero(summary.row_count), np.flatnonzero(summary.total_ss)
+    def of(cls, view: FitView, known: KnownDesign, columns: Array) -> "GaussianView":
+        """Of the features at `columns`."""
+        degrees = np.maximum(sum(np.maximum(group.count[columns] - 1, 0) for group in view.summary.groups), 1)
+        squares = np.where(view.summary.total_ss > 0, view.summary.total_ss, 1.0)[columns]
+        plain = cls._in_units(view, known, columns, np.sqrt(squares / degrees), degrees)
+        if not known.columns.size:
+            return plain
+        kinds = np.zeros(len(known.codes), int)
+        sums = plain.score_sums(np.empty((len(kinds), 0)), np.empty((1, 0)), kinds)
+        left = np.maximum(1 - sums.covariate_squares / degrees, NOISE_FLOOR)
+        degrees = np.maximum(degrees - np.count_nonzero(sums.inverses, axis=0), 1)
+        del plain
+        return cls._in_units(view, known, columns, np.sqrt(left * squares / degrees), degrees)
+
+    @classmethod
+    def _in_units(
+        cls, view: FitView, known: KnownDesign, columns: Array, spread: Array, degrees: Array
+    ) -> "GaussianView":
+        summary, kept = view.summary, np.flatnonzero(view.summary.row_count)
         counts, means, unstored = (
             np.array([getattr(group, name)[columns] for group in summary.groups])
             for name in ("count", "mean", "unstored")
         )
-        spread = np.sqrt(summary.total_ss[columns] / _degrees_of_freedom(counts))
         rows, matrix = view.rows[kept], view.matrix.select(kept, columns)
         data = StandardisedView.of(
             matrix,
@@ -72,12 +85,15 @@ class GaussianView:
             spread,
             means=means,
             unstored=unstored,
-            groups=groups[rows],
+            groups=known.codes[rows],
             block_entries=BLOCK_ENTRIES,
         )
         has_gaps = counts.sum() < len(kept) * len(columns)
         masked = data.blocks.map(gaps.MaskedBlock.of, data.groups) if has_gaps else None
-        return cls(view.name, data, masked, rows, columns, spread, counts, _least_noise(summary, columns))
+        least_noise = _least_noise(summary, columns)
+        return cls(
+            view.name, data, masked, rows, columns, spread, counts, least_noise, degrees, known.columns[rows]
+        )
 
     @property
     def has_gaps(self) -> bool:
@@ -85,9 +101,9 @@ class GaussianView:
         return self.masked is not None
 
     @property
-    def degrees_of_freedom(self) -> Array:
-        """By feature. In standard units they are also its sum of squares."""
-        return _degrees_of_freedom(self.counts)
+    def gaussian(self) -> "GaussianView":
+        """The view whose principal components start the fit."""
+        return self
 
     def cross(self, scores: Array) -> Array:
         """Factors x features: the inner products of all samples' `scores` with the centred data."""
@@ -95,52 +111,19 @@ class GaussianView:
 
     def score_sums(self, scores: Array, covariances: Array, kinds: Array) -> ScoreSums:
         """The sums for scores whose packed `covariances` are, for each sample, the row that `kinds` names."""
-        own, kinds, layout = scores[self.rows], kinds[self.rows], triangle(scores.shape[1])
+        own, kinds = np.hstack([scores[self.rows], self.covariates]), kinds[self.rows]
         if self.masked is not None:
             sums = self.masked.fold(gaps.score_sums, own, covariances[kinds]).sums
             cross, grams = np.ascontiguousarray(self.data.centred(sums["cross"], own).T), sums["grams"]
             absent = np.zeros_like(cross)
             totals = np.array([sums.get(group, absent) for group in range(len(self.counts))])
         else:
-            uncertainty = np.bincount(kinds, minlength=len(covariances)) @ covariances
-            cross, grams = self.cross(scores), (layout.pack(own.T @ own) + uncertainty)[:, None]
+            cross = np.ascontiguousarray(self.data.transposed_times(own).T)
+            grams = triangle(own.shape[1]).pack(own.T @ own)[:, None]
+            grams[: covariances.shape[1], 0] += np.bincount(kinds, minlength=len(covariances)) @ covariances
             totals = group_totals(own, self.data.groups, len(self.counts))[:, :, None]
-        means = totals / np.maximum(self.counts[:, None, : grams.shape[1]], 1)
-        for total, mean in zip(totals, means, strict=True):
-            kernels.centre_grams(grams, total, mean, layout.places)
-        return ScoreSums(cross, grams, means)
-
-
-@dataclass(frozen=True, eq=False)
-class FactorInput:
-    """The data, prepared once for any number of fits."""
-
-    inputs: FitInput
-    #: The views in which something varies.
-    views: list[GaussianView]
-
-    @classmethod
-    def of(cls, inputs: FitInput) -> "FactorInput":
-        """Laid out for the solver."""
-        varying = [view for view in inputs.views.values() if view.summary.total_ss.any()]
-        return cls(inputs, [GaussianView.of(view, inputs.codes) for view in varying])
-
-    @cached_property
-    def n_entries(self) -> float:
-        """The observed entries of the features that vary."""
-        return float(sum(view.counts.sum() for view in self.views))
-
-    @cached_property
-    def is_complete(self) -> bool:
-        """Whether every sample with any data has all of them."""
-        width = sum(len(view.columns) for view in self.views)
-        return bool(self.n_entries == self.inputs.is_observed.sum() * width)
-
-    @property
-    def max_rank(self) -> int:
-        """The most factors that are left to find once the means are fitted."""
-        sizes = np.bincount(self.inputs.codes, self.inputs.is_observed)
-        return min(int(_degrees_of_freedom(sizes)), sum(len(view.columns) for view in self.views))
+        counts = np.maximum(self.counts[:, : grams.shape[1]], 1)
+        return ScoreSums.of(cross, grams, totals, counts, scores.shape[1])
 
 
 def _least_noise(summary: Summary, columns: Array) -> Array:
@@ -151,9 +134,5 @@ def _least_noise(summary: Summary, columns: Array) -> Array:
     by_group = [np.maximum(own.highest - own.mean, own.mean - own.lowest) for own in summary.groups]
     reach, count = np.max(by_group, axis=0), summary.overall.count[columns]
     usual = USUAL_REACH * np.log(count) / count
-    excess = np.maximum(np.square(reach[columns]) / summary.total_ss[columns] - usual, 0)
+    excess = np.maximum(np.nan_to_num(ratio(np.square(reach), summary.total_ss))[columns] - usual, 0)
     return np.asarray(NOISE_FLOOR + LONE_NOISE * np.square(excess / np.maximum(1 - usual, LEAST_ROOM)))
-
-
-def _degrees_of_freedom(counts: Array) -> Array:
-    return np.asarray(np.maximum(counts - 1, 0).sum(axis=0))

@@ -1,0 +1,59 @@
+"""Each feature's dispersion, shrunk on the log scale towards a trend in the feature's mean."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from factorcheck.core.types import Array
+
+#: From all but Poisson at a million reads, to one count among ten thousand samples.
+LOG_RANGE = np.log(1e-7), np.log(1e4)
+#: The variance of log dispersions around the trend: at first, at least (as in DESeq2) and at most.
+FIRST_SPREAD, LEAST_SPREAD, MOST_SPREAD = 1.0, 0.25, 4.0
+#: The prior precisions of the trend's level and slope, around a dispersion of 0.1 that ignores the mean.
+TREND_CENTRE, TREND_PRECISIONS = np.log(0.1), np.diag([0.04, 4.0])
+#: Information that keeps a step finite where the data have none.
+LEAST_INFORMATION = 1e-6
+
+
+class Dispersions(NamedTuple):
+    """An empirical Bayes estimate, which takes one scoring step for each pass over the data."""
+
+    logs: Array
+    #: Features x 2: ones, and centred log means.
+    basis: Array
+    trend: Array
+    spread: float
+
+    @classmethod
+    def of(cls, first: Array, log_means: Array) -> "Dispersions":
+        """From a first guess."""
+        logs = np.log(first)
+        basis = np.column_stack([np.ones(len(logs)), log_means - log_means.mean()])
+        return cls(logs, basis, np.full(len(logs), logs.mean()), FIRST_SPREAD)
+
+    def divergence(self, information: Array) -> float:
+        """What the ELBO pays for them, by Laplace's approximation."""
+        distance = np.square(self.logs - self.trend).sum() / self.spread
+        return float(distance + np.log1p(self.spread * information).sum()) / 2
+
+    def updated(self, slope: Array, information: Array) -> "Dispersions":
+        """Given the slope of the negative log likelihood along each log dispersion, and its information."""
+        information = information + LEAST_INFORMATION
+        alone = self.logs - slope / information
+        weights = 1 / (self.spread + 1 / information)
+        weighted = self.basis.T * weights
+        wanted = np.linalg.solve(weighted @ self.basis + TREND_PRECISIONS, weighted @ (alone - TREND_CENTRE))
+        trend = TREND_CENTRE + self.basis @ wanted
+        excess = np.square(weights * (alone - trend)).sum() / weights.sum()
+        spread = float(np.clip(self.spread * min(excess, 2.0), LEAST_SPREAD, MOST_SPREAD))
+        step = (trend - self.logs + spread * information * (alone - self.logs)) / (1 + spread * information)
+        # Far from the optimum, a scoring step is about the ratio of the dispersions, not its log.
+        logs = np.clip(self.logs + _tamed(step), *LOG_RANGE)
+        return Dispersions(
+            logs, self.basis, np.clip(self.trend + _tamed(trend - self.trend), *LOG_RANGE), spread
+        )
+
+
+def _tamed(step: Array) -> Array:
+    return np.asarray(np.sign(step) * np.log1p(np.abs(step)))

@@ -1,0 +1,113 @@
+"""A view of counts or of 0/1 data, laid out for the solver."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from factorcheck.core.errors import InputError
+from factorcheck.core.types import Array, Block
+from factorcheck.families import Family
+from factorcheck.fit.factors.known import KnownDesign
+from factorcheck.fit.factors.linked_passes import TiledBlock
+from factorcheck.fit.factors.views import BLOCK_ENTRIES, GaussianView
+from factorcheck.fit.inputs import FitView
+from factorcheck.matrix.blocks import Blocks
+from factorcheck.matrix.transformed import Transformed
+from factorcheck.stats.moments import summarise
+
+#: The work of a block follows its area, zeros included.
+BLOCK_AREA = 2**23
+#: Up to here whole numbers are exact, and the kernels' products stay within float32.
+LARGEST_COUNT = 2.0**53
+#: What is added to a feature's total, so that one without any count has an intercept.
+HALF_COUNT = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class LinkedView:
+    """The rows of a view that hold data, and its features that say something about them."""
+
+    name: str
+    family: Family
+    #: Of `TiledBlock`.
+    blocks: Blocks
+    #: For each row, its position among all samples; and for each feature, its position in the view.
+    rows: Array
+    columns: Array
+    #: For each row: its group number, its covariates and the log of its size factor.
+    groups: Array
+    covariates: Array
+    offsets: Array
+    #: For each row, the observed entries.
+    row_counts: Array
+    #: Groups x features: the observed entries.
+    counts: Array
+    #: For each feature, the intercept of a model without anything else.
+    baseline: Array
+    #: `log1p` of the values over their size factors, whose principal components start the fit.
+    gaussian: GaussianView
+
+    #: Whether each sample's scores have a covariance of their own.
+    has_gaps = True
+
+    @staticmethod
+    def informative(view: FitView) -> Array:
+        """The positions of the features that are not all at one end of the range, once that is checked."""
+        family, summary = view.family, view.summary
+        if family.link.is_identity:
+            raise InputError(
+                f"View {view.name!r}: signed factors cannot be fitted under the {family.description} loss. "
+                'Use "squared", "negative_binomial", "poisson" or "bernoulli", or fit_nmf.'
+            )
+        family.check_range(view.name, summary.lowest, summary.highest)
+        if summary.highest > LARGEST_COUNT:
+            raise InputError(
+                f"View {view.name!r} has values up to {summary.highest:g}, which cannot be counts. "
+                'Use transform="log" with loss="squared".'
+            )
+        least, most = family.mean_range
+        return np.flatnonzero((summary.overall.highest > least) & (summary.overall.lowest < most))
+
+    @classmethod
+    def of(cls, view: FitView, known: KnownDesign, columns: Array) -> "LinkedView":
+        """Of the features at `columns`."""
+        family, summary, kept = view.family, view.summary, np.flatnonzero(view.summary.row_count)
+        sizes = np.ones(len(view.rows)) if view.size_factors is None else view.size_factors[view.rows]
+        rows, matrix = view.rows[kept], view.matrix.select(kept, columns)
+        groups = known.codes[rows]
+        logs = Transformed(matrix, _logs, sizes[kept] / np.median(sizes[kept]))
+        log_summary = summarise(logs, view.name, view.features[columns], groups, known.n_groups)
+        logs_view = replace(view, matrix=logs, rows=rows, summary=log_summary)
+        area = matrix.shape[0] * matrix.shape[1]
+        entries = max(min(BLOCK_ENTRIES, BLOCK_AREA * matrix.stored // area), 1)
+        return cls(
+            view.name,
+            family,
+            Blocks.of(matrix, entries).map(TiledBlock.of, groups),
+            rows,
+            columns,
+            groups,
+            known.columns[rows],
+            np.log(sizes[kept]),
+            log_summary.row_count,
+            np.array([group.count[columns] for group in summary.groups]),
+            baseline(view)[columns],
+            GaussianView.of(logs_view, known, np.arange(len(columns))),
+        )
+
+
+def baseline(view: FitView) -> Array:
+    """Each feature's mean for a size factor of 1, on the link's scale. It is finite for a constant one too."""
+    count, mean = view.summary.overall.count, view.summary.overall.mean
+    mean = (count * mean + HALF_COUNT) / (count + 1)
+    if view.size_factors is not None:
+        mean = mean / view.size_factors[view.rows][view.summary.row_count > 0].mean()
+    return view.family.link(mean)
+
+
+def _logs(block: Block, sizes: Array) -> Block:
+    if not sparse.issparse(block):
+        return np.log1p(block / sizes[:, None])
+    values = np.log1p(block.data / np.repeat(sizes, np.diff(block.indptr)))
+    return sparse.csr_array((values, block.indices, block.indptr), block.shape)
