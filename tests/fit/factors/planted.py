@@ -43,3 +43,25 @@ def signal_error(signal, fitted):
     """The root of the squared error against the planted signal, over the signal's centred energy."""
     error = sum(np.square(signal[view] - np.asarray(fitted[view])).sum() for view in signal)
     return np.sqrt(error / sum(np.square(x - x.mean(axis=0)).sum() for x in signal.values()))
+
+
+@dataclass
+class PlantedCounts:
+    counts: np.ndarray
+    scores: np.ndarray
+    depth: np.ndarray
+    batch: np.ndarray
+    dispersion: np.ndarray
+
+
+def plant_counts(n_samples, width, rank=4, *, mean=2.0, dispersion=0.3, batches=1, strength=0.6, seed=0):
+    """Negative binomial counts with sparse loadings, depths over a tenfold range and batch effects."""
+    rng = np.random.default_rng(seed)
+    scores, depth = rng.normal(size=(n_samples, rank)), rng.lognormal(0, 0.6, n_samples)
+    loadings = strength * rng.normal(size=(width, rank)) * (rng.random((width, rank)) < 0.3)
+    batch, effects = rng.integers(batches, size=n_samples), rng.normal(0, 0.5, (batches, width))
+    means = mean * depth[:, None] * np.exp(scores @ loadings.T + effects[batch] + rng.normal(size=width))
+    dispersions = dispersion * rng.lognormal(0, 0.5, width)
+    if dispersion:
+        means = means * rng.gamma(1 / dispersions, dispersions, means.shape)
+    return PlantedCounts(rng.poisson(means).astype(float), scores, depth, batch, dispersions)

@@ -170,8 +170,8 @@ def test_rank_is_an_upper_bound_and_a_warm_start_goes_on(planted, model):
 
 
 def test_counts_and_an_unfinished_fit_get_warnings(planted):
-    counts = fc.fit_factors(np.random.default_rng(0).poisson(3, (30, 20)))
-    assert 'loss="kl"' in counts.notes.set_index("topic").loc["counts", "message"]
+    counts = fc.fit_factors(np.random.default_rng(0).poisson(3, (30, 20)), loss="squared")
+    assert 'loss="negative_binomial"' in counts.notes.set_index("topic").loc["counts", "message"]
     unfinished = fc.fit_factors(planted.views, max_iterations=1)
     assert not unfinished.fit.converged
     assert "convergence" in topics(unfinished)

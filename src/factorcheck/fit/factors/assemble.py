@@ -12,6 +12,7 @@ from factorcheck.core.errors import counted, listing
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Array
 from factorcheck.families import Family
+from factorcheck.fit.data_kinds import DataKind, kind_of
 from factorcheck.fit.factors.linked_loadings import LinkedLoadings
 from factorcheck.fit.factors.linked_view import baseline
 from factorcheck.fit.factors.loadings import Loadings
@@ -22,9 +23,6 @@ from factorcheck.fit.starts import Run
 from factorcheck.model.model import Model
 from factorcheck.model.objective import Objective
 from factorcheck.model.records import FitRecord
-
-#: Whole numbers up to here are taken for presence or genotype, not counts.
-LARGEST_CODE = 2
 
 
 def assemble(prepared: FactorInput, run: Run[FactorSolver], settings: dict[str, Any]) -> Model:
@@ -117,16 +115,17 @@ def _remarks(prepared: FactorInput, found: int, most: int) -> Iterator[Note]:
             )
             yield Note(one.name, "overlap", message)
     for name, view in prepared.inputs.views.items():
-        summary = view.summary
-        if summary.is_counts and summary.highest > LARGEST_CODE:
+        summary, is_gaussian = view.summary, view.family.is_quadratic
+        if is_gaussian and summary.is_counts and kind_of(view.matrix, summary) is DataKind.COUNTS:
             message = (
-                "The values look like raw counts, but this fit assumes Gaussian noise, so its factors may "
-                'follow depth and a few large counts. Use fit_nmf with loss="kl" (--method nmf --loss kl), '
-                "or normalise for depth and take log1p first."
+                "The values look like raw counts, but squared error assumes Gaussian noise, so the factors "
+                'may follow depth and a few large counts. Use loss="negative_binomial", or take logs with '
+                'transform="lognorm".'
             )
             yield Note(name, "counts", message, "warning")
-        constant = view.features[(summary.total_ss == 0) & (summary.overall.count > 0)]
-        if len(constant):
-            where = "" if prepared.inputs.groups is None else " within groups"
+        is_constant = summary.overall.count > 0
+        is_constant[next((own.columns for own in prepared.views if own.name == name), slice(0))] = False
+        if len(constant := view.features[is_constant]):
+            where = " within groups" if is_gaussian and prepared.inputs.groups is not None else ""
             message = f"{counted(len(constant), 'feature')} without variance{where} got zero loadings"
             yield Note(name, "constant", f"{message}: {listing(constant, 3)}.")

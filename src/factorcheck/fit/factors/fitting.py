@@ -73,8 +73,10 @@ class FactorFitter(Fitter):
 
     @classmethod
     def keywords_to_refit(cls, study: Study, scores: Array) -> dict[str, Any] | None:
-        is_quadratic = all(view.family.is_quadratic for view in study.views.values())
-        return {"loss": "squared"} if is_quadratic else None
+        views = study.views.values()
+        if any(view.family.link.is_identity and not view.family.is_quadratic for view in views):
+            return None
+        return {"loss": {view.name: view.family.spec for view in views}}
 
 
 def search(

@@ -1,6 +1,6 @@
 """Group intercepts and covariates: terms whose values are known, and whose coefficients need no iteration.
 
-They are eliminated from each feature's normal equations before the loadings are fitted, and follow from those.
+They are eliminated from each feature's normal equations, and then follow from its loadings.
 """
 
 from dataclasses import dataclass

@@ -150,7 +150,7 @@ class LinkedLoadings(Loadings):
         self.offsets = self.offsets + part * shifts
 
     def _overfit(self, sums: ScoreSums, information: Array) -> Array:
-        """How much the degrees of freedom that the fit takes from a feature steepen its dispersion's slope."""
+        """What the degrees of freedom that the fit takes from a feature hide of its dispersion's slope."""
         diagonal = sums.grams[triangle(len(self.means)).diagonal]
         taken = (
             (diagonal * self.variances).sum(axis=0) + len(sums.inverses) + (self.view.counts > 0).sum(axis=0)

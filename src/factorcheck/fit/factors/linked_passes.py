@@ -1,9 +1,9 @@
 """The two passes over a view with a link, in dense float32 tiles of features x samples.
 
-Near the present fit such a view is a Gaussian one in which each entry has its own weight, the loss's curvature.
+Near the present fit such a view is a Gaussian one whose entries are weighted by the loss's curvature.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -111,7 +111,7 @@ def feature_sums(
     """
     layout, n_columns = triangle(design.shape[1]), design.shape[1]
     grams, likelihood = np.zeros((block.width, len(layout.rows)), np.float32), np.zeros((4, block.width))
-    by_group: dict[int, Array] = {}
+    by_group: dict[Hashable, Array] = {}
     for group, rows, tiles in block.by_panel():
         own, own_offsets = design[rows].T.astype(np.float32, order="C"), offsets[rows].astype(np.float32)
         linear = np.vstack([own, np.ones(len(rows), np.float32)]).T.copy()

@@ -98,7 +98,7 @@ class LinkedView:
 
 
 def baseline(view: FitView) -> Array:
-    """Each feature's mean for a size factor of 1, on the link's scale. It is finite for a constant one too."""
+    """Each feature's mean for a size factor of 1, on the link's scale: finite, even if it is constant."""
     count, mean = view.summary.overall.count, view.summary.overall.mean
     mean = (count * mean + HALF_COUNT) / (count + 1)
     if view.size_factors is not None:

@@ -50,7 +50,7 @@ class Sweep(NamedTuple):
 
 
 class Loadings(ABC):
-    """The posterior of a view's loadings, factors x features. Arrays are replaced, so that copies are cheap."""
+    """The posterior of a view's loadings, factors x features. A shallow copy is safe once it is rotated."""
 
     noise_precision: Array
 
