@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import factorcheck as fc
 from factorcheck.cli.common import CheckOptions, RunOptions
-from factorcheck.cli.inputs import DataOptions, ModelOptions
+from factorcheck.cli.inputs import DataOptions, ModelOptions, Repeated, values_by_view
 
 SHOWN_SAMPLES = 10
 
@@ -16,6 +16,7 @@ def project(
     /,
     *data: str,
     groups: str | None = None,
+    size_factors: Repeated = (),
     impute: bool = False,
     match: Literal["id", "position"] = "id",
     checking: CheckOptions | None = None,
@@ -29,6 +30,7 @@ def project(
         model: A model file or folder, as for `check`.
         data: The new samples, as VIEW=FILE or FILE. Features and views may be missing.
         groups: For a model with sample groups, the metadata column that holds the new samples' groups.
+        size_factors: For a model that was given its size factors, the metadata column of the new ones.
         impute: Also write each view with its missing entries filled in, as tables/imputed_VIEW.csv.
         match: Pair features by id, or by position whatever their ids.
     """
@@ -44,7 +46,9 @@ def project(
     checking.require_writable("project", inputs)
     with (running or RunOptions()).applied():
         fitted = importing.read(model, reading.lazy)
-        projection = Projection.of(fitted, reading.read(data, fitted), groups, match)
+        projection = Projection.of(
+            fitted, reading.read(data, fitted), groups, match, None, None, values_by_view(size_factors)
+        )
         scores = projection.score_table()
         tables = {"scores": scores}
         if impute:

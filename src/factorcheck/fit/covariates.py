@@ -1,5 +1,6 @@
 """A fitter's `covariates`, coded, and refused where their effects cannot be told apart."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,11 +31,23 @@ def read_covariates(
                 f"The covariate {name!r} is constant: it is {listing(values[:1])} in every sample, so it has "
                 "no effect to fit. Leave it out."
             )
-    codings = tuple(Coding.trained(str(name), values, used) for name, values in table.items())
+    metadata = data.metadata.rename(columns=str)
+    codings = tuple(
+        replace(
+            Coding.trained(name, table[name], used),
+            differs_from_metadata=name in metadata
+            and not _are_equal(table[name][used], metadata[name][used]),
+        )
+        for name in table.columns
+    )
     columns = coded(codings, table, used)
     owners = [own.name for own in codings for _ in own.columns]
     _require_independent(columns.to_numpy()[used], owners, codes[used])
     return codings, columns
+
+
+def _are_equal(one: pd.Series, other: pd.Series) -> bool:
+    return bool(one.astype(object).equals(other.astype(object)))
 
 
 def _require_independent(values: Array, owners: list[str], codes: Array) -> None:

@@ -18,8 +18,9 @@ from factorcheck.model.coding import Coding
 from factorcheck.model.data import Data
 from factorcheck.model.model import Details, Model
 from factorcheck.model.records import FitRecord
+from factorcheck.stats.moments import Summary
 
-__all__ = ["FitInput", "FitView", "group_codes", "read_groups"]
+__all__ = ["FitInput", "FitView", "group_codes", "read_groups", "unmeasured_features"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +85,7 @@ class FitInput:
             fit=replace(fit, settings={**fit.settings, "loss": model.loss, "data_kinds": kinds}),
             size_rules={name: view.size_rule for name, view in views if view.size_rule},
             codings=self.codings,
+            unmeasured=self.unmeasured,
         )
 
     @property
@@ -110,6 +112,16 @@ class FitInput:
         views = self.views.items()
         return {name: np.flatnonzero(view.summary.overall.count == 0).tolist() for name, view in views}
 
+    @property
+    def unmeasured(self) -> dict[str, dict[str, list[int]]]:
+        """By view and group, the positions of the features that other groups alone have observed."""
+        names = [] if self.groups is None else list(self.groups.cat.categories)
+        found = {
+            name: unmeasured_features(view.summary, names, np.arange(len(view.features)))
+            for name, view in self.views.items()
+        }
+        return {name: own for name, own in found.items() if own}
+
     def require_rank(self, rank: object) -> int:
         """`rank` as a number that the data allow."""
         number = whole_number("rank", rank)
@@ -129,11 +141,26 @@ class FitInput:
         unseen = {("", "sample"): self.samples[~self.is_observed]}
         for name, places in self.unobserved_features.items():
             unseen[name, "feature"] = self.views[name].features[places]
-        return [
+        notes = [
             Note(view, "unobserved", f"{counted(len(ids), kind)} had no entry to fit: {listing(ids, 3)}.")
             for (view, kind), ids in unseen.items()
             if len(ids)
         ]
+        for name, by_group in self.unmeasured.items():
+            for group, places in by_group.items():
+                ids = self.views[name].features[places]
+                message = (
+                    f"Group {group!r} has no entry for {counted(len(ids), 'feature')} ({listing(ids, 3)}), "
+                    "so the model does not know their level there and gives NaN for them."
+                )
+                notes.append(Note(name, "unmeasured", message))
+        return notes
+
+
+def unmeasured_features(summary: Summary, groups: list[str], positions: Array) -> dict[str, list[int]]:
+    """By group, the `positions` of the features that it lacks and others have."""
+    lacking = (positions[(own.count == 0) & (summary.overall.count > 0)] for own in summary.groups)
+    return {group: own.tolist() for group, own in zip(groups, lacking, strict=False) if len(own)}
 
 
 def _require_overlap(views: Mapping[str, FitView], data: Data) -> None:

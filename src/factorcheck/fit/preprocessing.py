@@ -39,6 +39,8 @@ def log_transform(kind: str, view: View, name: str, summary: Summary, are_intens
         )
     elif kind == "log" and are_intensities and summary.lowest == 0:
         transform = replace(transform, pseudocounts=_detection_limits(view, summary))
+        if np.ndim(transform.pseudocounts):
+            transform = keeping(transform, view, np.arange(len(view.features)))
     if kind != "clr":
         return transform
     means = summarise(transform.apply(view, name).matrix, name, view.features).overall.mean
@@ -101,9 +103,8 @@ def _deviance_sums(n_groups: int, block: Block, sizes: Array, groups: Array) -> 
     return Partial({"sizes": exposures, "saturated": saturated})
 
 
-def keeping(transform: Transform, view: View, measure: Array, count: int) -> Transform:
-    """The transform, of the `count` features with the highest measure. They stay in the data's order."""
-    columns = np.sort(np.argsort(-measure, kind="stable")[:count])
+def keeping(transform: Transform, view: View, columns: Array) -> Transform:
+    """The transform of a whole view, for some of its columns."""
     pseudocounts = transform.pseudocounts
     return replace(
         transform,

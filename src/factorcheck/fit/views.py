@@ -168,7 +168,9 @@ def prepare_view(
             measure = deviances_beyond_depth(view, summary, depths, codes[rows])
         else:
             measure = variances(summary if transform is None else summary_of(transform.apply(view, name)))
-        transform = keeping(transform or Transform(), view, measure, count)
+        transform = keeping(
+            transform or Transform(), view, np.sort(np.argsort(-measure, kind="stable")[:count])
+        )
         by = "deviance beyond depth" if family.describes_counts else "variance"
         message = f"Of {len(view.features):,} features, the {count:,} with the most {by} were fitted."
         notes.append(Note(name, "top_features", message))

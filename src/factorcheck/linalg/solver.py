@@ -129,7 +129,8 @@ class _Batch:
                 structure[rows] += own["gram"] / term.gram.trace()
             if term.family.link.is_identity and not term.is_quadratic:
                 totals = np.abs(term.design).sum(axis=0)
-                level[rows] += np.nan_to_num(ratio(np.abs(own["total"])[:, None], rank * totals))
+                sizes = term.sample_sizes[:, None]
+                level[rows] += np.nan_to_num(ratio(np.abs(own["total"])[:, None], rank * totals * sizes))
                 votes[rows] += totals > 0
         if curved:
             _diagonals(structure)[:] += constraints.l2 > 0

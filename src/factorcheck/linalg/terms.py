@@ -23,6 +23,8 @@ NUDGE = 1e-6
 LOWEST_ETA = -600.0
 #: Stands for an infinite gradient, and can still be squared.
 STEEPEST = 1e150
+#: The most numbers that the outer products of all loadings may have, if they are to be held.
+MOST_PRODUCTS = 2**25
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,13 @@ class LossTerm:
     @property
     def is_quadratic(self) -> bool:
         """Whether one linear solve gives the optimum."""
-        return self.family.is_quadratic and self.thresholds is None
+        return self.family.is_quadratic and self.thresholds is None and not self.predictor.has_multipliers
+
+    @property
+    def sample_sizes(self) -> Array:
+        """What multiplies the whole fit of each of `samples`."""
+        sizes = self.predictor.size_factors
+        return np.ones(len(self.samples)) if sizes is None else sizes
 
     @cached_property
     def weighted(self) -> Array:
@@ -64,6 +72,12 @@ class LossTerm:
     def gram(self) -> Array:
         """The weighted inner products of the design."""
         return np.asarray(self.design.T @ self.weighted)
+
+    @cached_property
+    def outer_products(self) -> Array:
+        """For each row of the design, the upper triangle of its weighted outer product."""
+        rows, columns = np.triu_indices(self.design.shape[1])
+        return np.asarray(self.design[:, rows] * self.weighted[:, columns])
 
     def informative(self) -> "LossTerm":
         """Without the features that the scores cannot change, whose loss may even be infinite."""
@@ -88,6 +102,8 @@ class LossTerm:
     def normal_equations(self) -> dict[Any, Array]:
         """By sample, over what is observed: the `count`, the `total`, and least squares' `gram` and `rhs`."""
         offset = replace(self.predictor, scores=self.predictor.scores[:, :0], loadings=self.design[:, :0])
+        if not self.is_quadratic:  # Then `rhs` is not read.
+            offset = replace(offset.unscaled(), covariates=None, coefficients=None)
         return self._by_row(_normal_equations, offset, keeps_sparse=True)
 
     def derivatives(self, scores: Array, nonnegative: bool) -> dict[Any, Array]:
@@ -134,6 +150,10 @@ class TransposedTerm(LossTerm):
     @property
     def design(self) -> Array:
         return self.regressors
+
+    @property
+    def sample_sizes(self) -> Array:
+        return np.ones(len(self.samples))
 
     def informative(self) -> LossTerm:
         return self
@@ -196,6 +216,17 @@ def _grams(term: LossTerm, entries: Block, values: Array | float) -> Array:
     return entry_grams(*stored_entries(entries)[1:], values * term.weights[entries.indices], term.design)
 
 
+def _dense_grams(term: LossTerm, values: Array) -> Array:
+    """The same over all entries of a tile: one matrix product, unless its right side would be large."""
+    rank = term.design.shape[1]
+    if len(term.design) * rank * rank > MOST_PRODUCTS or not np.isfinite(values.sum()):
+        entries = _entries(values, _is_positive)
+        return _grams(term, entries, entries.data)
+    places = np.zeros((rank, rank), int)
+    places[np.triu_indices(rank)] = np.arange(term.outer_products.shape[1])
+    return np.asarray((values @ term.outer_products)[:, np.maximum(places, places.T)])
+
+
 def _is_positive(values: Array) -> Array:
     return np.asarray(values > 0)
 
@@ -227,7 +258,10 @@ def _kl_derivatives(term: LossTerm, tile: Block, fit: Predictor) -> Partial:
     """Every observed entry is costed as a zero, which is linear in the scores, and the others corrected."""
     entries, gaps = _entries(tile, _is_positive), _entries(tile, np.isnan)
     x, eta = entries.data, fit.eta_at_stored(entries)
-    totals = term.weighted.sum(axis=0) - _holding(gaps, np.ones(gaps.nnz)) @ term.weighted
+    multipliers = fit.multipliers_at(entries)
+    totals = term.weighted.sum(axis=0) if fit.scales is None else (fit.scales @ term.weighted)[fit.groups]
+    totals = totals * (1.0 if fit.size_factors is None else fit.size_factors[:, None])
+    totals = totals - _holding(gaps, fit.multipliers_at(gaps) * np.ones(gaps.nnz)) @ term.weighted
     with np.errstate(all="ignore"):
         excess = x / eta
         curvature = excess / eta
@@ -235,6 +269,11 @@ def _kl_derivatives(term: LossTerm, tile: Block, fit: Predictor) -> Partial:
             moved = term.family.with_outlier_term(x, eta, term.thresholds[entries.indices])
             excess, curvature = x / moved, np.where(moved == eta, curvature, 0.0)
         costs = x * np.log(excess) - excess * eta
+        if fit.has_multipliers:  # Where one is 0, the scores change nothing.
+            costs, excess, curvature = (
+                np.where(multipliers > 0, own, 0.0)
+                for own in (costs, excess * multipliers, curvature * np.square(multipliers))
+            )
         cost = _holding(entries, costs) @ term.weights + (totals * fit.scores).sum(axis=1)
         gradient = totals - _holding(entries, excess) @ term.weighted
         return Partial(rows={"cost": cost, "gradient": gradient, "hessian": _grams(term, entries, curvature)})
@@ -242,9 +281,8 @@ def _kl_derivatives(term: LossTerm, tile: Block, fit: Predictor) -> Partial:
 
 def _derivatives(term: LossTerm, tile: Array, fit: Predictor) -> Partial:
     with np.errstate(all="ignore"):
-        cost, slope, curvature = _entry_derivatives(term.family, tile, fit.eta(), term.thresholds)
-        curved = _entries(curvature, _is_positive)
-        hessian = _grams(term, curved, curved.data)
+        cost, slope, curvature = _entry_derivatives(fit, tile, term.thresholds)
+        hessian = _dense_grams(term, curvature)
         gradient = slope @ term.weighted
         return Partial(rows={"cost": cost @ term.weights, "gradient": gradient, "hessian": hessian})
 
@@ -267,7 +305,7 @@ def _column_normal_equations(rank: int, tile: Array, fit: Predictor) -> Partial:
 def _column_derivatives(rank: int, tile: Array, fit: Predictor) -> Partial:
     design = fit.scores[:, :rank]
     with np.errstate(all="ignore"):
-        cost, slope, curvature = _entry_derivatives(fit.family, tile, fit.eta(), None)
+        cost, slope, curvature = _entry_derivatives(fit, tile, None)
         hessian = _column_grams(curvature, design)
         return Partial(sums={"cost": cost.sum(axis=0), "gradient": slope.T @ design, "hessian": hessian})
 
@@ -276,22 +314,33 @@ def _column_grams(weights: Array, design: Array) -> Array:
     return np.tensordot(weights, design[:, :, None] * design[:, None, :], (0, 0))
 
 
-def _entry_derivatives(
-    family: Family, x: Array, eta: Array, thresholds: Array | None
-) -> tuple[Array, Array, Array]:
-    """Each entry's cost and its two derivatives in `eta`, the second never negative. All are 0 at a gap."""
-    is_linked = not family.link.is_identity
+def _entry_derivatives(fit: Predictor, x: Array, thresholds: Array | None) -> tuple[Array, Array, Array]:
+    """Each entry's cost and its two derivatives in `Z W' + C B' + b`, the second never negative.
+
+    All are 0 at a gap, and where a size factor or scale of 0 leaves nothing to change.
+    """
+    family, link = fit.family, fit.family.link
+    eta, multipliers = fit.unscaled().eta(), fit.multipliers()
+    is_linked = not link.is_identity
     nudge = NUDGE * (1.0 if is_linked else np.abs(eta) + family.is_quadratic * np.abs(x))
-    fit = np.maximum(eta, LOWEST_ETA) if is_linked and eta.min() < LOWEST_ETA else eta
-    nudged = fit + nudge
+    inner = np.maximum(eta, LOWEST_ETA) if is_linked and eta.min() < LOWEST_ETA else eta
+
+    def scaled_and_slope(own: Array) -> tuple[Array, Array]:
+        scaled = own if multipliers is None else link.scaled(own, multipliers)
+        gain = 1.0 if multipliers is None else multipliers * link.slope(own) / link.slope(scaled)
+        moved = scaled if thresholds is None else family.with_outlier_term(x, scaled, thresholds)
+        return moved, -family.descent(x, moved) * gain
+
+    moved, slope = scaled_and_slope(inner)
+    cost = family.divergence(x, moved)
+    if inner is not eta:
+        cost += np.where(inner == eta, 0.0, slope * (eta - inner))
     if thresholds is not None:
-        fit, nudged = (family.with_outlier_term(x, own, thresholds) for own in (fit, nudged))
-    cost, slope = family.divergence(x, fit), -family.descent(x, fit)
-    if fit is not eta:
-        cost += np.where(fit == eta, 0.0, slope * (eta - fit))
+        scaled = eta if multipliers is None else link.scaled(eta, multipliers)
+        cost += np.where(moved == scaled, 0.0, -family.descent(x, moved) * (scaled - moved))
     # A difference serves every loss, with or without outliers; the Fisher information converges slowly.
-    curvature = -(family.descent(x, nudged) + slope) / nudge
-    if (gaps := np.isnan(x)).any():
+    curvature = (scaled_and_slope(inner + nudge)[1] - slope) / nudge
+    if (gaps := np.isnan(x) if multipliers is None else np.isnan(x) | (multipliers == 0)).any():
         cost[gaps] = slope[gaps] = curvature[gaps] = 0.0
     if not np.isfinite(slope).all():
         slope = np.nan_to_num(slope, posinf=STEEPEST, neginf=-STEEPEST)

@@ -39,6 +39,15 @@ def by_view(value: Any, views: Collection[str], what: str, default: Any = None) 
     return {view: given.get(view, default) for view in views}
 
 
+def refuse_by_sample(**given: Any) -> None:
+    """A model without scores has no samples for these arguments to describe."""
+    for name, value in given.items():
+        if any(own is not None for own in (value.values() if isinstance(value, Mapping) else [value])):
+            raise InputError(
+                f"`{name}` describes samples, and a model without scores has none. Leave it out."
+            )
+
+
 def transforms_by_view(transform: Any, views: Collection[str]) -> dict[str, Transform]:
     """The transforms of the views that have one."""
     given = {view: own for view, own in by_view(transform, views, "transform").items() if own is not None}

@@ -1,6 +1,6 @@
 """How annotation of the samples becomes the numeric columns of a model's covariates."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +23,8 @@ class Coding:
     levels: list[str] | None
     #: What is taken from each column: its mean in the fit.
     centres: list[float]
+    #: Whether the fit's metadata had a column of this name with other values, as new metadata may too.
+    differs_from_metadata: bool = False
 
     @classmethod
     def trained(cls, name: str, values: pd.Series, used: Any) -> "Coding":
@@ -71,9 +73,12 @@ class Coding:
         return pd.DataFrame(numbers - np.array(self.centres), values.index, self.columns)
 
 
-def annotation(given: Any, data: Data) -> pd.DataFrame:
-    """`covariates` as a table along `data.samples`, from the names of metadata columns or from a table."""
-    if isinstance(given, str) or (isinstance(given, list | tuple | pd.Index) and _are_names(given)):
+def annotation(given: Any, data: Data, expected: Sequence[str] = ()) -> pd.DataFrame:
+    """`covariates` as a table along `data.samples`, from the names of metadata columns or from a table.
+
+    Columns without names take the `expected` ones, if they are as many.
+    """
+    if isinstance(given, str) or (isinstance(given, list | tuple | pd.Index) and _are_names(given, data)):
         names, metadata = (
             [given] if isinstance(given, str) else list(given),
             data.metadata.rename(columns=str),
@@ -90,7 +95,8 @@ def annotation(given: Any, data: Data) -> pd.DataFrame:
         raise InputError("`covariates` takes the names of metadata columns, or a pandas table by sample.")
     table = pd.DataFrame(dict(given) if isinstance(given, Mapping) else given)
     if not has_ids(table.columns):
-        table = table.set_axis([f"covariate{number + 1}" for number in range(table.shape[1])], axis=1)
+        numbered = [f"covariate{number + 1}" for number in range(table.shape[1])]
+        table = table.set_axis(list(expected) if len(expected) == len(numbered) else numbered, axis=1)
     order = order_like(as_ids(table.index, "Covariates: sample ids"), data.samples, "Covariates", "sample")
     return table.iloc[order].set_axis(data.samples).rename(columns=str)
 
@@ -103,8 +109,10 @@ def coded(codings: Iterable[Coding], table: pd.DataFrame, used: Any) -> pd.DataF
     return pd.DataFrame(values, table.index, columns.columns)
 
 
-def _are_names(given: Any) -> bool:
-    return all(isinstance(name, str) for name in given)
+def _are_names(given: Any, data: Data) -> bool:
+    """Text that repeats, with one for each sample, is labels."""
+    is_text = all(isinstance(name, str) for name in given)
+    return is_text and not len(set(given)) < len(given) == len(data.samples)
 
 
 def _labels(values: Iterable[Any]) -> list[str]:

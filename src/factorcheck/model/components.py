@@ -22,6 +22,14 @@ def of_factors(scores: Any, loadings: Any) -> tuple[Any, dict[str, pd.DataFrame]
     """The arguments of `Model` over one list of factors. A view that lacks a factor gets zeros for it."""
     tables = _named_views(loadings, "loadings")
     frames = {view: finite_frame(table, f"View {view!r}, loadings") for view, table in tables.items()}
+    if scores is None:
+        first = next(iter(frames.values())).columns
+        named_columns = [table.columns for table in frames.values() if has_ids(table.columns)]
+        factors = (
+            pd.Index([name for own in named_columns for name in own]).unique() if named_columns else first
+        )
+        common, named = arguments.name_factors(pd.DataFrame(columns=factors), frames)
+        return None, _padded(named, common.columns)
     if not isinstance(scores, Mapping):
         common, named = arguments.name_factors(finite_frame(scores, "Scores"), frames)
         return common, _padded(named, common.columns)

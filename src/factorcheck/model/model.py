@@ -25,7 +25,14 @@ from factorcheck.model.objective import Objective
 from factorcheck.model.predictor import Predictor
 from factorcheck.model.records import FitRecord, Origin
 from factorcheck.model.size_rule import SizeRule
+from factorcheck.model.usages import NoUsagesError, usage_shares
 from factorcheck.model.writing import write_model
+
+_NO_SCORES = (
+    "This model has loadings but no scores. Give samples their scores with project or project_model, or "
+    "check their fit with check_new (factorcheck project). If the table holds scores, name its loadings "
+    "too, with `loadings` (--loadings). The model comes first, then the data."
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,7 @@ class Details:
     codings: tuple[Coding, ...] = ()
     support: pd.Series | None = None
     layer: str | Mapping[str, str] | None = None
+    unmeasured: Mapping[str, Mapping[str, list[int]]] = field(default_factory=dict)
 
 
 class Model:
@@ -52,7 +60,7 @@ class Model:
     copied, and a model never changes.
 
     Args:
-        scores: Samples x factors.
+        scores: Samples x factors; None for reference signatures, which can only be projected on.
         loadings: Features x factors.
         intercepts: One per feature or, with `groups`, groups x features. Zero by default.
         loss: "squared", "kl", "is", a number (beta-divergence), "bernoulli", "poisson" or
@@ -63,7 +71,8 @@ class Model:
         covariates: Samples x columns of numbers: what is known of the samples.
         coefficients: Features x those columns.
         scales: One per feature or, with `groups`, groups x features: what else multiplies the fitted mean.
-        nonnegative: Whether the scores of new samples are kept non-negative.
+        nonnegative: Whether the scores of new samples are kept non-negative. By default, only if there are
+            no scores and no loading is negative.
         shared: The names of the shared factors. By default, those that are active in two views or more.
         groups: A group label for each sample. Feature means are then taken within groups.
         outliers: A samples x features term that the fit set aside, dense or sparse.
@@ -89,7 +98,7 @@ class Model:
         covariates: Any = None,
         coefficients: Any = None,
         scales: Any = None,
-        nonnegative: bool = False,
+        nonnegative: bool | None = None,
         shared: Iterable[str] | None = None,
         groups: Any = None,
         outliers: Any = None,
@@ -101,8 +110,17 @@ class Model:
         self.loadings: Final = own_loadings
         self.factors: Final[list[str]] = list(FITTED_PARTS if parts else own_loadings[self.views[0]].columns)
         self.parts: Final = parts or {}
+        if own_scores is None:
+            arguments.refuse_by_sample(
+                groups=groups, outliers=outliers, size_factors=size_factors, covariates=covariates
+            )
+            if nonnegative is None:
+                nonnegative = all(own.to_numpy().min() >= 0 for own in own_loadings.values())
         self.nonnegative: Final = bool(nonnegative)
-        ids = {view: self.view_scores(view).index for view in self.views}
+        ids = {
+            view: pd.RangeIndex(0) if own_scores is None else self.view_scores(view).index
+            for view in self.views
+        }
         features = {view: table.index for view, table in own_loadings.items()}
         for view, index in ids.items():
             require_unique(index, f"View {view!r}: the model's sample ids")
@@ -228,6 +246,39 @@ class Model:
         """The layer of an AnnData or MuData that was fitted, and that data are read from."""
         return self._details.layer or (self.origin.layer if self.origin else None)
 
+    @property
+    def unmeasured(self) -> Mapping[str, Mapping[str, list[int]]]:
+        """By view and group, the positions of the features that the fit saw in other groups alone."""
+        return self._details.unmeasured
+
+    def unknown_entries(self, view: str) -> Array:
+        """Groups x features: where the fit saw nothing, so that its values are mere placeholders."""
+        unknown = self._unmeasured_entries(view)
+        unknown[:, self.objective.unobserved_features.get(view, [])] = True
+        return unknown
+
+    def _unmeasured_entries(self, view: str) -> Array:
+        names = [""] if self.groups is None else list(self.groups.cat.categories)
+        unmeasured = np.zeros((len(names), len(self.loadings[view])), bool)
+        for row, name in zip(unmeasured, names, strict=True):
+            row[self.unmeasured.get(view, {}).get(name, [])] = True
+        return unmeasured
+
+    @property
+    def usages(self) -> Any:
+        """Of a non-negative model: each sample's fitted total divided among the factors. Rows sum to 1.
+
+        The total is over all views, or by view if each has its own scores.
+        """
+        if self.scores is None:
+            raise NoUsagesError(_NO_SCORES)
+
+        def over(views: list[str]) -> pd.DataFrame:
+            shares = usage_shares([self.predictor(view) for view in views])
+            return pd.DataFrame(shares, self.view_scores(views[0]).index, self.factors)
+
+        return over(self.views) if self.has_common_scores else {view: over([view]) for view in self.views}
+
     def _known_factors(self, names: Any) -> list[str]:
         given = [as_text(name) for name in ([names] if np.isscalar(names) else names)]
         unknown = [name for name in given if name not in self.factors]
@@ -270,7 +321,13 @@ class Model:
     def view_scores(self, view: str) -> pd.DataFrame:
         """The scores that a view uses."""
         require_choice("view", view, self.loadings)
+        self.require_scores()
         return self.scores if self.has_common_scores else self.scores[view]
+
+    def require_scores(self) -> None:
+        """Refuse a model of loadings alone."""
+        if self.scores is None:
+            raise InputError(_NO_SCORES)
 
     def rows(self, view: str) -> Array:
         """For each row of a view's scores, its position in `samples`."""
@@ -283,7 +340,7 @@ class Model:
         return np.asarray(self.groups.cat.codes, dtype=np.intp)
 
     def fitted(self, view: str | None = None) -> pd.DataFrame:
-        """The fitted values of a view on the data's scale, without any outlier term."""
+        """The fitted values of a view after any `transform`, without any outlier term."""
         view = chosen_view(view, self.views)
         scores, loadings = self.view_scores(view), self.loadings[view]
         if self.origin is not None and not self.origin.holds_processed(view):
@@ -291,23 +348,33 @@ class Model:
         alternative = "Multiply the rows of `scores` and `loadings` that you need."
         require_holdable(f"The fit of view {view!r}", len(scores), len(loadings), alternative)
         fitted = self.predictor(view).mean()
+        if view in self.unmeasured:
+            fitted[self._unmeasured_entries(view)[self.group_codes()[self.rows(view)]]] = np.nan
         return pd.DataFrame(fitted, index=scores.index, columns=loadings.index, copy=False)
 
     def predictor(self, view: str) -> Predictor:
         """A view's fit as arrays, along its scores and loadings."""
         outliers = self.outliers.get(view)
-        return Predictor.of(
-            self.losses[view],
-            self.view_scores(view).to_numpy(),
-            self.loadings[view].to_numpy(),
-            self.intercepts[view].to_numpy(),
+        return replace(
+            self.feature_terms(view),
+            scores=np.ascontiguousarray(self.view_scores(view).to_numpy(), float),
             groups=self.group_codes()[self.rows(view)],
             covariates=None if self.covariates is None else self.covariates.to_numpy()[self.rows(view)],
-            coefficients=self.coefficients[view].to_numpy() if self.coefficients else None,
             size_factors=self.size_factors[view].to_numpy() if view in self.size_factors else None,
-            scales=np.atleast_2d(self.scales[view].to_numpy()) if view in self.scales else None,
             parts=tuple(part.to_numpy() for part in self.parts.get(view, {}).values()),
             outliers=outliers.to_numpy() if isinstance(outliers, pd.DataFrame) else outliers,
+        )
+
+    def feature_terms(self, view: str) -> Predictor:
+        """The same without any rows, for other samples to fill."""
+        loadings = self.loadings[view].to_numpy()
+        return Predictor.of(
+            self.losses[view],
+            np.empty((0, loadings.shape[1])),
+            loadings,
+            self.intercepts[view].to_numpy(),
+            coefficients=self.coefficients[view].to_numpy() if self.coefficients else None,
+            scales=np.atleast_2d(self.scales[view].to_numpy()) if view in self.scales else None,
         )
 
     def with_details(self, *, notes: Iterable[Note] = (), **details: Any) -> Model:
@@ -352,6 +419,7 @@ class Model:
             weights=of_views(self.weights),
             implied_ids=implied,
             size_rules={view: own for view, own in self.size_rules.items() if view in model.size_factors},
+            unmeasured=of_views(self.unmeasured),
             codings=() if model.covariates is None else self.codings,
             support=self.support if model.factors == self.factors else None,
         )
@@ -362,7 +430,8 @@ class Model:
         write_model(self, path)
 
     def __repr__(self) -> str:
-        lines = [f"Model: {counted(len(self.factors), 'factor')}, {counted(len(self.samples), 'sample')}"]
+        samples = "no scores" if self.scores is None else counted(len(self.samples), "sample")
+        lines = [f"Model: {counted(len(self.factors), 'factor')}, {samples}"]
         for view, loadings in self.loadings.items():
             lines.append(f"  {view}: {counted(len(loadings), 'feature')}, {self.losses[view].description}")
         for note in notes_from(self.notes):

@@ -65,6 +65,30 @@ class Predictor:
         return self.covariates is None and self.size_factors is None and self.scales is None
 
     @property
+    def has_multipliers(self) -> bool:
+        """Whether size factors or scales multiply the mean."""
+        return self.size_factors is not None or self.scales is not None
+
+    def unscaled(self) -> "Predictor":
+        """The same without them."""
+        return replace(self, size_factors=None, scales=None)
+
+    def multipliers(self) -> Array | None:
+        """Their product, in a shape that broadcasts to rows x features."""
+        sizes = None if self.size_factors is None else self.size_factors[:, None]
+        if self.scales is None:
+            return sizes
+        return np.asarray(self.scales[self.groups] * (1.0 if sizes is None else sizes))
+
+    def multipliers_at(self, entries: Block) -> Array | float:
+        """The same at the stored entries of a CSR block."""
+        counts = np.diff(entries.indptr)
+        product = 1.0 if self.size_factors is None else np.repeat(self.size_factors, counts)
+        if self.scales is None:
+            return product
+        return np.asarray(product * self.scales[np.repeat(self.groups, counts), entries.indices])
+
+    @property
     def is_nonnegative(self) -> bool:
         """Whether no term of the fit is negative."""
         terms = self.scores, self.loadings, self.intercepts, self.covariates, self.coefficients

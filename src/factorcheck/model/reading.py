@@ -76,8 +76,9 @@ def _from_version_1(store: Store, described: dict[str, Any]) -> dict[str, Any]:
             transform[described["views"][0]] = asdict(own)
     if described["data"]:
         described["data"]["transformed"] = list(transform)
-    added: dict[str, Any] = {"implied_ids": [], "covariates": None, "size_rules": {}, "codings": []}
-    return described | added | {"objective": moved, "transform": transform, "support": None, "layer": None}
+    added: dict[str, Any] = {"implied_ids": [], "size_rules": {}, "codings": [], "unmeasured": {}}
+    added |= {"covariates": None, "support": None, "layer": None, "has_scores": True}
+    return described | added | {"objective": moved, "transform": transform}
 
 
 def _read(store: Store, described: dict[str, Any]) -> Model:
@@ -100,9 +101,7 @@ def _read(store: Store, described: dict[str, Any]) -> Model:
         factors, covariates = described["factors"], described["covariates"]
         given: dict[str, Any] = {term: held for term, held in terms.items() if held}
         model = Model(
-            _by_sample(store, "scores", factors)
-            if "scores" in store
-            else {name: _by_sample(own, "scores", factors) for name, own in views.items()},
+            _scores(store, views, described),
             {name: pd.DataFrame(own.get("loadings"), features[name], factors) for name, own in views.items()},
             covariates=pd.DataFrame(store.get("covariates"), columns=covariates) if covariates else None,
             loss=described["loss"],
@@ -129,9 +128,18 @@ def _read(store: Store, described: dict[str, Any]) -> Model:
         implied_ids=tuple(ImpliedIds(*own) for own in described["implied_ids"]),
         size_rules={name: SizeRule(**own) for name, own in described["size_rules"].items()},
         layer=described["layer"],
+        unmeasured=described["unmeasured"],
         codings=tuple(Coding(**own) for own in described["codings"]),
         support=described["support"] and pd.Series(described["support"], model.factors, name="support"),
     )
+
+
+def _scores(store: Store, views: dict[str, Store], described: dict[str, Any]) -> Any:
+    if not described["has_scores"]:
+        return None
+    if "scores" in store:
+        return _by_sample(store, "scores", described["factors"])
+    return {name: _by_sample(own, "scores", described["factors"]) for name, own in views.items()}
 
 
 def _by_sample(store: Store, name: str, columns: Any) -> pd.DataFrame:

@@ -102,7 +102,8 @@ class Transform:
         """The view as it will be read, block by block. Sparse data stay sparse, unless they are centred."""
         rows = rows or self.row_terms(view, name)
         columns, kept = self.columns(view, name)
-        view = view if columns is None else view.select(None, columns)
+        if columns is not None and not np.array_equal(columns, np.arange(len(view.features))):
+            view = view.select(None, columns)
         if self.changes_values:
             matrix = Transformed(view.matrix, partial(_forward, self._steps(kept)), *rows)
             if self._is_centred:
@@ -130,7 +131,7 @@ class Transform:
 
     def row_terms(self, view: View, name: str) -> RowTerms:
         """From the observed entries of all the view's features."""
-        divisors, centres = np.ones(len(view.samples)), np.zeros(len(view.samples))
+        divisors, centres = self.typical_rows(len(view.samples))
         if self.row_total is not None:
             totals = Blocks.of(view.matrix).fold(_row_totals, label=f"Summing {name}").rows["totals"]
             divisors = np.where(totals > 0, totals / self.row_total, 1.0)
@@ -139,9 +140,12 @@ class Transform:
         if self.log_means is not None:
             matrix, means = known_columns(view, name, self.log_mean_features, self.log_means)
             kernel = partial(_log_centres, _Steps(np.asarray(self.pseudocounts, float)), means)
-            centres = Blocks.of(matrix).fold(kernel, divisors, label=f"Summing {name}").rows["centres"]
-            centres += np.mean(self.log_means)
+            centres += Blocks.of(matrix).fold(kernel, divisors, label=f"Summing {name}").rows["centres"]
         return RowTerms(divisors, centres)
+
+    def typical_rows(self, count: int) -> RowTerms:
+        """Those of samples without any data."""
+        return RowTerms(np.ones(count), np.full(count, np.mean(self.log_means or 0.0)))
 
     def invert(self, values: Array, rows: RowTerms, kept: Array | slice) -> Array:
         """Dense values on the model's scale, in the data's own units. `kept` is as `columns` gives it."""

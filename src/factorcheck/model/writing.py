@@ -56,6 +56,7 @@ def _write(model: Model, store: Store) -> None:
     description = {
         "views": model.views,
         "factors": model.factors,
+        "has_scores": model.scores is not None,
         "loss": model.loss,
         "link": model.link,
         "nonnegative": model.nonnegative,
@@ -70,12 +71,13 @@ def _write(model: Model, store: Store) -> None:
         "codings": [asdict(own) for own in model.codings],
         "support": None if model.support is None else model.support[model.factors].tolist(),
         "layer": model.layer,
+        "unmeasured": model.unmeasured,
         "implied_ids": model.implied_ids,
         "origin": model.origin and asdict(model.origin),
         "data": None if model.data is None else _write_data(model.data, store.below("data")),
     }
     store.put_text("description", json.dumps(description, default=lambda number: number.tolist()))
-    if model.has_common_scores:
+    if model.has_common_scores and model.scores is not None:
         _write_scores(model.scores, store)
     if model.groups is not None:
         store.put("groups", model.group_codes())

@@ -91,7 +91,15 @@ def _positions_by_view(study: Study, positions: Any) -> dict[str, Any]:
 
 @one_call()
 def check_new(
-    model: Any, data: Any, *, groups: Any = None, metadata: Any = None, match: str = "id", **options: Any
+    model: Any,
+    data: Any,
+    *,
+    groups: Any = None,
+    covariates: Any = None,
+    size_factors: Any = None,
+    metadata: Any = None,
+    match: str = "id",
+    **options: Any,
 ) -> Check:
     """Project new samples, then give their R², residual tables and findings as `check` does.
 
@@ -101,9 +109,13 @@ def check_new(
     Args:
         model: A `Model`, or a path or object that `read_model` opens.
         data: The new samples, as anything that `read_data` takes.
-        groups: See `project`.
+        groups: See `project`, as for the next two.
+        covariates: A table by sample, if not the metadata's columns.
+        size_factors: Those of these samples, if the model was given its own.
         metadata: See `check`.
         match: See `project`.
         options: The other arguments of `check`.
     """
-    return check(Projection.of(model, data, groups, match, metadata).as_model(), **options)
+    return check(
+        Projection.of(model, data, groups, match, metadata, covariates, size_factors).as_model(), **options
+    )

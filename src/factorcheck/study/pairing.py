@@ -43,6 +43,7 @@ class Ledger:
 
 def align(model: Model, data: Data, match: str = "id") -> Study:
     """Pair `model` with `data`. With `match="position"`, ids are ignored and the shapes must agree."""
+    model.require_scores()
     require_choice("match", match, ("id", "position"))
     ledger = Ledger(notes_from(model.notes))
     data = pair_views(model, data, ledger)

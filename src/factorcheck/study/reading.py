@@ -85,6 +85,7 @@ def read_model(
 
 def paired(model: Model, data: Any = None, match: str = "id", metadata: Any = None) -> Study:
     """The model and its data in the same order and units. `prepare` also recomputes the tool's own R²."""
+    model.require_scores()
     loaded = transformed(model, load_data(data, model=model, metadata=metadata))
     if match == "id":
         _refuse_renumbered(model, loaded)

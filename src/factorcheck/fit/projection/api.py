@@ -11,9 +11,9 @@ from scipy import sparse
 from factorcheck.core.errors import counted, listing, require_holdable
 from factorcheck.core.notes import Note, notes_from, notes_table
 from factorcheck.core.types import Array, Block
-from factorcheck.fit.projection.problem import ProjectionProblem, predictor_for
+from factorcheck.fit.projection.imputation import filled
+from factorcheck.fit.projection.problem import ProjectionProblem
 from factorcheck.linalg.solver import Solution
-from factorcheck.matrix.blocks import gather
 from factorcheck.matrix.borrowed import one_call
 from factorcheck.model.model import Model
 
@@ -24,16 +24,29 @@ FAR = 10
 
 
 @one_call()
-def project(model: Any, data: Any, *, groups: Any = None, match: str = "id") -> pd.DataFrame:
+def project(
+    model: Any,
+    data: Any,
+    *,
+    groups: Any = None,
+    covariates: Any = None,
+    size_factors: Any = None,
+    metadata: Any = None,
+    match: str = "id",
+) -> pd.DataFrame:
     """The scores of new samples, with the model's loadings and intercepts held fixed.
 
     Each sample is fitted on its own, to the features that it has, under the model's loss, weights and
-    constraints. The data must be prepared as the training data were.
+    constraints. Pass the kind of data that the fitter was given: the model applies its own transform.
 
     Args:
-        model: A `Model`, or a path or object that `read_model` opens.
+        model: A `Model`, a path or object that `read_model` opens, or a table of loadings.
         data: Anything that `read_data` takes. Entries, features and views may be missing.
         groups: For a model with sample groups: a label for each sample, or the name of a metadata column.
+        covariates: For a model with covariates: a table by sample. By default, the metadata's columns.
+        size_factors: For a model that was given its size factors: those of these samples, as the fitter
+            takes them. By default they are worked out as the fit's were.
+        metadata: Sample annotation, as `read_data` takes it.
         match: Pair features by "id", or by "position" whatever their ids.
 
     Returns:
@@ -41,24 +54,43 @@ def project(model: Any, data: Any, *, groups: Any = None, match: str = "id") -> 
         the data do not settle is NaN, and `attrs["notes"]` lists a `(view, topic, message, level)` for each
         reason and for whatever had no partner.
     """
-    return Projection.of(model, data, groups, match).scores()
+    return Projection.of(model, data, groups, match, metadata, covariates, size_factors).scores()
 
 
-def project_model(model: Any, data: Any, *, groups: Any = None, match: str = "id") -> Model:
+def project_model(
+    model: Any,
+    data: Any,
+    *,
+    groups: Any = None,
+    covariates: Any = None,
+    size_factors: Any = None,
+    metadata: Any = None,
+    match: str = "id",
+) -> Model:
     """The same model with the scores of new samples, and holding their data. Arguments as for `project`.
 
     Where `project` gives NaN, this has one of the values that fit equally well, and a warning in its notes.
     """
-    return Projection.of(model, data, groups, match).as_model()
+    return Projection.of(model, data, groups, match, metadata, covariates, size_factors).as_model()
 
 
-def impute(model: Any, data: Any, *, groups: Any = None, match: str = "id") -> dict[str, pd.DataFrame]:
+def impute(
+    model: Any,
+    data: Any,
+    *,
+    groups: Any = None,
+    covariates: Any = None,
+    size_factors: Any = None,
+    metadata: Any = None,
+    match: str = "id",
+) -> dict[str, pd.DataFrame]:
     """Each of the model's views, with what is missing replaced by the fit. Arguments as for `project`.
 
-    Observed values are kept as they are. Features and views that the data lack are added. An entry stays NaN
-    if it depends on a score that is NaN, or if the model knows nothing of its feature.
+    Observed values are kept as they are, and the others come in the same units: any transform is undone,
+    and counts are expected at the sample's own depth. Features and views that the data lack are added. An
+    entry stays NaN if it depends on a score that is NaN, or if the fit never saw its feature in its group.
     """
-    return Projection.of(model, data, groups, match).imputed()
+    return Projection.of(model, data, groups, match, metadata, covariates, size_factors).imputed()
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,16 +103,18 @@ class Projection:
     notes: list[Note]
 
     @classmethod
-    def of(cls, model: Any, data: Any, groups: Any, match: str, metadata: Any = None) -> "Projection":
-        """From the arguments of `project`."""
-        problem = ProjectionProblem.of(model, data, groups, match, metadata)
+    def of(
+        cls, model: Any, data: Any, groups: Any, match: str, metadata: Any = None, *known: Any
+    ) -> "Projection":
+        """From the arguments of `project`. `known` are the covariates and the size factors."""
+        problem = ProjectionProblem.of(model, data, groups, match, metadata, *known)
         model, present, notes = problem.model, list(problem.terms), []
         solutions: dict[str, Solution] = {}
         for views in [present] if model.has_common_scores else [[name] for name in present]:
             solution, assumed = problem.solve(views)
             solutions |= dict.fromkeys(model.views if model.has_common_scores else views, solution)
             where = "" if model.has_common_scores else views[0]
-            notes += [*assumed, *_reasons(solution, problem.samples, model.view_scores(views[0]), where)]
+            notes += [*assumed, *_reasons(solution, problem, views[0], where)]
         return cls(problem, solutions, [*notes, *_absences(problem)])
 
     def scores(self) -> Any:
@@ -101,13 +135,15 @@ class Projection:
 
     def as_model(self) -> Model:
         """What `project_model` returns."""
-        old = self.problem.model
+        old, known = self.problem.model, self.problem.known
         scores = {view: self._table(solution.scores) for view, solution in self._distinct().items()}
         views = list(self.solutions)
         model = old.without_notes(lambda note: note.topic in _TRAINING_TOPICS).with_terms(
             views,
             scores=scores[views[0]] if old.has_common_scores else scores,
-            groups=self.problem.groups,
+            groups=known.groups,
+            covariates=known.covariates,
+            size_factors={view: own for view, own in (known.size_factors or {}).items() if view in views},
             outliers={view: self._outliers(view) for view in self.problem.terms},
         )
         message = "These scores were projected: the loadings and intercepts were fitted to other samples."
@@ -115,7 +151,7 @@ class Projection:
             message += " Scores that the data do not settle hold one of the values that fit equally well."
         return model.with_details(
             data=self.problem.data,
-            origin=old.origin and replace(old.origin, centred_views=(), stored_fit={}),
+            origin=old.origin and replace(old.origin, centred_views=(), stored_fit={}, is_projected=True),
             notes=[*self.problem.notes, *self.notes, Note("", "projection", message)],
         )
 
@@ -125,7 +161,9 @@ class Projection:
         for view in self.solutions:
             width = len(problem.model.loadings[view])
             require_holdable(f"View {view!r}", len(problem.samples), width, "Impute fewer samples at a time.")
-        return {view: self._filled(view) for view in self.solutions}
+        return {
+            view: filled(problem, view, own.scores, _is_open(own)) for view, own in self.solutions.items()
+        }
 
     def _outliers(self, view: str) -> Block | None:
         problem, term = self.problem, self.problem.terms[view]
@@ -135,26 +173,6 @@ class Projection:
         places = term.samples[found.row], problem.columns[view][0][found.col]
         shape = len(problem.samples), len(problem.model.loadings[view])
         return sparse.csr_array((found.data, places), shape)
-
-    def _filled(self, view: str) -> pd.DataFrame:
-        problem, solution = self.problem, self.solutions[view]
-        model, loadings = problem.model, problem.model.loadings[view]
-        codes = None if problem.groups is None else problem.groups.cat.codes
-        fit = predictor_for(model, view, solution.scores, codes).mean()
-        is_open = _is_open(solution)
-        doubtful = np.flatnonzero(is_open.any(axis=1))
-        fit[doubtful] = np.where(is_open[doubtful] @ (loadings.to_numpy().T != 0), np.nan, fit[doubtful])
-        fit[:, model.objective.unobserved_features.get(view, [])] = np.nan
-        if view not in problem.terms:
-            return pd.DataFrame(fit, index=problem.samples, columns=loadings.index, copy=False)
-        # The data's columns stay where they are, and those that only the model has follow.
-        given, (in_model, in_data) = problem.data[view], problem.columns[view]
-        lacking = np.setdiff1d(np.arange(len(loadings)), in_model)
-        values = np.full((len(fit), len(given.features)), np.nan)
-        values[problem.terms[view].samples] = gather(given.matrix)
-        values[:, in_data] = np.where(np.isnan(values[:, in_data]), fit[:, in_model], values[:, in_data])
-        features = given.features.append(loadings.index[lacking]) if len(lacking) else given.features
-        return pd.DataFrame(np.hstack([values, fit[:, lacking]]), index=problem.samples, columns=features)
 
     def _distinct(self) -> dict[str, Solution]:
         first = next(iter(self.solutions))
@@ -185,8 +203,9 @@ def _absences(problem: ProjectionProblem) -> Iterator[Note]:
             yield Note(view, "projection", message)
 
 
-def _reasons(solution: Solution, samples: pd.Index, own: pd.DataFrame, view: str) -> Iterator[Note]:
-    factors, largest = own.columns, np.abs(own.to_numpy()).max(axis=0)
+def _reasons(solution: Solution, problem: ProjectionProblem, view: str, where: str) -> Iterator[Note]:
+    model, samples, factors = problem.model, problem.samples, pd.Index(problem.model.factors)
+    largest = 0.0 if model.scores is None else np.abs(model.view_scores(view).to_numpy()).max(axis=0)
     is_far = (np.abs(solution.scores) > FAR * largest) & (largest > 0) & ~_is_open(solution)
     seen = ~solution.unobserved[:, None]
     unsettled = solution.unsettled[:, None] & seen
@@ -206,4 +225,4 @@ def _reasons(solution: Solution, samples: pd.Index, own: pd.DataFrame, view: str
             ids = samples[flags.any(axis=1)]
             which = "all factors" if flags.any(axis=0).all() else listing(factors[flags.any(axis=0)])
             message = f"For {counted(len(ids), 'sample')} ({listing(ids, 3)}), scores on {which} {reason}."
-            yield Note(view, topic, message, "warning")
+            yield Note(where, topic, message, "warning")

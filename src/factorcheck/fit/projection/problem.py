@@ -9,21 +9,21 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from factorcheck.core.errors import InputError, listing, require_choice
-from factorcheck.core.ids import has_ids, pair_samples
+from factorcheck.core.errors import InputError, counted, listing, require_choice
 from factorcheck.core.notes import Note, notes_from
 from factorcheck.core.types import Array
 from factorcheck.fit.absent_prior import absent_prior_term
-from factorcheck.fit.inputs import group_codes, read_groups
+from factorcheck.fit.holdout import hide
+from factorcheck.fit.inputs import group_codes
+from factorcheck.fit.projection.imported import completed
+from factorcheck.fit.projection.known import KnownTerms, covariates_of, groups_of, size_factors_of
 from factorcheck.io.data import load_data
 from factorcheck.linalg.solver import Constraints, Solution, solve_scores
 from factorcheck.linalg.terms import LossTerm
-from factorcheck.matrix.base import Matrix
-from factorcheck.model.arguments import order_like, sample_groups
-from factorcheck.model.data import Data
+from factorcheck.model.arguments import order_like
+from factorcheck.model.data import Data, View
 from factorcheck.model.frames import as_pandas
 from factorcheck.model.model import Model
-from factorcheck.model.predictor import Predictor
 from factorcheck.stats.moments import summarise
 from factorcheck.study.pairing import Ledger, pair_view_features, pair_views
 from factorcheck.study.prepare import as_model, require_recovered
@@ -31,6 +31,8 @@ from factorcheck.study.transforms import transformed
 
 #: A factor this small beside the largest is rounding error.
 DEAD = 1e-14
+#: A feature that was never counted is taken to have had this much, in all the fitted samples together.
+HALF_A_COUNT = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +40,11 @@ class ProjectionProblem:
     """Everything that a projection reads."""
 
     model: Model
-    #: All samples given, and their groups under the model's categories.
+    #: All samples given, and what is known of them.
     samples: pd.Index
-    groups: pd.Series | None
-    #: The views that the model has, under its names.
+    known: KnownTerms
+    #: The views that the model has, under its names: as they were given, and as the model sees them.
+    given: Data
     data: Data
     terms: dict[str, LossTerm]
     #: By view, the matched features' positions in the model and in the data.
@@ -51,40 +54,57 @@ class ProjectionProblem:
     notes: list[Note]
 
     @classmethod
-    def of(cls, model: Any, source: Any, groups: Any, match: str, metadata: Any) -> "ProjectionProblem":
+    def of(
+        cls,
+        model: Any,
+        source: Any,
+        groups: Any,
+        match: str,
+        metadata: Any,
+        covariates: Any = None,
+        size_factors: Any = None,
+    ) -> "ProjectionProblem":
         """From the arguments of `project`."""
-        model = as_model(model)
-        if model.parts:
-            raise InputError(
-                "This model is known only by its fitted matrices (Model.from_fitted), so it has no loadings "
-                "to project onto. Build a Model from the tool's scores and loadings."
-            )
-        require_recovered(model)
         require_choice("match", match, ("id", "position"))
-        given = transformed(model, load_data(_lone_samples(source, model), model=model, metadata=metadata))
-        ledger = Ledger(notes_from(given.notes))
-        data = pair_views(model, given, ledger)
-        labels = _groups_of(model, given, groups, ledger)
-        codes = group_codes(labels, given)
-        terms, columns, observed = {}, {}, {}
+        model = _projectable(model)
+        loaded = load_data(_lone_samples(source, model), model=model, metadata=metadata)
+        ledger, samples = Ledger(notes_from(loaded.notes)), loaded.samples
+        given = pair_views(model, loaded, ledger)
+        if match == "position":
+            given = given.with_views({name: _in_order(model, name, given[name]) for name in given.views})
+        data = transformed(model, given)
+        ledger.notes += data.reading_notes[len(given.reading_notes) :]
+        labels = groups_of(model, loaded, groups, ledger.notes)
+        codes = group_codes(labels, loaded)
+        views, rows, columns, observed = {}, {}, {}, {}
         for name in data.views:
             view = data[name]
             ids, in_model, in_data = pair_view_features(model, view, name, match == "id", ledger)
-            matrix = view.matrix.select(None, in_data)
-            summary = summarise(matrix, name, ids)
+            if match == "position":
+                view = replace(view, features=model.loadings[name].index)
+            columns[name] = in_model, in_data
+            rows[name] = order_like(samples, view.samples, f"View {name!r}", "sample")
+            views[name] = _without_unknown(model, name, view, codes[rows[name]], columns[name])
+            summary = summarise(views[name].matrix.select(None, in_data), name, ids)
             model.losses[name].check_range(name, summary.lowest, summary.highest)
-            rows = order_like(given.samples, view.samples, f"View {name!r}", "sample")
-            terms[name] = _term(model, name, matrix, rows, codes, in_model)
-            columns[name], observed[name] = (in_model, in_data), rows[summary.row_count > 0]
-        if match == "position":
-            renamed = {name: replace(data[name], features=model.loadings[name].index) for name in data.views}
-            data = data.with_views(renamed)
-        return cls(model, given.samples, labels, data, terms, columns, observed, ledger.notes)
+            observed[name] = rows[name][summary.row_count > 0]
+            model = _with_floor(model, name, in_model[summary.overall.highest > 0], ledger.notes)
+        used = np.isin(np.arange(len(samples)), np.concatenate(list(observed.values())))
+        known = KnownTerms(
+            labels,
+            codes,
+            covariates_of(model, loaded, covariates, used, ledger.notes),
+            size_factors_of(model, given, samples, size_factors, observed, ledger.notes),
+        )
+        terms = {name: _term(model, name, views[name], known, rows[name], columns[name]) for name in views}
+        data = data.with_views(views)
+        return cls(model, samples, known, given, data, terms, columns, observed, ledger.notes)
 
     def solve(self, views: list[str]) -> tuple[Solution, list[Note]]:
         """The scores that `views` have in common, and what was assumed."""
         model, objective, notes = self.model, self.model.objective, []
-        own_scores = model.view_scores(views[0]).to_numpy()
+        no_scores = np.ones((1, len(model.factors)))
+        own_scores = no_scores if model.scores is None else model.view_scores(views[0]).to_numpy()
         users = model.views if model.has_common_scores else views
         loadings = [model.loadings[name].to_numpy() for name in users]
         nonnegative, start = model.nonnegative, None
@@ -136,47 +156,73 @@ def _dead_factors(scores: Array, loadings: list[Array]) -> Array:
     return np.asarray(is_lost & (sizes.any(axis=0) | (score_sizes == 0)))
 
 
-def _term(model: Model, view: str, matrix: Matrix, rows: Array, codes: Array, columns: Array) -> LossTerm:
-    """`matrix` holds the samples numbered `rows`, and the model's features at `columns`."""
-    predictor = predictor_for(model, view, np.empty((len(rows), 0)), codes[rows]).select(None, columns)
-    weights = model.weights[view].to_numpy(float)[columns] if view in model.weights else np.ones(len(columns))
-    stored = model.objective.outlier_thresholds.get(view)
-    thresholds = None if stored is None else np.array(stored, float)[columns]
-    l2_per_feature = np.array(model.objective.l2_per_feature.get(view, 0.0))
-    return LossTerm(matrix, rows, predictor, weights, thresholds, l2_per_feature)
-
-
-def predictor_for(model: Model, view: str, scores: Array, codes: Any) -> Predictor:
-    """The model's fit of new samples, with these scores and group numbers."""
-    loadings, intercepts = model.loadings[view].to_numpy(), model.intercepts[view].to_numpy()
-    return Predictor.of(model.losses[view], scores, loadings, intercepts, codes)
-
-
-def _groups_of(model: Model, data: Data, given: Any, ledger: Ledger) -> pd.Series | None:
-    """The samples' groups, each of which must be one of the model's."""
-    if model.groups is None:
-        if given is not None:
-            raise InputError("`groups` was given, but the model has no sample groups. Leave it out.")
-        return None
-    known = model.groups.cat.categories
-    labels = read_groups(given, data)
-    if labels is None and len(known) == 1:
-        labels = sample_groups(np.repeat(known, len(data.samples)), data.samples)
-    if labels is None and has_ids(model.samples) and has_ids(data.samples):
-        places = pair_samples(data.samples, model.samples, "Groups").positions
-        if (places >= 0).all():
-            labels = model.groups.iloc[places].set_axis(data.samples)
-            message = "The model knows these sample ids, and its groups were used."
-            ledger.notes.append(Note("", "groups", message))
-    if labels is None:
+def _projectable(source: Any) -> Model:
+    """A table or array in place of a model holds its loadings."""
+    tables = list(source.values()) if isinstance(source, Mapping) else [source]
+    are_loadings = all(isinstance(as_pandas(own), pd.DataFrame | np.ndarray) for own in tables)
+    model = Model(None, source) if are_loadings else as_model(source)
+    if model.parts:
         raise InputError(
-            f"The model has intercepts for the groups {listing(known)}, so each new sample needs one "
-            "of them. Pass `groups` (--groups): a metadata column, or one label per sample."
+            "This model is known only by its fitted matrices (Model.from_fitted), so it has no loadings "
+            "to project onto. Build a Model from the tool's scores and loadings."
         )
-    unknown = labels[~labels.isin(known)].unique()
-    if len(unknown):
-        raise InputError(
-            f"The model has no intercepts for the groups {listing(unknown)}; it has {listing(known)}. "
-            "Assign the samples to one of those, or refit with the new group included."
-        )
-    return labels.cat.set_categories(known)
+    require_recovered(model)
+    return completed(model)
+
+
+def _in_order(model: Model, name: str, view: View) -> View:
+    """Without ids of its own, which the transform and the size factors would go by."""
+    fitted = model.loadings[name].index
+    if len(fitted) == len(view.features):
+        return replace(view, features=fitted)
+    is_whole_table = name in model.transform and model.transform[name].positions is not None
+    return replace(view, features=pd.RangeIndex(len(view.features))) if is_whole_table else view
+
+
+def _without_unknown(model: Model, name: str, view: View, codes: Array, columns: tuple[Array, Array]) -> View:
+    """With gaps where the model has no intercept: values there can be neither used nor judged."""
+    known = model.unknown_entries(name)[:, columns[0]]
+    if not known.any():
+        return view
+    unknown = np.zeros((len(known), len(view.features)), bool)
+    unknown[:, columns[1]] = known
+    return replace(view, matrix=hide(view.matrix, sparse.csr_array(unknown)[codes]))
+
+
+def _with_floor(model: Model, name: str, present: Array, notes: list[Note]) -> Model:
+    """A feature that is fitted as 0 whatever the scores gets a little, if these samples have some of it."""
+    fit = model.feature_terms(name)
+    if fit.family.is_quadratic or not fit.family.link.is_identity:
+        return model
+    reach = np.abs(fit.loadings).sum(axis=1) + np.abs(fit.intercepts).sum(axis=0)
+    empty = present[reach[present] == 0]
+    if not len(empty) or not reach.any():
+        return model
+    floor = HALF_A_COUNT / max(len(model.samples), 1)
+    if model.scores is not None:
+        levels = fit.loadings @ model.view_scores(name).to_numpy().mean(axis=0) + fit.intercepts.mean(axis=0)
+        least = levels[levels > 0].min(initial=np.inf) / 2
+        floor = min(floor, least) if fit.family.describes_counts or least == np.inf else least
+    ids = model.loadings[name].index[empty]
+    message = (
+        f"The model fits 0 to {counted(len(ids), 'feature')} that these samples have ({listing(ids, 3)}), "
+        f"which would make their loss infinite. They count as fitted at {floor:.2g}, less than the fit saw."
+    )
+    notes.append(Note(name, "floor", message))
+    raised = model.intercepts[name] + floor * np.isin(np.arange(len(reach)), empty)
+    return model.with_terms(intercepts=model.intercepts | {name: raised})
+
+
+def _term(
+    model: Model, name: str, view: View, known: KnownTerms, rows: Array, columns: tuple[Array, Array]
+) -> LossTerm:
+    """`view` holds the samples numbered `rows`. `columns` are as `ProjectionProblem` holds them."""
+    in_model, in_data = columns
+    predictor = known.predictor(model, name, np.empty((len(known.codes), 0))).select(rows, in_model)
+    weights = (
+        model.weights[name].to_numpy(float)[in_model] if name in model.weights else np.ones(len(in_model))
+    )
+    stored = model.objective.outlier_thresholds.get(name)
+    thresholds = None if stored is None else np.array(stored, float)[in_model]
+    l2_per_feature = np.array(model.objective.l2_per_feature.get(name, 0.0))
+    return LossTerm(view.matrix.select(None, in_data), rows, predictor, weights, thresholds, l2_per_feature)

@@ -1,0 +1,47 @@
+"""A projected view, with its gaps filled, in the units that its data came in."""
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.core.types import Array
+from factorcheck.fit.projection.problem import ProjectionProblem
+from factorcheck.matrix.blocks import gather
+from factorcheck.model.transform import Transform
+from factorcheck.study.transforms import trained
+
+
+def filled(problem: ProjectionProblem, view: str, scores: Array, is_open: Array) -> pd.DataFrame:
+    """`is_open` marks the scores that the data do not settle."""
+    model, loadings = problem.model, problem.model.loadings[view]
+    fit = problem.known.predictor(model, view, scores).mean()
+    doubtful = np.flatnonzero(is_open.any(axis=1))
+    fit[doubtful] = np.where(is_open[doubtful] @ (loadings.to_numpy().T != 0), np.nan, fit[doubtful])
+    fit[model.unknown_entries(view)[problem.known.codes]] = np.nan
+    transform = model.transform.get(view)
+    if view not in problem.terms:
+        if transform is not None and not transform.lacks_deviations:
+            fit = transform.invert(fit, transform.typical_rows(len(fit)), _places(transform, loadings.index))
+        return pd.DataFrame(fit, index=problem.samples, columns=loadings.index, copy=False)
+    given, rows, (in_model, in_data) = problem.given[view], problem.terms[view].samples, problem.columns[view]
+    if transform is not None and problem.data[view].is_transformed and not given.is_transformed:
+        transform = trained(transform, given, view)
+        row_terms = transform.typical_rows(len(fit))
+        for whole, own in zip(row_terms, transform.row_terms(given, view), strict=True):
+            whole[rows] = own
+        fit = transform.invert(fit, row_terms, _places(transform, loadings.index))
+        columns, _ = transform.columns(given, view)
+        in_data = in_data if columns is None else columns[in_data]
+    # The data's columns stay where they are, and those that only the model has follow.
+    lacking = np.setdiff1d(np.arange(len(loadings)), in_model)
+    values = np.full((len(fit), len(given.features)), np.nan)
+    values[rows] = gather(given.matrix)
+    values[:, in_data] = np.where(np.isnan(values[:, in_data]), fit[:, in_model], values[:, in_data])
+    features = given.features.append(loadings.index[lacking]) if len(lacking) else given.features
+    return pd.DataFrame(np.hstack([values, fit[:, lacking]]), index=problem.samples, columns=features)
+
+
+def _places(transform: Transform, features: pd.Index) -> Array | slice:
+    """Of the model's features, among the transform's."""
+    if transform.features is None or transform.features == features.astype(str).tolist():
+        return slice(None)
+    return np.asarray(pd.Index(transform.features).get_indexer(features))

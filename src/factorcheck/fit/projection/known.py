@@ -1,0 +1,168 @@
+"""What is known of new samples beside their data: groups, covariates and size factors."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.core.errors import InputError, listing
+from factorcheck.core.ids import has_ids, pair_samples
+from factorcheck.core.notes import Note
+from factorcheck.core.types import Array
+from factorcheck.fit.inputs import read_groups
+from factorcheck.fit.views import given_size_factors
+from factorcheck.matrix.tiles import MAX_TILE_ENTRIES
+from factorcheck.model.arguments import by_view, order_like, sample_groups
+from factorcheck.model.coding import Coding, annotation, coded
+from factorcheck.model.data import Data
+from factorcheck.model.model import Model
+from factorcheck.model.predictor import Predictor
+from factorcheck.model.size_rule import SizeRule
+
+#: Size factors stand for totals if the log of fitted total over size factor varies by less than this.
+FOLLOWS_TOTALS = 0.15
+
+
+@dataclass(frozen=True, eq=False)
+class KnownTerms:
+    """Along all the new samples."""
+
+    groups: pd.Series | None
+    codes: Array
+    covariates: pd.DataFrame | None = None
+    size_factors: Mapping[str, Array] | None = None
+
+    def predictor(self, model: Model, view: str, scores: Array) -> Predictor:
+        """The model's fit of these samples."""
+        sizes = (self.size_factors or {}).get(view)
+        covariates = None if self.covariates is None else self.covariates.to_numpy()
+        return replace(
+            model.feature_terms(view),
+            scores=scores,
+            groups=self.codes,
+            covariates=covariates,
+            size_factors=sizes,
+        )
+
+
+def groups_of(model: Model, data: Data, given: Any, notes: list[Note]) -> pd.Series | None:
+    """The samples' groups, each of which must be one of the model's."""
+    if model.groups is None:
+        _refuse_unused(given, "groups", "sample groups")
+        return None
+    known = model.groups.cat.categories
+    labels = read_groups(given, data)
+    if labels is None and len(known) == 1:
+        labels = sample_groups(np.repeat(known, len(data.samples)), data.samples)
+    if labels is None and (places := _places(data.samples, model.samples, "groups", notes)) is not None:
+        labels = model.groups.iloc[places].set_axis(data.samples)
+    if labels is None:
+        raise InputError(
+            f"The model has intercepts for the groups {listing(known)}, so each new sample needs one "
+            "of them. Pass `groups` (--groups): a metadata column, or one label per sample."
+        )
+    unknown = labels[~labels.isin(known)].unique()
+    if len(unknown):
+        raise InputError(
+            f"The model has no intercepts for the groups {listing(unknown)}; it has {listing(known)}. "
+            "Assign the samples to one of those, or refit with the new group included."
+        )
+    return labels.cat.set_categories(known)
+
+
+def covariates_of(
+    model: Model, data: Data, given: Any, used: Array, notes: list[Note]
+) -> pd.DataFrame | None:
+    """The samples' covariates, coded as the fit's were. Only the `used` samples need any."""
+    if model.covariates is None:
+        _refuse_unused(given, "covariates", "covariates")
+        return None
+    codings = model.codings or tuple(Coding(name, None, [0.0]) for name in model.covariates.columns)
+    names = [own.name for own in codings]
+    is_annotated = set(names) <= set(map(str, data.metadata.columns))
+    if given is None and is_annotated and not any(own.differs_from_metadata for own in codings):
+        given = names
+    if given is None:
+        if (places := _places(data.samples, model.samples, "covariates", notes)) is not None:
+            return model.covariates.iloc[places].set_axis(data.samples)
+        raise InputError(
+            f"The model has the covariates {listing(names)}, so each new sample needs them. Pass `metadata` "
+            "(--metadata) with the columns that were fitted, or `covariates` as a table by sample."
+        )
+    table = annotation(given, data, names)
+    if lacking := [name for name in names if name not in table.columns]:
+        raise InputError(
+            f"`covariates` has {listing(table.columns)}, but the model needs {listing(lacking)}."
+        )
+    return coded(codings, table, used)[model.covariates.columns]
+
+
+def size_factors_of(
+    model: Model, data: Data, samples: pd.Index, given: Any, observed: Mapping[str, Array], notes: list[Note]
+) -> dict[str, Array]:
+    """By view. `data` are not yet transformed. A sample without counts in a view is taken to be typical."""
+    if not model.size_factors:
+        _refuse_unused(None if given is False else given, "size_factors", "size factors")
+        return {}
+    found = {}
+    for name, own in by_view(given, model.size_factors, "size_factors").items():
+        sizes = found[name] = np.full(len(samples), model.size_factors[name].median())
+        if name in data.views:
+            rows = order_like(samples, data[name].samples, f"View {name!r}", "sample")
+            is_seen = np.isin(rows, observed[name])
+            sizes[rows[is_seen]] = _view_sizes(model, data, name, own, notes)[is_seen]
+    return found
+
+
+def _view_sizes(model: Model, data: Data, name: str, given: Any, notes: list[Note]) -> Array:
+    view, own = data[name], model.size_factors[name]
+    if given is False:
+        return np.full(len(view.samples), own.median())
+    if given is not None and given is not True:
+        return given_size_factors(given, data, name, model.losses[name])
+    # Data that were cut to the fitted features no longer show the totals.
+    if name in model.size_rules and not view.is_transformed:
+        return model.size_rules[name].size_factors(view, name)
+    if (places := _places(view.samples, own.index, "size_factors", notes)) is not None:
+        return np.asarray(own.to_numpy()[places])
+    rule = model.size_rules.get(name) or _rule_of_fit(model, name)
+    if name not in model.size_rules:
+        message = "The model's size factors follow its samples' totals, so these were taken from theirs."
+        notes.append(Note(name, "size_factors", message))
+    return rule.size_factors(view, name)
+
+
+def _rule_of_fit(model: Model, name: str) -> SizeRule:
+    """For size factors that were given, if they are as good as totals."""
+    fit, features = model.predictor(name), model.loadings[name].index
+    assert fit.size_factors is not None
+    rows = np.flatnonzero(fit.size_factors > 0)
+    rows = rows[:: -(-len(rows) * len(features) // (8 * MAX_TILE_ENTRIES)) or 1]
+    rates = fit.mean(rows) / fit.size_factors[rows, None]
+    totals = rates.sum(axis=1)
+    if len(rows) < 2 or totals.min() <= 0 or np.log(totals).std() > FOLLOWS_TOTALS:
+        raise InputError(
+            f"View {name!r}: the model was given its size factors, and they are not the samples' totals, so "
+            "new samples need theirs too. Pass `size_factors` (--size-factors), on the same scale."
+        )
+    return SizeRule(features.tolist() if has_ids(features) else None, rates.mean(axis=0).tolist())
+
+
+def _places(samples: pd.Index, known: pd.Index, topic: str, notes: list[Note]) -> Array | None:
+    """Where the samples stand among the model's own, if it knows them all."""
+    if not (has_ids(known) and has_ids(samples)):
+        return None
+    places = pair_samples(samples, known, "New samples").positions
+    if (places < 0).any():
+        return None
+    note = Note("", topic, f"The model knows these sample ids, and its {topic.replace('_', ' ')} were used.")
+    if note not in notes:
+        notes.append(note)
+    return places
+
+
+def _refuse_unused(given: Any, argument: str, what: str) -> None:
+    if given is not None:
+        raise InputError(f"`{argument}` was given, but the model has no {what}. Leave it out.")
