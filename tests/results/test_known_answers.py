@@ -336,3 +336,34 @@ def test_a_binary_view():
     view = {"deviance_explained": 0.12959406, "deviance_offset": -0.00034670}
     variance, _ = expect(model, [0, 0, 1, 1, 1], view, {"deviance_share": 0.12994077}, atol=5e-9)
     assert says(variance, "nonlinear link") and "deviance" in str(variance)
+
+
+DEPTHS = np.array([[8, 1, 3], [2, 2, 0], [1, 9, 6], [5, 14, 5]])
+
+
+@pytest.mark.parametrize("convert", [np.array, sparse.csr_array])
+def test_depth_is_not_biology(convert):
+    model = fc.Model([[10, 2], [2, 2], [1, 15], [6, 18]], [[0.7, 0.05], [0.1, 0.6], [0.2, 0.35]], loss="kl")
+    variance = fc.decompose(model, convert(DEPTHS))
+    columns = ["deviance_explained", "depth_explained", "explained_beyond_depth", "offset_beyond_depth"]
+    assert_allclose(variance.views[columns], [[0.853122, 0.459145, 0.728433, -0.032266]], atol=1e-6)
+    for column in ("share_beyond_depth", "headline_share"):
+        assert_allclose(variance.factors[column], [0.462156, 0.298544], atol=1e-6)
+    assert variance.known.empty
+    assert "deviance beyond depth      72.8%" in str(variance)
+
+
+@pytest.mark.parametrize("convert", [np.array, sparse.csr_array])
+def test_negative_binomial_with_size_factors_and_a_covariate(convert):
+    model = fc.Model(
+        [1.5, 0.5, -1.5, -0.5], [0.8, -0.5, 0], intercepts=[0.7, 1.2, 0.5], loss="nb", link="log",
+        dispersion=[0.5, 0.1, 0.25], size_factors=[1, 0.5, 1.5, 2], covariates=[0, 0, 1, 1],
+        coefficients=[0.2, 0.3, 0.6],
+    )  # fmt: skip
+    variance = fc.decompose(model, convert(DEPTHS))
+    view, factor, known = variance.views.iloc[0], variance.factors.iloc[0], variance.known.loc["data"]
+    whole = [view["deviance_explained"], *known["share"], factor["deviance_share"], view["deviance_offset"]]
+    assert_allclose(whole, [0.786306, 0.485312, 0.035209, 0.278610, -0.012825], atol=1e-6)
+    beyond = variance.headline.loc["data", ["explained", "known", "specific", "offset"]].astype(float)
+    assert_allclose(beyond, [0.584809, 0.068408, 0.541319, -0.024918], atol=1e-6)
+    assert list(known.index) == ["depth", "covariate1"]

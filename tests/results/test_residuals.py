@@ -6,7 +6,7 @@ from pandas.testing import assert_frame_equal
 
 import factorcheck as fc
 from factorcheck.results.residuals import cosines as search
-from tests.results.twin import LOSSES, assert_columns, cosines, energy, random_study, stored
+from tests.results.twin import LOSSES, WITH_KNOWN, assert_columns, cosines, energy, random_study, stored
 
 
 def residuals_equal_to(noise, **views):
@@ -16,14 +16,16 @@ def residuals_equal_to(noise, **views):
     return fc.inspect_residuals(fc.Model(np.zeros(len(noise)), loadings), data)
 
 
-@pytest.mark.parametrize(("loss", "link"), LOSSES)
+@pytest.mark.parametrize(
+    ("loss", "link", "known"), [*((*own, ()) for own in LOSSES), *WITH_KNOWN[::2], *WITH_KNOWN[3:8:4]]
+)
 @pytest.mark.parametrize("storage", ["dense", "sparse"])
 @pytest.mark.parametrize(
     ("missing", "grouped", "outliers"), [(0, False, "before"), (0.3, True, "before"), (0.2, True, "after")]
 )
-def test_tables_and_matrices_equal_their_twins(loss, link, storage, missing, grouped, outliers):
+def test_tables_and_matrices_equal_their_twins(loss, link, known, storage, missing, grouped, outliers):
     model, frames, twins = random_study(
-        2, loss, link, missing=missing, grouped=grouped, own_scores=grouped, outliers=True
+        2, loss, link, missing=missing, grouped=grouped, own_scores=grouped, outliers=True, known=known
     )
     with fc.options(block_rows=5):
         residuals = fc.inspect_residuals(model, stored(frames, storage), outliers=outliers)
@@ -188,7 +190,7 @@ def test_bins_of_the_fit_equal_their_twin():
     model, frames, twins = random_study(5, "poisson", "log")
     table = fc.inspect_residuals(model, frames).by_fitted("a", bins=4)
     seen = ~np.isnan(twins["a"].x)
-    fit, residual = np.exp(twins["a"].eta)[seen], pd.Series(twins["a"].residuals()[seen])
+    fit, residual = twins["a"].fit[seen], pd.Series(twins["a"].residuals()[seen])
     bins = residual.groupby(np.searchsorted(table["lower"][1:] * (1 - 1e-12), fit))
     assert_columns(table, {"count": bins.count(), "mean": bins.mean(), "sd": bins.std(ddof=0)})
     assert_allclose([table["lower"].iloc[0], table["upper"].iloc[-1]], [fit.min(), fit.max()])

@@ -8,8 +8,8 @@ from pandas.testing import assert_frame_equal
 from scipy import sparse
 
 import factorcheck as fc
-from factorcheck.core.quantities import FACTOR_QUANTITIES, VIEW_QUANTITIES
-from tests.results.twin import LOSSES, Twin, assert_columns, energy, random_study, stored
+from factorcheck.core.quantities import FACTOR_QUANTITIES, VIEW_QUANTITIES, WHOLE_VIEW_QUANTITIES
+from tests.results.twin import LOSSES, WITH_KNOWN, Twin, assert_columns, energy, random_study, stored
 
 
 def shared_of(variance):
@@ -25,13 +25,35 @@ def test_tables_equal_their_twins(loss, link, storage, missing, grouped, own_sco
     model, frames, twins = random_study(
         1, loss, link, missing=missing, grouped=grouped, own_scores=own_scores
     )
+    assert_equal_to_twins(model, frames, twins, storage)
+
+
+@pytest.mark.parametrize(("loss", "link", "known"), WITH_KNOWN)
+@pytest.mark.parametrize(
+    ("storage", "missing", "grouped"), [("dense", 0.2, True), ("sparse", 0.2, True), ("sparse", 0, False)]
+)
+def test_tables_with_known_terms_equal_their_twins(loss, link, known, storage, missing, grouped):
+    model, frames, twins = random_study(1, loss, link, missing=missing, grouped=grouped, known=known)
+    variance = assert_equal_to_twins(model, frames, twins, storage)
+    for view, twin in twins.items():
+        if "covariates" in known:
+            expected = dict(zip(["share", "share_beyond_depth"], np.array(twin.shares())[:, 3:], strict=True))
+            assert_columns(variance.known.loc[view].iloc[-2:], expected)
+        if grouped and twin.has_depth:
+            with np.errstate(all="ignore"):
+                across = np.nansum(twin.divergence(np.multiply(*twin.baseline(0 * twin.groups))))
+            assert_allclose(variance.views.loc[view, "batch_explained"], 1 - twin.losses()[1] / across)
+
+
+def assert_equal_to_twins(model, frames, twins, storage):
+    grouped, own_scores = model.groups is not None, not model.has_common_scores
     with fc.options(block_rows=7):
-        variance = fc.decompose(model, stored(frames, storage))
+        variance = fc.decompose(model, stored(frames, storage), active_share=0.01)
     assert variance.study.view("a").matrix.is_sparse == (storage == "sparse")
-    assert list(variance.views) == list(VIEW_QUANTITIES)
+    assert list(variance.views) == [*VIEW_QUANTITIES, *WHOLE_VIEW_QUANTITIES]
     assert list(variance.factors) == list(FACTOR_QUANTITIES)
     shared = shared_of(variance)
-    active = sum(twin.deviances()[1] > 0.01 for twin in twins.values())
+    active = sum(twin.headline() > 0.01 for twin in twins.values())
     assert list(shared) == list((active >= 2) & (not own_scores))
     for view, twin in twins.items():
         assert_columns(variance.views.loc[view], twin.view_row(shared))
@@ -39,6 +61,7 @@ def test_tables_equal_their_twins(loss, link, storage, missing, grouped, own_sco
         for code, group in enumerate(["early", "late"] if grouped else []):
             own = replace(twin, x=np.where((twin.groups == code)[:, None], twin.x, np.nan))
             assert_columns(variance.groups.loc[view, group], own.view_row(shared))
+    return variance
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -149,7 +172,8 @@ def test_fitted_matrices_give_the_tables_of_their_factors():
     )
     actual, expected = fc.decompose(by_parts, frames), fc.decompose(declared, frames)
     assert list(actual.factors.loc["a"].index) == ["shared", "specific"]
-    assert_frame_equal(actual.views.drop(columns="factor_cross"), expected.views.drop(columns="factor_cross"))
+    by_rank = ["factor_cross", "noise_share"]
+    assert_frame_equal(actual.views.drop(columns=by_rank), expected.views.drop(columns=by_rank))
     for part in ("shared", "fitted"):
         assert_frame_equal(
             actual.cross_covariance("a", "b", part=part), expected.cross_covariance("a", "b", part=part)
@@ -176,7 +200,7 @@ def test_cross_covariance_and_its_strongest_pairs(loss, link, part):
     model = model.with_terms(shared=["Factor1", "Factor3"])
     variance = fc.decompose(model, frames)
     fits = [
-        pd.DataFrame(twin.mean(twin.eta) if part == "fitted" else twin.z[:, ::2] @ twin.w[:, ::2].T)[3:]
+        pd.DataFrame(twin.fit if part == "fitted" else twin.z[:, ::2] @ twin.w[:, ::2].T)[3:]
         for twin in twins.values()
     ]
     left, right = (fit - fit.groupby(twins["a"].groups[3:]).transform("mean") for fit in fits)

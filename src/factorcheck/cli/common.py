@@ -66,7 +66,7 @@ class CheckOptions:
         gene_sets: A GMT file, or a table of set and feature, to test on each factor.
         feature_metadata: FILE or VIEW=FILE: a table of feature ids, with readable names or the spelling of
             the gene sets.
-        active_share: The share above which a factor is active in a view.
+        active_share: The share above which a factor is active in a view. By default it follows the noise.
         samples: Use all samples, or only those that every view has.
         outliers: Examine residuals before or after the model's outlier term.
         seed: For everything random.
@@ -79,7 +79,7 @@ class CheckOptions:
     positions: tuple[str, ...] = ()
     gene_sets: Path | None = None
     feature_metadata: tuple[str, ...] = ()
-    active_share: float = 0.01
+    active_share: float | None = None
     samples: Literal["all", "common"] = "all"
     outliers: Literal["before", "after"] = "before"
     seed: int = 0

@@ -49,10 +49,10 @@ VIEW_QUANTITIES = {
         "With the two energies, gives the reconstruction fraction.",
     ),
     "shared_share": _fraction(
-        "shared", "Σ_{k shared} deviance_share", "The headline shares of the shared factors."
+        "shared", "Σ_{k shared} deviance_share", "What the shared factors hold of `D0`."
     ),
     "specific_share": _fraction(
-        "specific", "Σ_{k not shared} deviance_share", "The headline shares of all other factors."
+        "specific", "Σ_{k not shared} deviance_share", "What all other factors hold of it."
     ),
     "deviance_explained": _fraction(
         "explained",
@@ -61,9 +61,47 @@ VIEW_QUANTITIES = {
     ),
     "deviance_offset": _fraction(
         "offset",
-        "deviance_explained - Σ_k deviance_share",
+        "deviance_explained - known_share - Σ_k deviance_share",
         "The part that no factor holds: wrong feature means.",
     ),
+    "known_share": _fraction("known", "Σ known.share", "What the size factors and covariates hold."),
+    "depth_explained": _fraction("depth alone", "1 - D1 / D0", "What the samples' depths alone explain."),
+    "explained_beyond_depth": _fraction(
+        "explained beyond depth", "1 - D / D1", "What the model explains of the loss that depth leaves."
+    ),
+    "offset_beyond_depth": _fraction(
+        "offset beyond depth",
+        "explained_beyond_depth - Σ share_beyond_depth",
+        "The part of that which no factor or covariate holds.",
+    ),
+}
+
+#: Columns that a view has and its sample groups do not.
+WHOLE_VIEW_QUANTITIES = {
+    "batch_explained": _fraction(
+        "batches",
+        "1 - D1 / D1 without groups",
+        "What the groups' own feature rates explain beyond depth. All other shares are of what they leave.",
+    ),
+    "noise_share": _fraction(
+        "share of noise",
+        "about (√n + √p)² σ² / 2 D0",
+        "The headline share that a factor of pure noise reaches.",
+    ),
+    "active_share": _fraction(
+        "threshold",
+        "min(noise_share, 1%), unless given",
+        "The headline share above which a factor is active.",
+    ),
+}
+
+HEADLINE_QUANTITIES = {
+    "explained": _fraction(
+        "explained", "explained_beyond_depth, else deviance_explained", "The fall in loss from the baseline."
+    ),
+    "known": _fraction("known", "Σ known.headline_share", "What the covariates hold of it."),
+    "shared": _fraction("shared", "Σ_{k shared} headline_share", "What the shared factors hold."),
+    "specific": _fraction("specific", "Σ_{k not shared} headline_share", "What all other factors hold."),
 }
 
 GROUP_QUANTITIES = {
@@ -101,9 +139,17 @@ FACTOR_QUANTITIES = {
     "deviance_share": _fraction(
         "share",
         "⟨s, HA_k⟩ / D0",
-        "The headline share under the model's own loss. Equals `share` under squared error.",
+        "The share under the model's own loss. Equals `share` under squared error.",
     ),
-    "active": Quantity("active", "deviance_share > active_share", "Whether the factor matters in this view."),
+    "share_beyond_depth": _fraction(
+        "share beyond depth", "⟨s, HA_k⟩ / D1", "The same, on the path from the depth baseline to the fit."
+    ),
+    "headline_share": _fraction(
+        "share",
+        "share_beyond_depth, else deviance_share",
+        "The share to quote. Activity and roles rest on it.",
+    ),
+    "active": Quantity("active", "headline_share > active_share", "Whether the factor matters in this view."),
     "role": Quantity(
         "role", "shared, specific or inactive", "The factor's part in the model, over all views."
     ),
@@ -127,4 +173,11 @@ RESIDUAL_QUANTITIES = {
     "centred_relative_error": Quantity("centred relative error", "√(‖R‖² / T)", "The one to rank views by."),
 }
 
-QUANTITIES = VIEW_QUANTITIES | GROUP_QUANTITIES | FACTOR_QUANTITIES | RESIDUAL_QUANTITIES
+QUANTITIES = (
+    VIEW_QUANTITIES
+    | WHOLE_VIEW_QUANTITIES
+    | HEADLINE_QUANTITIES
+    | GROUP_QUANTITIES
+    | FACTOR_QUANTITIES
+    | RESIDUAL_QUANTITIES
+)

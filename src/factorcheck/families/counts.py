@@ -51,6 +51,24 @@ class Counts(Family):
             kernels.count_terms_and_sums(x, eta, dispersions, sums)
 
 
+def count_divergence(x: Array, mean: Array, dispersion: Array) -> Array:
+    """The negative binomial loss of each entry."""
+    from factorcheck.families.count_kernels import divergences
+
+    shape = np.broadcast_shapes(np.shape(x), np.shape(mean), np.shape(dispersion))
+    if 0 in shape:
+        return np.empty(shape)
+    # broadcast_to gives read-only arrays; so must the copies, or numba compiles once for each kind.
+    rows = [
+        np.ascontiguousarray(np.broadcast_to(own, shape), float).reshape(-1, shape[-1]) for own in (x, mean)
+    ]
+    for own in rows:
+        own.flags.writeable = False
+    return divergences(rows[0], rows[1], np.array(np.broadcast_to(dispersion, shape[-1]), float)).reshape(
+        shape
+    )
+
+
 def _draw(mean: Array, dispersion: Array | float, rng: np.random.Generator) -> Array:
     """Poisson counts around gamma rates. NaN where the mean is NaN or negative."""
     valid = np.asarray(mean) >= 0

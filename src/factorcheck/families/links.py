@@ -17,6 +17,8 @@ class Link(ABC):
     name: ClassVar[str]
     #: Whether the fit is `eta` itself, so that its components add on the data's scale.
     is_identity: ClassVar[bool] = False
+    #: Whether scaling the mean turns a straight path of `eta` into a straight path.
+    keeps_lines: ClassVar[bool] = False
 
     @abstractmethod
     def __call__(self, mean: Array) -> Array: ...
@@ -36,6 +38,7 @@ class Link(ABC):
 
 class Identity(Link):
     name, is_identity = "identity", True
+    keeps_lines = True
 
     def __call__(self, mean: Array) -> Array:
         return mean
@@ -48,7 +51,7 @@ class Identity(Link):
 
 
 class Log(Link):
-    name = "log"
+    name, keeps_lines = "log", True
 
     def __call__(self, mean: Array) -> Array:
         with np.errstate(divide="ignore", invalid="ignore"):

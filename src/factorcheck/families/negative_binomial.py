@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from factorcheck.core.types import Array
-from factorcheck.families.counts import Counts
+from factorcheck.families.counts import Counts, count_divergence
 from factorcheck.families.kullback_leibler import KULLBACK_LEIBLER
 from factorcheck.families.links import IDENTITY, LOG
 
@@ -26,11 +26,7 @@ class NegativeBinomial(Counts):
         return self.dispersion
 
     def divergence(self, x: Array, eta: Array) -> Array:
-        mean, size = self.mean(eta), np.where(self.dispersion > 0, self.dispersion, 1.0)
-        # Both divergences keep their digits where `x` is near the mean.
-        relief = KULLBACK_LEIBLER.divergence(1 + self.dispersion * x, 1 + self.dispersion * mean) / size
-        with np.errstate(invalid="ignore"):
-            return np.asarray(np.maximum(KULLBACK_LEIBLER.divergence(x, mean) - relief, 0.0))
+        return count_divergence(x, self.mean(eta), self.dispersion)
 
     def variance(self, mean: Array) -> Array:
         return np.asarray(mean * (1 + self.dispersion * mean))

@@ -33,7 +33,7 @@ def check(
     gene_sets: Any = None,
     feature_metadata: Any = None,
     seed: int = 0,
-    active_share: float = 0.01,
+    active_share: float | None = None,
     samples: str = "all",
     outliers: str = "before",
     match: str = "id",

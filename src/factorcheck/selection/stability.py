@@ -82,7 +82,7 @@ def stability(
     *,
     n_splits: int = 5,
     n_shuffles: int = 3,
-    active_share: float = 0.01,
+    active_share: float | None = None,
     match: str = "id",
     seed: int = 0,
     **keywords: Any,
@@ -173,12 +173,12 @@ def _off_diagonal(square: Array) -> Array:
     return np.asarray(square[~np.eye(len(square), dtype=bool)].reshape(len(square), len(square) - 1))
 
 
-def _shared_shares(study: Study, active_share: float) -> Array:
+def _shared_shares(study: Study, active_share: float | None) -> Array:
     variance = variance_of(study, active_share)
     return np.append(variance.views["shared_share"], variance.pooled.loc["equal", "shared_share"])
 
 
-def _sharing_table(study: Study, shuffles: list[Array], active_share: float) -> pd.DataFrame:
+def _sharing_table(study: Study, shuffles: list[Array], active_share: float | None) -> pd.DataFrame:
     names = pd.Index([*study.views, "pooled" if "pooled" not in study.views else "(pooled)"], name="view")
     if not shuffles:
         return pd.DataFrame(index=names[:0], columns=["shared_share", "chance", "excess"], dtype=float)

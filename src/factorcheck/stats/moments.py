@@ -95,6 +95,11 @@ class Summary:
         return bool((self.overall.count == len(self.row_count)).all())
 
     @property
+    def has_scattered_gaps(self) -> bool:
+        """Whether any sample lacks some features but not all."""
+        return bool((self.overall.count != np.count_nonzero(self.row_count)).any())
+
+    @property
     def lowest(self) -> float:
         """The smallest value."""
         return float(self.overall.lowest.min())

@@ -7,7 +7,7 @@ import numpy as np
 from factorcheck.core.numerics import CANCELLATION
 from factorcheck.core.types import Array
 from factorcheck.matrix.blocks import Partial
-from factorcheck.stats.scan import FitBlock, observed_divergence
+from factorcheck.stats.scan import FitBlock
 
 #: The columns of the sums.
 SQUARED, ABSOLUTE, SIGNED, POSITIVE, DIVERGENCE = range(5)
@@ -26,13 +26,13 @@ def _from_tiles(block: FitBlock, with_outliers: bool = False) -> tuple[Array, Ar
 
     by_feature, by_row = np.zeros((5, block.x.shape[1])), np.zeros((block.x.shape[0], 5))
     undefined = 0
-    for rows, x, eta in block.tiles(with_outliers):
+    for rows, tile in block.shared_tiles(with_outliers):
         if not block.family.is_quadratic:
-            divergence = observed_divergence(block.family, x, eta)
-            by_feature[DIVERGENCE] += divergence.sum(axis=0)
-            by_row[rows, DIVERGENCE] = divergence.sum(axis=1)
-            undefined += int(np.count_nonzero(~np.isfinite(divergence)))
-        add_residuals(x, block.family.mean(eta), by_feature, by_row[rows])
+            by_feature[DIVERGENCE] += tile.loss.sum(axis=0)
+            by_row[rows, DIVERGENCE] = tile.loss.sum(axis=1)
+            if not np.isfinite(by_row[rows, DIVERGENCE]).all():
+                undefined += int(np.count_nonzero(~np.isfinite(tile.loss)))
+        add_residuals(tile.x, tile.mean, by_feature, by_row[rows])
     if block.family.is_quadratic:
         by_feature[DIVERGENCE], by_row[:, DIVERGENCE] = by_feature[SQUARED] / 2, by_row[:, SQUARED] / 2
     return by_feature.T, by_row, undefined
@@ -45,15 +45,17 @@ def _from_stored(block: FitBlock) -> tuple[Array, Array, int]:
     n_rows, n_features = block.x.shape
     by_feature, by_row = np.zeros((n_features, 8)), np.zeros((n_rows, 8))
     add_stored_residuals(*block.stored, block.stored_fit, block.stored_divergence, by_feature, by_row)
-    scores = np.column_stack([block.predictor.scores, np.ones(n_rows)])
-    loadings = np.column_stack([block.predictor.loadings, block.intercepts])
+    scores = np.column_stack([block.flat.scores, np.ones(n_rows)])
+    loadings = np.column_stack([block.flat.loadings, block.intercepts])
 
     shaky = _add_zeros(by_row, scores, loadings, block.family.is_quadratic)
     if len(shaky):
         by_row[shaky, :5] = _from_tiles(block.take_rows(shaky))[1]
     shaky = _add_zeros(by_feature, loadings, scores, block.family.is_quadratic)
     if len(shaky):
-        narrow = replace(block, x=block.x[:, shaky], predictor=block.predictor.select(None, shaky))
+        narrow = replace(
+            block, x=block.x[:, shaky], predictor=block.predictor.select(None, shaky), common_loadings=None
+        )
         by_feature[shaky, :5] = _from_tiles(narrow)[0]
     return by_feature[:, :5], by_row[:, :5], int(np.count_nonzero(~np.isfinite(block.stored_divergence)))
 

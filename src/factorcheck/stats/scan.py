@@ -3,20 +3,42 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from scipy import sparse
 
 from factorcheck.core.types import Array, Block
 from factorcheck.families import Family
-from factorcheck.matrix.base import Matrix
-from factorcheck.matrix.blocks import Blocks, Partial
-from factorcheck.matrix.tiles import dense_tiles, group_rows, stored_entries
+from factorcheck.matrix.base import Matrix, dense, slice_rows
+from factorcheck.matrix.blocks import Blocks, Partial, combine
+from factorcheck.matrix.tiles import dense_tiles, group_rows, stored_entries, tile_spans
 from factorcheck.model.predictor import Predictor
+from factorcheck.stats.flat import common_loadings, flattened
 
 if TYPE_CHECKING:
     from factorcheck.matrix.stored import SparsityPattern
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Dense data and their fit. Each kernel that visits it finds what the one before has computed."""
+
+    family: Family
+    x: Array
+    eta: Array
+    #: True where the data are missing; None if they never are.
+    gaps: Array | None
+
+    @cached_property
+    def mean(self) -> Array:
+        """The fitted values. Never write to them."""
+        return self.family.mean(self.eta)
+
+    @cached_property
+    def loss(self) -> Array:
+        """The loss of each entry; 0 where it is missing."""
+        return observed_divergence(self.family, self.x, self.eta, self.gaps)
 
 
 @dataclass(frozen=True)
@@ -28,8 +50,33 @@ class FitBlock:
     predictor: Predictor
     #: Whether no term of the whole view's fit is negative.
     nonnegative: bool
-    #: For sparse data, the loadings padded to whole vectors.
-    wide_loadings: Array
+    #: For sparse data, the loadings of `flat` padded to whole vectors, if all groups have the same.
+    common_loadings: Array | None
+
+    @cached_property
+    def flat(self) -> Predictor:
+        """The fit's components as one product: see `stats.flat`."""
+        return flattened(self.predictor, self.group)
+
+    @cached_property
+    def wide_loadings(self) -> Array:
+        """The loadings of `flat`, padded to whole vectors."""
+        from factorcheck.core.vectors import padded
+
+        return padded(self.flat.loadings, float) if self.common_loadings is None else self.common_loadings
+
+    @cached_property
+    def depths(self) -> Array:
+        """Each row's size factor or, without any, its total."""
+        if self.predictor.size_factors is not None:
+            return self.predictor.size_factors
+        if not sparse.issparse(self.x):
+            return np.concatenate([np.nansum(x, axis=1) for _, x in dense_tiles(self.x)])
+        values, columns, pointers = self.stored
+        observed = sparse.csr_array(
+            (np.where(np.isnan(values), 0.0, values), columns, pointers), self.x.shape
+        )
+        return np.asarray(observed.sum(axis=1))
 
     @property
     def family(self) -> Family:
@@ -38,8 +85,8 @@ class FitBlock:
 
     @property
     def intercepts(self) -> Array:
-        """Those of the block's group."""
-        return np.asarray(self.predictor.intercepts[self.group])
+        """Those of `flat`, in the block's group."""
+        return np.array(self.flat.intercepts[self.group])
 
     @property
     def zeros_are_summable(self) -> bool:
@@ -66,7 +113,7 @@ class FitBlock:
     @cached_property
     def stored_fit(self) -> Array:
         """The fit at the stored entries."""
-        return self.pattern.fits(self.predictor.scores, self.wide_loadings, self.intercepts)
+        return self.pattern.fits(self.flat.scores, self.wide_loadings, self.intercepts)
 
     @cached_property
     def stored_divergence(self) -> Array:
@@ -77,6 +124,33 @@ class FitBlock:
         """Each dense tile's rows, data and linear predictor; the outlier term counts as fit if asked."""
         for rows, x in dense_tiles(self.x):
             yield rows, x, self.predictor.eta(rows, with_outliers)
+
+    def by_tile(self) -> Iterator["FitBlock"]:
+        """The rows in blocks that are small enough to have a `tile`."""
+        spans = list(tile_spans(self.x.shape))
+        for span in spans:
+            if len(spans) == 1:
+                yield self
+            else:
+                yield replace(
+                    self, x=slice_rows(self.x, *span), predictor=self.predictor.select(slice(*span))
+                )
+
+    def shared_tiles(self, with_outliers: bool = False) -> Iterator[tuple[slice, Tile]]:
+        """Each tile with its rows; the outlier term counts as fit if asked."""
+        for span, own in zip(tile_spans(self.x.shape), self.by_tile(), strict=True):
+            tile = own.tile
+            yield (
+                slice(*span),
+                replace(tile, eta=own.predictor.eta(with_outliers=True)) if with_outliers else tile,
+            )
+
+    @cached_property
+    def tile(self) -> Tile:
+        """All of a block that `by_tile` gave."""
+        x = dense(self.x)
+        has_gaps = np.isnan(self.x.data if sparse.issparse(self.x) else x).any()
+        return Tile(self.family, x, self.predictor.eta(), np.isnan(x) if has_gaps else None)
 
     def take_rows(self, rows: Array) -> "FitBlock":
         """Some of the rows."""
@@ -98,10 +172,13 @@ class Scanned:
         return sum(sums[key] for sums in self.groups.values())
 
 
-def observed_divergence(loss: Family, x: Array, eta: Array) -> Array:
-    """The loss of each entry; 0 where it is missing."""
+def observed_divergence(
+    loss: Family, x: Array, eta: Array, gaps: Array | Literal["find"] | None = "find"
+) -> Array:
+    """The loss of each entry; 0 where it is missing. `gaps` are as a `Tile` holds them."""
     values = loss.divergence(x, eta)
-    values[np.isnan(x)] = 0.0
+    if gaps is not None:
+        values[np.isnan(x) if isinstance(gaps, str) else gaps] = 0.0
     return values
 
 
@@ -111,9 +188,11 @@ def scan(
     """One pass over the matrix that runs all of `kernels`."""
     from factorcheck.core.vectors import padded
 
-    wide = padded(predictor.loadings, float) if matrix.is_sparse else np.empty((0, 0))
     # Workers get the features' terms once, and each block's rows beside its data.
-    run = partial(_run, dict(kernels), predictor.select(slice(0)), predictor.is_nonnegative, wide)
+    features = predictor.select(slice(0))
+    common = common_loadings(features) if matrix.is_sparse else None
+    wide = None if common is None else padded(common, float)
+    run = partial(_run, dict(kernels), features, predictor.is_nonnegative, wide)
     result: Any = Blocks.of(matrix).fold(run, *predictor.by_row, label=label)
     found = {name: Scanned({}, {}) for name in kernels}
     for (name, group, key), value in result.sums.items():
@@ -124,20 +203,35 @@ def scan(
 
 
 def _run(
-    kernels: dict[str, Kernel], features: Predictor, nonnegative: bool, wide: Array, x: Block, *by_row: Any
+    kernels: dict[str, Kernel],
+    features: Predictor,
+    nonnegative: bool,
+    wide: Array | None,
+    x: Block,
+    *by_row: Any,
 ) -> Partial:
     result, predictor = Partial(), features.with_rows(*by_row)
     for group, rows in group_rows(predictor.groups):
         block = FitBlock(x, group, predictor, nonnegative, wide)
         block = block if rows is None else block.take_rows(rows)
-        for name, kernel in kernels.items():
-            found = kernel(block)
-            result.sums.update({(name, group, key): value for key, value in found.sums.items()})
-            for key, value in found.rows.items():
-                if rows is None:
-                    result.rows[name, key] = value
-                    continue
-                if (name, key) not in result.rows:
-                    result.rows[name, key] = np.empty((x.shape[0], *value.shape[1:]), value.dtype)
-                result.rows[name, key][rows] = value
+        # Where every entry has to be visited, the kernels share each tile's fit and loss.
+        has_shortcuts = block.zeros_are_summable or block.family.is_quadratic
+        found = combine(_run_all(kernels, own) for own in ([block] if has_shortcuts else block.by_tile()))
+        result.sums.update(found.sums)
+        for key, value in found.rows.items():
+            if rows is None:
+                result.rows[key] = value
+                continue
+            if key not in result.rows:
+                result.rows[key] = np.empty((x.shape[0], *value.shape[1:]), value.dtype)
+            result.rows[key][rows] = value
+    return result
+
+
+def _run_all(kernels: dict[str, Kernel], block: FitBlock) -> Partial:
+    result = Partial()
+    for name, kernel in kernels.items():
+        found = kernel(block)
+        result.sums.update({(name, block.group, key): value for key, value in found.sums.items()})
+        result.rows.update({(name, key): value for key, value in found.rows.items()})
     return result

@@ -13,66 +13,91 @@ from factorcheck.matrix.stored_kernels import gather
 
 
 @exact_kernel
-def _kl_terms(x: Array, fit: Array, mean: Array, loss: Array, null: Array, slopes: Array) -> None:
-    # Separate branch-free loops, each of which vectorises.
+def _losses(x: Array, fit: Array, loss: Array) -> None:
     for j in range(len(x)):
         value = kl_divergence(x[j], fit[j])
         loss[j] = value if x[j] == x[j] else 0.0
+
+
+@exact_kernel
+def _slopes(x: Array, fit: Array, null_fit: Array, loss: Array, null: Array, slopes: Array) -> None:
+    # Branch-free, to vectorise.
     for j in range(len(x)):
-        value = kl_divergence(x[j], mean[j])
-        null[j] = value if x[j] == x[j] else 0.0
-    for j in range(len(x)):
-        step = fit[j] - mean[j]
-        apart = abs(step) > MEETING * mean[j]
-        slope = (null[j] - loss[j] + step if apart else 2 * x[j]) / (step if apart else fit[j] + mean[j])
-        slopes[j] = slope if (x[j] > 0) & (loss[j] < math.inf) else 0.0
+        step = fit[j] - null_fit[j]
+        apart = abs(step) > MEETING * null_fit[j]
+        slope = (null[j] - loss[j] + step if apart else 2 * x[j]) / (step if apart else fit[j] + null_fit[j])
+        slope = slope if (x[j] > 0) & (loss[j] < math.inf) else 0.0
+        slopes[j] = slope if x[j] == x[j] else 1.0
 
 
 @kernel
-def _add_totals(loss: Array, null: Array, fit: Array, mean: Array, totals: Array) -> None:
-    loss_sum = null_sum = undefined = fit_sum = mean_sum = 0.0
-    for j in range(len(loss)):
+def _add_totals(count: int, loss: Array, fit: Array, totals: Array) -> None:
+    loss_sum = undefined = fit_sum = 0.0
+    for j in range(count):
         loss_sum += loss[j]
-        null_sum += null[j]
         undefined += 0.0 if loss[j] < math.inf else 1.0
         fit_sum += fit[j]
-        mean_sum += mean[j]
-    for place, total in enumerate((loss_sum, null_sum, undefined, fit_sum, mean_sum)):
+    for place, total in enumerate((loss_sum, undefined, fit_sum)):
         totals[place] += total
 
 
 @exact_kernel
-def kl_sweep(
+def kl_fit(
     values: Array,
     columns: Array,
     pointers: Array,
     shifted: Array,
-    means: Array,
     scores: Array,
     loadings: Array,
     intercepts: Array,
     tag: tuple[int, ...],
-) -> tuple[Array, Array, Array, Array, Array]:
-    """Everything that KL needs from the stored entries, each row while its loadings are in the cache.
+) -> tuple[Array, Array, Array, Array]:
+    """By entry: the fit and the loss. By row: `shifted` times the loadings.
 
-    By entry: the fit, the loss, and the secant plus 1. By row: `shifted` and those secants times the
-    loadings. In all: the loss, the null loss, the undefined entries, the fit and the means.
+    In all: the loss, the entries where it is undefined, and the fit.
     """
-    fitted, losses, slopes = np.empty(len(values)), np.empty(len(values)), np.empty(len(values))
-    null_fit, null_losses = np.empty(len(means)), np.empty(len(means))
-    products, totals = np.zeros((2, len(scores), scores.shape[1])), np.zeros(5)
+    fitted, losses = np.empty(len(values)), np.empty(len(values))
+    products, totals = np.zeros(scores.shape), np.zeros(3)
     for row in range(len(scores)):
         own = slice(pointers[row], pointers[row + 1])
         places, fit = columns[own], fitted[own]
-        row_scores, product, weights = load(scores, row, tag), load(products[0], row, tag), shifted[own]
+        row_scores, product, weights = load(scores, row, tag), load(products, row, tag), shifted[own]
         for entry in range(len(places)):
             column = places[entry]
             feature = load(loadings, column, tag)
             fit[entry] = dot(row_scores, feature) + intercepts[column]
             product = add_scaled(product, weights[entry], feature)
-            null_fit[entry] = means[column]
-        _kl_terms(values[own], fit, null_fit, losses[own], null_losses, slopes[own])
-        _add_totals(losses[own], null_losses, fit, null_fit, totals)
-        store(products[0], row, product)
-        gather(slopes, columns, pointers[row : row + 2], loadings, products[1, row:], tag)
-    return fitted, losses, slopes, products, totals
+        _losses(values[own], fit, losses[own])
+        _add_totals(len(places), losses[own], fit, totals)
+        store(products, row, product)
+    return fitted, losses, products, totals
+
+
+@exact_kernel
+def kl_path(
+    values: Array,
+    columns: Array,
+    pointers: Array,
+    fitted: Array,
+    losses: Array,
+    depths: Array,
+    rates: Array,
+    loadings: Array,
+    tag: tuple[int, ...],
+) -> tuple[Array, Array, Array]:
+    """From the baseline `depths * rates` to the fit. By entry: the secant plus 1, which is 1 at a gap.
+
+    By row: those times the loadings. In all: the totals of `kl_fit`, for the baseline.
+    """
+    slopes, null_fit, null_losses = np.empty(len(values)), np.empty(len(rates)), np.empty(len(rates))
+    products, totals = np.zeros((len(depths), loadings.shape[1])), np.zeros(3)
+    for row in range(len(depths)):
+        own = slice(pointers[row], pointers[row + 1])
+        places = columns[own]
+        for entry in range(len(places)):
+            null_fit[entry] = depths[row] * rates[places[entry]]
+        _losses(values[own], null_fit, null_losses)
+        _slopes(values[own], fitted[own], null_fit, losses[own], null_losses, slopes[own])
+        _add_totals(len(places), null_losses, null_fit, totals)
+        gather(slopes, columns, pointers[row : row + 2], loadings, products[row:], tag)
+    return slopes, products, totals

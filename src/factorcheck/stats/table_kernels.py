@@ -21,13 +21,14 @@ def components_at(rows: Array, columns: Array, scores: Array, loadings: Array, s
 
 @kernel
 def add_residuals(x: Array, fitted: Array, by_feature: Array, by_row: Array) -> None:
-    """Add up a dense tile's squared, absolute, signed and positive residuals. Overwrites `fitted`."""
+    """Add up a dense tile's squared, absolute, signed and positive residuals."""
+    residuals = np.empty(x.shape[1])
     squared, absolute, signed, positive = by_feature[0], by_feature[1], by_feature[2], by_feature[3]
     for row in range(len(x)):
-        values, residuals = x[row], fitted[row]
+        values, fit = x[row], fitted[row]
         row_squared = row_absolute = row_signed = row_positive = 0.0
         for column in range(len(values)):
-            residual = values[column] - residuals[column] if values[column] == values[column] else 0.0
+            residual = values[column] - fit[column] if values[column] == values[column] else 0.0
             residuals[column] = residual
             row_squared += residual * residual
             row_absolute += abs(residual)
@@ -41,6 +42,24 @@ def add_residuals(x: Array, fitted: Array, by_feature: Array, by_row: Array) -> 
         for column in range(len(values)):
             signed[column] += residuals[column]
             positive[column] += 1.0 if residuals[column] > 0 else 0.0
+
+
+@kernel
+def add_fit_products(x: Array, fitted: Array, means: Array, fit_sums: Array, products: Array) -> None:
+    """Centred on `means`: the fit's sums by feature; its square, product with `x` and squared error."""
+    for row in range(len(x)):
+        values, fits = x[row], fitted[row]
+        squared = cross = error = 0.0
+        for column in range(len(values)):
+            is_observed = values[column] == values[column]
+            value = values[column] - means[column] if is_observed else 0.0
+            fit = fits[column] - means[column] if is_observed else 0.0
+            fit_sums[column] += fit
+            squared += fit * fit
+            cross += value * fit
+            error += (value - fit) * (value - fit)
+        for place, total in enumerate((squared, cross, error)):
+            products[place] += total
 
 
 @kernel

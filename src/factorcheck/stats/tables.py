@@ -1,6 +1,6 @@
 """The second pass: the sums behind the variance and residual tables, made once per view."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,7 +11,10 @@ from factorcheck.core.numerics import CANCELLATION
 from factorcheck.core.types import Array
 from factorcheck.matrix.base import Matrix
 from factorcheck.model.predictor import Predictor
-from factorcheck.stats.component_sums import Centres, sum_components, sum_fit_directly, sum_parts
+from factorcheck.stats.centres import Centres
+from factorcheck.stats.component_sums import sum_components, sum_fit_directly, sum_parts
+from factorcheck.stats.depth import DepthBaseline, has_depth
+from factorcheck.stats.flat import common_loadings, flattened
 from factorcheck.stats.moments import Summary
 from factorcheck.stats.residual_sums import SQUARED, sum_residuals
 from factorcheck.stats.scan import Kernel, Scanned, scan
@@ -39,6 +42,16 @@ class Energies:
     deviance_gain: Array
     #: Entries whose loss is infinite or undefined.
     undefined: int
+    #: The factors' inner products with all known terms together, and each covariate column's `deviance_gain`.
+    known_overlap: Array
+    known_gain: Array
+    #: The loss of the depth baseline, 0 in a view without depth; and with the same rates for all groups.
+    depth_deviance: float
+    pooled_deviance: float
+    #: The parts of the fall from that baseline: the factors', and then the covariate columns'.
+    depth_gain: Array
+    #: The fall to that baseline, where the model has size factors to be credited with it.
+    size_factor_gain: float
 
     def __add__(self, other: "Energies") -> "Energies":
         return Energies(*(getattr(self, item.name) + getattr(other, item.name) for item in fields(self)))
@@ -90,7 +103,15 @@ class FitSums:
 
     @cached_property
     def _centres(self) -> Centres:
-        return Centres.of(self.predictor, self.summary, self.part_totals)
+        return Centres.of(self.predictor, self.summary, self.part_totals, self._depth[0])
+
+    @cached_property
+    def _depth(self) -> tuple[DepthBaseline | None, dict[int, Array]]:
+        return (
+            DepthBaseline.of(self.predictor, self.summary, self.scan)
+            if has_depth(self.predictor)
+            else (None, {})
+        )
 
     @cached_property
     def _direct(self) -> Scanned:
@@ -101,14 +122,22 @@ class FitSums:
 
     def _kernel(self, wanted: Wanted) -> Kernel:
         if wanted == "components":
-            return partial(sum_components, self._centres, self.predictor.loadings.T @ self.predictor.loadings)
+            loadings = common_loadings(self.predictor)
+            return partial(sum_components, self._centres, None if loadings is None else loadings.T @ loadings)
         return partial(sum_residuals, wanted == "after")
 
     def _energies(self, group: int) -> Energies:
-        moments, centres, predictor = self.summary.groups[group], self._centres, self.predictor
-        size = predictor.n_components
+        moments, centres = self.summary.groups[group], self._centres
+        predictor = flattened(self.predictor.select(slice(0)), group)
+        size, rank = predictor.n_components, self.predictor.n_components
+        # The covariates' columns follow the factors. A last component of intercepts is nobody's: see `flat`.
+        end = rank + (0 if self.predictor.covariates is None else self.predictor.covariates.shape[1])
         if not moments.count.any():
-            return Energies(0, 0, 0, 0, 0, np.zeros((size, size)), np.zeros(size), 0, 0, np.zeros(size), 0)
+            none = np.zeros(end)
+            return Energies(
+                0, 0, 0, 0, 0, np.zeros((rank, rank)), none[:rank], 0, 0, none[:rank], 0,
+                none[:rank], none[rank:], 0, 0, none, 0,
+            )  # fmt: skip
         sums, total_ss = self._made["components"].groups[group], float(moments.total_ss.sum())
         # Features x factors: each component's mean over the feature's observed rows, less its complete mean.
         drift = np.zeros((len(moments.count), size))
@@ -135,22 +164,30 @@ class FitSums:
             fitted, cross, residual_ss, offset_ss = _from_direct_sums(sums, moments.count)
         self._require_finite(residual_ss)
 
+        deviance, null_deviance, undefined = residual_ss / 2, total_ss / 2, 0
         gain = data_cross - gram.sum(axis=0) / 2
-        squared = Energies(
-            total_ss, fitted, residual_ss, 2 * (cross - fitted), offset_ss, gram, data_cross,
-            residual_ss / 2, total_ss / 2, gain, 0,
+        if not predictor.family.is_quadratic:
+            deviance, undefined = sums["loss"], int(sums["undefined"])
+            null_deviance = sums["means", "loss"] if total_ss else 0.0
+            if self.predictor.size_factors is None:
+                gain = sums["means", "cross"] - sums["means", "sums"] @ drift
+        depth_deviance, depth_gain, size_factor_gain = 0.0, np.zeros(size), 0.0
+        if centres.depth is not None:
+            depth_deviance, depth_gain = sums["depth", "loss"], sums["depth", "cross"]
+            if group in self._depth[1]:
+                depth_gain = depth_gain - sums["depth", "sums"] @ (self._depth[1][group] * predictor.loadings)
+            if self.predictor.size_factors is not None:
+                gain, size_factor_gain = depth_gain, null_deviance - depth_deviance
+            elif not predictor.family.link.is_identity:
+                depth_gain = np.full(size, np.nan)
+        if undefined:
+            deviance, gain, depth_gain = np.nan, np.full(size, np.nan), np.full(size, np.nan)
+        return Energies(
+            total_ss, fitted, residual_ss, 2 * (cross - fitted), offset_ss, gram[:rank, :rank],
+            data_cross[:rank], deviance, null_deviance, gain[:rank], undefined,
+            gram[:rank, rank:].sum(axis=1), gain[rank:end], depth_deviance,
+            sums.get(("pooled", "loss"), depth_deviance), depth_gain[:end], size_factor_gain,
         )  # fmt: skip
-        if predictor.family.is_quadratic:
-            return squared
-        deviance, null_deviance, undefined = sums["deviances"]
-        gain = sums["secant_cross"] - np.broadcast_to(sums["secant_sums"], len(drift)) @ drift
-        return replace(
-            squared,
-            deviance=np.nan if undefined else deviance,
-            null_deviance=null_deviance if total_ss else 0.0,
-            deviance_gain=np.full(size, np.nan) if undefined else gain,
-            undefined=int(undefined),
-        )
 
     def _require_finite(self, residual_ss: float) -> None:
         if not np.isfinite(residual_ss):

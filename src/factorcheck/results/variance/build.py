@@ -1,7 +1,7 @@
 """`decompose`: the variance tables, with their labels."""
 
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from numbers import Real
 from operator import add
 from typing import Any
@@ -12,13 +12,23 @@ import pandas as pd
 from factorcheck.core.errors import InputError, counted, listing, require_choice
 from factorcheck.core.notes import Note, notes_table
 from factorcheck.core.numerics import ratio, unit_columns
-from factorcheck.core.quantities import GROUP_QUANTITIES, VIEW_QUANTITIES
+from factorcheck.core.quantities import GROUP_QUANTITIES, VIEW_QUANTITIES, WHOLE_VIEW_QUANTITIES
 from factorcheck.core.types import Array
 from factorcheck.matrix.borrowed import one_call
+from factorcheck.results.variance.noise import noise_level
 from factorcheck.results.variance.notes import variance_notes
 from factorcheck.results.variance.result import Variance
-from factorcheck.results.variance.shares import factor_terms, fractions, pool, view_terms
+from factorcheck.results.variance.shares import (
+    Headline,
+    Terms,
+    factor_terms,
+    fractions,
+    left_by_depth,
+    pool,
+    view_terms,
+)
 from factorcheck.results.variance.sharing import Sharing
+from factorcheck.stats.depth import has_depth
 from factorcheck.stats.moments import Moments
 from factorcheck.stats.tables import Energies
 from factorcheck.study.aligned import AlignedView, Study
@@ -30,14 +40,20 @@ THRESHOLDS = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1)
 
 @one_call()
 def decompose(
-    model: Any, data: Any = None, *, active_share: float = 0.01, samples: str = "all", match: str = "id"
+    model: Any,
+    data: Any = None,
+    *,
+    active_share: float | None = None,
+    samples: str = "all",
+    match: str = "id",
 ) -> Variance:
     """Divide what a model explains among its factors, in shares that add up.
 
     Args:
         model: A `Model`, or a path or fitted object that `read_model` opens.
         data: Anything that `read_data` takes. It may be left out if the model holds its data.
-        active_share: The share above which a factor is active in a view.
+        active_share: The share above which a factor is active in a view. By default it follows each
+            view's size and noise.
         samples: "all", or "common" for only the samples that every view has.
         match: "id", or "position" to pair samples and features in order, whatever their ids.
     """
@@ -47,6 +63,8 @@ def decompose(
 
 def require_threshold(active_share: object) -> None:
     """Refuse a threshold that is not a fraction."""
+    if active_share is None:
+        return
     if not isinstance(active_share, Real) or not 0 <= float(active_share) < 1:
         raise InputError(f"`active_share` is a fraction, such as 0.01 for 1%, not {active_share!r}.")
 
@@ -72,13 +90,20 @@ def restrict(study: Study, samples: str) -> Study:
     return replace(study, views=views, samples=study.samples[common], notes=(*study.notes, note))
 
 
-def variance_of(study: Study, active_share: float = 0.01) -> Variance:
+def variance_of(study: Study, active_share: float | None = None) -> Variance:
     """The variance tables of a study."""
     energies = {name: reduce(add, view.sums.energies) for name, view in study.views.items()}
-    by_factor = [factor_terms(view) for view in energies.values()]
+    headlines = {name: _headline(view, energies[name]) for name, view in study.views.items()}
+    by_factor = [
+        factor_terms(energies[name]) | {"headline_share": (own.gain, own.whole)}
+        for name, own in headlines.items()
+    ]
     factor_fractions = [fractions(terms) for terms in by_factor]
-    sharing = Sharing.of(study.model, factor_fractions)
-    shared = sharing.shared(active_share)
+    levels = [
+        noise_level(study.views[name], energies[name], own.gain, own.whole) for name, own in headlines.items()
+    ]
+    sharing = Sharing.of(study.model, factor_fractions, levels)
+    shared, thresholds = sharing.shared(active_share), sharing.thresholds(active_share)
 
     names = pd.Index(list(study.views), name="view")
     factors = _factor_table(factor_fractions, names, study.factors)
@@ -86,26 +111,90 @@ def variance_of(study: Study, active_share: float = 0.01) -> Variance:
     factors["role"] = np.tile(sharing.roles(active_share), len(names))
     rows = [
         _view_row(view, energies[name], view.summary.overall, view.summary.row_count, shared)
-        for name, view in study.views.items()
+        | {
+            "batch_explained": _batch_explained(view, energies[name]),
+            "noise_share": level.share,
+            "active_share": own,
+        }
+        for (name, view), level, own in zip(study.views.items(), levels, thresholds, strict=True)
     ]
+    by_view = [own.terms(shared) for own in headlines.values()]
+    wholes = [_whole_in_words(view, headlines[name]) for name, view in study.views.items()]
     weightings = pd.Index(["energy", "equal"], name="weighting")
     correlation = _score_correlation(study)
     return Variance(
-        views=pd.DataFrame(rows, index=names),
+        headline=pd.DataFrame(
+            [_floats(fractions(terms)) | {"of": of} for terms, of in zip(by_view, wholes, strict=True)], names
+        ),
+        pooled_headline=pd.DataFrame(_pooled_rows(by_view), weightings),
+        views=pd.DataFrame(rows, index=names, columns=[*VIEW_QUANTITIES, *WHOLE_VIEW_QUANTITIES]),
         factors=factors,
-        pooled=pd.DataFrame(_pooled_rows(study, energies, shared), index=weightings),
+        known=_known_table(study, energies, headlines),
+        pooled=pd.DataFrame(_pooled_rows(_all_view_terms(study, energies, shared)), index=weightings),
         pooled_factors=_factor_table(list(pool(by_factor).values()), weightings, study.factors),
         groups=_group_table(study, shared),
         score_correlation=correlation,
         sharing_rule=sharing.rule(active_share),
-        sharing_sensitivity=_sensitivity(study, energies, sharing, active_share),
-        active_share=active_share,
-        notes=notes_table([*study.notes, *variance_notes(study, energies, correlation)]),
+        active_share=float(thresholds.max()),
+        notes=notes_table([*study.notes, *variance_notes(study, energies, headlines, correlation)]),
         unmatched=study.unmatched,
         study=study,
         _energies=energies,
         _sharing=sharing,
+        _threshold=active_share,
+        _tabulate_sensitivity=partial(
+            _sensitivity, study, energies, headlines, sharing, float(thresholds.max())
+        ),
     )
+
+
+def _headline(view: AlignedView, energies: Energies) -> Headline:
+    return Headline.of(energies, view.predictor.size_factors is not None or view.family.link.is_identity)
+
+
+def _whole_in_words(view: AlignedView, headline: Headline) -> str:
+    return f"{view.family.measure} beyond depth" if headline.is_beyond_depth else view.family.measure
+
+
+def _batch_explained(view: AlignedView, energies: Energies) -> float:
+    """What the groups' own feature rates explain of the loss that depth leaves."""
+    if len(view.summary.groups) < 2 or not has_depth(view.predictor):
+        return np.nan
+    return float(1 - ratio(energies.depth_deviance, energies.pooled_deviance))
+
+
+def _known_table(study: Study, energies: dict[str, Energies], headlines: dict[str, Headline]) -> pd.DataFrame:
+    model, labels, rows = study.model, [], []
+    for name, view in study.views.items():
+        own, headline = energies[name], headlines[name]
+        wholes = own.null_deviance, left_by_depth(own), headline.whole
+        if view.predictor.size_factors is not None:
+            labels.append((name, "depth"))
+            rows.append(
+                ratio(
+                    [own.size_factor_gain, np.nan, np.nan if headline.is_beyond_depth else headline.depth],
+                    wholes,
+                )
+            )
+        gains = np.array([own.known_gain, own.depth_gain[len(own.gram) :], headline.known_gain])
+        for term, columns in model.covariate_columns.items():
+            assert model.covariates is not None
+            is_taken = term == "depth" and view.predictor.size_factors is not None
+            labels.append((name, "depth (covariate)" if is_taken else term))
+            rows.append(
+                ratio(gains[:, model.covariates.columns.get_indexer(pd.Index(columns))].sum(axis=1), wholes)
+            )
+    index = pd.MultiIndex.from_tuples(labels, names=["view", "term"])
+    return pd.DataFrame(np.reshape(rows, (-1, 3)), index, ["share", "share_beyond_depth", "headline_share"])
+
+
+def _view_terms(view: AlignedView, energies: Energies, shared: Array) -> Terms:
+    is_plain_squared = view.family.is_quadratic and view.predictor.size_factors is None
+    return view_terms(energies, shared, is_plain_squared, has_depth(view.predictor))
+
+
+def _all_view_terms(study: Study, energies: dict[str, Energies], shared: Array) -> list[Terms]:
+    return [_view_terms(study.views[name], own, shared) for name, own in energies.items()]
 
 
 def _view_row(
@@ -118,7 +207,7 @@ def _view_row(
         "total_ss": float(energies.total_ss),
         "fitted_energy": float(energies.fitted_energy),
         "residual_ss": float(energies.residual_ss),
-        **_floats(fractions(view_terms(energies, shared, view.family.is_quadratic))),
+        **_floats(fractions(_view_terms(view, energies, shared))),
     }
 
 
@@ -126,8 +215,7 @@ def _floats(row: dict[str, Array]) -> dict[str, float]:
     return {name: float(value) for name, value in row.items()}
 
 
-def _pooled_rows(study: Study, energies: dict[str, Energies], shared: Array) -> list[dict[str, float]]:
-    terms = [view_terms(own, shared, study.views[name].family.is_quadratic) for name, own in energies.items()]
+def _pooled_rows(terms: list[Terms]) -> list[dict[str, float]]:
     return [_floats(row) for row in pool(terms).values()]
 
 
@@ -154,13 +242,27 @@ def _group_table(study: Study, shared: Array) -> pd.DataFrame:
     return pd.DataFrame(rows, index=index, columns=[*VIEW_QUANTITIES, *GROUP_QUANTITIES])
 
 
-def _sensitivity(study: Study, energies: dict[str, Energies], sharing: Sharing, own: float) -> pd.DataFrame:
+def _sensitivity(
+    study: Study, energies: dict[str, Energies], headlines: dict[str, Headline], sharing: Sharing, own: float
+) -> pd.DataFrame:
     thresholds, rows = sorted({*THRESHOLDS, own}), []
     for threshold in thresholds:
         shared = sharing.shared(threshold)
-        rows += [{"n_shared": int(shared.sum())} | row for row in _pooled_rows(study, energies, shared)]
+        pooled = _pooled_rows(_all_view_terms(study, energies, shared))
+        headline = _pooled_rows([view.terms(shared) for view in headlines.values()])
+        rows += [
+            {"n_shared": int(shared.sum())} | row | more for row, more in zip(pooled, headline, strict=True)
+        ]
     index = pd.MultiIndex.from_product([thresholds, ["energy", "equal"]], names=["active_share", "weighting"])
-    columns = ["n_shared", "shared_share", "specific_share", "shared_fraction", "specific_fraction"]
+    columns = [
+        "n_shared",
+        "shared_share",
+        "specific_share",
+        "shared_fraction",
+        "specific_fraction",
+        "shared",
+        "specific",
+    ]
     return pd.DataFrame(rows, index=index, columns=columns)
 
 

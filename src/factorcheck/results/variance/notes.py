@@ -7,6 +7,8 @@ import pandas as pd
 
 from factorcheck.core.errors import listing
 from factorcheck.core.notes import Note
+from factorcheck.results.variance.shares import Headline, left_by_depth
+from factorcheck.stats.depth import has_depth
 from factorcheck.stats.tables import Energies
 from factorcheck.study.aligned import AlignedView, Study
 
@@ -14,10 +16,12 @@ from factorcheck.study.aligned import AlignedView, Study
 FAR_WORSE = 2
 
 
-def variance_notes(study: Study, energies: dict[str, Energies], correlation: pd.DataFrame) -> Iterator[Note]:
+def variance_notes(
+    study: Study, energies: dict[str, Energies], headlines: dict[str, Headline], correlation: pd.DataFrame
+) -> Iterator[Note]:
     """The notes of a `Variance`."""
     for name, view in study.views.items():
-        yield from _view_notes(study, view, energies[name])
+        yield from _view_notes(study, view, energies[name], headlines[name])
     if study.groups:
         message = "Features are centred within each sample group: no factor is credited with the group means."
         yield Note("", "groups", message)
@@ -36,7 +40,7 @@ def variance_notes(study: Study, energies: dict[str, Energies], correlation: pd.
         yield Note("", "score_correlation", f"Correlations of {listing(constant)} are NaN: constant scores.")
 
 
-def _view_notes(study: Study, view: AlignedView, energies: Energies) -> Iterator[Note]:
+def _view_notes(study: Study, view: AlignedView, energies: Energies, headline: Headline) -> Iterator[Note]:
     name, loss = view.name, view.family
     flat = [label for label, own in zip(study.groups, view.sums.energies, strict=False) if not own.total_ss]
     if not energies.total_ss:
@@ -55,9 +59,24 @@ def _view_notes(study: Study, view: AlignedView, energies: Energies) -> Iterator
             "intercepts."
         )
         yield Note(name, "scale", message, "warning")
-    if not loss.is_quadratic:
+    if headline.is_beyond_depth:
+        depth = "total" if view.predictor.size_factors is None else "size factor"
+        message = (
+            f"The headline numbers are shares of the {loss.description} {loss.measure} left by depth: "
+            f"each sample's {depth} times each feature's rate."
+        )
+        yield Note(name, "deviance_share", message)
+    elif not loss.is_quadratic:
         message = f"The headline numbers are shares of the {loss.description} {loss.measure}."
         yield Note(name, "deviance_share", message)
+    if has_depth(view.predictor) and energies.total_ss and not headline.is_beyond_depth:
+        cause = (
+            f"the model has the {loss.link.name} link and no size factors"
+            if left_by_depth(energies)
+            else "depth leaves nothing"
+        )
+        message = f"Shares beyond depth are NaN: {cause}. The headline shares include depth."
+        yield Note(name, "share_beyond_depth", message)
     if not loss.link.is_identity:
         message = (
             f"Squared-error shares, energies and cross-terms are NaN, here and pooled: the {loss.link.name} "

@@ -1,6 +1,6 @@
 """What `decompose` returns."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,7 +17,7 @@ from factorcheck.results.variance.agreement import agreement_table
 from factorcheck.results.variance.covariance import Factored, factored_covariance, strongest_entries
 from factorcheck.results.variance.shares import sequential_energy
 from factorcheck.results.variance.sharing import Sharing
-from factorcheck.results.variance.text import TOTALS, factors_text, totals_text
+from factorcheck.results.variance.text import factors_text, sensitivity_text, totals_text
 from factorcheck.stats.tables import Energies
 from factorcheck.study.aligned import Study, locate
 
@@ -30,34 +30,46 @@ class Variance:
     """How a model's fitted variation divides, in unclipped fractions. `notes` explains each NaN.
 
     Attributes:
+        headline: What to quote, by view: `explained` = `known` + `shared` + `specific` + `offset`, as parts
+            of what `of` names. For counts that is the deviance beyond depth.
+        pooled_headline: The same by weighting: "energy" or "equal".
         views: Totals and how they reconcile, by view.
         factors: Shares, energies and roles, by (view, factor).
-        pooled: The fractions of `views`, by weighting: "energy" or "equal".
+        known: The shares of the size factors (`depth`) and of each covariate, by (view, term).
+        pooled: The fractions of `views`, by weighting.
         pooled_factors: The fractions of `factors`, by (weighting, factor).
         groups: The table of `views` by (view, group), with what the group means alone hold.
         score_correlation: Factors x factors, within groups; by (view, factor) where views have their own
             scores.
         sharing_rule: The rule that made factors shared, in words.
-        sharing_sensitivity: The pooled shared and specific figures, by (active_share, weighting).
-        active_share: The threshold that was used.
+        active_share: The threshold that was used; the highest, where `views` gives each view its own.
         notes: What was assumed, left out or undefined.
         unmatched: Every view, sample and feature that had no partner.
     """
 
+    headline: pd.DataFrame
+    pooled_headline: pd.DataFrame
     views: pd.DataFrame
     factors: pd.DataFrame
+    known: pd.DataFrame
     pooled: pd.DataFrame
     pooled_factors: pd.DataFrame
     groups: pd.DataFrame
     score_correlation: pd.DataFrame
     sharing_rule: str
-    sharing_sensitivity: pd.DataFrame
     active_share: float
     notes: pd.DataFrame
     unmatched: pd.DataFrame
     study: Study
     _energies: dict[str, Energies]
     _sharing: Sharing
+    _threshold: float | None
+    _tabulate_sensitivity: Callable[[], pd.DataFrame]
+
+    @cached_property
+    def sharing_sensitivity(self) -> pd.DataFrame:
+        """The pooled shared and specific figures at fixed thresholds, by (active_share, weighting)."""
+        return self._tabulate_sensitivity()
 
     @cached_property
     def agreement(self) -> pd.DataFrame:
@@ -65,8 +77,9 @@ class Variance:
 
         NaN where a view holds next to nothing of the factor. Large studies use a subsample: see `n_samples`.
         """
-        present = self._sharing.matters(min(TRACE_SHARE, TRACE_PART * self.active_share))
-        return agreement_table(self.study, present, self._sharing.active(self.active_share))
+        sharing, trace = self._sharing, min(TRACE_SHARE, TRACE_PART * self.active_share)
+        present = (np.abs(sharing.headline) > trace) | (sharing.energy > trace)
+        return agreement_table(self.study, present, sharing.active(self._threshold))
 
     def cross_terms(self, view: str) -> pd.DataFrame:
         """The matrix `G` of inner products between a view's centred components, in squared data units."""
@@ -112,7 +125,7 @@ class Variance:
         return pd.DataFrame(names | {"covariance": found.values, "n_samples": n_samples})
 
     def _covariance(self, view: str, other: str, part: str, columns: tuple[Array, Array]) -> Factored:
-        shared = self._sharing.shared(self.active_share)
+        shared = self._sharing.shared(self._threshold)
         parts = {"shared": shared, "specific": ~shared, "fitted": None}
         require_choice("part", part, parts)
         views = self.study.view(view), self.study.view(other)
@@ -120,18 +133,23 @@ class Variance:
 
     def shares_text(self) -> str:
         """Each view's total and the factor shares that add up to it, as they are printed."""
-        measures = [view.family.measure for view in self.study.views.values()]
-        totals = totals_text(self.views, measures, self.pooled, self.sharing_rule, self.sharing_sensitivity)
-        return paragraphs(totals, factors_text(self.views, self.factors, self.study.factors))
+        totals = totals_text(self.headline, self.pooled_headline, self.views)
+        if len(self.views) > 1:
+            totals += "\n" + sensitivity_text(self.sharing_rule, self.sharing_sensitivity)
+        return paragraphs(totals, factors_text(self.headline, self.factors, self.known, self.study.factors))
 
     def __repr__(self) -> str:
         return paragraphs(self.shares_text(), notes_text(self.notes))
 
     def _repr_html_(self) -> str:
-        shares = self.factors[["deviance_share", "energy_fraction", "active", "role"]]
+        shares = self.factors[["headline_share", "energy_fraction", "active", "role"]]
+        depth = [name for name in ("depth_explained", "batch_explained") if self.views[name].notna().any()]
         return (
-            html_table("Variation explained", self.views[["n_samples", "n_features", *TOTALS]])
-            + html_table("Pooled", self.pooled[TOTALS])
+            html_table(
+                "Variation explained", self.views[["n_samples", "n_features", *depth]].join(self.headline)
+            )
+            + html_table("Pooled", self.pooled_headline)
             + html_table(self.sharing_rule, shares)
+            + html_table("Known terms", self.known)
             + html_table("Notes", self.notes)
         )

@@ -1,6 +1,7 @@
 """From energies to the fractions of the variance tables. Arrays only."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from factorcheck.stats.tables import Energies
 DEPENDENT = 1e-11
 #: or if it holds less than this of all the components' energy.
 NEGLIGIBLE = 1e-12
+#: Where depth leaves less than this of the loss, what it leaves is rounding error.
+NOTHING_LEFT = 1e-12
 
 #: A fraction as its numerator and denominator, which pool separately.
 Terms = dict[str, tuple[Array | float, float]]
@@ -34,22 +37,73 @@ def sequential_energy(gram: Array, order: Sequence[int]) -> Array:
 def factor_terms(energies: Energies) -> Terms:
     """The per-factor fractions."""
     gram, cross, total = energies.gram, energies.data_cross, energies.total_ss
+    left = left_by_depth(energies)
     return {
         "energy_fraction": (np.diag(gram), total),
-        "share": (2 * cross - gram.sum(axis=0), total),
+        "share": (2 * cross - gram.sum(axis=0) - energies.known_overlap, total),
         "sequential": (sequential_energy(gram, range(len(gram))), total),
         "r2_alone": (2 * cross - np.diag(gram), total),
         "deviance_share": (energies.deviance_gain, energies.null_deviance),
+        "share_beyond_depth": (energies.depth_gain[: len(gram)], left)
+        if left
+        else (np.zeros(len(gram)), 0.0),
     }
 
 
-def view_terms(energies: Energies, shared: Array, is_squared: bool) -> Terms:
+def left_by_depth(energies: Energies) -> float:
+    """`D1`, or 0 if the view has no depth or depth explains all of it."""
+    return (
+        energies.depth_deviance
+        if energies.depth_deviance > NOTHING_LEFT * energies.null_deviance > 0
+        else 0.0
+    )
+
+
+class Headline(NamedTuple):
+    """The shares that a view is judged by: beyond depth where it has them, else those of all its loss."""
+
+    is_beyond_depth: bool
+    #: The baseline's loss, and the parts of the fall from it: by factor, by covariate column, and in all.
+    whole: float
+    gain: Array
+    known_gain: Array
+    explained: float
+    #: What the size factors are credited with, if that is a part of `whole`.
+    depth: float
+
+    @classmethod
+    def of(cls, energies: Energies, can_leave_depth_out: bool) -> "Headline":
+        """Without size factors, depth can be left out only of a fit that has no link."""
+        rank, whole = len(energies.gram), left_by_depth(energies)
+        if can_leave_depth_out and whole:
+            gains = energies.depth_gain
+            return cls(True, whole, gains[:rank], gains[rank:], whole - energies.deviance, 0.0)
+        whole, depth = energies.null_deviance, energies.size_factor_gain
+        return cls(
+            False, whole, energies.deviance_gain, energies.known_gain, whole - energies.deviance, depth
+        )
+
+    def terms(self, shared: Array) -> Terms:
+        """The fractions of `Variance.headline`."""
+        known = self.depth + self.known_gain.sum()
+        parts = {
+            "explained": self.explained,
+            "known": known,
+            "shared": shared @ self.gain,
+            "specific": ~shared @ self.gain,
+        }
+        parts["offset"] = self.explained - known - self.gain.sum()
+        return {name: (part, self.whole) for name, part in parts.items()}
+
+
+def view_terms(energies: Energies, shared: Array, is_plain_squared: bool, has_depth: bool) -> Terms:
     """The per-view fractions. `shared` marks the shared factors."""
     gram, total = energies.gram, energies.total_ss
     gain, null = energies.deviance_gain, energies.null_deviance
     # Weights, not subsets: NaN then reaches the sum over no factors as well.
     inside, outside = shared.astype(float), 1.0 - shared
-    rest = -energies.offset_ss / 2 if is_squared else null - energies.deviance - gain.sum()
+    known, left = energies.size_factor_gain + energies.known_gain.sum(), left_by_depth(energies)
+    rest = -energies.offset_ss / 2 if is_plain_squared else null - energies.deviance - gain.sum() - known
     return {
         "reconstruction_fraction": (energies.fitted_energy, total),
         "r2": (total - energies.residual_ss, total),
@@ -63,6 +117,12 @@ def view_terms(energies: Energies, shared: Array, is_squared: bool) -> Terms:
         "specific_share": (outside @ gain, null),
         "deviance_explained": (null - energies.deviance, null),
         "deviance_offset": (rest, null),
+        "known_share": (known, null),
+        "depth_explained": (null - energies.depth_deviance, null) if has_depth else (0.0, 0.0),
+        "explained_beyond_depth": (left - energies.deviance, left) if left else (0.0, 0.0),
+        "offset_beyond_depth": (left - energies.deviance - energies.depth_gain.sum(), left)
+        if left
+        else (0.0, 0.0),
     }
 
 
