@@ -81,6 +81,7 @@ class NmfOptions:
         outlier_term: Set outlying entries aside in a sparse term.
         l1: An L1 penalty on scores and loadings. 0.01 is light and 0.1 strong.
         l2: An L2 penalty, likewise.
+        consensus: Fit the factors that recur over this many starts, and say how many starts found each.
     """
 
     specific_rank: tuple[str, ...] = ()
@@ -88,6 +89,7 @@ class NmfOptions:
     outlier_term: bool = False
     l1: float | None = None
     l2: float | None = None
+    consensus: int | None = None
 
     def keywords(self) -> dict[str, Any]:
         """The arguments for `fit_nmf` that were given."""
@@ -97,6 +99,7 @@ class NmfOptions:
             outliers=self.outlier_term or None,
             l1=self.l1,
             l2=self.l2,
+            consensus=self.consensus,
         )
 
 

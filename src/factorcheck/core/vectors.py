@@ -125,6 +125,17 @@ def add_scaled(typing: Any, total: Any, number: Any, row: Any) -> Any:
 
 
 @_operation
+def add_product(typing: Any, total: Any, row: Any, other: Any) -> Any:
+    """`total + row * other`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        triples = zip(*(_vectors(builder, arguments[place]) for place in (1, 2, 0)), strict=True)
+        return cgutils.pack_array(builder, [_call(builder, "fmuladd", own[0].type, *own) for own in triples])
+
+    return (row(total, row, other), generate) if total == row == other else None
+
+
+@_operation
 def positive_part(typing: Any, row: Any) -> Any:
     """`maximum(row, 0)`."""
 

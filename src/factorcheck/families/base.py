@@ -157,6 +157,30 @@ class Family(ABC):
         """
         return np.asarray(self.divergence(x, fit) - self.divergence(x, np.ones_like(fit)))
 
+    @property
+    def curved_at_zero(self) -> Array:
+        """For counts under the identity link: the features at which a zero does not simply cost its fit."""
+        return np.empty(0, np.intp)
+
+    def count_parts(self, x: Array, fit: Array, columns: Array) -> tuple[Array, Array, float]:
+        """At entries of these features: the gradient's negative part, that over `fit`, and the loss.
+
+        The loss is `fit_dependent_loss` less that of zeros. The link is the identity, and `fit` is used up.
+        """
+        own = self.select(columns)
+        raising, zeros = x / fit * own.rising_gradient(fit), np.zeros_like(x)
+        losses = own.fit_dependent_loss(x, fit) - own.fit_dependent_loss(zeros, fit)
+        return raising, raising / fit, float(losses.sum(dtype=float))
+
+    def zero_parts(self, fit: Array, with_loss: bool) -> tuple[Array, float]:
+        """At a tile of zeros, likewise: the gradient, and the loss if it is asked for."""
+        loss = self.fit_dependent_loss(np.zeros_like(fit), fit).sum(dtype=float) if with_loss else 0.0
+        return self.rising_gradient(fit), float(loss)
+
+    def dispersion_sums(self, x: Array, fit: Array) -> Array:
+        """For a family with a dispersion, three sums by feature that estimate it; see `fit.dispersion`."""
+        raise NotImplementedError
+
     def secant(self, x: Array, eta: Array, null_eta: Array, gain: Array) -> Array:
         """`gain`, the fall in loss from `null_eta` to `eta`, per unit of `eta`; the slope where they meet."""
         with np.errstate(all="ignore"):

@@ -17,6 +17,15 @@ class KullbackLeibler(BetaDivergence, Counts):
 
     beta: float = 1.0
 
+    def count_parts(self, x: Array, fit: Array, columns: Array) -> tuple[Array, Array, float]:
+        from factorcheck.families.identity_kernels import count_parts
+
+        curvature = np.empty_like(fit)
+        return fit, curvature, count_parts(x, fit, columns, None, curvature)
+
+    def zero_parts(self, fit: Array, with_loss: bool) -> tuple[Array, float]:
+        return np.ones_like(fit), float(fit.sum(dtype=float)) if with_loss else 0.0
+
     def fit_dependent_loss(self, x: Array, fit: Array, rising: Array | None = None) -> Array:
         return np.asarray(fit - x * np.log(fit))
 

@@ -77,12 +77,14 @@ def fit_nmf(
     top_features: int | Mapping[str, int] | None = None,
     specific_rank: int | Mapping[str, int] = 0,
     view_weights: str | Mapping[str, float] = "equal",
+    groups: Any = None,
     holdout: Any = None,
     seed: int = 0,
     outliers: bool | float | Mapping[str, bool | float] = False,
     l1: float = 0.0,
     l2: float = 0.0,
     n_starts: int = 1,
+    consensus: int | None = None,
     tolerance: float | None = None,
     max_iterations: int = MAX_ITERATIONS,
 ) -> Model:
@@ -94,13 +96,16 @@ def fit_nmf(
     Args:
         data: Anything that `read_data` takes, without negative values.
         rank: The number of factors that all views may use, or "auto" to choose it by held-out error.
-        loss: "squared", "kl" (for counts), "is" (Itakura-Saito) or a number, the beta of a beta-divergence.
+        loss: "auto" gives counts "negative_binomial", or "kl" if they are not overdispersed, and other data
+            "squared". Also "is" (Itakura-Saito) or a number, the beta of a beta-divergence.
         layer: See `fit_factors`, as for the next two.
         transform: "log", "lognorm" or "none".
         top_features: Fit only this many features.
         specific_rank: Further factors for each view alone. They come out labelled specific.
         view_weights: "equal" divides each view's loss by that of its feature means, so that units and widths
             do not matter. A dict by view multiplies those weights. "none" minimises the plain sum.
+        groups: Each sample's batch, or the name of a metadata column. A batch multiplies each feature by a
+            number of its own, `Model.scales`, and the factors are those that the batches have in common.
         holdout: Entries to hide from the fit: a boolean array, DataFrame or sparse matrix, or a dict of them.
         seed: The same seed gives the same model, on any number of threads.
         outliers: True adds a sparse term, `Model.outliers`, that takes up whatever lies more than 4 robust
@@ -108,6 +113,8 @@ def fit_nmf(
         l1: An L1 penalty on scores and loadings, free of units. 0.01 is light and 0.1 strong.
         l2: An L2 penalty, likewise.
         n_starts: The number of starts, of which the best is kept.
+        consensus: Instead, fit the factors that recur over this many starts. `Model.support` gives the
+            fraction of the starts that found each.
         tolerance: The fit has converged once an iteration lowers the objective by less than this fraction.
             By default from 1e-5 to 5e-5, by the loss and the size of the data.
         max_iterations: The fit stops here, with a warning in its notes, if it has not converged.

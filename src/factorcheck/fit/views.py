@@ -101,6 +101,12 @@ class FitView:
         mask = sparse.csr_array((np.ones(len(hidden.rows), bool), (hidden.rows, hidden.columns)), shape)
         return masked_entries(self.unmasked, _kept(mask, self.transform))
 
+    def chosen_again(self, family: Family) -> "FitView":
+        """With the loss that the fit found "auto" should have given, and the note to match."""
+        others = [note for note in self.notes if note.topic != "loss"]
+        notes = _choice_notes(self.name, self.kind, family, None, SQUARED_ONLY)
+        return replace(self, family=family, notes=(*notes, *others))
+
     def sums(self, predictor: Predictor) -> FitSums:
         """This view under a fit that covers all samples, without another first pass."""
         return FitSums(self.matrix, predictor.select(self.rows), self.summary, self.name)

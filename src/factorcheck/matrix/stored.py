@@ -9,6 +9,9 @@ from factorcheck.core.types import Array
 from factorcheck.core.vectors import padded, padded_width, shape_tag
 from factorcheck.matrix import stored_kernels as kernels
 
+#: Rows too wide for the registers are taken this many numbers at a time.
+PANEL = 32
+
 
 class SparsityPattern(NamedTuple):
     """Where some entries of a block are, in CSR form.
@@ -68,6 +71,30 @@ class SparsityPattern(NamedTuple):
         """Add `X.T @ scores` to `sums`, where `X` holds `values` at these entries."""
         kernels.scatter(values, *self, scores, sums, shape_tag(sums.shape[1]))
         return sums
+
+    def gather_panels(self, values: Array, right: Array) -> Array:
+        """`X @ right`, where the width of `right` is any multiple of `PANEL`."""
+        sums = aligned_zeros((len(self.pointers) - 1, right.shape[1]), values.dtype)
+        kernels.gather_panels(values, *self, right, sums, shape_tag(PANEL))
+        return sums
+
+    def scatter_panels(self, values: Array, left: Array, width: int) -> Array:
+        """`X.T @ left` likewise, where `X` has `width` columns."""
+        sums = aligned_zeros((width, left.shape[1]), values.dtype)
+        kernels.scatter_panels(values, *self, left, sums, shape_tag(PANEL))
+        return sums
+
+    def by_group(self, table: Array, groups: Array) -> Array:
+        """Each entry's value in a table of groups x features, given the rows' group numbers."""
+        values = np.empty(len(self.columns), table.dtype)
+        kernels.by_group(*self, table, groups, values)
+        return values
+
+    def group_totals(self, values: Array, groups: Array, shape: tuple[int, ...]) -> Array:
+        """The sums of `values` as such a table."""
+        table = np.zeros(shape)
+        kernels.group_totals(values, *self, groups, table)
+        return table
 
 
 def _wide(factors: Array, dtype: Any) -> Array:

@@ -14,6 +14,14 @@ class AbsentPrior:
 
 
 @dataclass(frozen=True)
+class GapPrior:
+    """By feature, the prior `weights * (scores @ loadings.T - means)² / 2` at a sample's missing entries."""
+
+    means: list[float]
+    weights: list[float]
+
+
+@dataclass(frozen=True)
 class Objective:
     """Each view's loss times `Model.weights`, plus these terms. All hold values that JSON can hold."""
 
@@ -25,6 +33,7 @@ class Objective:
     #: By view and feature, where the outlier term sets in.
     outlier_thresholds: Mapping[str, list[float]] = field(default_factory=dict)
     absent_priors: Mapping[str, AbsentPrior] = field(default_factory=dict)
+    gap_priors: Mapping[str, GapPrior] = field(default_factory=dict)
     #: By view, the positions of the features that the fit never saw, and so cannot predict.
     unobserved_features: Mapping[str, list[int]] = field(default_factory=dict)
 
@@ -32,7 +41,8 @@ class Objective:
     def of_record(cls, record: Mapping[str, Any]) -> "Objective":
         """The inverse of `dataclasses.asdict`."""
         priors = {view: AbsentPrior(**own) for view, own in record.get("absent_priors", {}).items()}
-        return cls(**{**record, "absent_priors": priors})
+        at_gaps = {view: GapPrior(**own) for view, own in record.get("gap_priors", {}).items()}
+        return cls(**{**record, "absent_priors": priors, "gap_priors": at_gaps})
 
     @property
     def has_prior(self) -> bool:

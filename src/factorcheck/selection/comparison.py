@@ -14,10 +14,10 @@ from factorcheck.core.numerics import ratio
 from factorcheck.core.text import html_table, notes_text, paragraphs, percent, text_table, wrap
 from factorcheck.core.types import Array
 from factorcheck.io.data import load_data
+from factorcheck.linalg.matching import correlations, partners
 from factorcheck.matrix.borrowed import one_call
 from factorcheck.model.model import Model
 from factorcheck.selection.common_ground import CommonView, common_views, energies_of, gains_of, unique_gains
-from factorcheck.selection.matching import correlations, partners
 from factorcheck.study.aligned import Study
 from factorcheck.study.prepare import prepare
 

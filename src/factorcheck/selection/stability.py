@@ -12,9 +12,9 @@ from factorcheck.core.progress import progress
 from factorcheck.core.text import html_table, notes_text, paragraphs, percent, text_table, wrap
 from factorcheck.core.types import Array
 from factorcheck.fit.starts import generator
+from factorcheck.linalg.matching import correlations, partners
 from factorcheck.matrix.borrowed import one_call
 from factorcheck.results.variance.build import require_threshold, variance_of
-from factorcheck.selection.matching import correlations, partners
 from factorcheck.selection.refits import Refitter
 from factorcheck.study.aligned import Study
 from factorcheck.study.pairing import align

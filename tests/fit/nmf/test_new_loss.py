@@ -39,10 +39,14 @@ def test_the_fit_minimises_the_divergence(overdispersed, storage):
     )
     fits = np.asarray(own.fitted()), np.asarray(kl.fitted()), mean
     best, *others = (np.nansum(overdispersed.divergence(x, fit)) for fit in fits)
-    assert own.fit.trace[-1] == pytest.approx(best, rel=1e-6)
+    prior = own.objective.gap_priors["data"]
+    misses = np.isnan(x) * (prior.means - fits[0])
+    assert own.fit.trace[-1] == pytest.approx(best + np.sum(prior.weights * misses**2) / 2, rel=1e-6)
     assert best < min(others)
     loadings = own.loadings["data"].to_numpy()
-    gradient = np.nan_to_num(overdispersed.descent(x, fits[0])).T @ own.scores.to_numpy()
+    gradient = (
+        np.nan_to_num(overdispersed.descent(x, fits[0])) + prior.weights * misses
+    ).T @ own.scores.to_numpy()
     assert_allclose(gradient * loadings, 0, atol=0.01)
 
 

@@ -8,9 +8,9 @@ from scipy import sparse
 
 import factorcheck as fc
 from factorcheck.core.vectors import padded, padded_width
+from factorcheck.families.kullback_leibler import KULLBACK_LEIBLER
 from factorcheck.fit.holdout import read_masks
 from factorcheck.fit.nmf import NmfFitter
-from factorcheck.fit.nmf.kernels import divide_and_sum_logs
 from factorcheck.matrix.stored import SparsityPattern
 
 
@@ -19,7 +19,17 @@ def objective(model, views):
     for name, x in views.items():
         fit = model.fitted(name).to_numpy()
         total += np.nansum(model.losses[name].divergence(x, fit) * model.weights[name].to_numpy())
+        total += np.sum(pull_at_gaps(model, name, x)[0])
     return total
+
+
+def pull_at_gaps(model, name, x):
+    """The prior's loss at each entry, and its descent."""
+    if name not in model.objective.gap_priors:
+        return 0.0, 0.0
+    prior = model.objective.gap_priors[name]
+    misses = np.isnan(x) * (prior.means - model.scores.to_numpy() @ model.loadings[name].to_numpy().T)
+    return prior.weights * misses**2 / 2, prior.weights * misses
 
 
 @pytest.fixture
@@ -29,7 +39,9 @@ def gappy(random, counts):
     return {"a": x[:, :25], "b": 100 * x[:, 25:]}
 
 
-@pytest.mark.parametrize("loss", ["squared", "kl", "is", 0.5, 1.5, 3, {"a": "kl"}, {"a": "is", "b": "kl"}])
+@pytest.mark.parametrize(
+    "loss", ["squared", "kl", "is", 0.5, 1.5, 3, {"a": "kl", "b": "squared"}, {"a": "is", "b": "kl"}]
+)
 def test_the_fit_is_a_stationary_point_and_the_trace_is_its_loss(gappy, loss):
     model = fc.fit_nmf(gappy, 2, loss=loss, tolerance=1e-11)
     assert (np.diff(model.fit.trace) <= 0).all()
@@ -37,6 +49,7 @@ def test_the_fit_is_a_stationary_point_and_the_trace_is_its_loss(gappy, loss):
     scores = model.scores.to_numpy()
     for name, x in gappy.items():
         descent = np.nan_to_num(model.losses[name].descent(x, model.fitted(name).to_numpy()))
+        descent += pull_at_gaps(model, name, x)[1] / model.weights[name].to_numpy()
         slope = descent.T @ scores / (np.abs(descent).T @ scores)
         loadings = model.loadings[name].to_numpy()
         assert slope.max() < 1e-3
@@ -51,7 +64,7 @@ def test_equal_weights_divide_by_the_loss_of_the_means(gappy, loss):
         assert_allclose(model.weights[name], weight / null)
 
 
-@pytest.mark.parametrize("loss", ["squared", "kl", "is", {"a": "kl"}])
+@pytest.mark.parametrize("loss", ["squared", "kl", "is", {"a": "kl", "b": "squared"}])
 def test_a_trial_fit_minimises_the_loss_plus_the_pull_at_its_gaps(gappy, loss):
     data = fc.read_data({name: np.nan_to_num(x) for name, x in gappy.items()})
     masks = read_masks({name: np.isnan(x) for name, x in gappy.items()}, data)
@@ -60,15 +73,15 @@ def test_a_trial_fit_minimises_the_loss_plus_the_pull_at_its_gaps(gappy, loss):
     for name, x in gappy.items():
         fit, means, own = model.fitted(name).to_numpy(), np.nanmean(x, axis=0), model.losses[name]
         descent = np.where(np.isnan(x), pull * (means - fit) / own.variance(means), own.descent(x, fit))
-        total += model.weights[name].iloc[0] * np.sum((descent * (means - fit))[np.isnan(x)]) / 2
         assert (descent.T @ scores / (np.abs(descent).T @ scores)).max() < 1e-3
     assert 0 < pull < 0.2
     assert model.fit.trace[-1] == pytest.approx(total, rel=1e-6)
 
 
-def test_no_weights_is_one_fit_to_the_views_side_by_side(gappy):
-    joint = fc.fit_nmf(gappy, 2, view_weights="none", tolerance=1e-10)
-    whole = fc.fit_nmf(np.hstack([*gappy.values()]), 2, view_weights="none", tolerance=1e-10)
+def test_no_weights_is_one_fit_to_the_views_side_by_side(counts):
+    views = {"a": counts[:, :25] + 0.5, "b": 100 * counts[:, 25:]}
+    joint = fc.fit_nmf(views, 2, loss="squared", view_weights="none", tolerance=1e-10)
+    whole = fc.fit_nmf(np.hstack([*views.values()]), 2, loss="squared", view_weights="none", tolerance=1e-10)
     assert joint.fit.trace[-1] == pytest.approx(whole.fit.trace[-1], rel=1e-6)
     assert_allclose(joint.weights["a"], 1)
 
@@ -98,7 +111,7 @@ def test_a_penalty_that_empties_factors_says_so(counts, loss):
     assert not model.scores.iloc[:, -1].any()
 
 
-@pytest.mark.parametrize("loss", ["squared", "kl", "is", {"a": "kl"}])
+@pytest.mark.parametrize("loss", ["squared", "kl", "is", {"a": "kl", "b": "squared"}])
 @pytest.mark.parametrize("keywords", [{}, {"l1": 0.01, "l2": 0.01}, {"outliers": True, "specific_rank": 1}])
 def test_units_do_not_matter(gappy, loss, keywords):
     model = fc.fit_nmf(gappy, 2, loss=loss, max_iterations=30, **keywords)
@@ -183,7 +196,8 @@ def test_the_vectorised_logarithm(random):
     for fit in np.exp(random.uniform(-80, 80, 200)).astype("f"), random.uniform(0.5, 2, 200).astype("f"):
         for entry in range(len(fit)):
             values, ratios = np.eye(1, len(fit), entry, "f")[0], fit.copy()
-            assert divide_and_sum_logs(values, ratios) == pytest.approx(np.log(float(fit[entry])), rel=1e-6)
+            ratios, _, loss = KULLBACK_LEIBLER.count_parts(values, ratios, np.arange(len(fit)))
+            assert -loss == pytest.approx(np.log(float(fit[entry])), rel=1e-6)
             assert_allclose(ratios, values / fit, rtol=1e-6)
 
 

@@ -11,10 +11,10 @@ from factorcheck.families.links import IDENTITY
 from factorcheck.fit.data_kinds import DataKind
 from factorcheck.fit.fitter import Fitter
 from factorcheck.fit.nmf.problem import Problem
-from factorcheck.fit.nmf.result import build_model, exact_scores
+from factorcheck.fit.nmf.result import build_model
+from factorcheck.fit.nmf.scores import exact_scores
+from factorcheck.fit.nmf.search import search
 from factorcheck.fit.nmf.settings import OPTIONS, NmfSettings
-from factorcheck.fit.nmf.start import Starter
-from factorcheck.fit.starts import best_run
 from factorcheck.fit.views import LossPolicy
 from factorcheck.matrix.threads import single_blas_thread
 from factorcheck.model.data import Data
@@ -27,8 +27,8 @@ class NmfFitter(Fitter):
 
     name, label = "nmf", "fit_nmf"
     keywords = tuple(option.keyword for option in OPTIONS.values())
-    takes_groups, has_fixed_signs, specificity = False, True, 2
-    policy = LossPolicy({DataKind.COUNTS: "squared"}, IDENTITY)
+    takes_groups, has_fixed_signs, specificity = True, True, 2
+    policy = LossPolicy({DataKind.COUNTS: "negative_binomial"}, IDENTITY)
 
     def __init__(self, data: Data, masks: Mapping[str, Block], **keywords: Any) -> None:
         self.inputs, keywords = self.prepare(data, masks, keywords)
@@ -47,19 +47,18 @@ class NmfFitter(Fitter):
         hidden = {name: view.mask.nnz for name, view in inputs.views.items() if view.mask is not None}
         with single_blas_thread():
             problem = replace(self._problem, is_trial=bool(hidden) and not final)
-            starter = Starter(problem, shared_rank, warm)
-            run = best_run(starter, settings.n_starts, seed, problem.stopping, "Fitting NMF")
-            factors = run.solver.factors
+            found = search(problem, shared_rank, seed, warm)
+            factors = found.run.solver.factors
             if not problem.is_trial:
-                factors = factors._replace(scores=exact_scores(run.solver.sweep, factors))
+                factors = factors._replace(scores=exact_scores(found.run.solver.sweep, factors))
             record = {"rank": shared_rank, "seed": seed, "hidden_entries": hidden, **settings.as_record()}
             record["tolerance"] = problem.stopping.tolerance
-            return build_model(inputs, run, factors, record, final)
+            return build_model(inputs, found, factors, record, final)
 
     @classmethod
     def keywords_to_refit(cls, study: Study, scores: Array) -> dict[str, Any] | None:
         views = study.views.values()
         lowest = min(scores.min(), *(min(view.loadings.min(), view.summary.lowest) for view in views))
-        if lowest < 0 or study.groups or not all(view.family.link.is_identity for view in views):
+        if lowest < 0 or not all(view.family.link.is_identity for view in views):
             return None
         return {"loss": {view.name: view.family for view in views}}

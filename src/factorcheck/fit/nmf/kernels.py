@@ -4,14 +4,17 @@ import numpy as np
 
 from factorcheck.core.jit import kernel
 from factorcheck.core.types import Array
-from factorcheck.core.vectors import add_scaled, load, positive_part, shape_tag, store
-from factorcheck.families.kernels import log32
+from factorcheck.core.vectors import add_product, add_scaled, load, positive_part, shape_tag, store
 
 #: Coordinate descent is serial along a row, so it takes this many rows side by side.
 BATCH = 48
 _BATCH_TAG = shape_tag(BATCH)
 #: The reciprocal of less would overflow float32.
-_LEAST_ENERGY = 1e-36
+_LEAST_ENERGY, _TINY = 1e-36, 1e-30
+NEWTON_SWEEPS = 6
+#: Added to a Hessian's diagonal, relative to the least that Poisson counts would give it. Without it, a
+#: value that no entry depends on would follow the rounding error of its gradient without bound.
+RIDGE = 1e-4
 
 
 @kernel
@@ -46,6 +49,56 @@ def descend(start: Array, targets: Array, gram: Array, rows: Array, sweeps: int,
             row = np.uint64(rows[first + lane])
             for factor in range(rank):
                 values[row, factor] = batch[factor, lane]
+
+
+@kernel
+def newton(
+    start: Array, up: Array, down: Array, hessians: Array, lower: Array, used: Array, values: Array
+) -> None:
+    """Each row's Newton step to values of at least `lower`, by coordinate descent on its own quadratic.
+
+    `hessians` are laid out as `outer_products` does. A factor that is not `used` keeps its value.
+    """
+    rank, real = len(used), start.dtype.type
+    packed = np.zeros((rank * (rank + 1) // 2, BATCH), start.dtype)
+    steps, least = np.zeros((rank, BATCH), start.dtype), np.zeros((rank, BATCH), start.dtype)
+    slope, reach = np.zeros((rank, BATCH), start.dtype), np.zeros((rank, BATCH), start.dtype)
+    now = np.zeros((1, BATCH), start.dtype)
+    for first in range(0, len(start), BATCH):
+        count = min(BATCH, len(start) - first)
+        for lane in range(count):
+            row = np.uint64(first + lane)
+            for place in range(len(packed)):
+                packed[place, lane] = hessians[row, place]
+            spent = real(_TINY)
+            for factor in range(rank):
+                spent += start[row, factor] * down[row, factor]
+            for factor in range(rank):
+                ridge = real(RIDGE) * down[row, factor] * (down[row, factor] / spent)
+                packed[factor * (factor + 3) // 2, lane] += min(ridge, real(1 / _TINY))
+                slope[factor, lane] = down[row, factor] - up[row, factor]
+                least[factor, lane] = lower[row, factor] - start[row, factor]
+        for factor in range(rank):
+            for lane in range(BATCH):
+                steps[factor, lane] = 0
+                reach[factor, lane] = used[factor] / max(
+                    packed[factor * (factor + 3) // 2, lane], real(_TINY)
+                )
+        for _ in range(NEWTON_SWEEPS):
+            for factor in range(rank):
+                total = load(slope, factor, _BATCH_TAG)
+                for other in range(rank):
+                    high, low = max(factor, other), min(factor, other)
+                    coupling = load(packed, high * (high + 1) // 2 + low, _BATCH_TAG)
+                    total = add_product(total, coupling, load(steps, other, _BATCH_TAG))
+                store(now, 0, total)
+                for lane in range(BATCH):
+                    step = steps[factor, lane] - now[0, lane] * reach[factor, lane]
+                    steps[factor, lane] = step if step > least[factor, lane] else least[factor, lane]
+        for lane in range(count):
+            row = np.uint64(first + lane)
+            for factor in range(rank):
+                values[row, factor] = max(start[row, factor] + steps[factor, lane], lower[row, factor])
 
 
 @kernel
@@ -85,20 +138,23 @@ def inner(one: Array, other: Array) -> float:
 
 
 @kernel
-def divide_and_sum_logs(values: Array, fits: Array) -> float:
-    """`sum(values * log(fits))` for positive float32 `fits`, which become `values / fits`."""
-    total = 0.0
-    for entry in range(len(values)):
-        total += np.float64(values[entry] * log32(fits[entry]))
-        fits[entry] = values[entry] / fits[entry]
-    return total
+def group_totals(values: Array, groups: Array, n_groups: int) -> Array:
+    """The sum of each group's rows, in float64, without a widened copy."""
+    totals = np.zeros((n_groups, values.shape[1]))
+    for row in range(len(values)):
+        own = totals[groups[row]]
+        for column in range(len(own)):
+            own[column] += values[row, column]
+    return totals
 
 
 @kernel
-def column_totals(factors: Array) -> Array:
-    """In float64, without a widened copy."""
-    totals = np.zeros(factors.shape[1])
+def outer_products(factors: Array, rank: int, products: Array) -> None:
+    """The lower triangle of each row's outer product with itself, row by row."""
     for row in range(len(factors)):
-        for factor in range(len(totals)):
-            totals[factor] += factors[row, factor]
-    return totals
+        place = np.uint64(0)
+        for factor in range(np.uint64(rank)):
+            value = factors[row, factor]
+            for other in range(factor + np.uint64(1)):
+                products[row, place + other] = value * factors[row, other]
+            place += factor + np.uint64(1)

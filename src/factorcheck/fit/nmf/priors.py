@@ -1,17 +1,21 @@
-"""Weak Gaussian priors that draw the fit of unobserved entries towards their features' means."""
+"""Weak priors: the fit of unobserved entries is drawn towards their features' means, and scales to 1."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from factorcheck.core.types import Array
-from factorcheck.fit.nmf.terms import SquaredTerm, Sums, Term, gram_of, inner
+from factorcheck.fit.nmf.terms import SquaredTerm, Sums, Term, added, gram_of, inner, outer_products, packed
 from factorcheck.fit.nmf.views import NmfView
 from factorcheck.matrix.stored import SparsityPattern
 
 #: The weight of a prior beside an observed entry, per unit of the fraction that the fit leaves unexplained.
 #: So data that a model fits exactly get no prior at all.
 PRIOR_WEIGHT = 0.2
+#: The prior on a group's scales, over the noise: one over the variance that it expects of their logarithms.
+SCALE_PRIOR = 4.0
+#: Even an exact fit keeps a trace of it, so that no scale reaches 0.
+LEAST_SCALE_PRIOR = 1e-9
 
 
 @dataclass(frozen=True)
@@ -43,13 +47,14 @@ class AbsentSamplePrior:
         gram = sums["gram"] + self.strength * gram
         return {"up": sums["up"] + up, "gram": gram, "loss": sums["loss"] + at_zero}
 
-    def added_to_ratio(
-        self, up: Array, down: Array, loss: float, scores: Array, loadings: Array
-    ) -> tuple[Array, Array, float]:
-        """The two parts of the loadings' gradient and the loss of any other view, likewise."""
-        own_up, gram, at_zero = self._on_loadings(scores)
-        own_down = (self.weights * (loadings @ gram)).astype(loadings.dtype)
-        return up + own_up, down + own_down, loss + at_zero + inner(own_down / 2 - own_up, loadings)
+    def added_to_others(self, sums: Sums, scores: Array, term: Term) -> Sums:
+        """The loadings' "up", "down" and any "hessian", and the "loss", of any other view, likewise."""
+        up, gram, at_zero = self._on_loadings(scores)
+        down = (self.weights * (term.loadings @ gram)).astype(up.dtype)
+        own: Sums = {"up": up, "down": down, "loss": at_zero + inner(down / 2 - up, term.loadings)}
+        if term.rank:
+            own["hessian"] = (self.weights * packed(gram, term.rank)).astype(up.dtype)
+        return added(sums, own)
 
     def _on_loadings(self, scores: Array) -> tuple[Array, Array, float]:
         own, means = scores[self.places], self.view.feature_means[:, None]
@@ -58,38 +63,65 @@ class AbsentSamplePrior:
 
 
 @dataclass(frozen=True)
-class GapPrior:
-    """Adds `weights * (fit - means) ** 2 / 2` at a block's gaps to the sums of a term, in a trial fit.
+class PriorAtGaps:
+    """Adds `weights * (fit - means) ** 2 / 2` at a block's gaps to the sums of a term.
 
-    Hiding the entry that a factor rests on in some sample frees that score, and its prediction can then be
-    off by any amount. That says nothing of the rank, since the final fit sees the entry.
+    Where the entry that a factor rests on in some sample is missing, that score is free, and the prediction
+    could be off by any amount.
     """
 
     term: Term
     weights: Array
     means: Array
 
-    def add_to_scores(self, parts: list[Array], gaps: SparsityPattern, scores: Array) -> list[Array]:
-        """`up`, and `down` if it is among the parts."""
-        loadings = self.term.loadings
-        _, raising, lowering, _ = self._gradient_parts(gaps, scores)
-        if isinstance(self.term, SquaredTerm):
-            return [gaps.gather(raising - lowering, loadings, parts[0]), *parts[1:]]
-        return [gaps.gather(raising, loadings, parts[0]), gaps.gather(lowering, loadings, parts[1].copy())]
+    def add_to_scores(self, sums: Sums, gaps: SparsityPattern, scores: Array) -> Sums:
+        """Under squared error the prior moves the value that fills each gap."""
+        term = self.term
+        _, weights, raising, lowering = self._gradient_parts(gaps, scores)
+        if isinstance(term, SquaredTerm):
+            return sums | {"up": gaps.gather(raising - lowering, term.loadings, sums["up"])}
+        gaps.gather(raising, term.loadings, sums["up"])
+        gaps.gather(lowering, term.loadings, sums["down"])
+        return added(sums, {"hessian": gaps.gather_panels(weights, term.products)}) if term.rank else sums
 
     def add_to_loadings(self, sums: Sums, gaps: SparsityPattern, scores: Array) -> Sums:
-        """Under squared error the prior moves the value that fills each gap."""
-        fits, raising, lowering, loss = self._gradient_parts(gaps, scores)
-        if isinstance(self.term, SquaredTerm):
-            moves = raising - lowering
+        """Likewise. Its part of `down` goes by the name "prior"."""
+        term, n_features = self.term, len(self.means)
+        fits, weights, raising, lowering = self._gradient_parts(gaps, scores)
+        moves = raising - lowering
+        loss = inner(moves, self.means[gaps.columns] - fits) / 2
+        if isinstance(term, SquaredTerm):
             gaps.scatter(moves, scores, sums["up"])
-            return sums | {"loss": sums["loss"] + loss + inner(fits, moves)}
+            return added(sums, {"loss": loss + inner(fits, moves)})
         gaps.scatter(raising, scores, sums["up"])
-        down = gaps.scatter(lowering, scores, np.zeros_like(sums["up"]))
-        return sums | {"loss": sums["loss"] + loss, "prior": down}
+        own: Sums = {"loss": loss, "prior": gaps.transposed_times(lowering, scores, n_features)}
+        if term.rank:
+            own["hessian"] = gaps.scatter_panels(weights, outer_products(scores, term.rank), n_features)
+        return added(sums, own)
 
-    def _gradient_parts(self, gaps: SparsityPattern, scores: Array) -> tuple[Array, Array, Array, float]:
-        fits = gaps.fits(scores, self.term.loadings)
-        weights, means = self.weights[gaps.columns], self.means[gaps.columns]
-        raising, lowering = weights * means, weights * fits
-        return fits, raising, lowering, inner(raising - lowering, means - fits) / 2
+    def _gradient_parts(self, gaps: SparsityPattern, scores: Array) -> tuple[Array, Array, Array, Array]:
+        fits, weights = gaps.fits(scores, self.term.loadings), self.weights.take(gaps.columns)
+        return fits, weights, (self.weights * self.means).take(gaps.columns), weights * fits
+
+
+@dataclass(frozen=True)
+class ScalePrior:
+    """`strength * (scale - 1 - log(scale))`: a gamma prior, like that many counts which fit a scale of 1."""
+
+    strength: float
+
+    @classmethod
+    def of(cls, view: NmfView, prior_weight: float) -> "ScalePrior":
+        """It follows the noise, which is the mean deviance of an entry."""
+        noise = prior_weight / PRIOR_WEIGHT * 2 * view.null_loss / view.moments.count.sum()
+        return cls(max(SCALE_PRIOR * float(noise), LEAST_SCALE_PRIOR))
+
+    def loss(self, scales: Array) -> float:
+        """Its part of the view's loss."""
+        wide = scales.astype(float)
+        return self.strength * float(np.sum(wide - 1 - np.log(wide)))
+
+    def moved(self, scales: Array, up: Array, down: Array, power: float) -> Array:
+        """After a multiplicative update, given the two parts of the gradient for their logarithms."""
+        ratios = (up + self.strength) / (down + self.strength * scales)
+        return np.asarray(scales * ratios**power, scales.dtype)

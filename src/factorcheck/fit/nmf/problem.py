@@ -1,22 +1,31 @@
 """The objective of a joint NMF in the solver's units: its views, their weights and the penalties."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from factorcheck.core.types import Array
+from factorcheck.families import Family
 from factorcheck.fit.inputs import FitInput
+from factorcheck.fit.nmf.dispersion import around_depth, lacks_dispersion
 from factorcheck.fit.nmf.robust import robust_view
 from factorcheck.fit.nmf.settings import NmfSettings
-from factorcheck.fit.nmf.views import NmfView
-from factorcheck.fit.starts import Stopping
+from factorcheck.fit.nmf.terms import packed_width
+from factorcheck.fit.nmf.views import NmfView, ViewFit
+from factorcheck.fit.starts import Stopping, generator
 
 #: Default tolerances. Coordinate descent takes longer steps than the multiplicative update, so it is as near
 #: the end at a larger fall. Small inputs can afford more.
 SQUARED_TOLERANCE, RATIO_TOLERANCE, SMALL_TOLERANCE = 5e-5, 2e-5, 1e-5
 SMALL_ENTRIES = 2**17
+#: Hessians cost the square of the rank, and a block's sums hold one for each feature.
+NEWTON_RANK, HESSIAN_ENTRIES = 40, 2**23
+#: Data of more than `SUBSAMPLE_ENTRIES` stored entries start from one sample in `SUBSAMPLE_PART`, within that
+#: many entries. Fewer than `SUBSAMPLE_ROWS` samples would miss rare factors. Each view gives `FEWEST_ROWS`.
+SUBSAMPLE_ENTRIES, SUBSAMPLE_PART, SUBSAMPLE_ROWS, FEWEST_ROWS = 2**24, 8, 5000, 200
 #: A weight or a mean this far below the largest would underflow in float32.
 _FAINTEST = 1e-10
 
@@ -35,10 +44,15 @@ class Penalty(NamedTuple):
 
 
 class Factors(NamedTuple):
-    """Scores, in the order of `Problem.samples`, and each view's loadings."""
+    """Scores, in the order of `Problem.samples`, and each view's loadings and, with groups, scales."""
 
     scores: Array
     loadings: list[Array]
+    scales: Sequence[Array] = ()
+
+    def of_view(self, number: int) -> ViewFit:
+        """What one view has for itself."""
+        return ViewFit(self.loadings[number], self.scales[number] if self.scales else None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,18 +65,17 @@ class Problem:
     samples: Array
     #: For each row of each view, its position in `samples`.
     places: list[Array]
-    #: The largest weight is 1; `unit` turns the objective into the one that the model reports.
-    weights: Array
-    unit: float
     settings: NmfSettings
-    #: Whether the fit serves only to predict hidden entries; see `GapPrior`.
+    #: Whether the fit serves only to predict hidden entries, beside fits of other ranks under the same loss.
     is_trial: bool = False
+    #: For large data, the same problem for some of the samples, held in memory.
+    subsample: "Problem | None" = None
 
     @classmethod
     def of(cls, inputs: FitInput, settings: NmfSettings) -> "Problem":
         """Measure the views, and weigh them."""
         views = [
-            (robust_view if name in settings.outlier_cutoffs else NmfView.of)(view, settings.losses[name])
+            (robust_view if name in settings.outlier_cutoffs else NmfView.of)(view, view.family, inputs.codes)
             for name, view in inputs.views.items()
         ]
         lead = int(np.argmax([view.matrix.stored for view in views]))
@@ -71,17 +84,72 @@ class Problem:
         samples = np.append(views[lead].samples, np.flatnonzero(others))
         place = np.empty(len(others), np.intp)
         place[samples] = np.arange(len(samples))
-        if settings.view_weights is None:
-            weights = np.array([view.loss_unit for view in views])
-        else:
-            weights = np.array([settings.view_weights[view.name] / view.null_loss for view in views])
-        places, unit = [place[view.samples] for view in views], float(weights.max())
-        return cls(views, lead, samples, places, weights / unit, unit, settings)
+        problem = cls(views, lead, samples, [place[view.samples] for view in views], settings)
+        part = problem._subsample()
+        source = part or problem
+        dtype = np.float64 if source.is_small else np.float32
+        families = {
+            number: around_depth(view.capped or view, dtype) if lacks_dispersion(view.family) else view.family
+            for number, view in enumerate(source.views)
+        }
+        return replace(problem.under(families), subsample=part and part.under(families))
+
+    def _subsample(self) -> "Problem | None":
+        n_samples, stored = len(self.samples), sum(view.matrix.stored for view in self.views)
+        count = max(min(n_samples // SUBSAMPLE_PART, n_samples * SUBSAMPLE_ENTRIES // stored), SUBSAMPLE_ROWS)
+        if stored < SUBSAMPLE_ENTRIES or 4 * count > n_samples:
+            return None
+        chosen = np.zeros(n_samples, bool)
+        chosen[generator(0).choice(n_samples, count, replace=False)] = True
+        for view, places in zip(self.views, self.places, strict=True):
+            # A view that few samples have would be lost.
+            chosen[places[view.row_means > 0][:: max(np.count_nonzero(view.row_means) // FEWEST_ROWS, 1)]] = (
+                True
+            )
+        views = [
+            own.of_rows(np.flatnonzero(chosen[at])) for own, at in zip(self.views, self.places, strict=True)
+        ]
+        kept = [(np.cumsum(chosen) - 1)[own[chosen[own]]] for own in self.places]
+        return Problem(views, self.lead, self.samples[chosen], kept, self.settings)
+
+    def under(self, families: Mapping[int, Family]) -> "Problem":
+        """With other losses for some views, by number."""
+        views = enumerate(self.views)
+        return replace(self, views=[own.measured(families[n]) if n in families else own for n, own in views])
+
+    @property
+    def capped(self) -> "Problem":
+        """With extreme values capped, for starts: a factor that begins on a gross outlier keeps it."""
+        if not self.settings.outlier_cutoffs:
+            return self
+        return replace(self, views=[view.capped or view for view in self.views])
+
+    @cached_property
+    def _plain_weights(self) -> Array:
+        if (given := self.settings.view_weights) is None:
+            return np.array([view.loss_unit for view in self.views])
+        return np.array([given[view.name] / view.null_loss for view in self.views])
+
+    @cached_property
+    def unit(self) -> float:
+        """What turns the objective into the one that the model reports."""
+        return float(self._plain_weights.max())
+
+    @cached_property
+    def weights(self) -> Array:
+        """Of the views. The largest is 1."""
+        return self._plain_weights / self.unit
 
     @cached_property
     def is_squared(self) -> bool:
-        """Whether every view has squared error."""
-        return all(view.family.is_quadratic for view in self.views)
+        """Whether every view has squared error and no scales, so that Gram matrices say all."""
+        return all(view.family.is_quadratic and view.first_scales is None for view in self.views)
+
+    def takes_newton_steps(self, rank: int) -> bool:
+        """Whether each row can have a Hessian of its own. Otherwise the update is multiplicative."""
+        n_rows = max(len(view.feature_means) for view in self.views)
+        n_rows = max(n_rows, len(self.samples) // 16) if len(self.views) > 1 else n_rows
+        return not self.is_squared and rank <= NEWTON_RANK and n_rows * packed_width(rank) <= HESSIAN_ENTRIES
 
     @cached_property
     def exponent(self) -> float:
@@ -153,7 +221,10 @@ class Problem:
     @cached_property
     def loading_penalties(self) -> list[Penalty]:
         """The penalty on each view's loadings, before the view's weight multiplies it."""
-        return [self._penalty(len(view.feature_means), view.null_loss) for view in self.views]
+        pairs = ((self._penalty(len(view.feature_means), view.null_loss), view) for view in self.views)
+        return [
+            Penalty(own.l1 / view.root_mean_square, own.l2 / view.root_mean_square**2) for own, view in pairs
+        ]
 
     def _penalty(self, n_rows: int, null_loss: float | None = None) -> Penalty:
         per_row = (null_loss or self.null_loss) / n_rows

@@ -1,5 +1,8 @@
 """From the solver's factors to a labelled model in the data's units."""
 
+from dataclasses import replace
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -9,32 +12,29 @@ from scipy import sparse
 from factorcheck.core.errors import counted
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Array, Block
-from factorcheck.fit.absent_prior import absent_prior_term, condensed
+from factorcheck.families.kullback_leibler import KULLBACK_LEIBLER
 from factorcheck.fit.inputs import FitInput
+from factorcheck.fit.nmf.dispersion import lacks_dispersion
 from factorcheck.fit.nmf.problem import Factors, Problem
 from factorcheck.fit.nmf.rules import FLOOR
-from factorcheck.fit.nmf.solver import NmfSolver
-from factorcheck.fit.nmf.sweep import Sweep
-from factorcheck.fit.starts import Run
-from factorcheck.linalg.solver import TOLERANCE, Constraints, solve_scores
+from factorcheck.fit.nmf.scores import absent_priors, gap_priors
+from factorcheck.fit.nmf.search import Found
+from factorcheck.fit.nmf.views import ViewFit
 from factorcheck.linalg.terms import LossTerm
 from factorcheck.model.model import Model
-from factorcheck.model.objective import AbsentPrior, Objective
-from factorcheck.model.predictor import Predictor
+from factorcheck.model.objective import GapPrior, Objective
 from factorcheck.model.records import FitRecord
 from factorcheck.results.variance.shares import factor_terms, pool
 
-#: Each Newton step costs a pass. One this small leaves an error near to that of float32.
-LAST_STEP = 1e-3
 #: A factor whose part of the fit is this small beside the data is empty.
 EMPTY = 1e-7
 
 
 def build_model(
-    inputs: FitInput, run: Run[NmfSolver], factors: Factors, record: dict[str, Any], ordered: bool
+    inputs: FitInput, found: Found, factors: Factors, record: dict[str, Any], ordered: bool
 ) -> Model:
     """The model of a finished run. Each factor's scores have a root mean square of 1."""
-    sweep = run.solver.sweep
+    run, sweep = found.run, found.run.solver.sweep
     problem, settings = sweep.problem, sweep.problem.settings
     scores = np.zeros((len(inputs.samples), sweep.allowed.shape[1]))
     scores[problem.samples] = factors.scores
@@ -47,11 +47,12 @@ def build_model(
         alive[first] = True
     sizes = np.sqrt(np.einsum("ik,ik->k", scores, scores) / len(problem.samples))
     scores *= alive / np.where(alive, sizes, 1.0)
+    factors = factors._replace(loadings=[own * (alive * sizes) for own in factors.loadings])
     terms = {
         view.name: view.loss_term(
-            view.samples, own * (alive * sizes), weight * problem.unit, sweep.thresholds.get(view.name)
+            view.samples, factors.of_view(number), weight * problem.unit, sweep.thresholds.get(view.name)
         )
-        for view, own, weight in zip(problem.views, factors.loadings, problem.weights, strict=True)
+        for number, (view, weight) in enumerate(zip(problem.views, problem.weights, strict=True))
     }
     loadings = {name: term.design for name, term in terms.items()}
     thresholds = {name: term.thresholds for name, term in terms.items() if term.thresholds is not None}
@@ -59,13 +60,16 @@ def build_model(
     order = np.arange(len(sizes))
     if ordered and len(order) > 1:
         # By falling headline share, pooled as `decompose` pools it.
-        fits = {name: Predictor.of(settings.losses[name], scores, own) for name, own in loadings.items()}
-        by_view = [factor_terms(view.sums(fits[name]).energies[0]) for name, view in inputs.views.items()]
+        by_view = []
+        for view in problem.views:
+            fit = ViewFit(loadings[view.name], terms[view.name].predictor.scales)
+            sums = inputs.views[view.name].sums(view.predictor(scores, fit, inputs.codes))
+            by_view.append(factor_terms(reduce(add, sums.energies)))
         shares = pool(by_view)["equal" if settings.view_weights else "energy"]["deviance_share"]
         order = np.argsort(-shares, kind="stable")
     order = order[np.argsort(~alive[order], kind="stable")]
     names = pd.Index([f"Factor{number + 1}" for number in range(len(order))])
-    model = inputs.model(
+    model = _with_final_losses(inputs, problem).model(
         pd.DataFrame(scores[:, order], inputs.samples, names, copy=False),
         {
             name: pd.DataFrame(own[:, order], inputs.views[name].features, names, copy=False)
@@ -73,17 +77,22 @@ def build_model(
         },
         fit=FitRecord("nmf", record | {"pull": sweep.prior_weight}, run.trace, run.converged),
         nonnegative=True,
+        scales={name: _labelled(term.predictor.scales, inputs, name) for name, term in terms.items()},
         shared=names[sweep.allowed[:, order].all(axis=0)] if any(settings.specific_rank.values()) else None,
         outliers={name: _outliers(terms[name], scores) for name in thresholds},
     )
     penalty = problem.score_penalty
     ordered_loadings = [loadings[view.name][:, order] / view.scale for view in problem.views]
-    priors = _prior_records(sweep, ordered_loadings, problem.unit)
+    priors = absent_priors(sweep, ordered_loadings, problem.unit)
     objective = Objective(
         l1=(penalty.l1 * problem.unit * sizes[order]).tolist(),
         l2=(penalty.l2 * problem.unit * sizes[order] ** 2).tolist(),
         outlier_thresholds={name: own.tolist() for name, own in thresholds.items()},
         absent_priors={problem.views[number].name: prior for number, prior in priors.items()},
+        gap_priors={
+            name: GapPrior(means.tolist(), (problem.unit * weights).tolist())
+            for name, (means, weights) in gap_priors(sweep).items()
+        },
         unobserved_features=inputs.unobserved_features,
     )
     weights = {name: pd.Series(term.weights, model.loadings[name].index) for name, term in terms.items()}
@@ -94,7 +103,27 @@ def build_model(
             "The rank is higher than the data need, or a penalty is strong."
         )
         notes.append(Note("", "rank", message))
-    return model.with_details(objective=objective, weights=weights, notes=notes)
+    support = None if found.support is None else pd.Series((found.support * alive)[order], names)
+    return model.with_details(objective=objective, weights=weights, notes=notes, support=support)
+
+
+def _with_final_losses(inputs: FitInput, problem: Problem) -> FitInput:
+    """With the dispersions. Where "auto" met counts that turned out to have none, the loss is KL."""
+    views = {}
+    for own in problem.views:
+        view, family = inputs.views[own.name], own.family
+        if view.kind is not None and lacks_dispersion(view.family) and not len(family.curved_at_zero):
+            view = view.chosen_again(KULLBACK_LEIBLER)
+        else:
+            view = replace(view, family=family)
+        views[own.name] = view
+    return replace(inputs, views=views)
+
+
+def _labelled(scales: Array | None, inputs: FitInput, view: str) -> pd.DataFrame | None:
+    if scales is None or inputs.groups is None:
+        return None
+    return pd.DataFrame(scales, inputs.groups.cat.categories, inputs.views[view].features)
 
 
 def _reach(problem: Problem, factors: Factors) -> Array:
@@ -114,28 +143,3 @@ def _outliers(term: LossTerm, scores: Array) -> Block:
     shape = len(scores), entries.shape[1]
     placed = sparse.csr_array((entries.data, (term.samples[entries.row], entries.col)), shape)
     return placed.toarray() if term.matrix.in_memory and not term.matrix.is_sparse else placed
-
-
-def exact_scores(sweep: Sweep, factors: Factors) -> Array:
-    """The scores that minimise the objective, sample by sample. The factors' own are the first guess."""
-    problem, rank = sweep.problem, factors.scores.shape[1]
-    by_view = zip(problem.views, problem.places, factors.loadings, problem.weights, strict=True)
-    terms = [
-        view.loss_term(places, loadings, weight, sweep.thresholds.get(view.name))
-        for view, places, loadings, weight in by_view
-    ]
-    for number, record in _prior_records(sweep, factors.loadings).items():
-        terms.append(absent_prior_term(record, sweep.absent_priors[number].places))
-    penalties = (np.full(rank, strength) for strength in problem.score_penalty)
-    tolerance = TOLERANCE if problem.is_small else LAST_STEP
-    constraints = Constraints(True, *penalties)
-    return solve_scores(terms, len(factors.scores), constraints, factors.scores, tolerance).scores
-
-
-def _prior_records(sweep: Sweep, loadings: list[Array], unit: float = 1.0) -> dict[int, AbsentPrior]:
-    """By view number, the prior on absent samples in an objective multiplied by `unit`."""
-    weights = unit * sweep.problem.weights
-    return {
-        number: condensed(loadings[number], own.view.feature_means, weights[number] * own.weights[:, 0])
-        for number, own in sweep.absent_priors.items()
-    }

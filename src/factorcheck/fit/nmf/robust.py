@@ -9,7 +9,7 @@ from scipy import sparse
 from factorcheck.core.types import Array, Block
 from factorcheck.families import Family
 from factorcheck.fit.inputs import FitView
-from factorcheck.fit.nmf.views import NmfView
+from factorcheck.fit.nmf.views import NmfView, ViewFit
 from factorcheck.matrix.base import Matrix
 from factorcheck.matrix.transformed import Transformed
 from factorcheck.stats.moments import summarise
@@ -25,24 +25,22 @@ LEAST_NOISE = 1e-3
 FENCE = 3
 
 
-def robust_view(view: FitView, loss: Family) -> NmfView:
+def robust_view(view: FitView, loss: Family, codes: Array) -> NmfView:
     """A view whose scale, weight and means come from capped values, so that outliers cannot sway them."""
     values = _sample(view.matrix, view.summary.row_total)[1]
     median = np.nanmedian(values)
     lower, upper = (np.nan_to_num(_quantiles(values, part), nan=median) for part in (0.25, 0.75))
     fences = upper + FENCE * np.where(upper > lower, upper - lower, upper)
     matrix = Transformed(view.matrix, partial(_cap, fences, upper))
-    summary = summarise(matrix, view.name, view.features)
-    capped = NmfView.of(replace(view, matrix=matrix, summary=summary), loss)
-    whole = NmfView.of(view, loss, capped.scale)
-    if loss.is_quadratic:  # Its loss is summed over the data less their outliers.
-        whole = replace(whole, magnitude=capped.magnitude)
+    summary = summarise(matrix, view.name, view.features, codes[view.rows], len(view.summary.groups))
+    capped = NmfView.of(replace(view, matrix=matrix, summary=summary), loss, codes)
+    whole = NmfView.of(view, loss, codes, capped.scale)
     return replace(
         whole,
         feature_means=capped.feature_means,
         row_means=capped.row_means,
         feature_levels=capped.feature_levels,
-        null_loss=capped.null_loss,
+        first_scales=capped.first_scales,
         capped=capped,
     )
 
@@ -53,19 +51,23 @@ class NoiseGauge:
 
     view: NmfView
     places: Array
+    groups: Array
     values: Array
 
     @classmethod
     def of(cls, view: NmfView, places: Array) -> "NoiseGauge":
         """`places` are the positions of the view's rows among the scores."""
         rows, values = _sample(view.matrix, view.row_means)
-        return cls(view, places[rows], values / view.scale)
+        return cls(view, places[rows], view.groups[rows], values / view.scale)
 
-    def noise(self, scores: Array, loadings: Array) -> Array:
+    def noise(self, family: Family, scores: Array, fit: ViewFit) -> Array:
         """Each feature's robust standard deviation of residuals, or the view's if that is larger."""
-        family, typical = self.view.family, np.nanmedian(self.values)
-        fit = np.maximum(scores[self.places].astype(float) @ loadings.T, np.finfo(np.float32).tiny)
-        sizes = np.abs(family.stabilised(self.values) - family.stabilised(fit))
+        typical, means = (
+            np.nanmedian(self.values),
+            self.view.predictor(scores[self.places], fit, self.groups).eta(),
+        )
+        means = np.maximum(means, np.finfo(np.float32).tiny)
+        sizes = np.abs(family.stabilised(self.values) - family.stabilised(means))
         least = LEAST_NOISE * typical / np.sqrt(family.variance(typical))
         overall = np.fmax(np.nanmedian(sizes), least)
         return np.asarray(NORMAL_SPREAD * np.fmax(_quantiles(sizes, 0.5), overall))

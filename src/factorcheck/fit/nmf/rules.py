@@ -9,11 +9,23 @@ from factorcheck.core.memory import aligned_zeros
 from factorcheck.core.types import Array
 from factorcheck.fit.nmf import kernels
 from factorcheck.fit.nmf.problem import Penalty
+from factorcheck.fit.nmf.terms import Sums
 
 #: A multiplicative update cannot leave 0, so values stay this far above it, relative to their row's mean.
 FLOOR = 1e-9
 #: Sweeps of coordinate descent are cheap beside a pass over the data, and save passes.
 SWEEPS = 6
+#: A Newton step leaves at least this part of a value, since the quadratic misses how steeply a loss of
+#: counts rises as the fit nears 0.
+SHRINK = 0.2
+
+
+class Pace(NamedTuple):
+    """How far a step goes: see `Descent`."""
+
+    momentum: float
+    caution: float
+    shrink: float = SHRINK
 
 
 class Moved(NamedTuple):
@@ -32,10 +44,10 @@ class LeastSquaresRule:
     penalty: Penalty
     momentum: float
 
-    def move(self, start: Array, old: Array, targets: Array, kinds: Array | None = None) -> Moved:
+    def move(self, start: Array, old: Array, sums: Sums, kinds: Array | None = None) -> Moved:
         """From `start`. `old` is the previous plain value."""
         plain = np.zeros_like(start)
-        targets = targets - self.penalty.l1 if self.penalty.l1 else targets
+        targets = sums["up"] - self.penalty.l1 if self.penalty.l1 else sums["up"]
         for kind, gram in enumerate(self.grams):
             rows = np.arange(len(start)) if kinds is None else np.flatnonzero(kinds == kind)
             ridged = gram + self.penalty.l2 * np.eye(len(gram)) if self.penalty.l2 else gram
@@ -46,24 +58,45 @@ class LeastSquaresRule:
 
 
 @dataclass(frozen=True)
-class RatioRule:
-    """The multiplicative update, for any mixture of losses."""
+class PositiveRule:
+    """For any mixture of losses: Newton's step where the sums hold Hessians, else the multiplicative one."""
 
-    #: 1 for each factor in use, 0 for the others and the padding.
+    #: 1 for each factor in use, 0 for the others.
     used: Array
     penalty: Penalty
+    #: The power of the multiplicative update.
     exponent: float
-    momentum: float
+    pace: Pace
 
-    def move(self, start: Array, old: Array, up: Array, down: Array, levels: Array) -> Moved:
+    def move(self, start: Array, old: Array, sums: Sums, levels: Array) -> Moved:
         """From `start`. `old` is the previous plain value, and `levels` the rows' mean data."""
+        up, down, floors = sums["up"], sums["down"], (FLOOR * levels).astype(start.dtype)
         if any(self.penalty):
             down = down + self.penalty.l1 + self.penalty.l2 * start
-        with np.errstate(all="ignore"):
-            plain = up / down
-        if self.exponent != 1:
-            plain **= self.exponent
-        kernels.rescale(start, plain, (FLOOR * levels).astype(start.dtype), self.used)
-        ahead = aligned_zeros(start.shape, start.dtype)
-        kernels.push_positively(plain.ravel(), old.ravel(), self.momentum, ahead.ravel())
-        return Moved(plain, ahead)
+        used = np.zeros(start.shape[1], start.dtype)
+        used[: len(self.used)] = self.used
+        if "hessian" in sums:
+            plain = self._newton(start, up, down, sums["hessian"], floors[:, None] * used)
+        else:
+            with np.errstate(all="ignore"):
+                plain = up / down
+            if self.exponent * self.pace.caution != 1:
+                plain **= self.exponent * self.pace.caution
+            kernels.rescale(start, plain, floors, used)
+        return pushed(plain, old, self.pace.momentum)
+
+    def _newton(self, start: Array, up: Array, down: Array, hessians: Array, floors: Array) -> Array:
+        if self.penalty.l2:
+            factors = np.arange(len(self.used))
+            hessians[:, factors * (factors + 3) // 2] += self.penalty.l2
+        plain, lower = aligned_zeros(start.shape, start.dtype), np.maximum(self.pace.shrink * start, floors)
+        kernels.newton(start, up, down, hessians, lower, self.used.astype(start.dtype), plain)
+        plain *= floors > 0
+        return plain if self.pace.caution == 1 else start + self.pace.caution * (plain - start)
+
+
+def pushed(plain: Array, old: Array, momentum: float) -> Moved:
+    """Positive values, with their step from `old` carried further."""
+    ahead = aligned_zeros(plain.shape, plain.dtype)
+    kernels.push_positively(plain.ravel(), old.ravel(), momentum, ahead.ravel())
+    return Moved(plain, ahead)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -89,8 +90,15 @@ class NmfSettings:
     l1: Annotated[float, _number("l1", 0.0, non_negative)]
     l2: Annotated[float, _number("l2", 0.0, non_negative)]
     n_starts: Annotated[int, _number("n_starts", 1, whole_number)]
+    consensus: Annotated[int | None, _number("consensus", None, partial(whole_number, least=2))]
     tolerance: Annotated[float | None, _number("tolerance", None, non_negative)]
     max_iterations: Annotated[int, _number("max_iterations", MAX_ITERATIONS, whole_number)]
+
+    def __post_init__(self) -> None:
+        if self.consensus and self.n_starts > 1:
+            raise InputError(
+                "`n_starts` keeps the best start, and `consensus` what the starts have in common. Give one."
+            )
 
     @classmethod
     def of(cls, views: Collection[str], **given: Any) -> "NmfSettings":

@@ -4,20 +4,25 @@ Most iterations of an NMF only rotate its factors within their span. On a sketch
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from factorcheck.core.types import Array
+from factorcheck.core.types import Array, Block
 from factorcheck.core.vectors import padded, padded_width
 from factorcheck.fit.nmf.momentum import Descent, Swept
 from factorcheck.fit.nmf.problem import Factors, Penalty, Problem
 from factorcheck.fit.nmf.rules import LeastSquaresRule
 from factorcheck.fit.nmf.terms import Sums, gram_of, inner
+from factorcheck.fit.nmf.views import NmfView
 from factorcheck.fit.starts import Stopping, run
 from factorcheck.linalg.svd import randomised_svd
 from factorcheck.matrix.base import InMemory
 from factorcheck.matrix.blocks import Blocks, Partial
 from factorcheck.matrix.side_by_side import SideBySide
+from factorcheck.matrix.standardised import StandardisedView
+from factorcheck.matrix.transformed import Transformed
 
 #: A start needs the leading span only roughly.
 POWER_STEPS, SPARE_DIRECTIONS = 2, 4
@@ -40,7 +45,7 @@ def sketched_factors(problem: Problem, rank: int, random: np.random.Generator) -
     is_tall = len(left) >= len(right)
     long, short = (left, right) if is_tall else (right, left)
     solver = _SketchSolver(long, short, rank, energy, left_out)
-    long, (short,) = run(solver, SKETCH_RUN, "Starting").solver.best
+    long, (short,), _ = run(solver, SKETCH_RUN, "Starting").solver.best
     scores, loadings = (long[:, :rank], short[:, :rank]) if is_tall else (short[:, :rank], long[:, :rank])
     return Factors(scores / data.row_weights, data.split(loadings / data.column_weights))
 
@@ -54,9 +59,24 @@ def _with_even_noise(problem: Problem) -> SideBySide:
     ]
     mean_power = float(np.mean([view.family.variance_power for view in views]))
     by_row = _noise_weights(levels / levels.mean(), mean_power).astype(dtype)
-    data = [view.standardised(dtype) for view in views]
+    data = [_without_scales(view, dtype) for view in views]
     fill = np.concatenate([view.feature_means for view in views], dtype=dtype)
     return SideBySide(data, problem.places, len(levels), np.concatenate(by_column, dtype=dtype), by_row, fill)
+
+
+def _without_scales(view: NmfView, dtype: Any) -> StandardisedView:
+    """A factor that begins as a batch tends to stay one."""
+    if view.first_scales is None:
+        return view.standardised(dtype)
+    matrix = Transformed(view.matrix, partial(_divide, view.first_scales), view.groups)
+    return StandardisedView.of(matrix, dtype, view.scale)
+
+
+def _divide(scales: Array, block: Block, groups: Array) -> Block:
+    if not sparse.issparse(block):
+        return block / scales[groups]
+    values = block.data / scales[np.repeat(groups, np.diff(block.indptr)), block.indices]
+    return sparse.csr_array((values, block.indices, block.indptr), block.shape)
 
 
 def _noise_weights(levels: Array, variance_power: float) -> Array:
@@ -90,7 +110,7 @@ class _SketchSolver(Descent):
         kernel = partial(_move_long, self._rule(gram_of(loadings), momentum), self.short.T @ loadings)
         found = self.long.fold(kernel, start.scores, old.scores)
         gram, targets = found.sums["gram"], self.short @ found.sums["within"]
-        moved = self._rule(gram, momentum).move(loadings, old.loadings[0], targets)
+        moved = self._rule(gram, momentum).move(loadings, old.loadings[0], {"up": targets})
         objective = self.energy - inner(targets, moved.plain) + float(np.vdot(gram, gram_of(moved.plain))) / 2
         plain = Factors(found.rows["plain"], [moved.plain])
         return Swept(plain, Factors(found.rows["ahead"], [moved.ahead]), objective)
@@ -100,6 +120,6 @@ class _SketchSolver(Descent):
 
 
 def _move_long(rule: LeastSquaresRule, within: Array, basis: Array, start: Array, old: Array) -> Partial:
-    moved = rule.move(start, old, basis @ within)
+    moved = rule.move(start, old, {"up": basis @ within})
     sums: Sums = {"within": basis.T @ moved.ahead, "gram": gram_of(moved.ahead)}
     return Partial(sums, {"plain": moved.plain, "ahead": moved.ahead})

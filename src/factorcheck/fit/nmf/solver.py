@@ -30,7 +30,7 @@ class NmfSolver:
     def factors(self) -> Factors:
         """The best factors so far, without padding."""
         best, rank = self._descent.best, self.sweep.allowed.shape[1]
-        return Factors(best.scores[:, :rank], [own[:, :rank] for own in best.loadings])
+        return Factors(best.scores[:, :rank], [own[:, :rank] for own in best.loadings], best.scales)
 
     def step(self) -> float:
         """Make one iteration and give the objective."""
@@ -62,7 +62,7 @@ class NmfSolver:
             _admissible(own, view.feature_means, used, dtype)
             for own, view, used in zip(start.loadings, problem.views, allowed, strict=True)
         ]
-        return Descent(self.sweep, Factors(scores, loadings))
+        return Descent(self.sweep, Factors(scores, loadings, [own.astype(dtype) for own in start.scales]))
 
 
 def _admissible(values: Array, levels: Array, used: Array, dtype: Any) -> Array:

@@ -1,4 +1,4 @@
-"""What precedes a start's main run: first factors, the level of the noise, and the specific factors."""
+"""What precedes a start's main run: first factors, their calibration, and the specific factors."""
 
 from dataclasses import replace
 from functools import partial
@@ -7,9 +7,8 @@ import numpy as np
 
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
-from factorcheck.fit.nmf.priors import PRIOR_WEIGHT
+from factorcheck.fit.nmf.calibration import Calibration
 from factorcheck.fit.nmf.problem import Factors, Problem
-from factorcheck.fit.nmf.robust import NoiseGauge
 from factorcheck.fit.nmf.sketch import sketched_factors
 from factorcheck.fit.nmf.solver import NmfSolver
 from factorcheck.fit.nmf.sweep import Sweep
@@ -17,10 +16,6 @@ from factorcheck.fit.nmf.views import NmfView
 from factorcheck.fit.starts import Stopping, run
 from factorcheck.model.model import Model
 
-#: The noise is measured again after each short run, until it falls by less than `SETTLED`.
-SHORT_RUN, MOST_SHORT_RUNS, SETTLED = Stopping(1e-4, 20), 40, 0.02
-#: The priors' weight matters less than the thresholds, so it may still fall by more.
-PRIOR_SETTLED = 0.1
 #: The fit in which all factors are free needs only to show where each belongs.
 FREE_RUN = Stopping(1e-4, 300)
 #: How much of a random start is added to another: much for the multiplicative update, slow to leave 0.
@@ -75,57 +70,31 @@ class Starter:
     """Makes the solver of each start. All share the first one's calibration, so their objectives compare."""
 
     def __init__(self, problem: Problem, rank: int, warm: Model | None) -> None:
-        self.problem, self.warm = problem, warm
-        self.n_factors = rank + sum(problem.settings.specific_rank.values())
+        self.warm, self.n_factors = warm, rank + sum(problem.settings.specific_rank.values())
         self.free = Sweep(problem, np.ones((len(problem.views), self.n_factors), bool), {}, 0.0)
-        self.has_prior, self.is_calibrated = bool(problem.absent) or problem.is_trial, False
-        # A factor that begins on a gross outlier keeps it, so starts are made on capped values.
-        self.capped = replace(problem, views=[view.capped or view for view in problem.views])
-        self.gauges = {
-            number: NoiseGauge.of(view, problem.places[number])
-            for number, view in enumerate(problem.views)
-            if view.name in problem.settings.outlier_cutoffs
-        }
+        self.calibration, self.is_calibrated = Calibration(problem), False
 
     def __call__(self, number: int, random: np.random.Generator) -> NmfSolver:
+        problem = self.free.problem.capped
         if number == 0 and self.warm is not None:
-            factors = warm_start(self.capped, self.warm, self.n_factors, random)
+            factors = warm_start(problem, self.warm, self.n_factors, random)
         else:
-            factors = (random_start if number else spectral_start)(self.capped, self.n_factors, random)
-        if self.gauges or self.has_prior:
-            factors = self._calibrate(factors)
-        if not any(self.problem.settings.specific_rank.values()):
+            factors = (random_start if number else spectral_start)(problem, self.n_factors, random)
+        scales = [view.first_scales for view in problem.views if view.first_scales is not None]
+        factors = factors._replace(scales=scales)
+        if not self.is_calibrated and self.calibration.is_needed:
+            (self.free, factors), self.is_calibrated = self.calibration.settle(self.free, factors), True
+        elif self.calibration.noise_gauges:
+            # Under the final thresholds, all of a random start's residuals would count as outliers.
+            factors = self.calibration.settle(self.free, factors)[1]
+        return self.solver(factors)
+
+    def solver(self, factors: Factors) -> NmfSolver:
+        """One that goes on from these factors."""
+        if not any(self.free.problem.settings.specific_rank.values()):
             return NmfSolver(self.free, factors)
         factors = run(NmfSolver(self.free, factors), FREE_RUN, "Finding specific factors").solver.factors
-        return NmfSolver(replace(self.free, allowed=allowed_loadings(self.problem, factors)), factors)
-
-    def _calibrate(self, factors: Factors) -> Factors:
-        """Short runs, after each of which the thresholds and the priors follow the noise that is left."""
-        sweep = Sweep(self.capped, self.free.allowed, self._thresholds(factors), 0.0)
-        if self.has_prior:
-            # Too strong a first prior would teach spare factors to predict the means, and they keep that.
-            probe = NmfSolver(sweep, factors)
-            probe.step()
-            sweep = replace(sweep, prior_weight=PRIOR_WEIGHT * min(probe.unexplained, 1))
-        for _ in range(MOST_SHORT_RUNS):
-            solver = run(NmfSolver(sweep, factors), SHORT_RUN, "Measuring the noise").solver
-            factors, before = solver.factors, sweep
-            prior_weight = PRIOR_WEIGHT * min(solver.unexplained, 1)
-            sweep = replace(sweep, thresholds=self._thresholds(factors), prior_weight=prior_weight)
-            kept = [np.median(sweep.thresholds[name] / old) for name, old in before.thresholds.items()]
-            is_prior_settled = not self.has_prior or prior_weight > (1 - PRIOR_SETTLED) * before.prior_weight
-            if min(kept, default=1) > 1 - SETTLED and is_prior_settled:
-                break
-        if not self.is_calibrated:
-            self.free, self.is_calibrated = replace(sweep, problem=self.problem), True
-        return factors
-
-    def _thresholds(self, factors: Factors) -> dict[str, Array]:
-        cutoffs = self.problem.settings.outlier_cutoffs
-        return {
-            gauge.view.name: cutoffs[gauge.view.name] * gauge.noise(factors.scores, factors.loadings[number])
-            for number, gauge in self.gauges.items()
-        }
+        return NmfSolver(replace(self.free, allowed=allowed_loadings(self.free.problem, factors)), factors)
 
 
 def allowed_loadings(problem: Problem, free: Factors) -> Array:

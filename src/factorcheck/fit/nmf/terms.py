@@ -6,21 +6,56 @@ the block, so it carries small arrays only.
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from factorcheck.core.memory import aligned_zeros
 from factorcheck.core.types import Array
 from factorcheck.fit.nmf import kernels
-from factorcheck.fit.nmf.views import NmfView
+from factorcheck.fit.nmf.views import NmfView, ViewFit
+from factorcheck.matrix.base import Partial, combine
 from factorcheck.matrix.standardised import StandardisedBlock
-from factorcheck.matrix.stored import SparsityPattern
+from factorcheck.matrix.stored import PANEL, SparsityPattern
 
 Sums = dict[Hashable, Any]
 
-#: Under KL, the gaps' share of `down` is subtracted but for this much, which is added to `up` instead. The
-#: gradient is the same, and `down` cannot cancel to rounding error where nearly all is missing.
-_GAP_KEPT = 0.01
+
+class Rows(NamedTuple):
+    """A block, and the number of each row's group."""
+
+    block: StandardisedBlock
+    groups: Array
+
+    @property
+    def gaps(self) -> SparsityPattern | None:
+        """Where its entries are missing."""
+        return self.block.gaps
+
+
+def added(sums: Sums, more: Sums) -> Sums:
+    """Name by name."""
+    return sums | {name: sums[name] + own if name in sums else own for name, own in more.items()}
+
+
+def packed_width(rank: int) -> int:
+    """The length of a row that holds a lower triangle."""
+    return -(-rank * (rank + 1) // 2 // PANEL) * PANEL
+
+
+def outer_products(factors: Array, rank: int) -> Array:
+    """Each row's packed outer product. A Hessian is a weighted sum of these."""
+    products = aligned_zeros((len(factors), packed_width(rank)), factors.dtype)
+    kernels.outer_products(factors, rank, products)
+    return products
+
+
+def packed(gram: Array, rank: int) -> Array:
+    """One matrix in the same layout."""
+    lower, row = gram[:rank, :rank][np.tri(rank, dtype=bool)], np.zeros(packed_width(rank), gram.dtype)
+    row[: len(lower)] = lower
+    return row
 
 
 def gram_of(factors: Array) -> Array:
@@ -35,82 +70,83 @@ def inner(one: Array, other: Array) -> float:
 
 
 class Term(ABC):
-    """`thresholds` are those of the view's outlier term, if it has one."""
+    """`thresholds` are those of the view's outlier term. Unless `rank` is 0, the sums hold Hessians."""
 
-    def __init__(self, view: NmfView, loadings: Array, thresholds: Array | None) -> None:
-        self.family, self.constant, self.loadings = view.family, view.constant, loadings
-        self.thresholds = None if thresholds is None else thresholds.astype(loadings.dtype)
+    def __init__(self, view: NmfView, fit: ViewFit, thresholds: Array | None, rank: int) -> None:
+        self.family, self.constant, self.rank = view.family, view.constant, rank
+        self.loadings, self.scales = fit
+        self.thresholds = None if thresholds is None else thresholds.astype(self.loadings.dtype)
+
+    @cached_property
+    def products(self) -> Array:
+        """The outer products of the loadings."""
+        return outer_products(self.loadings, self.rank)
 
     @abstractmethod
-    def score_sums(self, rows: StandardisedBlock, scores: Array) -> tuple[Array, Array]:
-        """`up` and `down` for the block's scores."""
+    def score_sums(self, rows: Rows, scores: Array) -> Sums:
+        """For the block's scores: "up", "down" and "hessian"."""
 
     @abstractmethod
-    def loading_sums(self, rows: StandardisedBlock, scores: Array) -> Sums:
-        """The block's part of "up" for the loadings, and of what `loading_down` and `value` need."""
+    def loading_sums(self, rows: Rows, scores: Array) -> Sums:
+        """The block's part of the "loss", of "up" and "hessian" for the loadings, and of `loading_down`.
+
+        With scales, also "scale_up" and "scale_down": the gradient with respect to their logarithms.
+        """
 
     def loading_down(self, sums: Sums) -> Array:
         """`down` for the loadings."""
         return np.asarray(sums["down"])
 
-    def value(self, sums: Sums) -> float:
-        """The view's loss."""
-        return float(self.constant + sums["loss"])
-
 
 class SquaredTerm(Term):
     """Gaps are filled with the current fit, which bounds the loss by that of a complete matrix."""
 
-    def target(self, rows: StandardisedBlock, scores: Array) -> Array:
+    def target(self, rows: Rows, scores: Array) -> Array:
         """The filled data times the loadings."""
-        product = rows.times(self.loadings)
+        product = rows.block.times(self.loadings)
         if rows.gaps is not None:
             rows.gaps.gather(rows.gaps.fits(scores, self.loadings), self.loadings, product)
         return product
 
-    def score_sums(self, rows: StandardisedBlock, scores: Array) -> tuple[Array, Array]:
-        return self.target(rows, scores), scores @ (self.loadings.T @ self.loadings)
+    def score_sums(self, rows: Rows, scores: Array) -> Sums:
+        gram = self.loadings.T @ self.loadings
+        sums: Sums = {"up": self.target(rows, scores), "down": scores @ gram}
+        return sums | {"hessian": np.tile(packed(gram, self.rank), (len(scores), 1))} if self.rank else sums
 
-    def loading_sums(self, rows: StandardisedBlock, scores: Array) -> Sums:
-        up, added = rows.transposed_times(scores), 0.0
+    def loading_sums(self, rows: Rows, scores: Array) -> Sums:
+        up, added = rows.block.transposed_times(scores), 0.0
         if rows.gaps is not None:
             fill = rows.gaps.fits(scores, self.loadings)
             up, added = rows.gaps.scatter(fill, scores, up), inner(fill, fill) / 2
         return {"up": up, "gram": gram_of(scores), "loss": added}
 
-    def loading_down(self, sums: Sums) -> Array:
-        return np.asarray(self.loadings @ sums["gram"].astype(self.loadings.dtype))
-
-    def value(self, sums: Sums) -> float:
-        return self.bound(sums, self.loadings)
-
     def bound(self, sums: Sums, loadings: Array) -> float:
         """The loss under other loadings; an upper bound if anything was filled."""
         energy = float(np.vdot(sums["gram"], gram_of(loadings)))
-        return super().value(sums) - inner(sums["up"], loadings) + energy / 2
+        return float(self.constant + sums["loss"]) - inner(sums["up"], loadings) + energy / 2
 
 
 class HuberTerm(SquaredTerm):
     """Squared error with an outlier term, which is taken off the data tile by tile."""
 
-    def __init__(self, view: NmfView, loadings: Array, thresholds: Array | None) -> None:
-        super().__init__(view, loadings, thresholds)
+    def __init__(self, view: NmfView, fit: ViewFit, thresholds: Array | None, rank: int) -> None:
+        super().__init__(view, fit, thresholds, rank)
         # The data's own energy holds the outliers, so each sweep sums that of the cleaned data instead.
         self.constant = 0.0
 
-    def target(self, rows: StandardisedBlock, scores: Array) -> Array:
+    def target(self, rows: Rows, scores: Array) -> Array:
         return np.concatenate([clean @ self.loadings for _, clean, _ in self._cleaned(rows, scores)])
 
-    def loading_sums(self, rows: StandardisedBlock, scores: Array) -> Sums:
+    def loading_sums(self, rows: Rows, scores: Array) -> Sums:
         up, loss = np.zeros_like(self.loadings), 0.0
         for span, clean, penalty in self._cleaned(rows, scores):
             up += clean.T @ scores[span]
             loss += penalty + inner(clean, clean) / 2
         return {"up": up, "gram": gram_of(scores), "loss": loss}
 
-    def _cleaned(self, rows: StandardisedBlock, scores: Array) -> Iterator[tuple[slice, Array, float]]:
+    def _cleaned(self, rows: Rows, scores: Array) -> Iterator[tuple[slice, Array, float]]:
         assert self.thresholds is not None
-        for span, x, gaps in rows.tiles():
+        for span, x, gaps in rows.block.tiles():
             fit = scores[span] @ self.loadings.T
             residuals = x - fit
             residuals.put(gaps, 0)
@@ -120,76 +156,52 @@ class HuberTerm(SquaredTerm):
             yield span, fit, inner(kept, residuals)
 
 
-class KlTerm(Term):
-    """Needs the fit at the non-zero entries and the gaps alone."""
+class _Tile(NamedTuple):
+    """What each entry of a tile adds to `up`, to `down` and to the Hessians; and their loss."""
 
-    def __init__(self, view: NmfView, loadings: Array, thresholds: Array | None) -> None:
-        super().__init__(view, loadings, thresholds)
-        self.totals = kernels.column_totals(loadings)
-
-    def score_sums(self, rows: StandardisedBlock, scores: Array) -> tuple[Array, Array]:
-        places, fits, _ = self._fits(rows, scores)
-        up = places.times(np.divide(rows.values, fits, out=fits), self.loadings)
-        down = np.broadcast_to(self.totals.astype(scores.dtype), scores.shape)
-        if rows.gaps is None:
-            return up, down
-        ones = np.ones(len(rows.gaps.columns), scores.dtype)
-        gaps = rows.gaps.times(ones, self.loadings)
-        return up + _GAP_KEPT * gaps, down - (1 - _GAP_KEPT) * gaps
-
-    def loading_sums(self, rows: StandardisedBlock, scores: Array) -> Sums:
-        places, fits, loss = self._fits(rows, scores)
-        if fits.dtype == np.float32:
-            loss -= kernels.divide_and_sum_logs(rows.values, fits)
-        else:
-            loss -= inner(rows.values, np.log(fits))
-            np.divide(rows.values, fits, out=fits)
-        up = places.transposed_times(fits, scores, len(self.loadings))
-        sums: Sums = {"up": up, "totals": kernels.column_totals(scores)}
-        loss += sums["totals"] @ self.totals
-        if rows.gaps is not None:
-            ones = np.ones(len(rows.gaps.columns), scores.dtype)
-            sums["gaps"] = rows.gaps.transposed_times(ones, scores, len(self.loadings))
-            loss -= inner(sums["gaps"], self.loadings)
-            up += _GAP_KEPT * sums["gaps"]
-        return sums | {"loss": loss}
-
-    def loading_down(self, sums: Sums) -> Array:
-        down = np.broadcast_to(sums["totals"].astype(self.loadings.dtype), self.loadings.shape)
-        return np.asarray(down - (1 - _GAP_KEPT) * sums["gaps"]) if "gaps" in sums else down
-
-    def _fits(self, rows: StandardisedBlock, scores: Array) -> tuple[SparsityPattern, Array, float]:
-        """The non-zero entries, the fit there with any outlier term, and what that term adds to the loss."""
-        assert rows.stored is not None
-        plain = rows.stored.fits(scores, self.loadings)
-        if self.thresholds is None:
-            return rows.stored, plain, 0.0
-        fits = self.family.with_outlier_term(rows.values, plain, self.thresholds[rows.stored.columns])
-        return rows.stored, fits, inner(rows.values / fits, fits - plain)
+    span: slice
+    raising: Array
+    lowering: Array
+    curvature: Array
+    loss: float
 
 
 class TiledTerm(Term):
     """Any family, through dense tiles."""
 
-    def score_sums(self, rows: StandardisedBlock, scores: Array) -> tuple[Array, Array]:
-        up, down = np.empty_like(scores), np.empty_like(scores)
-        for span, raising, lowering, _ in self._gradient_parts(rows, scores, with_loss=False):
-            up[span], down[span] = raising @ self.loadings, lowering @ self.loadings
-        return up, down
+    def score_sums(self, rows: Rows, scores: Array) -> Sums:
+        sums: Sums = {"up": np.empty_like(scores), "down": np.empty_like(scores)}
+        if self.rank:
+            sums["hessian"] = np.empty((len(scores), packed_width(self.rank)), scores.dtype)
+        for span, raising, lowering, curvature, _ in self._tiles(rows, scores, with_loss=False):
+            sums["up"][span], sums["down"][span] = raising @ self.loadings, lowering @ self.loadings
+            if self.rank:
+                sums["hessian"][span] = curvature @ self.products
+        return sums
 
-    def loading_sums(self, rows: StandardisedBlock, scores: Array) -> Sums:
-        up, down, total = np.zeros_like(self.loadings), np.zeros_like(self.loadings), 0.0
-        for span, raising, lowering, loss in self._gradient_parts(rows, scores, with_loss=True):
-            up += raising.T @ scores[span]
-            down += lowering.T @ scores[span]
-            total += loss
-        return {"up": up, "down": down, "loss": total}
+    def loading_sums(self, rows: Rows, scores: Array) -> Sums:
+        tiles = self._tiles(rows, scores, with_loss=True)
+        return combine(
+            self._tile_sums(tile, scores[tile.span], rows.groups[tile.span]) for tile in tiles
+        ).sums
 
-    def _gradient_parts(
-        self, rows: StandardisedBlock, scores: Array, with_loss: bool
-    ) -> Iterator[tuple[slice, Array, Array, float]]:
-        for span, x, gaps in rows.tiles():
+    def _tile_sums(self, tile: _Tile, scores: Array, groups: Array) -> Partial:
+        sums: Sums = {"up": tile.raising.T @ scores, "down": tile.lowering.T @ scores, "loss": tile.loss}
+        if self.rank:
+            sums["hessian"] = tile.curvature.T @ outer_products(scores, self.rank)
+        if self.scales is not None:
+            fit = scores @ self.loadings.T
+            sums["scale_up"] = kernels.group_totals(tile.raising * fit, groups, len(self.scales))
+            sums["scale_down"] = kernels.group_totals(tile.lowering * fit, groups, len(self.scales))
+        return Partial(sums)
+
+    def _tiles(self, rows: Rows, scores: Array, with_loss: bool) -> Iterator[_Tile]:
+        # From squared error to KL this mixture is the second derivative. Beyond, it is never negative.
+        bend = float(np.clip(self.family.variance_power, 0, 1))
+        for span, x, gaps in rows.block.tiles():
             fit = plain = scores[span] @ self.loadings.T
+            if self.scales is not None:
+                plain *= (scales := self.scales[rows.groups[span]])
             plain += np.finfo(plain.dtype).tiny
             if self.thresholds is not None:
                 fit = self.family.with_outlier_term(x, plain, self.thresholds)
@@ -202,11 +214,10 @@ class TiledTerm(Term):
                 losses.put(gaps, 0)
                 loss = float(losses.sum(dtype=float))
                 loss += 0.0 if fit is plain else inner(raising - lowering, fit - plain)
-            yield span, raising, lowering, loss
-
-
-def term_for(view: NmfView, loadings: Array, thresholds: Array | None) -> Term:
-    """The quickest term for the view's loss."""
-    if view.family.is_quadratic:
-        return (SquaredTerm if thresholds is None else HuberTerm)(view, loadings, thresholds)
-    return (KlTerm if view.family.is_linear_at_zero else TiledTerm)(view, loadings, thresholds)
+            curvature = np.empty(0)
+            if self.rank:
+                curvature = (raising if bend == 1 else lowering + bend * (raising - lowering)) / plain
+            if self.scales is not None:
+                raising, lowering = raising * scales, lowering * scales
+                curvature = curvature * scales * scales if self.rank else curvature
+            yield _Tile(span, raising, lowering, curvature, loss)

@@ -13,6 +13,7 @@ from factorcheck.core.errors import InputError, counted, listing, require_choice
 from factorcheck.core.notes import Note, notes_from
 from factorcheck.core.types import Array
 from factorcheck.fit.absent_prior import absent_prior_term
+from factorcheck.fit.gap_prior import GapTerm
 from factorcheck.fit.holdout import hide
 from factorcheck.fit.inputs import group_codes
 from factorcheck.fit.projection.imported import completed
@@ -120,6 +121,10 @@ class ProjectionProblem:
         l1, l2 = (np.zeros(len(model.factors)) + (own or 0.0) for own in (objective.l1, objective.l2))
         is_dead = _dead_factors(own_scores, loadings)
         terms = [self.terms[name].without(is_dead) for name in views]
+        for name, term in zip(views, list(terms), strict=True):
+            if at_gaps := objective.gap_priors.get(name):
+                means, weights = np.array([at_gaps.means, at_gaps.weights])[:, self.columns[name][0]]
+                terms.append(GapTerm.beside(term, means, weights))
         for name, prior in objective.absent_priors.items():
             terms.append(absent_prior_term(prior, self.lacking(name)))
         solution = solve_scores(terms, len(self.samples), Constraints(nonnegative, l1, l2), start)

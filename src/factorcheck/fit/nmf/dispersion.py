@@ -1,0 +1,62 @@
+"""The dispersion of a view of counts around its fit."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from factorcheck.core.types import Array
+from factorcheck.families import Family
+from factorcheck.fit.dispersion import shrunken_dispersion
+from factorcheck.fit.nmf.views import NmfView, ViewFit
+from factorcheck.matrix.blocks import Partial
+from factorcheck.matrix.standardised import StandardisedBlock
+
+#: A feature whose dispersion adds less than this part to its variance is Poisson. Its zeros need no visit.
+NEGLIGIBLE = 0.05
+#: The dispersion that weighs the entries before any has been measured.
+FIRST_GUESS = 0.5
+
+
+def with_dispersion(family: Family, dispersion: Array) -> Family:
+    """The same loss with another dispersion."""
+    parameters: dict[str, Any] = {"dispersion": dispersion}
+    return replace(family, **parameters)
+
+
+def lacks_dispersion(family: Family) -> bool:
+    """Whether the fit has to estimate it."""
+    return "dispersion" in family.feature_parameters and not len(vars(family)["dispersion"])
+
+
+def around_depth(view: NmfView, dtype: Any) -> Family:
+    """The view's loss with the dispersion that depth and groups leave, which is the same for every rank."""
+    depths = view.row_means[:, None] / view.row_means.mean()
+    fit = ViewFit(view.feature_means[:, None].astype(dtype), view.first_scales)
+    family = with_dispersion(view.family, np.full(len(view.feature_means), FIRST_GUESS))
+    return around_fit(view, family, depths.astype(dtype), fit)
+
+
+def around_fit(view: NmfView, guess: Family, scores: Array, fit: ViewFit) -> Family:
+    """The view's loss with the dispersion around a fit, from one pass. `scores` are by row."""
+    blocks, rank = view.standardised(scores.dtype.type).blocks, scores.shape[1]
+    found = blocks.fold(
+        partial(_sums, guess, fit), scores, view.groups, label="Measuring the dispersion"
+    ).sums
+    dispersion = shrunken_dispersion(found["moments"], view.feature_means, view.leverage(rank))
+    # The fit's level where most of a feature's counts lie.
+    levels = np.einsum("jk,jk->j", fit.loadings @ (scores.T @ scores), fit.loadings)
+    is_material = dispersion * levels > NEGLIGIBLE * (fit.loadings @ scores.sum(axis=0))
+    return with_dispersion(view.family, dispersion * is_material)
+
+
+def _sums(family: Family, fit: ViewFit, block: StandardisedBlock, scores: Array, groups: Array) -> Partial:
+    sums = np.zeros((3, block.shape[1]))
+    for span, x, gaps in block.tiles():
+        means = scores[span] @ fit.loadings.T
+        if fit.scales is not None:
+            means *= fit.scales[groups[span]]
+        means.put(gaps, 0)
+        sums += family.dispersion_sums(x, means)
+    return Partial({"moments": sums})

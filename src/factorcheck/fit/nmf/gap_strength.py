@@ -1,0 +1,43 @@
+"""How strong the prior at a view's gaps has to be, for the fit to predict them no worse than the means do."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from factorcheck.core.types import Array
+from factorcheck.fit.nmf.views import NmfView, ViewFit
+from factorcheck.study.subsample import evenly_spaced
+
+#: The entries, and the rows, from which the noise is measured.
+SAMPLE_ENTRIES, SAMPLE_ROWS = 2**19, 500
+#: The prior's weight beside an observed entry, per unit of the fit's error variance over the signal's.
+PER_ERROR = 2.5
+
+
+@dataclass(frozen=True)
+class GapGauge:
+    """Measures, on some rows, how much of a view's fit is noise."""
+
+    places: Array
+    groups: Array
+    values: Array
+
+    @classmethod
+    def of(cls, view: NmfView, places: Array) -> "GapGauge":
+        """`places` are the positions of the view's rows among the scores."""
+        rows, values = evenly_spaced(view.matrix, np.arange(len(places)), SAMPLE_ROWS, SAMPLE_ENTRIES)
+        return cls(places[rows], view.groups[rows], values / view.scale)
+
+    def strength(self, view: NmfView, scores: Array, fit: ViewFit, rank: int) -> float:
+        """At most 1. It grows with the odds of noise to signal, and with the numbers fitted for each entry.
+
+        Every feature counts alike, or a few loud ones that have factors of their own would hide the noise.
+        """
+        means = view.predictor(scores[self.places], fit, self.groups).eta()
+        left, null = (
+            np.nansum(view.family.divergence(self.values, own), axis=0) for own in (means, view.feature_means)
+        )
+        varies = null > 0
+        unexplained = float(np.minimum(left[varies] / null[varies], 1).mean()) if varies.any() else 0.0
+        error = PER_ERROR * view.leverage(rank) * unexplained
+        return error / max(1 - unexplained, error) if error else 0.0

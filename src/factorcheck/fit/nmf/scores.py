@@ -1,0 +1,63 @@
+"""Each sample's best scores for given loadings, and the priors in the form that the shared solver takes."""
+
+import numpy as np
+
+from factorcheck.core.types import Array
+from factorcheck.core.vectors import padded
+from factorcheck.fit.absent_prior import absent_prior_term, condensed
+from factorcheck.fit.gap_prior import GapTerm
+from factorcheck.fit.nmf.problem import Factors
+from factorcheck.fit.nmf.sweep import LAST_STEP, MOST_LAST_STEPS, Sweep
+from factorcheck.linalg.solver import TOLERANCE, Constraints, solve_scores
+from factorcheck.model.objective import AbsentPrior
+
+
+def exact_scores(sweep: Sweep, factors: Factors) -> Array:
+    """The scores that minimise the objective, sample by sample. The factors' own are the first guess."""
+    problem, rank = sweep.problem, factors.scores.shape[1]
+    if problem.takes_newton_steps(rank) and not problem.is_small:
+        return _settled_scores(sweep, factors)
+    terms, at_gaps = [], gap_priors(sweep)
+    for number, view in enumerate(problem.views):
+        fit, thresholds = factors.of_view(number), sweep.thresholds.get(view.name)
+        terms.append(term := view.loss_term(problem.places[number], fit, problem.weights[number], thresholds))
+        if view.name in at_gaps:
+            terms.append(GapTerm.beside(term, *at_gaps[view.name]))
+    for number, record in absent_priors(sweep, factors.loadings).items():
+        terms.append(absent_prior_term(record, sweep.absent_priors[number].places))
+    penalties = (np.full(rank, strength) for strength in problem.score_penalty)
+    tolerance = TOLERANCE if problem.is_small else LAST_STEP
+    constraints = Constraints(True, *penalties)
+    return solve_scores(terms, len(factors.scores), constraints, factors.scores, tolerance).scores
+
+
+def _settled_scores(sweep: Sweep, factors: Factors) -> Array:
+    """The same by the fit's own Newton steps, which visit fewer entries than the shared solver's."""
+    rank, dtype = factors.scores.shape[1], factors.scores.dtype
+    now = Factors(
+        padded(factors.scores, dtype), [padded(own, dtype) for own in factors.loadings], factors.scales
+    )
+    for _ in range(MOST_LAST_STEPS):
+        scores, is_settled = sweep.next_scores(now)
+        now = now._replace(scores=scores)
+        if is_settled:
+            break
+    return now.scores[:, :rank]
+
+
+def gap_priors(sweep: Sweep) -> dict[str, tuple[Array, Array]]:
+    """By view, the means and the weights of the prior at its gaps, for a fit in the data's units."""
+    return {
+        view.name: (view.feature_means * view.scale, weight * strength * view.precision / view.scale**2)
+        for view, weight in zip(sweep.problem.views, sweep.problem.weights, strict=True)
+        if (strength := sweep.gap_strengths.get(view.name))
+    }
+
+
+def absent_priors(sweep: Sweep, loadings: list[Array], unit: float = 1.0) -> dict[int, AbsentPrior]:
+    """By view number, the prior on absent samples in an objective multiplied by `unit`."""
+    weights = unit * sweep.problem.weights
+    return {
+        number: condensed(loadings[number], own.view.feature_means, weights[number] * own.weights[:, 0])
+        for number, own in sweep.absent_priors.items()
+    }
