@@ -79,7 +79,7 @@ def test_the_fit_is_stationary_and_projection_agrees(loss, n_groups):
     fit, prior, weights = model.fitted().to_numpy(), model.objective.gap_priors["data"], model.weights["data"]
     descent = np.nan_to_num(model.losses["data"].descent(x, fit)) * weights.to_numpy()
     if n_groups > 1:
-        scales = model.scales["data"].to_numpy()
+        scales = model.scales["data"].sort_index().to_numpy()
         # The prior's pull on each scale has one strength.
         pulls = np.array([(descent * fit)[groups == group].sum(axis=0) for group in range(n_groups)])
         assert np.corrcoef(pulls.ravel(), scales.ravel() - 1)[0, 1] > 0.999
@@ -112,7 +112,7 @@ def test_a_batch_that_lacks_a_view_has_scales_of_one():
     table = pd.DataFrame(x).rename(index="s{}".format)
     data = {"a": table.iloc[:, :60], "b": table.iloc[groups > 0, 60:]}
     model = fc.fit_nmf(data, 3, groups=pd.Series(groups, table.index), specific_rank=1, outliers={"b": True})
-    assert_allclose(model.scales["b"].iloc[0], 1, atol=1e-3)
+    assert_allclose(model.scales["b"].loc["0"], 1, atol=1e-3)
     assert model.fit.converged
 
 

@@ -10,8 +10,9 @@ from factorcheck.study.subsample import evenly_spaced
 
 #: The entries, and the rows, from which the noise is measured.
 SAMPLE_ENTRIES, SAMPLE_ROWS = 2**19, 500
-#: The prior's weight beside an observed entry, per unit of the fit's error variance over the signal's.
-PER_ERROR = 2.5
+#: Where the fit's error variance is this part of the signal's, the prior weighs as an observation does.
+#: Below, it falls with the square, so that a well-determined fit is left alone.
+HOPELESS = 0.25
 
 
 @dataclass(frozen=True)
@@ -39,5 +40,5 @@ class GapGauge:
         )
         varies = null > 0
         unexplained = float(np.minimum(left[varies] / null[varies], 1).mean()) if varies.any() else 0.0
-        error = PER_ERROR * view.leverage(rank) * unexplained
-        return error / max(1 - unexplained, error) if error else 0.0
+        error, limit = view.leverage(rank) * unexplained, HOPELESS * (1 - unexplained)
+        return 1.0 if error >= limit else (error / limit) ** 2
