@@ -12,6 +12,7 @@ import numpy as np
 from factorcheck.core.numerics import ratio
 from factorcheck.core.progress import progress
 from factorcheck.core.types import Array
+from factorcheck.linalg.single_precision import SinglePrecisionTerm
 from factorcheck.linalg.terms import LossTerm
 from factorcheck.matrix.threads import single_blas_thread
 
@@ -19,6 +20,10 @@ from factorcheck.matrix.threads import single_blas_thread
 BATCH_ENTRIES = 2**22
 MOST_STEPS = 200
 TOLERANCE = 1e-7
+#: The same in single precision, where the last step leaves an error of about 1e-5.
+MOST_QUICK_STEPS, QUICK_TOLERANCE = 40, 1e-3
+#: Without a cost, a step must end on a slope that rises by at most this part of what it fell at first.
+OVERSHOOT = 0.8
 #: Under a link, a direction left with this part of its first curvature is running off to infinity.
 VANISHED = 1e-7
 #: A step must gain this part of what its gradient promises (Armijo's rule), up to the rounding of the cost.
@@ -65,12 +70,19 @@ def solve_scores(
         plain = [replace(term, thresholds=None) for term in terms]
         start = solve_scores(plain, n_samples, constraints, None, tolerance).scores
     size = max(BATCH_ENTRIES // len(constraints.l2) ** 2, 1)
-    parts = []
+    parts, quick = [], [SinglePrecisionTerm.in_place_of(term) for term in terms]
     with single_blas_thread(), progress("Solving", -(-n_samples // size)) as advance:
         for first in range(0, n_samples, size):
             samples = np.arange(first, min(first + size, n_samples))
-            batch = _Batch.of(_among(terms, samples), len(samples), constraints)
-            parts.append(batch.solve(None if start is None else start[samples], tolerance))
+            batch = _Batch.of(_among(quick, samples), len(samples), constraints)
+            part = batch.solve(None if start is None else start[samples], tolerance)
+            doubtful = np.flatnonzero(part.unsettled | part.unbounded.any(axis=1))
+            if not batch.has_cost and len(doubtful):
+                exact = _Batch.of(_among(terms, samples[doubtful]), len(doubtful), constraints)
+                again = exact.solve(None if start is None else start[samples[doubtful]], tolerance)
+                for whole, redone in zip(part, again, strict=True):
+                    whole[doubtful] = redone
+            parts.append(part)
             advance()
     return Solution(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -136,6 +148,10 @@ class _Batch:
             _diagonals(structure)[:] += constraints.l2 > 0
         return cls(constraints.nonnegative, gram, rhs, curved, structure, count, level / np.maximum(votes, 1))
 
+    @property
+    def has_cost(self) -> bool:
+        return all(term.has_cost for term in self.curved)
+
     def solve(self, start: Array | None, tolerance: float) -> Solution:
         from factorcheck.linalg.kernels import DEPENDENT, flat_factors, minimise_each
 
@@ -176,7 +192,9 @@ class _Batch:
         unit = np.nan_to_num(ratio(1.0, np.abs(np.vstack(linked)).max(axis=0))) if linked else 0.0
         unsettled, stride = np.ones(len(scores), bool), np.ones(len(scores))
         active = np.flatnonzero(np.isfinite(point.cost))
-        for _ in range(MOST_STEPS):
+        if not self.has_cost:
+            tolerance = max(tolerance, QUICK_TOLERANCE)
+        for _ in range(MOST_STEPS if self.has_cost else MOST_QUICK_STEPS):
             now, gradient, hessian = scores[active], point.gradient[active], point.hessian[active]
             step = self._newton_step(now, gradient, hessian, np.abs(now) + self.level[active] + unit)
             size = _times(np.abs(hessian), np.abs(now) + unit)
@@ -191,6 +209,8 @@ class _Batch:
             promised = -(gradient[goes_on] * step).sum(axis=1)
             rounding = COST_ROUNDING * (np.abs(cost) + (size * (np.abs(now) + unit))[goes_on].sum(axis=1))
             is_better = trial.cost <= cost - SUFFICIENT_DECREASE * promised + rounding
+            if not self.has_cost:  # The slopes at both ends of the step tell how the cost has changed.
+                is_better = (trial.gradient * step).sum(axis=1) <= OVERSHOOT * promised
             scores[active[is_better]] += step[is_better]
             for whole, part in zip(point, trial, strict=True):
                 whole[active[is_better]] = part[is_better]

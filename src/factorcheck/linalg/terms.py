@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -30,6 +30,9 @@ MOST_PRODUCTS = 2**25
 @dataclass(frozen=True, eq=False)
 class LossTerm:
     """A view whose rows' scores are sought. A row costs the sum of `weights * loss` over what is observed."""
+
+    #: Whether `derivatives` gives the cost, or 0 in its place.
+    has_cost: ClassVar[bool] = True
 
     matrix: Matrix
     #: For each row, the number of its sample.
@@ -82,9 +85,12 @@ class LossTerm:
     def informative(self) -> "LossTerm":
         """Without the features that the scores cannot change, whose loss may even be infinite."""
         columns = np.flatnonzero(self.design.any(axis=1) & (self.weights > 0))
+        matrix = self.matrix.select(None, columns)
+        if matrix.in_memory and matrix.is_sparse and not self.is_quadratic:  # It will be read many times.
+            matrix = InMemory(matrix.read(0, matrix.shape[0]))
         return replace(
             self,
-            matrix=self.matrix.select(None, columns),
+            matrix=matrix,
             predictor=self.predictor.select(None, columns),
             weights=self.weights[columns],
             thresholds=None if self.thresholds is None else self.thresholds[columns],
@@ -222,9 +228,14 @@ def _dense_grams(term: LossTerm, values: Array) -> Array:
     if len(term.design) * rank * rank > MOST_PRODUCTS or not np.isfinite(values.sum()):
         entries = _entries(values, _is_positive)
         return _grams(term, entries, entries.data)
+    return unpacked(values @ term.outer_products, rank)
+
+
+def unpacked(triangles: Array, rank: int) -> Array:
+    """Symmetric matrices, from sums of `outer_products`."""
     places = np.zeros((rank, rank), int)
-    places[np.triu_indices(rank)] = np.arange(term.outer_products.shape[1])
-    return np.asarray((values @ term.outer_products)[:, np.maximum(places, places.T)])
+    places[np.triu_indices(rank)] = np.arange(triangles.shape[1])
+    return np.asarray(triangles[:, np.maximum(places, places.T)])
 
 
 def _is_positive(values: Array) -> Array:

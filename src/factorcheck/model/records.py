@@ -99,6 +99,11 @@ class Origin:
         }
         return cls(**{**record, **typed})
 
+    @property
+    def is_mofa(self) -> bool:
+        """Whether the tool gives each feature its own noise, and the scores a normal prior."""
+        return "mofa" in self.tool.lower() or self.tool == "muon"
+
     def holds_processed(self, view: str) -> bool:
         """Whether the model's own data, like its fit, are still centred and scaled."""
         return view in self.unsaved and self.unsaved[view].holds_processed

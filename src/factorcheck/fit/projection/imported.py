@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 
 from factorcheck.core.errors import InputError
+from factorcheck.core.notes import Note
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.fit.inputs import unmeasured_features
+from factorcheck.linalg.solver import Constraints, solve_scores
 from factorcheck.linalg.terms import LossTerm, TransposedTerm
 from factorcheck.model.model import Model
 from factorcheck.study.aligned import AlignedView, Study
@@ -16,14 +18,19 @@ from factorcheck.study.reading import paired
 
 #: A feature's noise is taken to be at least this part of its variance.
 LEAST_NOISE = 1e-6
+#: MOFA fits non-Gaussian views through a loose bound, so that they pull less than their likelihood would.
+#: Of these weights, they get the one under which this many of its samples come closest to their scores.
+WEIGHTS, TRIED_SAMPLES = (1.0, 0.3, 0.1, 0.03, 0.01), 200
+#: Scores have not come back if they miss by more than this part of their size.
+FAR_OFF = 0.25
 
 
-def completed(model: Model) -> Model:
+def completed(model: Model, notes: list[Note]) -> Model:
     """With the features that a group lacked and, for MOFA, its noise precisions and its prior."""
     origin = model.origin
     if origin is None or origin.is_projected:
         return model
-    is_mofa = "mofa" in origin.tool.lower() and not model.objective.has_prior
+    is_mofa = origin.is_mofa and not model.objective.has_prior
     if model.data is None and is_mofa and not model.weights:
         raise InputError(
             f"{origin.tool} did not save its noise levels, without which new samples get wrong scores. Read "
@@ -37,28 +44,50 @@ def completed(model: Model) -> Model:
         for name, view in study.views.items()
     }
     model = model.with_details(unmeasured={name: own for name, own in unmeasured.items() if own})
-    return _with_noise_and_prior(model, study) if is_mofa else model
+    return _with_noise_and_prior(model, study, notes) if is_mofa else model
 
 
-def _with_noise_and_prior(model: Model, study: Study) -> Model:
-    views = study.views.values()
-    saved = {name: own.to_numpy(float) for name, own in model.weights.items()}
-    weights = {
-        view.name: saved[view.name][view.model_columns] if view.name in saved else _precisions(view)
-        for view in views
-    }
-    scores, gradients = np.zeros((len(study.samples), len(model.factors))), {}
-    for view in views:
-        scores[view.rows] = view.scores
-        term = LossTerm(view.matrix, np.arange(len(view.rows)), view.predictor, weights[view.name])
-        gradients[view.name] = study.by_sample(view, term.derivatives(view.scores, False)["gradient"], 0.0)
-    trust, l2 = _balance(scores, gradients, [view.name for view in views if not view.family.is_quadratic])
+def _with_noise_and_prior(model: Model, study: Study, notes: list[Note]) -> Model:
+    tried = np.arange(len(study.samples))[:: -(-len(study.samples) // TRIED_SAMPLES)]
+    scores, terms, weights = np.zeros((len(study.samples), len(model.factors))), [], {}
+    for name, view in study.views.items():
+        scores[view.rows], saved = view.scores, model.weights.get(name)
+        weights[name] = _precisions(view) if saved is None else saved.to_numpy(float)[view.model_columns]
+        terms.append(LossTerm(view.matrix, view.rows, view.predictor, weights[name]).among(tried))
+    is_gaussian = all(term.family.is_quadratic for term in terms)
+    trials = [
+        _trial(terms, scores[tried], own, model.nonnegative) for own in WEIGHTS[: 1 if is_gaussian else None]
+    ]
+    error, weight, l2 = min(trials, key=lambda trial: trial[0])
+    if error > FAR_OFF:
+        message = (
+            f"The model's own samples come back {error:.0%} away from their scores, which are not the best "
+            "under its loadings: the fit may not have converged. Compare new samples with projected ones."
+        )
+        notes.append(Note("", "projection", message, "warning"))
     laid_out = dict(model.weights)
-    for view in views:
-        own = np.zeros(len(model.loadings[view.name]))
-        own[view.model_columns] = weights[view.name] * trust.get(view.name, 1.0)
-        laid_out[view.name] = pd.Series(own, model.loadings[view.name].index)
+    for name, view in study.views.items():
+        own = np.zeros(len(model.loadings[name]))
+        own[view.model_columns] = weights[name] * (1.0 if view.family.is_quadratic else weight)
+        laid_out[name] = pd.Series(own, model.loadings[name].index)
     return model.with_details(weights=laid_out, objective=replace(model.objective, l2=l2.tolist()))
+
+
+def _trial(
+    terms: list[LossTerm], scores: Array, weight: float, nonnegative: bool
+) -> tuple[float, float, Array]:
+    """How far the scores come back under a weight; that weight; and each factor's prior precision.
+
+    The loadings' uncertainty, which is not saved, adds to the standard normal prior. So the precision is the
+    one that best balances the data's pull at the scores.
+    """
+    terms = [own if own.family.is_quadratic else replace(own, weights=own.weights * weight) for own in terms]
+    pull = np.zeros(scores.shape[1])
+    for term in (own for own in terms if len(own.samples)):
+        pull -= (term.derivatives(scores, False)["gradient"] * scores[term.samples]).sum(axis=0)
+    l2 = np.maximum(np.nan_to_num(ratio(pull, np.square(scores).sum(axis=0)), posinf=1.0), 1.0)
+    found = solve_scores(terms, len(scores), Constraints(nonnegative, np.zeros_like(l2), l2), scores).scores
+    return float(ratio(np.linalg.norm(found - scores), np.linalg.norm(scores))), weight, l2
 
 
 def _precisions(view: AlignedView) -> Array:
@@ -71,26 +100,3 @@ def _precisions(view: AlignedView) -> Array:
     precisions = np.nan_to_num(ratio(count * (total_ss > 0), np.maximum(residual_ss, LEAST_NOISE * total_ss)))
     squares = np.square(view.loadings)
     return np.asarray(precisions / (1 + precisions * (squares @ (1 / (1 + precisions @ squares)))))
-
-
-def _balance(
-    scores: Array, gradients: dict[str, Array], bounded: list[str]
-) -> tuple[dict[str, float], Array]:
-    """The weight of each `bounded` view, and each factor's prior precision, under which the scores are best.
-
-    MOFA fits non-Gaussian views through a loose bound, so that they pull less than their likelihood would.
-    The loadings' uncertainty, which is not saved, adds to the prior.
-    """
-    energy = np.square(scores).sum(axis=0)
-
-    def slopes(gradient: Array) -> Array:
-        return np.asarray(np.nan_to_num(ratio((gradient * scores).sum(axis=0), energy)))
-
-    trust = dict.fromkeys(bounded, 1.0)
-    if 0 < len(bounded) < len(gradients):
-        across = {name: (own - slopes(own) * scores).ravel() for name, own in gradients.items()}
-        exact = np.sum([own for name, own in across.items() if name not in bounded], axis=0)
-        found = np.linalg.lstsq(np.column_stack([across[name] for name in bounded]), -exact)[0]
-        trust = dict(zip(bounded, np.clip(found, LEAST_NOISE, 1.0).tolist(), strict=True))
-    total = np.sum([trust.get(name, 1.0) * own for name, own in gradients.items()], axis=0)
-    return trust, np.maximum(-slopes(total), len(scores) / np.maximum(energy, len(scores)))

@@ -67,9 +67,11 @@ class ProjectionProblem:
     ) -> "ProjectionProblem":
         """From the arguments of `project`."""
         require_choice("match", match, ("id", "position"))
-        model = _projectable(model)
+        ledger = Ledger()
+        model = completed(_projectable(model), ledger.notes)
         loaded = load_data(_lone_samples(source, model), model=model, metadata=metadata)
-        ledger, samples = Ledger(notes_from(loaded.notes)), loaded.samples
+        ledger.notes += notes_from(loaded.notes)
+        samples = loaded.samples
         given = pair_views(model, loaded, ledger)
         if match == "position":
             given = given.with_views({name: _in_order(model, name, given[name]) for name in given.views})
@@ -172,7 +174,7 @@ def _projectable(source: Any) -> Model:
             "to project onto. Build a Model from the tool's scores and loadings."
         )
     require_recovered(model)
-    return completed(model)
+    return model
 
 
 def _in_order(model: Model, name: str, view: View) -> View:
