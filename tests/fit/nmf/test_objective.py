@@ -171,7 +171,7 @@ def test_under_kl_no_count_is_fitted_as_zero(random):
 @pytest.mark.parametrize("loss", ["squared", "kl"])
 def test_factors_come_in_order_of_share(planted, loss):
     model = fc.fit_nmf(planted[1], 3, specific_rank=2, loss=loss)
-    shares = fc.decompose(model, planted[1]).pooled_factors.loc["equal", "deviance_share"]
+    shares = fc.decompose(model, planted[1]).pooled_factors.loc["equal", "headline_share"]
     assert shares.is_monotonic_decreasing
     assert_allclose(np.square(model.scores).mean(), 1)
 

@@ -24,7 +24,7 @@ from factorcheck.linalg.terms import LossTerm
 from factorcheck.model.model import Model
 from factorcheck.model.objective import GapPrior, Objective
 from factorcheck.model.records import FitRecord
-from factorcheck.results.variance.shares import factor_terms, pool
+from factorcheck.results.variance.shares import Headline, pool
 
 #: A factor whose part of the fit is this small beside the data is empty.
 EMPTY = 1e-7
@@ -64,8 +64,9 @@ def build_model(
         for view in problem.views:
             fit = ViewFit(loadings[view.name], terms[view.name].predictor.scales)
             sums = inputs.views[view.name].sums(view.predictor(scores, fit, inputs.codes))
-            by_view.append(factor_terms(reduce(add, sums.energies)))
-        shares = pool(by_view)["equal" if settings.view_weights else "energy"]["deviance_share"]
+            headline = Headline.of(reduce(add, sums.energies), can_leave_depth_out=True)
+            by_view.append({"share": (headline.gain, headline.whole)})
+        shares = pool(by_view)["equal" if settings.view_weights else "energy"]["share"]
         order = np.argsort(-shares, kind="stable")
     order = order[np.argsort(~alive[order], kind="stable")]
     names = pd.Index([f"Factor{number + 1}" for number in range(len(order))])

@@ -28,7 +28,9 @@ def exact_scores(sweep: Sweep, factors: Factors) -> Array:
     penalties = (np.full(rank, strength) for strength in problem.score_penalty)
     tolerance = TOLERANCE if problem.is_small else LAST_STEP
     constraints = Constraints(True, *penalties)
-    return solve_scores(terms, len(factors.scores), constraints, factors.scores, tolerance).scores
+    # With an outlier term a sample may have several minima, so the search begins where a projection's does.
+    start = None if sweep.thresholds and not problem.is_squared else factors.scores
+    return solve_scores(terms, len(factors.scores), constraints, start, tolerance).scores
 
 
 def _settled_scores(sweep: Sweep, factors: Factors) -> Array:
