@@ -15,8 +15,8 @@ def test_what_is_no_model(models, tmp_path):
     sources = {
         tmp_path / "model.pkl": "never opened",
         tmp_path / "absent": "does not exist",
-        tmp_path: "no cNMF run",
-        models / "cnmf/counts.h5ad": "No MOFA or PCA",
+        tmp_path: "no cNMF",
+        models / "cnmf/counts.h5ad": "No MOFA, PCA",
         3: "Cannot read a model",
     }
     for source, cause in sources.items():
@@ -45,7 +45,7 @@ def test_a_new_tool_is_one_new_file(tmp_path, monkeypatch):
     (tmp_path / "toy_scores.txt").write_text("-1\n0\n1\n")
     (tmp_path / "toy_loadings.txt").write_text("1\n2\n")
     data = np.array([[4.0, 5], [5, 7], [6, 9]])
-    with pytest.raises(fc.InputError, match="no cNMF run"):
+    with pytest.raises(fc.InputError, match="no cNMF"):
         fc.read_model(tmp_path)
     (tmp_path / "toy.py").write_text(NEW_TOOL)
     monkeypatch.setattr(tools, "__path__", [*tools.__path__, str(tmp_path)])

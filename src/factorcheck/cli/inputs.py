@@ -73,6 +73,7 @@ class ModelOptions:
         center: Whether to estimate intercepts for tables and --obsm. By default, if the scores are centred.
         loss: Of tables and --obsm (squared, kl, is, bernoulli, poisson, a number): LOSS or VIEW=LOSS.
         link: The link of the Poisson loss.
+        dispersion: For the tables of a negative binomial GLM-PCA: 1 / nb_theta.
         pairing: For cNMF: the saved usages against scaled TPM, or refitted usages against scaled counts.
         fitted_to: The training tables, if the data are others and the tool lost its scaling: VIEW=FILE.
     """
@@ -86,6 +87,7 @@ class ModelOptions:
     center: Annotated[bool | None, Parameter(negative="--no-center")] = None
     loss: Repeated = ()
     link: Literal["log", "softplus"] | None = None
+    dispersion: float | None = None
     pairing: Literal["tpm", "counts"] | None = None
     fitted_to: Repeated = ()
 
@@ -105,6 +107,7 @@ class ModelOptions:
             center=self.center,
             loss=values_by_view(self.loss, numbers=True),
             link=self.link,
+            dispersion=self.dispersion,
             pairing=self.pairing,
             lazy=lazy,
         )

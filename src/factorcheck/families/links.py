@@ -19,6 +19,8 @@ class Link(ABC):
     is_identity: ClassVar[bool] = False
     #: Whether scaling the mean turns a straight path of `eta` into a straight path.
     keeps_lines: ClassVar[bool] = False
+    #: Whether the mean always moves with `eta`, so that a solver can follow its slope.
+    is_invertible: ClassVar[bool] = True
 
     @abstractmethod
     def __call__(self, mean: Array) -> Array: ...
@@ -84,6 +86,24 @@ class Softplus(Link):
         return np.asarray(expit(eta))
 
 
+class Rectified(Link):
+    """MOFA-FLEX's link for counts: the mean is `max(eta, 0)`."""
+
+    name, is_invertible = "rectified", False
+
+    def __call__(self, mean: Array) -> Array:
+        return mean
+
+    def inverse(self, eta: Array) -> Array:
+        return np.asarray(np.maximum(eta, 0.0))
+
+    def slope(self, eta: Array) -> Array:
+        return np.asarray(eta > 0, float)
+
+    def scaled(self, eta: Array, factors: Array) -> Array:
+        return np.asarray(eta * factors)
+
+
 class Logit(Link):
     name = "logit"
 
@@ -97,4 +117,4 @@ class Logit(Link):
         return np.asarray(expit(eta) * expit(-eta))
 
 
-IDENTITY, LOG, SOFTPLUS, LOGIT = Identity(), Log(), Softplus(), Logit()
+IDENTITY, LOG, SOFTPLUS, RECTIFIED, LOGIT = Identity(), Log(), Softplus(), Rectified(), Logit()

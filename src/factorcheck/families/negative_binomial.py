@@ -7,7 +7,7 @@ import numpy as np
 from factorcheck.core.types import Array
 from factorcheck.families.counts import Counts, count_divergence
 from factorcheck.families.kullback_leibler import KULLBACK_LEIBLER
-from factorcheck.families.links import IDENTITY, LOG
+from factorcheck.families.links import IDENTITY, LOG, RECTIFIED
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -15,7 +15,7 @@ class NegativeBinomial(Counts):
     """The variance is `mean + dispersion * mean²`. Features lie along the last axis of every array."""
 
     names, label = ("negative_binomial", "nb"), "negative binomial"
-    links = (LOG, IDENTITY)
+    links = (LOG, IDENTITY, RECTIFIED)
     feature_parameters = ("dispersion",)
 
     #: 0 is Poisson. Empty until a model or a fitter supplies it.

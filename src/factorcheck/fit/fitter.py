@@ -9,7 +9,7 @@ from factorcheck.core.plugins import import_modules
 from factorcheck.core.types import Array, Block
 from factorcheck.fit.inputs import FitInput
 from factorcheck.fit.views import SQUARED_ONLY, LossPolicy
-from factorcheck.model.data import Data
+from factorcheck.model.data import COHORT, Data
 from factorcheck.model.model import Model
 from factorcheck.study.aligned import Study
 
@@ -67,6 +67,8 @@ class Fitter(ABC):
         """The data as the fit sees them, and the keywords that are left for the method itself."""
         own = {"loss": "auto", **keywords}
         taken = {name: own.pop(name) for name in ("groups", *cls.input_keywords) if name in own}
+        if cls.takes_groups and taken.get("groups") is None and COHORT in data.metadata:
+            taken["groups"] = COHORT
         return FitInput.masked(data, masks, policy=cls.policy, **taken), own
 
     @classmethod

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from factorcheck.core.errors import InputError, counted, listing, whole_number
-from factorcheck.core.ids import mismatch_hint
+from factorcheck.core.ids import has_ids, mismatch_hint
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Array, Block
 from factorcheck.fit.covariates import read_covariates
@@ -171,11 +171,23 @@ def _require_overlap(views: Mapping[str, FitView], data: Data) -> None:
     for name, view in views.items():
         if n_views[view.rows].max() == 1:
             others = data.samples.delete(view.rows)
+            _refuse_cohorts(name, data)
             raise InputError(
                 f"View {name!r} ({listing(data[name].samples, 3)}) has no sample in common with the other "
                 f"views ({listing(others, 3)}).{mismatch_hint(data[name].samples, others)} Samples go in "
                 "rows, under the same ids in every view."
             )
+
+
+def _refuse_cohorts(name: str, data: Data) -> None:
+    features = data[name].features
+    if has_ids(features) and any(
+        own != name and set(data[own].features) == set(features) for own in data.views
+    ):
+        raise InputError(
+            f"View {name!r} has the features of another view, but no sample in common with it: they look "
+            "like cohorts. Stack them as one table (pd.concat), and pass each sample's cohort as `groups`."
+        )
 
 
 def read_groups(groups: Any, data: Data) -> pd.Series | None:

@@ -11,8 +11,9 @@ import pandas as pd
 from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import as_ids
 from factorcheck.core.types import Array
-from factorcheck.io.parsed import Choice, ParsedView
-from factorcheck.io.stores import AnnDataStore, StoredMatrix, read_element
+from factorcheck.io.cohorts import are_cohorts, stacked_cohorts
+from factorcheck.io.parsed import Choice, Expected, ParsedView
+from factorcheck.io.stores import AnnDataStore, StoredMatrix
 from factorcheck.matrix.base import Matrix
 from factorcheck.matrix.borrowed import held
 from factorcheck.matrix.cluster import DaskMatrix, is_dask_array
@@ -68,6 +69,14 @@ def annotated_views(container: Any, name: str, layer: Choice) -> dict[str, Parse
     return found
 
 
+def container_views(container: Any, name: str, layer: Choice, expected: Expected) -> dict[str, ParsedView]:
+    """As `annotated_views`, but cohorts are one view, unless the model has them as its views."""
+    found = annotated_views(container, name, layer)
+    if not set(found) & set(expected.features) and are_cohorts(found, getattr(container, "axis", 0) == 1):
+        return {name: stacked_cohorts(found)}
+    return found
+
+
 def _embeddings(container: Any, name: str, part: Any) -> dict[str, Array]:
     """Along the rows of one modality. Its own are called 'modality:key', as muon calls them."""
     if part is container:
@@ -107,12 +116,11 @@ def annotated_view(part: Any, name: str, layer: str | None) -> View:
         )
     samples = as_ids(part.obs.index, f"View {name!r}: sample ids")
     features = as_ids(holder.var.index, f"View {name!r}: feature ids")
-    matrix = as_matrix(values, name)
-    if matrix.shape != (len(samples), len(features)):
+    if tuple(values.shape) != (len(samples), len(features)):
         raise InputError(
             f"View {name!r}: the matrix does not have the shape of `obs` and `var`. Save it again."
         )
-    return View(matrix, samples, features, _frame(holder.var).copy())
+    return View(as_matrix(values, name), samples, features, _frame(holder.var).copy())
 
 
 def as_matrix(values: Any, name: str) -> Matrix:
@@ -122,7 +130,7 @@ def as_matrix(values: Any, name: str) -> Matrix:
     if isinstance(values, StoredMatrix):
         if (on_disk := values.left_on_disk(name)) is not None:
             return on_disk
-        values = read_element(values.element)
+        values = values.loaded()
     element = getattr(values, "group", values)
     if type(element).__module__.startswith("h5py"):
         if not element:

@@ -145,14 +145,14 @@ def _open(
     if isinstance(source, Data):
         return {own: ParsedView(source[own], [source.metadata]) for own in source.views}
     if annotated.is_annotated(source):
-        return annotated.annotated_views(source, name, layer)
+        return annotated.container_views(source, name, layer, expected)
     if not files.is_path(source):
         return {name: ParsedView(View.of(source, name))}
     path = files.existing(source)
     with files.reading(path, "a table"):
         if stores.is_store(path):
             with stores.open_store(path, lazy) as store:
-                return annotated.annotated_views(store, name, layer)
+                return annotated.container_views(store, name, layer, expected)
         if sparse_files.holds(path):
             return sparse_files.read_views(path, name)
         return {name: read_table(path, name, expected, layer, sheet)}

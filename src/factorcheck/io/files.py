@@ -110,4 +110,6 @@ def hdf5_keys(path: Path) -> set[str]:
 
 def hdf5_text(dataset: Any) -> list[str]:
     """An HDF5 dataset of names, of fixed or variable length."""
-    return [name.decode() if isinstance(name, bytes) else str(name) for name in dataset[()].ravel()]
+    return [
+        name.decode(errors="ignore") if isinstance(name, bytes) else str(name) for name in dataset[()].ravel()
+    ]

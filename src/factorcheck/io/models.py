@@ -31,6 +31,10 @@ class ParsedModel:
     has_unscaled_loadings: bool = False
     #: Whether the scores are to be solved for again, on the transformed data.
     refits_scores: bool = False
+    #: Whether each factor's scores have lost the mean and spread that solving for them would give.
+    has_standardised_scores: bool = False
+    #: Samples x factors: the scores that the tool erased. They stand at 0 until `processed` gives them back.
+    masked_scores: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,8 @@ def model_reader(
 ) -> Callable[[_Read], _Read]:
     """Register a function of the path or object, and of those options of `read_model` that it names.
 
-    It returns a `Model` or a list of `ParsedModel`s, of which the one with the best stored fit is taken.
+    It returns a `Model` or a list of `ParsedModel`s, of which the first to reproduce its stored
+    fit is taken. Where those differ, the best comes first.
 
     Args:
         recognises: Whether a source is this reader's.

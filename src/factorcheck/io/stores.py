@@ -1,5 +1,6 @@
 """h5ad, h5mu and zarr stores, read element by element, so that unused layers and graphs stay on disk."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
 import pandas as pd
 
 from factorcheck.core.errors import InputError
-from factorcheck.core.memory import available_memory
+from factorcheck.core.memory import available_memory, require_room
+from factorcheck.io.declared import require_room_for
 from factorcheck.io.files import hdf5_keys, is_hdf5, reading
 from factorcheck.matrix.base import Matrix
 from factorcheck.matrix.cluster import active_client
@@ -22,6 +25,7 @@ from factorcheck.matrix.disk import Place, open_matrix
 COMFORTABLE_SHARE = 0.25
 #: Refuse to load one that takes more than this.
 LARGEST_SHARE = 0.8
+SPARSE_ARRAYS = ("data", "indices", "indptr")
 
 
 def is_store(path: Path) -> bool:
@@ -32,8 +36,8 @@ def is_store(path: Path) -> bool:
 
 
 @contextmanager
-def open_store(path: Path, lazy: bool | None = False) -> Iterator["AnnDataStore"]:
-    """The store, readable inside the `with` block."""
+def open_store(path: Path, lazy: bool | None = False) -> Iterator[Any]:
+    """The store, readable inside the `with` block; or an AnnData, for a file from before anndata 0.7."""
     with reading(path, "AnnData or MuData"):
         if path.is_dir():
             import zarr
@@ -41,11 +45,29 @@ def open_store(path: Path, lazy: bool | None = False) -> Iterator["AnnDataStore"
             yield AnnDataStore(zarr.open_group(path, mode="r"), path, lazy)
         else:
             with h5py.File(path, "r") as file:
-                yield AnnDataStore(file, path, lazy)
+                is_old = isinstance(file.get("obs"), h5py.Dataset)
+                yield _read_whole(file, path) if is_old else AnnDataStore(file, path, lazy)
+
+
+def _read_whole(file: h5py.File, path: Path) -> Any:
+    """Such a file keeps its categories and `.raw` in places that only anndata's own reader knows."""
+    import anndata
+
+    require_room_for(file)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # They concern the age of the file.
+        return anndata.read_h5ad(path)
 
 
 def read_element(element: Any) -> Any:
-    """Any one element, in memory."""
+    """Any one element, in memory, if there is room for it."""
+    require_room_for(element)
+    if "shape" in element.attrs:  # A sparse matrix, which is made dense unless it is a view's.
+        require_room(f"Reading {element.name!r}", 8 * np.prod(element.attrs["shape"], dtype=float))
+    return _read(element)
+
+
+def _read(element: Any) -> Any:
     from anndata.io import read_elem
 
     with warnings.catch_warnings():
@@ -61,11 +83,29 @@ class StoredMatrix:
     path: Path
     lazy: bool | None
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """As the file declares it."""
+        element = self.element
+        return tuple(map(int, element.shape if hasattr(element, "dtype") else element.attrs["shape"]))
+
+    def loaded(self) -> Any:
+        """The values, once `left_on_disk` has found room for them."""
+        return _read(self.element)
+
     def left_on_disk(self, view: str) -> Matrix | None:
         """The matrix on disk, or None if it is to be loaded. `lazy=None` chooses."""
         element, lazy = self.element, self.lazy
-        arrays = [element] if hasattr(element, "dtype") else [element[name] for name in ("data", "indices")]
-        size, room = sum(int(array.size) * array.dtype.itemsize for array in arrays), available_memory()
+        arrays = [element] if hasattr(element, "dtype") else [element[name] for name in SPARSE_ARRAYS]
+        sizes = [math.prod(array.shape) for array in arrays]
+        if len(arrays) > 1 and (max(sizes[:2]) > math.prod(self.shape) or sizes[2] > max(self.shape) + 1):
+            raise InputError(
+                f"View {view!r}: the file declares more entries than its matrix has. Save it again."
+            )
+        for array in arrays:
+            require_room(f"One chunk of {array.name!r}", math.prod(array.chunks or ()) * array.dtype.itemsize)
+        size = sum(own * array.dtype.itemsize for own, array in zip(sizes, arrays, strict=True))
+        room = available_memory()
         if lazy or (lazy is None and (size > COMFORTABLE_SHARE * room or active_client() is not None)):
             return open_matrix(Place(self.path.resolve(), element.name.lstrip("/")))
         if size > LARGEST_SHARE * room:
@@ -106,6 +146,8 @@ class AnnDataStore:
 
     def __init__(self, group: Any, path: Path, lazy: bool | None) -> None:
         self._group = group
+        #: 1 for a MuData whose modalities share features and not samples.
+        self.axis = group.attrs.get("axis", 0)
         self.obsm, self.varm, self.varmap, self.uns = (
             _Elements(group.get(slot), read_element) for slot in ("obsm", "varm", "varmap", "uns")
         )
@@ -133,5 +175,5 @@ class AnnDataStore:
         table = read_element(self._group[slot])
         if isinstance(table, pd.DataFrame):
             return table
-        # Before anndata 0.7, a record array whose first field holds the ids.
+        # An early zarr store has a record array whose first field holds the ids.
         return pd.DataFrame(table).set_index(table.dtype.names[0])

@@ -21,6 +21,8 @@ from factorcheck.model.tables import labelled
 
 #: The name of a single view that the caller did not name.
 UNNAMED = "data"
+#: The metadata column for the cohorts of a MuData. A fit takes them as its groups, unless given others.
+COHORT = "mudata_cohort"
 
 
 @dataclass(frozen=True, eq=False)

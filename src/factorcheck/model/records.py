@@ -8,6 +8,8 @@ from factorcheck.core.errors import InputError
 
 #: The topic of the notes that hold only until a view is recovered.
 UNSAVED = "unsaved"
+#: Scalings that stand alone: size factors of each sample's mean count; perhaps each feature's deviation.
+MEAN_COUNTS, FEATURE_DEVIATIONS = "mean_counts", "feature_deviations"
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,10 @@ class StoredFit:
     advice: str = ""
     residual_ss: float | None = None
     explained_ss: float | None = None
+    #: What the tool divided each feature by before it took the figure.
+    feature_scales: list[float] | None = None
+    #: Whether the scores were the data's projection on orthonormal loadings, which shows later changes.
+    is_pca: bool = False
 
 
 class Numbering(NamedTuple):

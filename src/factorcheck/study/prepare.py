@@ -32,7 +32,15 @@ def as_model(source: Any, data: Any = None) -> Model:
 
 
 def require_recovered(model: Model) -> None:
-    """Refuse a model that is not in the units of the user's tables, as projection needs it to be."""
+    """Refuse a model that is not in the units of the user's tables, or that projection cannot solve."""
     if model.origin is not None:
         for view in model.views:
             model.origin.require_units(view)
+    for view, family in model.losses.items():
+        if not family.link.is_invertible:
+            others = [own for own in model.views if own != view]
+            raise InputError(
+                f"View {view!r}: under the {family.link.name} link, a count can be fitted as 0, so "
+                "scores cannot be solved for. Refit with non-negative factors and weights"
+                + (f", or project on the other views: model.with_terms({others})." if others else ".")
+            )

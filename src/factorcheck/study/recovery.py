@@ -16,7 +16,7 @@ from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.matrix.transformed import rescaled
 from factorcheck.model.model import Model
-from factorcheck.model.records import UNSAVED, Origin, Unsaved
+from factorcheck.model.records import MEAN_COUNTS, UNSAVED, Origin, Unsaved
 from factorcheck.stats.moments import Moments
 from factorcheck.study.aligned import AlignedView, Study
 from factorcheck.study.intercepts import best_intercepts, group_means
@@ -55,6 +55,8 @@ def recover(study: Study) -> Study:
     done = {}
     for name in [name for name in views if name in origin.unsaved]:
         unsaved = origin.unsaved[name]
+        if MEAN_COUNTS in unsaved.scalings:  # These data lack samples, but have given their own size factors.
+            continue
         pair = _beside_processed(study, views[name]) if unsaved.holds_processed else None
         if pair is not None and _are_same(*pair):
             continue

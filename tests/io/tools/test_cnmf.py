@@ -3,6 +3,7 @@ import shutil
 
 import anndata
 import numpy as np
+import pandas as pd
 import pytest
 
 import factorcheck as fc
@@ -53,3 +54,24 @@ def test_cnmf_runs_without_refitting_or_working_files(models, tmp_path):
         fc.read_model(folder, solution=5)
     model = fc.read_model(folder, models / "cnmf/counts.h5ad", solution=5)
     assert uncentred_r2(model) == pytest.approx(30.5827, abs=1e-3)
+
+
+def test_cnmf_with_a_tp10k_file_of_its_own(models, tmp_path):
+    folder = shutil.copytree(models / "cnmf/pbmc", tmp_path / "pbmc", copy_function=shutil.copyfile)
+    for own in (folder, folder / "cnmf_tmp"):
+        own.chmod(0o755)
+    tpm = anndata.read_h5ad(path := folder / "cnmf_tmp/pbmc.tpm.h5ad")
+    tpm.X /= 100
+    tpm.write_h5ad(path)
+    with np.load(path := folder / "cnmf_tmp/pbmc.tpm_stats.df.npz") as arrays:
+        moments = arrays["data"]
+    np.savez(path, data=moments / 100)
+    path = folder / "pbmc.gene_spectra_tpm.k_4.dt_2_0.txt"
+    (pd.read_csv(path, sep="\t", index_col=0) / 100).to_csv(path, sep="\t")
+    counts = anndata.read_h5ad(models / "cnmf/counts.h5ad")
+    with_files = fc.read_model(folder, solution=4)
+    shutil.rmtree(folder / "cnmf_tmp")
+    for model in (with_files, fc.read_model(folder, counts, solution=4)):
+        assert uncentred_r2(model, counts) == pytest.approx(28.63, abs=1e-3)
+        scores = fc.project(model, counts[:20].copy())
+        np.testing.assert_allclose(scores, model.scores[:20], atol=0.01 * model.scores.max().max())

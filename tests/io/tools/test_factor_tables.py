@@ -1,12 +1,13 @@
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn import decomposition
 
 import factorcheck as fc
 from factorcheck.cli.inputs import DataOptions, ModelOptions
-from tests.io.tools.fits import r2
+from tests.io.tools.fits import messages, r2, reloaded
 
 
 def test_r_nmf(models):
@@ -56,3 +57,23 @@ def test_row_numbers_that_the_data_reorder_are_not_paired_by_position(tmp_path):
     assert r2(model, frame) == {"data": 1}
     with pytest.raises(fc.InputError, match="another order"):
         fc.decompose(model, frame[::-1])
+
+
+def test_activities_with_a_larger_reference(shared_data):
+    folder = shared_data / "failing"
+    model = fc.read_model(folder / "sig_activities.tsv", loadings=folder / "sig_reference5.tsv")
+    assert model.factors == ["SBS96A", "SBS96B", "SBS96C"]
+    assert "'SBS1', 'SBS2' have no scores" in messages(model)
+    assert r2(model, folder / "sig_catalogue.tsv")["data"] == pytest.approx(0.959072, abs=1e-6)
+
+
+def test_prcomp_with_scaling(shared_data, tmp_path):
+    folder = shared_data / "failing"
+    model = fc.read_model(folder / "prcomp_x.csv", loadings=folder / "prcomp_rotation.csv")
+    data = pd.read_csv(folder / "prcomp_data.csv", index_col=0)
+    assert r2(reloaded(model, tmp_path), data)["data"] == pytest.approx(0.855046, abs=1e-6)
+    assert "scale_mismatch" not in {finding.kind for finding in fc.check(model, data).findings}
+    trained = reloaded(fc.read_model(model, data), tmp_path)
+    assert "explains 81.55%" in messages(trained)
+    np.testing.assert_allclose(fc.project(trained, data), model.scores, atol=1e-8)
+    assert "unit variance" not in messages(fc.decompose(model, np.exp(data / 3)))

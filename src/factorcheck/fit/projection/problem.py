@@ -26,6 +26,7 @@ from factorcheck.model.data import Data, View
 from factorcheck.model.frames import as_pandas
 from factorcheck.model.model import Model
 from factorcheck.stats.moments import summarise
+from factorcheck.study.cut_names import with_whole_names
 from factorcheck.study.pairing import Ledger, pair_view_features, pair_views
 from factorcheck.study.prepare import as_model, require_recovered
 from factorcheck.study.transforms import transformed
@@ -72,6 +73,7 @@ class ProjectionProblem:
         loaded = load_data(_lone_samples(source, model), model=model, metadata=metadata)
         ledger.notes += notes_from(loaded.notes)
         samples = loaded.samples
+        model = with_whole_names(model, loaded) if match == "id" else model
         given = pair_views(model, loaded, ledger)
         if match == "position":
             given = given.with_views({name: _in_order(model, name, given[name]) for name in given.views})

@@ -19,11 +19,13 @@ from factorcheck.io.tools.factor_tables import read_numbers
 from factorcheck.model.data import UNNAMED, Data
 from factorcheck.model.model import Model
 from factorcheck.model.records import Origin, StoredFit
-from factorcheck.model.transform import MILLION, Transform
+from factorcheck.model.transform import Transform
 
 _USAGES = re.compile(r"(?P<run>.+)\.usages\.(?P<tag>k_(?P<rank>\d+)\.dt_(?P<threshold>\w+))\.consensus\.txt")
 #: The density threshold that keeps every spectrum: no two of unit length are further apart.
 UNFILTERED = 2
+#: The genes' means are float32, so their sum is a round total to this many digits.
+TOTAL_DIGITS = 5
 _PAIRINGS = {
     "tpm": "The saved usages are paired with gene_spectra_tpm, against the TPM of the selected genes, each "
     "over its standard deviation. cNMF refitted them to that matrix; with the consensus spectra they do not "
@@ -127,7 +129,7 @@ def _paired(
     if in_tpm:
         spectra = chosen.table("gene_spectra_tpm", "txt").T.loc[spectra.index]
     transform = Transform(
-        MILLION if in_tpm else None, spectra.index.tolist(), unit_variance=True, counts_only=True
+        _cell_total(chosen) if in_tpm else None, spectra.index.tolist(), unit_variance=True, counts_only=True
     )
     settings = chosen.working_file("nmf_idvrun_params.yaml")
     named = re.search(r"beta_loss: *([\w-]+)", settings.read_text()) if settings.exists() else None
@@ -159,6 +161,18 @@ def _paired(
     return ParsedModel(
         model, pending=pending, refusal=refusal, has_unscaled_loadings=in_tpm, refits_scores=refits
     )
+
+
+def _cell_total(chosen: _Solution) -> float:
+    """What the run's "TPM" sum to in a cell: a million, unless it was given a file such as TP10K."""
+    path = chosen.working_file("tpm_stats.df.npz")
+    if not path.exists():
+        # Each program is a cell's profile, fitted to within a fraction of the total.
+        totals = chosen.table("gene_spectra_tpm", "txt").sum(axis=1)
+        return float(10 ** np.log10(totals.median()).round())
+    with files.reading(path, "cNMF's statistics"), np.load(path, allow_pickle=False) as arrays:
+        total = float(arrays["data"][:, 0].sum())
+    return float(f"{total:.{TOTAL_DIGITS}g}")
 
 
 def _prediction_error(chosen: _Solution) -> float | None:

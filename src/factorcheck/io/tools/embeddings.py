@@ -1,4 +1,4 @@
-"""Scores in `obsm` and loadings in `varm`: muon's MOFA, scanpy's PCA, or any other pair."""
+"""Scores in `obsm` and loadings in `varm`: muon's MOFA or LSI, scanpy's PCA, or any other pair."""
 
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -16,7 +16,7 @@ from factorcheck.core.types import Array
 from factorcheck.io import stores
 from factorcheck.io.annotated import annotated_views, feature_places, is_annotated, is_mudata, modalities
 from factorcheck.io.metadata import with_annotation
-from factorcheck.io.models import ModelSource, model_reader
+from factorcheck.io.models import ModelSource, ParsedModel, model_reader
 from factorcheck.io.parsed import Choice
 from factorcheck.io.tools.factor_tables import plain_model
 from factorcheck.io.tools.mofa import mofa_losses, pseudo_data_note
@@ -29,6 +29,9 @@ from factorcheck.model.tables import float_frame
 RANDOMISED = 1e-3
 #: An unknown tool is taken to have used the flagged features only if over this share of them have loadings.
 MOSTLY_LOADED = 0.5
+#: Differences below this part of the scores' spread are float32's rounding.
+ROUNDING = 1e-4
+LSI = "muon's LSI"
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,8 @@ class _Pair:
     def tool(self) -> str:
         if self.obsm == "X_mofa" and self.varm == "LFs":
             return "muon"
+        if self.obsm == "X_lsi" and self.varm == "LSI" and "stdev" in self.record:
+            return LSI
         return "scanpy" if "variance_ratio" in self.record else ""
 
     @property
@@ -70,18 +75,21 @@ def read_embedding(
     loss: Any = None,
     link: Any = None,
     lazy: bool | None = False,
-) -> Model:
+) -> list[ParsedModel]:
     """The model in an AnnData or MuData, or its file, over the samples and features that were fitted."""
     with stores.open_store(source, lazy) if isinstance(source, Path) else nullcontext(source) as container:
         return _read(container, _choose(container, solution, obsm, varm), layer, center, loss, link)
 
 
-def _read(container: Any, pair: _Pair, layer: Any, center: bool | None, loss: Any, link: Any) -> Model:
+def _read(
+    container: Any, pair: _Pair, layer: Any, center: bool | None, loss: Any, link: Any
+) -> list[ParsedModel]:
     if pair.tool and not (center is None and loss is None and link is None):
         raise InputError(
             f"{pair.tool} records how it fitted the model. Leave out `center`, `loss` and `link`."
         )
-    if layer is None:
+    # Where muon fills in absent samples, it takes X whatever it was asked for.
+    if layer is None and pair.settings.get("use_obs") != "union":
         raw = "raw" if pair.settings.get("use_raw") else None
         layer = pair.settings.get("layer") or pair.settings.get("use_layer") or raw
     scores, stacked = _table(pair, "obsm", pair.obsm), _table(pair, "varm", pair.varm)
@@ -93,17 +101,35 @@ def _read(container: Any, pair: _Pair, layer: Any, center: bool | None, loss: An
         model = _muon_model(pair, scores, loadings)
     elif pair.tool == "scanpy":
         model = _scanpy_model(pair, scores, loadings)
+    elif pair.tool == LSI:
+        model = _lsi_model(pair, scores, loadings)
     else:
         model = plain_model(scores, loadings, f"obsm[{pair.obsm!r}]", center=center, loss=loss, link=link)
     assert model.origin is not None
     origin = replace(model.origin, layer=layer, details={"obsm": pair.obsm, "varm": pair.varm})
     data = _own_data(container, pair, model, fitted, layer)
-    return model.with_details(data=data, origin=origin, notes=notes)
+    model = model.with_details(data=data, origin=origin, notes=notes)
+    if pair.tool == LSI and data is None:
+        raise InputError("muon standardised the LSI's scores, and `X` is needed to undo that. Put it back.")
+    if pair.settings.get("use_obs") == "intersection" and not model.samples.is_monotonic_increasing:
+        return [ParsedModel(_in_sorted_order(model)), ParsedModel(model)]
+    return [ParsedModel(model, has_standardised_scores=pair.tool == LSI)]
+
+
+def _in_sorted_order(model: Model) -> Model:
+    """muon fits the samples that all modalities have in sorted order, and writes their scores unsorted."""
+    message = (
+        'With use_obs="intersection", muon wrote the scores to the wrong samples: they are in the order '
+        "of the sorted ids. They are put right here, but obsm['X_mofa'] and all made from it (neighbours, "
+        "UMAP, clusters) are still wrong. Replace it with this model's `scores`."
+    )
+    scores = model.scores.set_axis(model.samples.sort_values()).loc[model.samples]
+    return model.with_terms(scores=scores).with_details(notes=[Note("", "recovered", message, "warning")])
 
 
 def _known_pairs(holder: Any, view: str) -> dict[str, _Pair]:
     """muon's keys, scanpy's keys, and the one key for everything that scanpy's `key_added` gives."""
-    keys = {"mofa": ("X_mofa", "LFs"), "pca": ("X_pca", "PCs")}
+    keys = {"mofa": ("X_mofa", "LFs"), "pca": ("X_pca", "PCs"), "lsi": ("X_lsi", "LSI")}
     keys |= {key: (key, key) for key in holder.obsm if "variance_ratio" in _record(holder, key)}
     return {
         name: _Pair(holder, view, scores, loadings, _record(holder, name))
@@ -134,8 +160,10 @@ def _choose(container: Any, solution: Any, obsm: str | None, varm: str | None) -
             chosen = _Pair(inner[view], view, key, varm.removeprefix(f"{view}:"))
         same = (own for own in pairs.values() if own.holder is chosen.holder)
         return next((own for own in same if (own.obsm, own.varm) == (chosen.obsm, chosen.varm)), chosen)
-    if solution is None and len(joint or pairs) == 1:
-        return next(iter((joint or pairs).values()))
+    # An LSI is a step in preparing one modality, so it is read only if it is asked for or alone.
+    main = [[own for own in found.values() if own.obsm != "X_lsi"] for found in (joint, pairs)]
+    if solution is None and len(foremost := main[0] or main[1] or list(pairs.values())) == 1:
+        return foremost[0]
     if solution in pairs:
         return pairs[solution]
     if pairs:
@@ -143,7 +171,7 @@ def _choose(container: Any, solution: Any, obsm: str | None, varm: str | None) -
             f"The models here are {listing(pairs, 20)}. Choose one with `solution` (--solution)."
         )
     raise InputError(
-        f"No MOFA or PCA was found. `obsm` holds {listing(container.obsm, 20) or 'nothing'} and `varm` "
+        f"No MOFA, PCA or LSI was found. `obsm` holds {listing(container.obsm, 20) or 'nothing'} and `varm` "
         f"{listing(container.varm, 20) or 'nothing'}: name the scores and loadings with `obsm` and `varm` "
         "(--obsm, --varm)."
     )
@@ -174,8 +202,9 @@ def _fitted_loadings(
         given = ~np.isnan(values).all(axis=1)
         # NMF may fit a feature as zero; a signed model never does so exactly.
         fitted = given if nonnegative_scores and not (values < 0).any() and loaded.any() else loaded
-        mask = _mask(pair, part, loaded)
-        if mask is not None:
+        if pair.tool:  # The flags may have been set anew since the fit.
+            fitted = loaded
+        elif (mask := _mask(part, loaded)) is not None:
             fitted = mask & given
         if fitted.any():
             loadings[view] = own[fitted]
@@ -186,29 +215,63 @@ def _fitted_loadings(
     return loadings, kept, notes
 
 
-def _mask(pair: _Pair, part: Any, loaded: Array) -> Array | None:
-    """The features that the tool says it used, if the loadings bear that out."""
-    named = pair.settings.get("mask_var", pair.settings.get("features_subset", "highly_variable"))
-    if isinstance(named, str):
-        named = part.var.get(named)
-    if named is None:
+def _mask(part: Any, loaded: Array) -> Array | None:
+    """The features that are flagged as variable, if the loadings bear out that those were used."""
+    if "highly_variable" not in part.var:
         return None
-    mask = pd.Series(np.asarray(named)).eq(True).to_numpy()
-    if len(mask) != len(part.var) or not mask.any() or (loaded & ~mask).any():
-        return None
-    return mask if pair.tool or loaded[mask].mean() > MOSTLY_LOADED else None
+    mask: Array = pd.Series(np.asarray(part.var["highly_variable"])).eq(True).to_numpy()
+    is_borne_out = mask.any() and not (loaded & ~mask).any() and loaded[mask].mean() > MOSTLY_LOADED
+    return mask if is_borne_out else None
 
 
 def _scanpy_model(pair: _Pair, scores: pd.DataFrame, loadings: dict[str, pd.DataFrame]) -> Model:
     names = [f"PC{number + 1}" for number in range(scores.shape[1])]
     loadings = {view: own.set_axis(names, axis=1) for view, own in loadings.items()}
     model = Model(scores.set_axis(names, axis=1), loadings)
-    if pair.settings.get("zero_center") is not None and not pair.settings["zero_center"]:
+    if not _was_centred(pair, scores.to_numpy()):
         return model.with_details(origin=Origin("scanpy"))
     r2 = float(np.sum(pair.record["variance_ratio"][: len(names)], dtype=float))
-    stored = {view: StoredFit([r2], tolerance=RANDOMISED) for view in loadings if len(loadings) == 1}
+    stored = {
+        view: StoredFit([r2], tolerance=RANDOMISED, is_pca=True) for view in loadings if len(loadings) == 1
+    }
     unsaved = dict.fromkeys(loadings, Unsaved(("best",)))
     return model.with_details(origin=Origin("scanpy", unsaved=unsaved, stored_fit=stored))
+
+
+def _was_centred(pair: _Pair, scores: Array) -> bool:
+    """scanpy centres under chunked=True whatever `zero_center` says, and under None it does not."""
+    if pair.settings.get("zero_center") or (np.abs(scores.mean(axis=0)) <= ROUNDING * scores.std()).all():
+        return True
+    if "zero_center" in pair.settings:
+        return False
+    # Older files leave a None out. Unless samples were dropped, uncentred scores have the stored variances.
+    variances = np.asarray(pair.record.get("variance", ()))[: scores.shape[1]]
+    return len(variances) < scores.shape[1] or not np.allclose(scores.var(axis=0), variances, RANDOMISED)
+
+
+def _lsi_model(pair: _Pair, scores: pd.DataFrame, loadings: dict[str, pd.DataFrame]) -> Model:
+    """An uncentred SVD, whose scores the data will bring back to `U S`."""
+    ((view, axes),) = loadings.items()
+    if axes.shape[1] != scores.shape[1]:
+        raise InputError(
+            f"obsm['X_lsi'] has {scores.shape[1]} components and varm['LSI'] {axes.shape[1]}. Drop the same "
+            "ones from both."
+        )
+    # Only the first axis of non-negative data has one sign. It follows depth, so it is often dropped.
+    first = axes.to_numpy()[:, 0]
+    has_first = abs(first.sum()) >= (1 - ROUNDING) * np.abs(first).sum()
+    names = [f"LSI{number + (1 if has_first else 2)}" for number in range(scores.shape[1])]
+    model = Model(scores.set_axis(names, axis=1), {view: axes.set_axis(names, axis=1)})
+    notes = [Note(view, "recovered", "muon standardised the scores; they have their means and spreads back.")]
+    if not has_first:
+        return model.with_details(origin=Origin(LSI, unsaved={view: Unsaved(("best",))}), notes=notes)
+    deviations, stored = np.asarray(pair.record["stdev"], float)[: len(names)], {}
+    squares = np.square(scores.to_numpy()).sum(axis=0)
+    is_whole = np.allclose(squares, len(scores), ROUNDING) or np.allclose(squares, 1, ROUNDING)
+    if is_whole and np.allclose(np.square(axes.to_numpy()).sum(axis=0), 1, ROUNDING):
+        explained = float(np.square(deviations).sum() * (len(scores) - 1))
+        stored[view] = StoredFit(explained_ss=explained, source="muon's singular values imply")
+    return model.with_details(origin=Origin(LSI, stored_fit=stored), notes=notes)
 
 
 def _muon_model(pair: _Pair, scores: pd.DataFrame, loadings: dict[str, pd.DataFrame]) -> Model:

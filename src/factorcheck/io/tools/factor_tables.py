@@ -3,9 +3,11 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from factorcheck.core.errors import InputError, listing
@@ -19,10 +21,12 @@ from factorcheck.io.tables.cells import keys_of
 from factorcheck.io.tables.read import read_table
 from factorcheck.model.data import UNNAMED
 from factorcheck.model.model import Model
-from factorcheck.model.records import Numbering, Origin, Unsaved
+from factorcheck.model.records import FEATURE_DEVIATIONS, Numbering, Origin, Unsaved
 
 #: Scores whose means are this small beside their spread cannot hold the features' means.
 CENTRED = 0.05
+#: The rounded loadings of a PCA are this close to orthonormal.
+ORTHONORMAL = 0.01
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".xlsx", ".parquet")
 #: The first of the names that R and pandas make up for an axis that has none.
 _INVENTED = re.compile(r"(V|X|)(0|1)")
@@ -41,6 +45,20 @@ def read_numbers(path: Path) -> pd.DataFrame:
     return pd.DataFrame(table.values, table.rows, table.columns)
 
 
+def table_names(folder: Path) -> set[str]:
+    """Of the tables in a folder, in lower case and without their endings."""
+    return {files.stem(own).lower() for own in folder.iterdir() if files.suffix(own) in _TABLE_SUFFIXES}
+
+
+def named_table(folder: Path, name: str) -> Path:
+    """The file of one of `table_names`."""
+    tables = (own for own in sorted(folder.iterdir()) if files.suffix(own) in _TABLE_SUFFIXES)
+    named = [own.name for own in tables if files.stem(own).lower() == name]
+    if len(named) > 1:
+        raise InputError(f"The folder has {listing(named)}. Keep one of them.")
+    return folder / named[0]
+
+
 def plain_model(
     scores: pd.DataFrame,
     loadings: Mapping[str, pd.DataFrame],
@@ -57,12 +75,23 @@ def plain_model(
     model = Model(scores, loadings, intercepts=intercepts, loss=family, link=link, nonnegative=nonnegative)
     if center is None:
         center = not nonnegative and bool((scores.mean().abs() <= CENTRED * scores.std()).all())
-    unsaved = {view: Unsaved(("best",)) for view in model.views if center and view not in (intercepts or ())}
+    unknown = Unsaved(("best",), (FEATURE_DEVIATIONS,) if _may_be_pca(model) else ("none",))
+    unsaved = {view: unknown for view in model.views if center and view not in (intercepts or ())}
     notes = []
     if loss is None and nonnegative:
         message = 'The loss is not recorded, so squared error is assumed. For KL, pass loss="kl" (--loss kl).'
         notes.append(Note("", "loss", message))
     return model.with_details(origin=Origin(tool, unsaved=unsaved), notes=notes)
+
+
+def _may_be_pca(model: Model) -> bool:
+    (name, loadings), *others = model.loadings.items()
+    gram = loadings.to_numpy().T @ loadings.to_numpy()
+    return (
+        not others
+        and model.losses[name].is_quadratic
+        and np.allclose(gram, np.eye(len(gram)), atol=ORTHONORMAL)
+    )
 
 
 def _is_table_of_scores(source: ModelSource) -> bool:
@@ -86,30 +115,45 @@ def read_named_tables(
 ) -> Model:
     """A table of scores and one of loadings for each view, each either way round."""
     named = _named_paths(loadings, "loadings")
-    oriented, by_view = _factors_in_columns(
-        read_numbers(scores), {name: read_numbers(path) for name, _, path in named}
-    )
+    scored = read_numbers(scores)
+    given = {name: read_numbers(path) for name, _, path in named}
+    used = {name: _scored_factors(table, scored) for name, table in given.items()}
+    oriented, by_view = _factors_in_columns(scored, used)
     means = {}
     for name, is_named, path in [] if intercepts is None else _named_paths(intercepts, "intercepts"):
         view, table = name if is_named or len(named) > 1 else named[0][0], read_numbers(path)
-        means[view] = _plain(table.T if len(table) == 1 else table)
+        means[view] = without_numbering(table.T if len(table) == 1 else table)
+    notes = [
+        Note(
+            name,
+            "reading",
+            f"The factors {listing(whole.difference(kept))} have no scores, and are left out.",
+        )
+        for name in given
+        for whole, kept in zip(given[name].axes, used[name].axes, strict=True)
+        if len(kept) < len(whole)
+    ]
     return _from_tables(
         oriented, by_view, "The tool", intercepts=means or None, center=center, loss=loss, link=link
-    )
+    ).with_details(notes=notes)
+
+
+def _scored_factors(loadings: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+    """A reference often has more signatures than were found. Their names say which those are."""
+    names = [ids for ids in scores.axes if has_ids(_without_invented(ids))]
+    if any(set(ids) == set(own) for ids in names for own in loadings.axes):
+        return loadings
+    within = [(axis, ids) for axis in (0, 1) for ids in names if ids.isin(loadings.axes[axis]).all()]
+    if len(within) != 1:
+        return loadings
+    axis, ids = within[0]
+    return loadings.drop(loadings.axes[axis].difference(ids), axis=axis)
 
 
 @model_reader(_is_folder, is_general=True)
 def read_r_folder(folder: Path, *, data: Any = None, loss: Any = None, link: Any = None) -> Model:
     """`basis` and `coef`, or `w`, `d` and `h`, with features in rows; and `data`, if present."""
-    tables = [own for own in sorted(folder.iterdir()) if files.suffix(own) in _TABLE_SUFFIXES]
-    found = {files.stem(own).lower() for own in tables}
-
-    def path(name: str) -> Path:
-        named = [own.name for own in tables if files.stem(own).lower() == name]
-        if len(named) > 1:
-            raise InputError(f"The folder has {listing(named)}. Keep one of them.")
-        return folder / named[0]
-
+    found, path = table_names(folder), partial(named_table, folder)
     if {"basis", "coef"} <= found:
         tool, loadings, scores = "R's NMF", read_numbers(path("basis")), read_numbers(path("coef")).T
     elif {"w", "d", "h"} <= found:
@@ -127,9 +171,9 @@ def read_r_folder(folder: Path, *, data: Any = None, loss: Any = None, link: Any
         )
     else:
         raise InputError(
-            "The folder holds no cNMF run, no basis and coef tables, and no w, d and h tables. Name the "
-            "model's own file; for other tables, read the scores and name the loadings with `loadings` "
-            "(--loadings)."
+            "The folder holds no cNMF, GLM-PCA or LIGER run, no basis and coef tables, and no w, d and h "
+            "tables. Name the model's own file; for other tables, read the scores and name the loadings "
+            "with `loadings` (--loadings)."
         )
     model = _from_tables(scores, {UNNAMED: loadings}, tool, loss=loss, link=link)
     if data is None and "data" in found:
@@ -191,7 +235,8 @@ def _without_invented(ids: pd.Index) -> pd.Index:
     return ids if _numbering(ids) is None else pd.RangeIndex(len(ids))
 
 
-def _plain(table: pd.DataFrame) -> pd.DataFrame:
+def without_numbering(table: pd.DataFrame) -> pd.DataFrame:
+    """The table without the ids that R or pandas made up."""
     return table.set_axis(_without_invented(table.index)).set_axis(_without_invented(table.columns), axis=1)
 
 
@@ -203,7 +248,10 @@ def _from_tables(scores: pd.DataFrame, loadings: dict[str, pd.DataFrame], tool: 
             for name, table in loadings.items()
         }
     model = plain_model(
-        _plain(scores), {name: _plain(table) for name, table in loadings.items()}, tool, **options
+        without_numbering(scores),
+        {name: without_numbering(table) for name, table in loadings.items()},
+        tool,
+        **options,
     )
     assert model.origin is not None
     axes = {"samples": tables[:1], "features": tables[1:]}

@@ -1,0 +1,82 @@
+"""Size factors and feature scales that a tool took from its data, and did not save."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.core.errors import InputError, listing
+from factorcheck.core.ids import has_ids
+from factorcheck.core.notes import Note
+from factorcheck.core.numerics import ratio
+from factorcheck.model.data import View
+from factorcheck.model.model import Model
+from factorcheck.model.records import FEATURE_DEVIATIONS, MEAN_COUNTS, Origin, Unsaved
+from factorcheck.model.size_rule import SizeRule
+from factorcheck.study.aligned import AlignedView, Study
+from factorcheck.study.principal_axes import misfit, projected
+
+#: Scores in a rounded table still follow their data this closely.
+ROUNDED_SCORES = 1e-4
+
+
+def with_unsaved_terms(study: Study) -> Model:
+    """The study's own model, if its tool left none."""
+    model = study.model
+    for name, view in study.views.items():
+        if (origin := model.origin) is None or name not in origin.unsaved:
+            continue
+        if MEAN_COUNTS in origin.unsaved[name].scalings:
+            model = _with_size_factors(model, origin, view, study.samples)
+        elif FEATURE_DEVIATIONS in origin.unsaved[name].scalings:
+            model = _with_feature_scales(model, origin, view)
+    return model
+
+
+def _with_size_factors(model: Model, origin: Origin, view: AlignedView, samples: pd.Index) -> Model:
+    """The view stays unsaved if the data lack samples, since their size factors are still unknown."""
+    features = model.loadings[view.name].index
+    if len(view.features) < len(features):
+        raise InputError(
+            f"View {view.name!r}: {origin.tool} took each sample's size factor from all the fitted features, "
+            f"but the data lack {listing(features.delete(view.model_columns))}. Pass the fitted counts."
+        )
+    view.summary  # noqa: B018 - refuses what are not counts
+    sizes, rates = np.ones(len(model.samples)), np.ones(len(features))
+    is_whole = len(samples) == len(sizes)
+    rows = view.rows if is_whole else model.samples.get_indexer(samples[view.rows])
+    rule = SizeRule(view.features.tolist() if has_ids(view.features) else None, rates.tolist())
+    sizes[rows] = rule.size_factors(View(view.matrix, samples[view.rows], view.features), view.name)
+    unsaved = {name: own for name, own in origin.unsaved.items() if name != view.name or not is_whole}
+    message = f"The size factors were not saved; they are each sample's mean count, as in {origin.tool}."
+    return model.with_terms(size_factors={**model.size_factors, view.name: sizes}).with_details(
+        origin=replace(origin, unsaved=unsaved),
+        size_rules={**model.size_rules, view.name: rule},
+        notes=[Note(view.name, "recovered", message)],
+    )
+
+
+def _with_feature_scales(model: Model, origin: Origin, view: AlignedView) -> Model:
+    """Only if the scores are exactly the projection of the standardised data, and not that of the data."""
+    name, moments = view.name, view.summary.overall
+    unsaved = {**origin.unsaved, name: Unsaved(origin.unsaved[name].centrings)}
+    model = model.with_details(origin=replace(origin, unsaved=unsaved))
+    if len(view.features) < len(model.loadings[name]) or len(view.rows) < 2:
+        return model
+    spreads = np.sqrt(np.nan_to_num(ratio(moments.total_ss, moments.count)))
+    spreads = np.where(spreads > 0, spreads, 1.0)
+    standardised = projected(view, spreads)
+    # R divides by n - 1, and scikit-learn by n.
+    corrections = 1.0, np.sqrt(len(view.rows) / (len(view.rows) - 1))
+    left, correction = min((misfit(standardised / own, view.scores), own) for own in corrections)
+    if not left < min(ROUNDED_SCORES, misfit(projected(view), view.scores)):
+        return model
+    deviations, loadings = spreads * correction, model.loadings[name]
+    r2 = view.scores.var(axis=0).sum() * correction**2 / np.count_nonzero(moments.total_ss)
+    message = (
+        "The scores are those of features scaled to unit variance, as by prcomp(scale=TRUE). The loadings "
+        f"and all results are in the data's units. Of the scaled features, the model explains {r2:.2%}."
+    )
+    return model.with_terms(loadings={name: loadings.mul(deviations, axis=0)}).with_details(
+        weights={name: pd.Series(deviations**-2.0, loadings.index)}, notes=[Note(name, "recovered", message)]
+    )
