@@ -22,6 +22,7 @@ from .results.variance.build import decompose as decompose
 from .results.variance.result import Variance as Variance
 from .selection.comparison import compare as compare
 from .selection.rank import choose_rank as choose_rank
+from .selection.signatures import match_signatures as match_signatures
 from .selection.stability import stability as stability
 from .simulation.study import simulate as simulate
 from .study.reading import read_model as read_model

@@ -1,10 +1,15 @@
 """From what the caller passed to a model and its data, paired."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from factorcheck.core.errors import InputError
 from factorcheck.io.models import needs_data
+from factorcheck.model.frames import as_pandas
 from factorcheck.model.model import Model
 from factorcheck.study.aligned import Study
 from factorcheck.study.reading import paired, read_model
@@ -29,6 +34,13 @@ def as_model(source: Any, data: Any = None) -> Model:
     if isinstance(source, Model):
         return source
     return read_model(source, data if needs_data(source) else None, lazy=None)
+
+
+def as_reference(source: Any) -> Model:
+    """As `as_model`, but a table or array in place of a model holds its loadings."""
+    tables = list(source.values()) if isinstance(source, Mapping) else [source]
+    are_loadings = all(isinstance(as_pandas(own), pd.DataFrame | np.ndarray) for own in tables)
+    return Model(None, source) if are_loadings else as_model(source)
 
 
 def require_recovered(model: Model) -> None:

@@ -28,7 +28,7 @@ from factorcheck.model.model import Model
 from factorcheck.stats.moments import summarise
 from factorcheck.study.cut_names import with_whole_names
 from factorcheck.study.pairing import Ledger, pair_view_features, pair_views
-from factorcheck.study.prepare import as_model, require_recovered
+from factorcheck.study.prepare import as_reference, require_recovered
 from factorcheck.study.transforms import transformed
 
 #: A factor this small beside the largest is rounding error.
@@ -166,10 +166,7 @@ def _dead_factors(scores: Array, loadings: list[Array]) -> Array:
 
 
 def _projectable(source: Any) -> Model:
-    """A table or array in place of a model holds its loadings."""
-    tables = list(source.values()) if isinstance(source, Mapping) else [source]
-    are_loadings = all(isinstance(as_pandas(own), pd.DataFrame | np.ndarray) for own in tables)
-    model = Model(None, source) if are_loadings else as_model(source)
+    model = as_reference(source)
     if model.parts:
         raise InputError(
             "This model is known only by its fitted matrices (Model.from_fitted), so it has no loadings "
