@@ -141,3 +141,20 @@ def test_the_command(truth, tmp_path, capsys, monkeypatch):
     assert len(pd.read_csv("out/tables/matches.csv")) == 2
     assert "Paired factors" in (tmp_path / "out" / "report.html").read_text()
     assert main(["compare", "ab/model.h5"]) == main(["compare", "ab/model.h5", "bc/model.h5"]) == 2
+
+
+def test_models_on_different_scales_get_only_what_holds_across_them(shared_data):
+    folder = shared_data / "models" / "cnmf"
+    cnmf, counts = fc.read_model(folder / "pbmc", solution=4), fc.read_data(folder / "counts.h5ad")
+    models = {"cnmf": cnmf, "own": fc.fit_nmf(counts, 4, loss="kl")}
+    result, fitted = fc.compare(models, counts), counts.to_frame()[cnmf.loadings["data"].index]
+    views, alone = result.views.droplevel("view"), fc.decompose(models["own"], fitted).views.iloc[0]
+    assert views.loc["own", "n_features"] == alone["n_features"]
+    for column in ("r2", "explained_beyond_depth"):
+        assert 0 < views.loc["own", column] == pytest.approx(alone[column])
+    assert views["scale"].nunique() == 2
+    assert views["unique_share"].isna().all()
+    assert "cannot be ranked" in " ".join(repr(result).split())
+    assert result.matches["matched"].sum() >= 3
+    with pytest.raises(fc.InputError, match="raw counts"):
+        fc.compare(models)

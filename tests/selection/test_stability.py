@@ -5,6 +5,8 @@ from scipy import sparse
 
 import factorcheck as fc
 from factorcheck.fit.principal import PrincipalFitter
+from factorcheck.selection.refits import Refitter
+from factorcheck.study.prepare import prepare
 from tests.selection.planted import planted
 
 QUICK = {"n_splits": 2, "n_shuffles": 1}
@@ -104,7 +106,7 @@ def test_what_cannot_be_refitted_is_refused():
     signed = np.linspace(-1, 1, 20)[:, None]
     for model, data, arguments, words in [
         (fc.Model.from_fitted(shared=x), x, {}, "own scores"),
-        (fc.Model(signed, np.ones((6, 1)), loss="bernoulli"), x.round(), {}, "no fitter"),
+        (fc.Model(signed, np.ones((6, 1)), intercepts=2, loss="kl"), x, {}, "no fitter"),
         (pca(x[:5], 1), x[:5], {}, "too few"),
         (pca(x, 1), x, {"n_splits": 0}, "n_splits"),
         (fc.fit_nmf(x, 1), x, {"rank": 3}, "does not take 'rank'"),
@@ -124,3 +126,23 @@ def test_a_model_may_be_given_by_its_path(shared_data):
     assert fc.stability(path, n_splits=1).factors.equals(
         fc.stability(fc.read_model(path), n_splits=1).factors
     )
+
+
+@pytest.mark.parametrize("name", ["mofapy2_c_bernoulli", "mofapy2_c_poisson"])
+def test_imported_models_with_a_link_are_refitted(name, shared_data):
+    result = fc.stability(shared_data / "models" / name / "model.hdf5", n_splits=1, n_shuffles=1)
+    assert result.factors["reproducibility"].max() > 0.7
+
+
+def test_refits_keep_size_factors_and_covariates_even_with_a_rare_level():
+    rng = np.random.default_rng(3)
+    batch = pd.DataFrame({"batch": ["rare"] + ["a", "b"] * 75})
+    eta = rng.normal(size=(151, 2)) @ (rng.normal(0, 0.6, (2, 120)) * (rng.random((2, 120)) < 0.4))
+    eta += np.outer(batch["batch"] == "a", rng.normal(0, 1, 120)) + rng.normal(1.5, 0.7, (151, 1))
+    counts = rng.poisson(np.exp(eta))
+    model = fc.fit_factors(counts, 2, loss="poisson", covariates=batch)
+    assert fc.stability(model, counts, n_splits=2).factors["stable"].all()
+    refitter = Refitter.of(prepare(model, counts), model.scores.to_numpy(), {}, 0)
+    refit, _ = refitter.fit(refitter.only(np.arange(151) > 70), rng)
+    assert refit.covariates.shape == (80, 1)
+    np.testing.assert_array_equal(refit.size_factors["data"], model.size_factors["data"][71:])

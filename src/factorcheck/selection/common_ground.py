@@ -14,6 +14,7 @@ from factorcheck.core.numerics import unit_columns
 from factorcheck.core.types import Array
 from factorcheck.families import SQUARED_ERROR
 from factorcheck.model.data import Data
+from factorcheck.model.transform import Transform
 from factorcheck.stats.tables import Energies
 from factorcheck.study.aligned import AlignedView, Study
 from factorcheck.study.pairing import view_partners
@@ -29,6 +30,14 @@ class CommonView:
     fits: dict[str, AlignedView]
     #: For each row, its position in `Data.samples`.
     places: Array
+    #: By model, the transform that its fit is on the scale of; None for the data as they are.
+    scales: dict[str, Transform | None]
+
+    @property
+    def has_one_scale(self) -> bool:
+        """Whether all models fit the same values."""
+        first, *others = self.scales.values()
+        return all(own == first for own in others)
 
     @cached_property
     def factored(self) -> dict[str, tuple[Array, Array, Array]]:
@@ -38,18 +47,22 @@ class CommonView:
     def directions(self, name: str) -> Array:
         """What a model uses to tell this view's samples apart."""
         scores, loadings, _ = self.factored[name]
-        return np.hstack([scores[:, loadings.any(axis=0)], _members(self.fits[name])])
+        view = self.fits[name]
+        known = [] if view.predictor.covariates is None else [view.predictor.covariates]
+        return np.hstack([scores[:, loadings.any(axis=0)], _members(view), *known])
 
 
 def common_views(studies: Mapping[str, Study], data: Data) -> tuple[dict[str, CommonView], list[Note]]:
     """By the data's names for them. The notes say what had to be left out."""
     views, notes = {}, []
     for name in data.views:
-        given, fits, taken = data[name], {}, {}
+        given, fits, taken, scales = data[name], {}, {}, {}
         for label, study in studies.items():
             for own in (own for own, partner in view_partners(study.model, data).items() if partner == name):
                 fits[label], seen = study.views[own], study.data[own].features
-                taken[label] = fits[label].data_columns
+                taken[label], transform = fits[label].data_columns, study.model.transform.get(own)
+                is_applied = transform and transform.changes_values and study.data[own] is not given
+                scales[label] = transform if is_applied else None
                 if seen is not given.features:  # The model's transform chose some features.
                     taken[label] = pair_features(seen, given.features, f"View {name!r}")[taken[label]]
         if lacking := [label for label in studies if label not in fits]:
@@ -73,7 +86,7 @@ def common_views(studies: Mapping[str, Study], data: Data) -> tuple[dict[str, Co
         for label, view in fits.items():
             own_rows, own_columns = np.isin(held[label], rows), np.isin(taken[label], columns)
             chosen[label] = view.select(np.flatnonzero(own_rows), np.flatnonzero(own_columns))
-        views[name] = CommonView(chosen, data.rows(name)[rows])
+        views[name] = CommonView(chosen, data.rows(name)[rows], scales)
     if not views:
         reasons = " ".join(f"View {note.view!r}: {note.message}" for note in notes)
         raise InputError(f"The models have no data in common. {reasons} Compare models of the same data.")
@@ -87,14 +100,16 @@ def energies_of(view: AlignedView) -> Energies:
 
 def gains_of(energies: Energies) -> Array:
     """Each component's part of the fall in squared error."""
-    return np.asarray(2 * energies.data_cross - energies.gram.sum(axis=0) - energies.known_overlap)
+    return np.asarray(
+        2 * energies.data_cross - energies.gram.sum(axis=0) - energies.known_overlap - energies.known_overlap
+    )
 
 
 def unique_gains(ground: CommonView, name: str) -> Array:
     """The same for what is left of each component once the others' scores and groups are regressed out."""
     view = ground.fits[name]
-    if not view.family.link.is_identity:
-        return np.full(view.scores.shape[1], np.nan)
+    if not (view.family.link.is_identity and ground.has_one_scale):
+        return np.full(view.predictor.n_components, np.nan)
     observed = view.summary.row_count > 0
     scores, loadings, owners = ground.factored[name]
     others = [ground.directions(other) for other in ground.fits if other != name]
@@ -106,7 +121,15 @@ def unique_gains(ground: CommonView, name: str) -> Array:
     if observed.any():
         rest[observed] = scores[observed] - scores[observed].mean(axis=0)
         rest[observed] -= basis @ (basis.T @ rest[observed])
-    alone = view.with_fit(scores=rest, loadings=loadings, family=SQUARED_ERROR, parts=(), outliers=None)
+    alone = view.with_fit(
+        scores=rest,
+        loadings=loadings,
+        family=SQUARED_ERROR,
+        parts=(),
+        outliers=None,
+        covariates=None,
+        coefficients=None,
+    )
     return np.bincount(owners, gains_of(energies_of(alone)))
 
 

@@ -38,7 +38,8 @@ class Comparison:
 
     Attributes:
         views: By (view, model): `n_samples`, `n_features`, `n_factors`, `r2`, `deviance_explained` under the
-            model's own `loss`, and `unique_share`, the variance that it fits and the others miss.
+            model's own `loss` and, for counts, `explained_beyond_depth`; `unique_share`, the variance that it
+            fits and the others miss; and the `scale` of the values that all these describe.
         factors: By (model, view, factor): the factor's `share` of the variance, and its `unique_share`.
         matches: For each pair of models, the factors paired one to one, the closest first: `model`, `factor`,
             `other`, `other_factor`, the `correlation` of their scores, and whether that makes them `matched`.
@@ -58,6 +59,12 @@ class Comparison:
             shares = map(percent, own[["r2", "unique_share"]])
             rows.append([view, model, str(own["n_factors"]), *shares, source])
         parts = [f"Fit by view\n{text_table(rows)}\n{wrap(_LEGEND, '  ')}"]
+        if len(counts := self.views.dropna(subset="explained_beyond_depth")):
+            rows = [["view", "model", "loss", "explained"]]
+            rows += [
+                [*key, own["loss"], percent(own["explained_beyond_depth"])] for key, own in counts.iterrows()
+            ]
+            parts.append(f"Deviance beyond depth, comparable under one loss\n{text_table(rows)}")
         for (model, other), pairs in self.matches.groupby(["model", "other"], sort=False):
             close = pairs[pairs["matched"]]
             rows = [[model, other, "correlation"]]
@@ -91,8 +98,7 @@ def compare(
         match: "id", or "position" to pair samples and features in order, whatever their ids.
     """
     named = _named(models)
-    holder = next((model for model in named.values() if model.data is not None), next(iter(named.values())))
-    loaded, studies = load_data(data, model=holder), {}
+    loaded, studies = load_data(data, model=_holder(named, data)), {}
     for name, model in named.items():
         try:
             studies[name] = prepare(model, loaded, match=match)
@@ -133,6 +139,26 @@ def _named(models: Any) -> dict[str, Model]:
     return named
 
 
+def _holder(models: Mapping[str, Model], data: Any) -> Model:
+    """The model whose data serve for all, unless others were given, and whose ids guide their reading."""
+    holders = {name: model for name, model in models.items() if model.data is not None}
+    for model in holders.values():
+        assert model.data is not None
+        is_transformed = any(model.data[view].is_transformed for view in model.data.views)
+        if (
+            data is not None
+            or not is_transformed
+            or all(own.transform == model.transform for own in models.values())
+        ):
+            return model
+    if holders:
+        raise InputError(
+            f"The data that model {next(iter(holders))!r} holds have been through its own transform, which "
+            "the others do not share. Pass the data as they were before, such as raw counts."
+        )
+    return next(iter(models.values()))
+
+
 def _fit_in_view(ground: CommonView, name: str, study: Study) -> tuple[dict[str, Any], pd.DataFrame]:
     """A row of the view table, and the factors' shares. All models get the same denominator."""
     view = ground.fits[name]
@@ -146,7 +172,9 @@ def _fit_in_view(ground: CommonView, name: str, study: Study) -> tuple[dict[str,
         "r2": float(1 - ratio(energies.residual_ss, total)),
         "loss": str(view.family.spec),
         "deviance_explained": float(1 - ratio(energies.deviance, energies.null_deviance)),
+        "explained_beyond_depth": float(1 - ratio(energies.deviance, energies.depth_deviance)),
         "unique_share": float(unique.sum()),
+        "scale": scale.description if (scale := ground.scales[name]) else "as given",
     }
     shares = {"share": ratio(gains_of(energies), total), "unique_share": unique}
     return row, pd.DataFrame(shares, study.factors)
@@ -156,15 +184,26 @@ def _in_use(scores: Array, loadings: Array) -> Array:
     return np.asarray(scores.any(axis=0) & loadings.any(axis=0))
 
 
+def _only_others_allow_for_depth(ground: CommonView, name: str) -> bool:
+    """A non-negative model's scores then grow with depth, and are matched as fractions of their total."""
+    allows = {
+        own: view.predictor.size_factors is not None or bool(scale and (scale.row_total or scale.size_rule))
+        for (own, view), scale in zip(ground.fits.items(), ground.scales.values(), strict=True)
+    }
+    return any(allows.values()) and not allows[name]
+
+
 def _score_columns(common: Mapping[str, CommonView], name: str, study: Study, n_samples: int) -> pd.DataFrame:
     """The factors in use, NaN for samples without data. A view's own scores are named `view: factor`."""
     columns: dict[str, Array] = {}
     for view_name, ground in common.items():
         view = ground.fits[name]
-        seen = view.summary.row_count > 0
+        seen, scores = view.summary.row_count > 0, view.scores
+        if len(common) == 1 and study.model.nonnegative and _only_others_allow_for_depth(ground, name):
+            scores = np.nan_to_num(ratio(scores, (scores @ view.loadings.sum(axis=0))[:, None]))
         for k in np.flatnonzero(_in_use(view.scores, view.loadings)):
             label = study.factors[k] if study.model.has_common_scores else f"{view_name}: {study.factors[k]}"
-            columns.setdefault(label, np.full(n_samples, np.nan))[ground.places[seen]] = view.scores[seen, k]
+            columns.setdefault(label, np.full(n_samples, np.nan))[ground.places[seen]] = scores[seen, k]
     return pd.DataFrame(columns, index=range(n_samples))
 
 
@@ -215,6 +254,14 @@ def _remarks(
         if np.isnan(row["deviance_explained"]) and not np.isnan(row["r2"]):
             message = f"Model {name!r}: the loss is infinite or nothing varies, so deviance_explained is NaN."
             yield Note(view, "deviance_explained", message)
+    for view, ground in common.items():
+        if not ground.has_one_scale:
+            scales = "; ".join(f"{name!r}: {scale}" for name, scale in table.loc[view, "scale"].items())
+            message = (
+                f"The models fit different values ({scales}). Each R² is of a model's own, so they cannot "
+                "be ranked by it, and `unique_share` is NaN. Their factors can still be matched."
+            )
+            yield Note(view, "scale", message, "warning")
     for name, study in studies.items():
         if study.groups:
             message = f"Model {name!r} has sample groups. Here its R² includes what their means explain."

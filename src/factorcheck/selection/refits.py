@@ -3,17 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import qr
 
 from factorcheck.core.errors import InputError, listing
 from factorcheck.core.notes import Note
+from factorcheck.core.numerics import unit_columns
 from factorcheck.core.types import Array
 from factorcheck.fit.fitter import Fitter, fitter_named, fitters
 from factorcheck.fit.projection import project_model
-from factorcheck.matrix.base import Matrix
 from factorcheck.model.data import Data, View
 from factorcheck.model.model import Model
 from factorcheck.study.aligned import Study
@@ -21,6 +22,17 @@ from factorcheck.study.subsample import Sampler, Subsample, in_memory
 
 #: Refits use at most this many samples, and stored entries.
 MOST_SAMPLES, MOST_ENTRIES = 10_000, 2**26
+#: What refits take from the model as it is, with the data on its scale.
+FROM_THE_MODEL = ("groups", "covariates", "size_factors", "transform", "top_features")
+#: Within half of the samples, a covariate's column that keeps less than this of its length is left out.
+INDEPENDENT = 1e-3
+
+
+class Rows(NamedTuple):
+    """What a refit sees of one view: some of its subsample's rows, and the sample that each stands for."""
+
+    rows: Array
+    numbers: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +60,7 @@ class Refitter:
             keywords = {
                 name: _for_views(own, study) for name, own in fit.settings.items() if name in method.keywords
             }
+            keywords["loss"] = {name: view.family.spec for name, view in study.views.items()}
         else:
             (method, keywords), rank = _nearest_method(study, scores), len(study.factors)
             message = (
@@ -55,7 +68,7 @@ class Refitter:
                 "which may differ from its method."
             )
             notes = [Note("", "stability", message)]
-        if "groups" in given or (given and not method.keywords):
+        if given.keys() & set(FROM_THE_MODEL) or (given and not method.keywords):
             raise InputError(f"The refits of this model do not take {listing(given)}.")
         method.require_keywords(given)
         places, views = Sampler(study, seed=seed).joint(MOST_SAMPLES, MOST_ENTRIES)
@@ -69,67 +82,110 @@ class Refitter:
             groups[self._numbers(view)] = view.predictor.groups
         return groups
 
+    @cached_property
+    def covariates(self) -> Array:
+        """Each sample's coded covariates."""
+        values = np.empty((len(self.places), 0))
+        for view in self.views.values():
+            if (own := view.predictor.covariates) is not None:
+                values = values if values.size else np.empty((len(self.places), own.shape[1]))
+                values[self._numbers(view)] = own
+        return values
+
+    @cached_property
+    def batches(self) -> Array:
+        """A number for each combination of a group and the levels of categorical covariates."""
+        levels = [column for column in self.covariates.T if len(np.unique(column)) == 2]
+        return _combinations(self.groups, *levels)
+
     def strata(self) -> Array:
-        """A number for each combination of a group and the views that a sample has."""
-        has = [np.isin(self.places, view.places) for view in self.views.values()]
-        return np.asarray(np.unique(np.column_stack([self.groups, *has]), axis=0, return_inverse=True)[1])
+        """A number for each combination of a batch and the views that a sample has."""
+        return _combinations(
+            self.batches, *(np.isin(self.places, view.places) for view in self.views.values())
+        )
 
-    def only(self, chosen: Array) -> Data:
+    def only(self, chosen: Array) -> dict[str, Rows]:
         """The samples for which `chosen` is true."""
+        numbers = {name: self._numbers(view) for name, view in self.views.items()}
+        return {name: Rows(np.flatnonzero(chosen[own]), own[chosen[own]]) for name, own in numbers.items()}
+
+    def shuffled(self, random: np.random.Generator) -> dict[str, Rows]:
+        """All samples, with each view's rows dealt out afresh within batches."""
         views = {}
         for name, view in self.views.items():
-            rows = np.flatnonzero(chosen[numbers := self._numbers(view)])
-            views[name] = _view(in_memory(view.matrix.select(rows)), numbers[rows])
-        return Data(views)
+            numbers = self._numbers(view)
+            batches, dealt = self.batches[numbers], np.empty_like(numbers)
+            shuffle = np.lexsort((random.random(len(numbers)), batches))
+            dealt[np.argsort(batches, kind="stable")] = numbers[shuffle]
+            views[name] = Rows(np.arange(len(numbers)), dealt)
+        return views
 
-    def shuffled(self, random: np.random.Generator) -> Data:
-        """All samples, with each view's rows dealt out afresh within groups."""
-        views = {}
-        for name, view in self.views.items():
-            numbers, groups = self._numbers(view), view.predictor.groups
-            dealt = np.empty_like(numbers)
-            shuffle = np.lexsort((random.random(len(numbers)), groups))
-            dealt[np.argsort(groups, kind="stable")] = numbers[shuffle]
-            views[name] = _view(view.matrix, dealt)
-        return Data(views)
-
-    def fit(self, data: Data, random: np.random.Generator) -> Model:
-        """A fit from a new start, to what `only` or `shuffled` gave."""
-        groups = self._labels(data)
-        fitter = self.method(data, {}, **self.keywords, **({} if groups is None else {"groups": groups}))
-        return fitter.fit(min(self.rank, fitter.max_rank), int(random.integers(2**31)), final=False)
+    def fit(self, chosen: Mapping[str, Rows], random: np.random.Generator) -> tuple[Model, Data]:
+        """A fit from a new start to what `only` or `shuffled` gave; and its data."""
+        data, known = self._data(chosen)
+        if "covariates" in known and (kept := self._independent(data.samples)):
+            known["covariates"] = known["covariates"][kept]
+        else:
+            known.pop("covariates", None)
+        fitter = self.method(data, {}, **self.keywords, **known)
+        return fitter.fit(min(self.rank, fitter.max_rank), int(random.integers(2**31)), final=False), data
 
     def scores(self, refit: Model) -> Array:
         """Every sample's scores under a refit, whether or not that has seen the sample."""
-        data = Data({name: _view(view.matrix, self._numbers(view)) for name, view in self.views.items()})
-        projected = project_model(refit, data, groups=self._labels(data)).view_scores(refit.views[0])
-        return np.asarray(projected.loc[_ids(np.arange(len(self.places)))])
+        data, known = self._data(self.only(np.ones(len(self.places), bool)))
+        known["size_factors"] = {name: known["size_factors"][name] for name in refit.size_factors} or None
+        if refit.covariates is None:
+            known.pop("covariates", None)
+        projected = project_model(refit, data, **known).view_scores(refit.views[0])
+        return np.asarray(projected.loc[self._ids])
+
+    @cached_property
+    def _ids(self) -> pd.Index:
+        return pd.Index([f"s{number}" for number in range(len(self.places))])
 
     def _numbers(self, view: Subsample) -> Array:
         return np.searchsorted(self.places, view.places)
 
-    def _labels(self, data: Data) -> pd.Series | None:
-        if not np.ptp(self.groups):
-            return None
-        return pd.Series(self.groups, index=_ids(np.arange(len(self.groups)))).loc[data.samples]
+    def _data(self, chosen: Mapping[str, Rows]) -> tuple[Data, dict[str, Any]]:
+        """And what is known of those samples, as the fitter's arguments."""
+        views, sizes = {}, {}
+        for name, (rows, numbers) in chosen.items():
+            own, ids = self.views[name], self._ids[numbers]
+            matrix = own.matrix if len(rows) == len(own.rows) else in_memory(own.matrix.select(rows))
+            views[name] = View(matrix, ids, pd.RangeIndex(matrix.shape[1]))
+            given = own.predictor.size_factors
+            sizes[name] = (
+                False if given is None else pd.Series(np.maximum(given[rows], given[given > 0].min()), ids)
+            )
+        data = Data(views)
+        known = {"size_factors": sizes} if "size_factors" in self.method.input_keywords else {}
+        table = pd.DataFrame(self.covariates, self._ids).add_prefix("c").loc[data.samples]
+        if np.ptp(self.groups):
+            known["groups"] = pd.Series(self.groups, self._ids).loc[data.samples]
+        return data, known | ({"covariates": table} if table.size else {})
+
+    def _independent(self, samples: pd.Index) -> list[str]:
+        """The covariates' columns whose effects can be told apart among these samples."""
+        numbers = self._ids.get_indexer(samples)
+        unit = np.nan_to_num(unit_columns(self.covariates[numbers], self.groups[numbers]))
+        _, triangle, order = qr(unit, mode="economic", pivoting=True)
+        return [
+            f"c{column}"
+            for column in sorted(order[: np.count_nonzero(np.abs(triangle.diagonal()) > INDEPENDENT)])
+        ]
 
 
-def _ids(numbers: Array) -> pd.Index:
-    return pd.Index([f"s{number}" for number in numbers])
-
-
-def _view(matrix: Matrix, numbers: Array) -> View:
-    return View(matrix, _ids(numbers), pd.RangeIndex(matrix.shape[1]))
+def _combinations(*columns: Array) -> Array:
+    return np.asarray(np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1])
 
 
 def _nearest_method(study: Study, scores: Array) -> tuple[type[Fitter], dict[str, Any]]:
     for method in fitters():
         if (keywords := method.keywords_to_refit(study, scores)) is not None:
             return method, keywords
-    others = [view.name for view in study.views.values() if not view.family.is_quadratic]
+    losses = listing({view.family.description for view in study.views.values()})
     raise InputError(
-        "Stability refits a model, and no fitter here has signed factors under the loss of the views "
-        f"{listing(others)}. Leave those views out of the data."
+        f"Stability refits a model, and no fitter here has such factors under the losses {losses}."
     )
 
 

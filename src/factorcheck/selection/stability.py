@@ -90,7 +90,7 @@ def stability(
     """Refit a model to separate halves of its samples, and to shuffled views.
 
     Args:
-        model: From a fitter, whose settings are used again; or any NMF, PCA or Gaussian MOFA model.
+        model: A `Model`, or a path or object that `read_model` opens. Our own are refitted as they were.
         data: Anything that `read_data` takes. It may be left out if the model holds its data.
         n_splits: Random splits of the samples. Each costs two fits to half the data.
         n_shuffles: Fits to views whose rows were shuffled independently. 0 leaves sharing out.
@@ -123,8 +123,8 @@ def stability(
             advance()
         for number in range(n_shuffles):
             random = generator(seed, 1, number)
-            shuffled = refitter.shuffled(random)
-            shuffles.append(_shared_shares(align(refitter.fit(shuffled, random), shuffled), active_share))
+            refit = refitter.fit(refitter.shuffled(random), random)
+            shuffles.append(_shared_shares(align(*refit), active_share))
             advance()
 
     likeness, rivals = np.array(splits).transpose(1, 0, 2)
@@ -156,7 +156,7 @@ def _split(refitter: Refitter, scores: Array, random: np.random.Generator) -> tu
 
     matched = []
     for half in (first, ~first):
-        own = refitter.scores(refitter.fit(refitter.only(half | alone), random))
+        own = refitter.scores(refitter.fit(refitter.only(half | alone), random)[0])
         matched.append(np.pad(own, ((0, 0), (0, 1)))[:, partners(alike(scores, own))])
     between = alike(*matched)
     likeness = np.min([between.diagonal(), *(alike(scores, own).diagonal() for own in matched)], axis=0)
@@ -175,7 +175,7 @@ def _off_diagonal(square: Array) -> Array:
 
 def _shared_shares(study: Study, active_share: float | None) -> Array:
     variance = variance_of(study, active_share)
-    return np.append(variance.views["shared_share"], variance.pooled.loc["equal", "shared_share"])
+    return np.append(variance.headline["shared"], variance.pooled_headline.loc["equal", "shared"])
 
 
 def _sharing_table(study: Study, shuffles: list[Array], active_share: float | None) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """Entries hidden at random, and how well a fit to the others predicts them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +9,13 @@ from scipy import sparse
 
 from factorcheck.core.errors import InputError
 from factorcheck.core.types import Array, Block
+from factorcheck.families import Family
 from factorcheck.fit.fitter import Fitter
 from factorcheck.fit.holdout import Entries, hide, masked_entries, random_mask
 from factorcheck.fit.starts import generator
 from factorcheck.model.data import Data
 from factorcheck.model.model import Model
+from factorcheck.stats.residual_sums import DIVERGENCE
 
 #: A fold hides this fraction of each view, up to this many entries.
 HIDDEN_FRACTION, MOST_HIDDEN = 0.1, 2_000_000
@@ -41,20 +43,21 @@ class Fold:
     fitter: Fitter
     hidden: dict[str, Entries]
 
-    def losses(self, model: Model, name: str) -> Losses:
-        """What a fit to this fold loses in one view."""
-        view, loss = self.fitter.inputs.views[name], model.losses[name]
+    def losses(self, model: Model, name: str, family: Family) -> Losses:
+        """What a fit to this fold loses in one view, under a `family` that is the same for every rank."""
         rows, columns, values = self.hidden[name]
-        sums = view.sums(model.predictor(name))
-        fit = sums.predictor.eta_at(rows, columns)
-        if not loss.is_quadratic:
-            fit = np.maximum(fit, LEAST_PREDICTION * self._means(name))
-        return Losses(loss.divergence(values, fit), sum(own.deviance for own in sums.energies))
+        sums = self.fitter.inputs.views[name].sums(replace(model.predictor(name), family=family))
+        eta = sums.predictor.eta_at(rows, columns)
+        if family.link.is_identity and not family.is_quadratic:
+            eta = np.maximum(eta, LEAST_PREDICTION * self._means(name))
+        training = sums.residuals().total("features")[:, DIVERGENCE].sum()
+        return Losses(family.select(columns).divergence(values, eta), training)
 
     def null_losses(self, model: Model, name: str) -> Losses:
-        """The same for the feature means. `model` is any fit to this fold."""
+        """The same for the feature means, under the family of `model`, which is any fit to this fold."""
         energies = self.fitter.inputs.views[name].sums(model.predictor(name)).energies
-        hidden = model.losses[name].divergence(self.hidden[name].values, self._means(name))
+        family = model.losses[name].select(self.hidden[name].columns)
+        hidden = family.divergence(self.hidden[name].values, family.link(self._means(name)))
         return Losses(hidden, sum(own.null_deviance for own in energies))
 
     def _means(self, name: str) -> Array:
@@ -100,4 +103,9 @@ def _predictable(fitter: Fitter, name: str, entries: Entries) -> Entries:
     samples, counts = view.rows[entries.rows], np.array([group.count for group in view.summary.groups])
     kept = fitter.inputs.is_observed[samples] & (view.summary.total_ss[entries.columns] > 0)
     kept &= counts[fitter.inputs.codes[samples], entries.columns] > 0
+    # A group's mean at the edge of the loss's range would make any other value infinitely surprising.
+    means = np.array([group.mean for group in view.summary.groups])[
+        fitter.inputs.codes[samples], entries.columns
+    ]
+    kept &= (means > view.family.mean_range[0]) & (means < view.family.mean_range[1])
     return Entries(*(part[kept] for part in entries))

@@ -47,6 +47,8 @@ class Curve:
     unconverged: list[int] = field(default_factory=list)
     _latest: list[Model] = field(default_factory=list)
     _null: list[Losses] = field(default_factory=list)
+    #: Each fold's first fit, whose losses score all ranks: each fit has dispersions of its own.
+    _first: list[Model] = field(default_factory=list)
 
     @property
     def views(self) -> list[str]:
@@ -65,10 +67,15 @@ class Curve:
         models = [fold.fitter.fit(rank, self.seed, warm, final=False) for fold, warm in pairs]
         fits, views = list(zip(self.folds, models, strict=True)), self.views
         if not self.points:
+            self._first = models
             self._null = [_joined(fold.null_losses(model, view) for fold, model in fits) for view in views]
             self.points[0] = _point(self._null, self._null, 0)
             self.notes += [note for note in notes_from(models[0].notes) if note.topic == "counts"]
-        losses = [_joined(fold.losses(model, view) for fold, model in fits) for view in views]
+        scored = list(zip(self.folds, models, self._first, strict=True))
+        losses = [
+            _joined(fold.losses(model, view, first.losses[view]) for fold, model, first in scored)
+            for view in views
+        ]
         self.points[rank] = _point(losses, self._null, max(_n_live_factors(own) for own in models))
         self._latest = models
         if not all(model.fit and model.fit.converged for model in models):
