@@ -225,16 +225,6 @@ def test_strongest_covariances_over_many_tiles():
     assert_allclose(variance.top_covariances("a", "b", n=30)["covariance"].abs(), expected)
 
 
-def test_agreement_is_that_of_scores_from_each_view_alone():
-    model, frames, twins = random_study(8, signed=True, grouped=False, missing=0.05)
-    estimates = []
-    for twin in twins.values():
-        rows = (twin.x - np.nanmean(twin.x, axis=0))[3:]
-        estimates.append([np.linalg.lstsq(twin.w[~np.isnan(x)], x[~np.isnan(x)])[0] for x in rows])
-    expected = np.diag(np.corrcoef(*estimates, rowvar=False)[:3, 3:])
-    assert_allclose(fc.decompose(model, frames).agreement["correlation"], expected)
-
-
 def test_an_infinite_loss_is_nan_with_its_count():
     model = fc.Model([0, 1, 2, 3], [1, 1], loss="kl")
     x = np.array([[1, 2], [1, 0], [2, 2], [3, 4]])

@@ -169,6 +169,11 @@ RESIDUAL_QUANTITIES = {
     "divergence": Quantity(
         "divergence", "Σ d(x, xhat)", "The model's own loss, without view or precision weights."
     ),
+    "excess": Quantity(
+        "excess",
+        "Σ d / Σ E[d]",
+        "The loss over its expectation: about 1 where the model holds. Rank by this.",
+    ),
     "relative_error": Quantity("relative error", "√(‖R‖² / ‖X‖²)", "Flatters views with large means."),
     "centred_relative_error": Quantity("centred relative error", "√(‖R‖² / T)", "The one to rank views by."),
 }

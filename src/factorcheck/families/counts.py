@@ -15,6 +15,8 @@ from factorcheck.families.links import LOG
 LOG_MEANS, LOG_DISPERSIONS = (-20.0, 24.0), (-16.0, 10.0)
 #: Cubics through knots this far apart are within 1e-6. A spline fills them in from knots that are farther.
 STEP, COMPUTED_STEP = 1 / 16, 1 / 4
+#: The Poisson's own table is read by the bits of the mean, along straight lines that are within 2e-7.
+POISSON_OCTAVES, POISSON_BITS = (-64.0, 24.0), 9
 #: NumPy draws no counts beyond about 9e18.
 LARGEST_MEAN = 1e18
 
@@ -98,32 +100,31 @@ def _cumulative(x: Array, mean: Array, dispersion: Array | float) -> Array:
 
 def _expected_loss(mean: Array, dispersion: Array | None = None) -> Array:
     """The mean divergence of a count from its own mean. Features lie along the last axis."""
-    from factorcheck.families.count_kernels import expected_losses
+    from factorcheck.families import count_kernels as kernels
 
-    mean = np.asarray(mean, float)
-    width = 1 if dispersion is None else len(dispersion)
-    if not mean.size:
-        return np.empty(mean.shape)
-    rows = np.require(mean.reshape(-1, width), float, ["C", "W"])
-    return expected_losses(rows, *loss_table(dispersion)).reshape(mean.shape)
-
-
-def loss_table(dispersion: Array | None) -> tuple[Array, Array]:
-    """Dispersions x means: the expected loss times `1 + 1 / mean`. And each feature's place among them."""
-    if dispersion is None or not dispersion.any():
-        return _poisson_table(), np.ones(1 if dispersion is None else len(dispersion))
+    shape, means = np.shape(mean), np.require(mean, float, ["C", "W"]).ravel()
+    if dispersion is None or not dispersion.any() or not len(means):
+        return kernels.expected_poisson_losses(means, _poisson_table()).reshape(shape)
     lowest, highest = LOG_DISPERSIONS
     logs = np.log(np.clip(dispersion, np.exp(lowest + STEP), np.exp(highest - 3 * STEP)))
-    return _dispersed_table(), np.maximum((logs - lowest) / STEP, 1.0)
+    places = np.maximum((logs - lowest) / STEP, 1.0)
+    return kernels.expected_losses(means.reshape(-1, len(places)), _dispersed_table(), places).reshape(shape)
 
 
 @cache
 def _poisson_table() -> Array:
-    return np.tile(_integrated(_knots(LOG_MEANS, STEP), LOG_DISPERSIONS[0]), (4, 1))
+    """The expected loss at the means of `POISSON_OCTAVES` whose mantissas have `POISSON_BITS`."""
+    from factorcheck.families.count_kernels import expected_losses
+
+    first, last = (np.exp2(POISSON_OCTAVES).view(np.int64) >> 52 - POISSON_BITS).tolist()
+    means = (np.arange(first, last + 2) << 52 - POISSON_BITS).view(float)
+    table = np.tile(_integrated(_knots(LOG_MEANS, STEP), LOG_DISPERSIONS[0]), (4, 1))
+    return expected_losses(means[None], table, np.ones(len(means))).ravel()
 
 
 @cache
 def _dispersed_table() -> Array:
+    """Dispersions x means: the expected loss times `1 + 1 / mean`."""
     from scipy.interpolate import make_interp_spline
 
     means, dispersions = _knots(LOG_MEANS, COMPUTED_STEP), _knots(LOG_DISPERSIONS, COMPUTED_STEP)

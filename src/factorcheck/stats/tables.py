@@ -9,15 +9,16 @@ import numpy as np
 from factorcheck.core.errors import InputError
 from factorcheck.core.numerics import CANCELLATION
 from factorcheck.core.types import Array
-from factorcheck.matrix.base import Matrix
+from factorcheck.matrix.base import Matrix, Partial, combine
 from factorcheck.model.predictor import Predictor
 from factorcheck.stats.centres import Centres
 from factorcheck.stats.component_sums import sum_components, sum_fit_directly, sum_parts
 from factorcheck.stats.depth import DepthBaseline, has_depth
+from factorcheck.stats.expected import SampledEntries, sum_expected
 from factorcheck.stats.flat import common_loadings, flattened
 from factorcheck.stats.moments import Summary
 from factorcheck.stats.residual_sums import SQUARED, sum_residuals
-from factorcheck.stats.scan import Kernel, Scanned, scan
+from factorcheck.stats.scan import FitBlock, Kernel, Scanned, scan
 
 #: "components" for the variance tables; "before" or "after" outlier correction for the residual tables.
 Wanted = str
@@ -79,7 +80,10 @@ class FitSums:
         return scan(self.matrix, self.predictor, {"only": kernel}, f"Checking {self.name}")["only"]
 
     def residuals(self, outliers: Wanted = "before") -> Scanned:
-        """The sums of `stats.residual_sums`: "features" and "undefined" by group, "samples" by row."""
+        """The sums of `stats.residual_sums`: "features" and "undefined" by group, "samples" by row.
+
+        Where the loss fixes a distribution, those of `stats.expected` too.
+        """
         self.make(outliers)
         sums = self._made[self._key(outliers)]
         self._require_finite(sums.rows["samples"][:, SQUARED].sum())
@@ -90,6 +94,11 @@ class FitSums:
         """The energies of each sample group; one item if there are no groups."""
         self.make("components")
         return [self._energies(group) for group in range(len(self.predictor.intercepts))]
+
+    @property
+    def has_distribution(self) -> bool:
+        """Whether the loss says how these data are distributed. KL of fractions, for one, does not."""
+        return self.predictor.family.fixes_distribution and self.summary.is_counts
 
     @property
     def residual_ss(self) -> float:
@@ -124,7 +133,13 @@ class FitSums:
         if wanted == "components":
             loadings = common_loadings(self.predictor)
             return partial(sum_components, self._centres, None if loadings is None else loadings.T @ loadings)
-        return partial(sum_residuals, wanted == "after")
+        with_outliers = wanted == "after"
+        if not self.has_distribution:
+            return partial(sum_residuals, with_outliers)
+        expected = partial(
+            sum_expected, with_outliers, SampledEntries.of(self.matrix, self.predictor, self.summary)
+        )
+        return partial(_together, partial(sum_residuals, with_outliers), expected)
 
     def _energies(self, group: int) -> Energies:
         moments, centres = self.summary.groups[group], self._centres
@@ -195,6 +210,10 @@ class FitSums:
                 f"View {self.name!r}: the fitted values overflow under the {self.predictor.family.link.name} "
                 "link. Check that the scores and loadings are on that link's scale."
             )
+
+
+def _together(first: Kernel, second: Kernel, block: FitBlock) -> Partial:
+    return combine([first(block), second(block)])
 
 
 def _from_direct_sums(sums: dict[Any, Any], count: Array) -> tuple[float, float, float, float]:

@@ -11,6 +11,7 @@ from factorcheck.core.notes import Note, notes_table
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.matrix.borrowed import one_call
+from factorcheck.results.residuals.excess import excess_of
 from factorcheck.results.residuals.panel import ResidualSource
 from factorcheck.results.residuals.result import Residuals
 from factorcheck.stats.residual_sums import ABSOLUTE, DIVERGENCE, POSITIVE, SIGNED, SQUARED
@@ -52,9 +53,13 @@ def residuals_of(study: Study, outliers: str = "before", seed: int = 0) -> Resid
         summary, sums = view.summary, view.sums.residuals(outliers)
         by_feature, by_row = sums.total("features"), sums.rows["samples"]
         _check_margins(name, by_feature, by_row)
-        features[name] = _columns(by_feature, summary.overall.count, summary.total_ss)
+        feature_excess, row_excess = excess_of(view, outliers)
+        features[name] = _columns(by_feature, summary.overall.count, summary.total_ss) | {
+            "excess": feature_excess
+        }
         count = study.by_sample(view, summary.row_count, 0.0)
         samples[name] = _columns(study.by_sample(view, by_row, 0.0), count)
+        samples[name]["excess"] = study.by_sample(view, row_excess)
         denominators = summary.overall.raw_ss.sum(), summary.total_ss.sum()
         losses = by_feature[:, [SQUARED, DIVERGENCE]].sum(axis=0)
         totals[name] = np.array([count.sum(), *losses, *denominators])

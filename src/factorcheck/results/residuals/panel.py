@@ -7,6 +7,7 @@ import numpy as np
 
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
+from factorcheck.results.residuals.quantile import quantile_residuals
 from factorcheck.stats.residual_sums import SQUARED
 from factorcheck.study.aligned import AlignedView
 from factorcheck.study.subsample import Sampler, Subsample
@@ -57,9 +58,10 @@ class ResidualSource(Sampler):
     def entries(
         self, view: AlignedView, kind: str, rows: Array, columns: Array | None = None, **narrowing: Any
     ) -> Array:
-        """`Subsample.entries`, for rows in any order."""
+        """`Subsample.entries` or "quantile" residuals, for rows in any order."""
         distinct, order = np.unique(rows, return_inverse=True)
-        values = self.take(view, distinct, columns).entries(kind, **narrowing)
+        taken = self.take(view, distinct, columns)
+        values = quantile_residuals(self, taken) if kind == "quantile" else taken.entries(kind, **narrowing)
         return values if np.array_equal(distinct, rows) else values[order]
 
     def rmse(self, view: AlignedView) -> Array:

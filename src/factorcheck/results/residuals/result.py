@@ -55,16 +55,16 @@ class Residuals:
         return self.source.study
 
     def worst_features(self, n: int = 10) -> pd.DataFrame:
-        """The `n` features of each view with the lowest R²."""
-        return self._worst(self.features, -self.features["r2"], n)
+        """The `n` features of each view with the highest `excess`; infinite losses come first."""
+        return self._worst(self.features, n)
 
     def worst_samples(self, n: int = 10) -> pd.DataFrame:
-        """The `n` samples of each view with the highest loss per entry; infinite losses come first."""
-        observed = self.samples["n_observed"].where(self.samples["n_observed"] > 0)
-        return self._worst(self.samples, self.samples["divergence"].fillna(np.inf) / observed, n)
+        """The `n` samples of each view with the highest `excess`; infinite losses come first."""
+        return self._worst(self.samples, n)
 
-    def _worst(self, table: pd.DataFrame, badness: pd.Series, n: int) -> pd.DataFrame:
+    def _worst(self, table: pd.DataFrame, n: int) -> pd.DataFrame:
         whole_number("n", n)
+        badness = table["excess"].mask(table["divergence"].isna(), np.inf)
         views, ranked = table.index.codes[0], badness.reset_index(drop=True).dropna()
         worst = [ranked[views[ranked.index] == view].nlargest(n).index for view in range(len(self.views))]
         return table.iloc[np.concatenate(worst)]
@@ -75,10 +75,11 @@ class Residuals:
         """Samples x features of per-entry values; NaN where missing or undefined.
 
         `kind` is "signed" (`R`), "absolute", "squared", "relative" (`R / X`; NaN where `X` is near zero),
-        "divergence", "pearson" (`R` over the root of the loss's variance function) or "deviance" (the signed
-        root of twice the divergence). By default it has the samples that the view has.
+        "divergence", "pearson" (`R` over the root of the loss's variance function), "deviance" (the signed
+        root of twice the divergence) or "quantile" (seeded; standard normal where the model holds). By
+        default it has the samples that the view has.
         """
-        require_choice("kind", kind, RESIDUAL_KINDS)
+        require_choice("kind", kind, (*RESIDUAL_KINDS, "quantile"))
         own = self.study.view(view)
         labels, rows = self._sample_rows(own, samples)
         columns = own.locate_features(features)
@@ -175,7 +176,7 @@ class Residuals:
 
     def worst_text(self) -> str:
         """The worst-fitted features and samples of each view, as they are printed."""
-        return worst_text(self.views, self.worst_features(SHOWN), self.worst_samples(SHOWN), self._correction)
+        return worst_text(self.worst_features(SHOWN), self.worst_samples(SHOWN), self._correction)
 
     @property
     def _correction(self) -> str:
@@ -188,8 +189,8 @@ class Residuals:
     def _repr_html_(self) -> str:
         return (
             html_table("Residuals by view", self.views)
-            + html_table("Features with the lowest R²", self.worst_features(SHOWN))
-            + html_table("Samples with the highest loss", self.worst_samples(SHOWN))
+            + html_table("Worst-fitted features", self.worst_features(SHOWN))
+            + html_table("Worst-fitted samples", self.worst_samples(SHOWN))
             + f"<p>{CAUTION}</p>"
             + html_table("Notes", self.notes)
         )

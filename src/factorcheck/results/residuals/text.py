@@ -2,8 +2,7 @@
 
 import pandas as pd
 
-from factorcheck.core.numerics import ratio
-from factorcheck.core.text import number, percent, printable, text_table, wrap
+from factorcheck.core.text import number, printable, text_table, wrap
 
 CAUTION = "These describe the fit and test nothing: a large residual is not automatically an outlier."
 
@@ -17,16 +16,15 @@ def totals_text(views: pd.DataFrame, pooled: pd.Series, correction: str) -> str:
     return f"Residuals{correction}\n{text_table(rows)}"
 
 
-def worst_text(views: pd.DataFrame, features: pd.DataFrame, samples: pd.DataFrame, correction: str) -> str:
+def worst_text(features: pd.DataFrame, samples: pd.DataFrame, correction: str) -> str:
     """The worst-fitted features and samples of each view."""
-    lines = [f"Worst-fitted features (R²){correction}"]
-    for view, table in features.groupby("view", sort=False):
-        named = (f"{printable(feature, 24)} ({percent(r2)})" for (_, feature), r2 in table["r2"].items())
-        lines.append(wrap(f"{view}: {', '.join(named)}", "  ", "    "))
-    lines.append("Worst-fitted samples (loss per entry, as a multiple of the view's)")
-    for view, table in samples.groupby("view", sort=False):
-        typical = views.loc[view, "divergence"] / views.loc[view, "n_observed"]
-        multiples = zip(table.index, ratio(table["divergence"] / table["n_observed"], typical), strict=True)
-        named = (f"{printable(sample, 24)} ({number(multiple)})" for (_, sample), multiple in multiples)
-        lines.append(wrap(f"{view}: {', '.join(named)}", "  ", "    "))
+    lines = []
+    for noun, worst in (("features", features), ("samples", samples)):
+        lines.append(f"Worst-fitted {noun} (loss as a multiple of what is expected){correction}")
+        for view, table in worst["excess"].groupby("view", sort=False):
+            named = (
+                f"{printable(name, 24)} ({number(excess)})"
+                for name, excess in table.droplevel("view").items()
+            )
+            lines.append(wrap(f"{view}: {', '.join(named)}", "  ", "    "))
     return "\n".join([*lines, wrap(CAUTION, "  ")])

@@ -75,7 +75,8 @@ class Variance:
     def agreement(self) -> pd.DataFrame:
         """By (factor, view, other): the correlation of the factor's scores as estimated from each view alone.
 
-        NaN where a view holds next to nothing of the factor. Large studies use a subsample: see `n_samples`.
+        For a factor that is active in only one of the two, how well the other predicts its scores, in
+        cross-validation. NaN where a view neither holds nor predicts it. Large studies use a subsample.
         """
         sharing, trace = self._sharing, min(TRACE_SHARE, TRACE_PART * self.active_share)
         present = (np.abs(sharing.headline) > trace) | (sharing.energy > trace)

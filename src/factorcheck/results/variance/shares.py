@@ -1,6 +1,6 @@
 """From energies to the fractions of the variance tables. Arrays only."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -131,7 +131,7 @@ def fractions(terms: Terms) -> dict[str, Array]:
     return {name: ratio(*pair) for name, pair in terms.items()}
 
 
-def pool(views: Sequence[Terms]) -> dict[str, dict[str, Array]]:
+def pool(views: Sequence[Mapping[str, tuple[Array | float, float]]]) -> dict[str, dict[str, Array]]:
     """The views' fractions pooled by energy and equally. Views without variance have none to average."""
     by_energy, equally = {}, {}
     for name in views[0]:
