@@ -41,6 +41,7 @@ IN_ANNDATA = {
 def inflated(source, target, key, shape):
     (shutil.copytree if source.is_dir() else shutil.copyfile)(source, target)
     root = zarr.open_group(target, use_consolidated=False) if source.is_dir() else h5py.File(target, "r+")
+    key += "" if hasattr(root[key], "dtype") else "/values"  # Newer anndata keeps a mask beside text.
     attributes, dtype, chunks = dict(root[key].attrs), root[key].dtype, (1,) * len(shape)
     del root[key]
     if source.is_dir():
@@ -68,7 +69,14 @@ def assert_refused(paths):
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
 
 
-def test_stores(adata, mudata, tmp_path):
+def test_a_mudata(adata, mudata, tmp_path):
+    adata.obsm["X_pca"], adata.varm["PCs"] = np.eye(30, 2), np.ones((8, 2))
+    mudata.MuData({"rna": adata}).write_h5mu(whole := tmp_path / "whole.h5mu")
+    keys = "obs/_index", "mod/rna/obs/_index"
+    assert_refused([inflated(whole, tmp_path / f"{at}.h5mu", key, (HUGE,)) for at, key in enumerate(keys)])
+
+
+def test_stores(adata, tmp_path):
     adata.obsm["X_pca"], adata.obsm["X_umap"], adata.varm["PCs"] = (
         np.eye(30, 2),
         np.eye(30, 2),
@@ -77,12 +85,10 @@ def test_stores(adata, mudata, tmp_path):
     adata.uns["pca"] = {"variance_ratio": np.array([0.2, 0.1])}
     adata.write_h5ad(tmp_path / "dense.h5ad")
     adata.write_zarr(tmp_path / "dense.zarr")
-    mudata.MuData({"rna": adata}).write_h5mu(tmp_path / "dense.h5mu")
     adata.X = sparse.csr_matrix(adata.X)
     adata.write_h5ad(tmp_path / "sparse.h5ad")
     cases = [("dense.h5ad", key, shape) for key, shape in IN_ANNDATA.items()]
     cases += [("dense.zarr", key, IN_ANNDATA[key]) for key in ("X", "obsm/X_pca", "obs/kind/codes")]
-    cases += [("dense.h5mu", key, (HUGE,)) for key in ("obs/_index", "mod/rna/obs/_index")]
     cases += [("sparse.h5ad", f"X/{key}", (HUGE,)) for key in ("data", "indices", "indptr")]
     paths = [
         inflated(tmp_path / name, tmp_path / f"{number}{name}", key, shape)

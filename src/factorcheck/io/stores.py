@@ -135,6 +135,8 @@ class _Elements(Mapping[str, Any]):
         if hasattr(element, "shape"):
             return tuple(element.shape)
         index = element.get(element.attrs.get("_index", "_index"))
+        if index is not None and not hasattr(index, "shape"):  # Text with a mask beside it.
+            index = index.get("values")
         return (*getattr(index, "shape", ()), len(element.attrs.get("column-order", ())))
 
     def __len__(self) -> int:

@@ -45,7 +45,8 @@ def is_due(transform: Transform, view: View, name: str) -> bool:
     if view.is_transformed or not transform.counts_only:
         return not view.is_transformed
     summary = summarise(view.matrix, name, view.features)
-    return summary.is_counts or np.allclose(summary.row_total, MILLION, TOTAL_TOLERANCE)
+    totals = MILLION, transform.row_total or MILLION
+    return summary.is_counts or any(np.allclose(summary.row_total, own, TOTAL_TOLERANCE) for own in totals)
 
 
 def trained(transform: Transform, view: View, name: str) -> Transform:

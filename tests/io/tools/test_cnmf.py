@@ -73,5 +73,6 @@ def test_cnmf_with_a_tp10k_file_of_its_own(models, tmp_path):
     shutil.rmtree(folder / "cnmf_tmp")
     for model in (with_files, fc.read_model(folder, counts, solution=4)):
         assert uncentred_r2(model, counts) == pytest.approx(28.63, abs=1e-3)
+        assert uncentred_r2(model, tpm) == pytest.approx(28.63, abs=1e-3)
         scores = fc.project(model, counts[:20].copy())
         np.testing.assert_allclose(scores, model.scores[:20], atol=0.01 * model.scores.max().max())

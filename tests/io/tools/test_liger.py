@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import factorcheck as fc
-from tests.io.tools.fits import assert_fits, r2, reloaded, table
+from tests.io.tools.fits import assert_fits, messages, r2, reloaded, table
 
 R2 = {"a": 0.3854976, "b": 0.4319422}
 
@@ -31,6 +31,12 @@ def test_one_data_set_projects_raw_counts(models):
     assert r2(model) == pytest.approx({"b": R2["b"]})
     scores = fc.project(model, table(models / "pyliger/counts_b.csv")[:10])
     np.testing.assert_allclose(scores, fc.project(model, model.data)[:10], atol=1e-6)
+
+
+def test_counts_with_other_totals_are_noticed(models):
+    model = fc.read_model(models / "pyliger/a.h5ad")
+    counts = table(models / "pyliger/counts_a.csv").assign(another_gene=np.arange(80) * 10)
+    assert "all genes" in messages(fc.decompose(model, counts), "warning")
 
 
 def test_sets_of_two_runs_are_refused(models):

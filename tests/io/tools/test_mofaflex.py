@@ -32,7 +32,7 @@ def test_the_tools_own_fit_and_r2(models, tmp_path, name):
             assert_fits(own, table(folder / f"fitted_{view}.csv"), view)
         notes = fc.decompose(own, data).notes.query("topic == 'stored_r2'").set_index("view")["message"]
         for view in data:
-            assert ("Quote the deviance" if view == "adt" else "reproduce it") in notes[view]
+            assert ("not recomputed" if view == "adt" else "reproduce it") in notes[view]
 
 
 def test_other_data_do_not_reproduce_its_r2(models):

@@ -32,6 +32,7 @@ MOSTLY_LOADED = 0.5
 #: Differences below this part of the scores' spread are float32's rounding.
 ROUNDING = 1e-4
 LSI = "muon's LSI"
+_SUBSET = "If samples or features were dropped from the object after the fit, that may be the only cause."
 
 
 @dataclass(frozen=True)
@@ -304,7 +305,7 @@ def _muon_model(pair: _Pair, scores: pd.DataFrame, loadings: dict[str, pd.DataFr
         # muon keeps no total, so the view's strongest factor stands in for it.
         factor = int(np.nan_to_num(r2).sum(axis=0).argmax())
         if is_gaussian:
-            stored[view] = StoredFit(r2[:, factor].tolist(), factor)
+            stored[view] = StoredFit(r2[:, factor].tolist(), factor, advice=_SUBSET)
         else:
             notes.append(pseudo_data_note(view, f"up to {r2.max():.2%} for one factor"))
     return model.with_details(origin=Origin("muon", unsaved=unsaved, stored_fit=stored), notes=notes)

@@ -19,7 +19,7 @@ from factorcheck.io.models import ModelSource, model_reader
 from factorcheck.io.parsed import Choice
 from factorcheck.model.data import UNNAMED, Data
 from factorcheck.model.model import Model
-from factorcheck.model.records import Origin
+from factorcheck.model.records import Origin, StoredFit
 from factorcheck.model.transform import Transform
 
 LAYER = "scale_data"
@@ -27,6 +27,10 @@ _NOTE = (
     "Each data set is a view with its own scores H and the loadings W + V, against scale_data: counts over "
     "the cell's total of all genes, then over each gene's root mean square. LIGER also penalised H V', by "
     "a lambda that it did not save, so projected scores differ from its own."
+)
+_OWN_FIT = StoredFit(
+    source="On the matrix that LIGER fitted, this model has",
+    advice="Pass no data, or the raw counts of all genes: the selected ones alone give other totals.",
 )
 
 
@@ -83,6 +87,6 @@ def read_liger(source: Any, *, lazy: bool | None = False) -> Model:
     given = scores if len(scores) > 1 else next(iter(scores.values()))
     return Model(given, loadings, nonnegative=True, transform=transforms).with_details(
         data=with_annotation(Data(views), metadata, None),
-        origin=Origin("LIGER", layer=LAYER),
+        origin=Origin("LIGER", layer=LAYER, stored_fit=dict.fromkeys(views, _OWN_FIT)),
         notes=[Note("", "recovered", _NOTE)],
     )

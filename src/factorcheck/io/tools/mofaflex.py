@@ -75,7 +75,7 @@ def read_mofaflex(path: Path) -> Model:
             figures = ", ".join(f"{own:.2%}" for own in view.r2)
             message = (
                 f"MOFA-FLEX's stored R² ({figures}) has its own formula for a {view.likelihood} view, and "
-                "is neither an ordinary R² nor a share of deviance. Quote the deviance explained."
+                "is neither an ordinary R² nor a share of deviance. It is not recomputed."
             )
             notes.append(Note(name, "stored_r2", message))
         elif 0 not in view.r2:  # A negative figure is stored as 0.
