@@ -110,4 +110,4 @@ def test_the_callers_metadata_join_the_files_own(save):
 def test_a_stray_word_in_numeric_metadata_is_pointed_out():
     metadata = pd.DataFrame({"age": ["50", "61", "unknown", "47", "39"]}, list("abcde"))
     data = fc.read_data(pd.DataFrame({"x": range(5)}, list("abcde")), metadata=metadata)
-    assert "'unknown' for 'c'" in data.notes["message"].item()
+    assert "'age' is read as categories, since it has text in 1 cell" in data.notes["message"].item()

@@ -27,8 +27,12 @@ class DataOptions:
 
     Args:
         samples_in: Where the samples are, in tables whose format and ids do not settle it.
-        layer: The h5ad, h5mu or zarr layer, or the kind of MaxQuant intensity: NAME or VIEW=NAME.
-        sheet: The sheet of a workbook: NAME or VIEW=NAME.
+        layer: The h5ad, h5mu or zarr layer, or a table's quantity or level: NAME or VIEW=NAME.
+        sheet: The sheet of a workbook: NAME, VIEW=NAME or metadata=NAME.
+        keep: A column or row that is a measurement: NAME or VIEW=NAME. Repeat it, or give one pattern.
+        drop: A column or row that is not, given likewise.
+        id_column: The column with the ids of a table's rows: NAME or VIEW=NAME.
+        sample_id: A pattern whose first group is the sample's id: PATTERN or VIEW=PATTERN.
         metadata: A table of sample annotation, with a row for each sample.
         lazy: Leave h5ad, h5mu and zarr matrices on disk and read them in blocks. By default, if large.
     """
@@ -36,19 +40,29 @@ class DataOptions:
     samples_in: Literal["rows", "columns"] | None = None
     layer: Repeated = ()
     sheet: Repeated = ()
+    keep: Repeated = ()
+    drop: Repeated = ()
+    id_column: Repeated = ()
+    sample_id: Repeated = ()
     metadata: Path | None = None
     lazy: Annotated[bool | None, Parameter(negative="--no-lazy")] = None
 
     def read(self, arguments: Sequence[str], model: "Model | None" = None) -> "Data":
         """Read `VIEW=FILE` and `FILE` arguments. Without any, the data that `model` holds."""
         from factorcheck.io.data import load_data
+        from factorcheck.io.files import stem
 
+        views = [*(name or stem(path) for name, path in named_paths(arguments)), "metadata"]
         return load_data(
             named_paths(arguments) or None,
             model=model,
             samples_in=self.samples_in,
             layer=values_by_view(self.layer),
             sheet=values_by_view(self.sheet),
+            keep=names_by_view(self.keep, views),
+            drop=names_by_view(self.drop, views),
+            id_column=names_by_view(self.id_column, views),
+            sample_id=names_by_view(self.sample_id, views),
             metadata=self.metadata,
             lazy=self.lazy,
         )
@@ -139,6 +153,19 @@ def values_by_view(arguments: Sequence[str], numbers: bool = False) -> Any:
     if len(values) < len(arguments) or ("" in values and len(values) > 1):
         raise InputError(f"{listing(arguments)} overlap. Give one value, or one VIEW=VALUE for each view.")
     return values.get("", values)
+
+
+def names_by_view(arguments: Sequence[str], views: Sequence[str]) -> Any:
+    """Each `NAME` or `VIEW=NAME`, where a name may hold `=` itself. A lone one is not in a list."""
+    found: dict[str, list[str]] = {}
+    for argument in arguments:
+        view, equals, name = argument.partition("=")
+        view, name = (view, name) if equals and view in views else ("", argument)
+        found.setdefault(view, []).append(name)
+    if "" in found and len(found) > 1:
+        raise InputError(f"{listing(arguments)} overlap. Give each its view, as VIEW=NAME, or none.")
+    values = {view: names if len(names) > 1 else names[0] for view, names in found.items()}
+    return values.get("", values or None)
 
 
 def _as_number(text: str) -> str | float:

@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from itertools import takewhile
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ import pandas as pd
 from factorcheck.core.errors import InputError, counted, listing
 from factorcheck.core.types import Array
 
+#: In search of a prefix or suffix, so many ids of a list are looked for among so many of the other.
+_MOST_EXAMPLES, _MOST_TRIED = 50, 20_000
 _R_RESERVED = frozenset(
     {"if", "else", "repeat", "while", "function", "for", "in", "next", "break"}
     | {"TRUE", "FALSE", "NULL", "Inf", "NaN", "NA"}
@@ -137,13 +140,68 @@ def pair_features(ids: pd.Index, known: pd.Index, where: str) -> Array:
     return np.asarray(np.append(wanted, -1)[found])
 
 
-def mismatch_hint(ids: pd.Index, known: pd.Index) -> str:
-    """A guess at why two lists of ids without partners differ; empty if there is none."""
+def mismatch_hint(ids: pd.Index, known: pd.Index, cuts: Literal["", "ids", "both"] = "") -> str:
+    """A guess at why two lists of ids without partners differ; empty if there is none.
+
+    `cuts` says which of the lists `sample_id` would apply to.
+    """
     if set(ids.str.lstrip("0")) & set(known.str.lstrip("0")):
         return " Some differ only by leading zeros, which are lost when ids are read as numbers."
     if set(map(loose_spelling, ids)) & set(map(loose_spelling, known)):
         return " Some differ only in letter case, spaces or punctuation, as after R's make.names."
-    return ""
+    return affix_hint(ids, known, cuts == "both") if cuts else ""
+
+
+def cut_ids(ids: pd.Index, pattern: re.Pattern[str]) -> pd.Index:
+    """The pattern's first group in each id. An id that it does not match stays whole."""
+    names = [as_text(name) for name in ids]
+    return pd.Index([match[1] if (match := pattern.search(name)) and match[1] else name for name in names])
+
+
+def affix_hint(ids: pd.Index, known: pd.Index, cuts_both: bool) -> str:
+    """For sample ids that differ by a prefix or suffix, the pattern that pairs most; empty if none does."""
+    if not (has_ids(ids) and has_ids(known) and len(ids) and len(known)):
+        return ""
+    ids, known = ids[:_MOST_TRIED], known[:_MOST_TRIED]
+    patterns = [*_affix_patterns(ids, known), *(_affix_patterns(known, ids) if cuts_both else [])]
+    if cuts_both and all(ends := [_common_ending(side) for side in (ids, known)]):
+        patterns.append(f"^(.+?)(?:{'|'.join(map(re.escape, ends))})$")
+
+    def n_paired(pattern: str) -> int:
+        ours, theirs = cut_ids(ids, re.compile(pattern)), cut_ids(known, re.compile(pattern))
+        return len(set(map(loose_spelling, ours)) & set(map(loose_spelling, theirs if cuts_both else known)))
+
+    best = max(patterns, key=n_paired, default="")
+    if not best or 2 * (count := n_paired(best)) <= min(len(ids), len(known)):
+        return ""
+    best = best.replace("\\ ", " ")
+    return (
+        f" They differ by a prefix or suffix: read the data with sample_id=r'{best}' (--sample-id '{best}'), "
+        f"which pairs {count:,} of them."
+    )
+
+
+def _affix_patterns(longer: pd.Index, shorter: pd.Index) -> list[str]:
+    """Patterns that cut one of the longer ids to one of the shorter."""
+    dotted = [re.sub(r"[\W_]", ".", name) for name in longer]
+    for name in shorter[:: max(len(shorter) // _MOST_EXAMPLES, 1)]:
+        part = re.sub(r"[\W_]", ".", name)
+        # 'S1' is a part of 'S1.bam' and 'S1A', but not of 'S10'.
+        whole_part = re.compile(rf"(?<![^.]){re.escape(part)}(?!\d)(?:(?<=\d)|(?![^.]))")
+        for long, spelled in zip(longer, dotted, strict=True):
+            if 1 < len(part) < len(long) and part in spelled and (match := whole_part.search(spelled)):
+                before, after = long[: match.start()], long[match.end() :]
+                start = r"^(?:.*[/\\])?" if before.endswith(("/", "\\")) else f"^{re.escape(before)}"
+                fields = rf"(?:[^\W_]+[\W_]){{{part.count('.')}}}[^\W_]+"
+                return [f"{start}(.+){re.escape(after)}$", f"{start}(.{{{len(part)}}})", f"{start}({fields})"]
+    return []
+
+
+def _common_ending(ids: pd.Index) -> str:
+    """What all the ids end with, from a separator on."""
+    letters = zip(*(reversed(name) for name in ids), strict=False)
+    ending = "".join(own[0] for own in takewhile(lambda own: len(set(own)) == 1, letters))[::-1]
+    return re.sub(r"^[^\W_]*", "", ending)
 
 
 def loose_spelling(name: str) -> str:

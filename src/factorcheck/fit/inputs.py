@@ -172,10 +172,11 @@ def _require_overlap(views: Mapping[str, FitView], data: Data) -> None:
         if n_views[view.rows].max() == 1:
             others = data.samples.delete(view.rows)
             _refuse_cohorts(name, data)
+            hint = mismatch_hint(data[name].samples, others, "both")
             raise InputError(
                 f"View {name!r} ({listing(data[name].samples, 3)}) has no sample in common with the other "
-                f"views ({listing(others, 3)}).{mismatch_hint(data[name].samples, others)} Samples go in "
-                "rows, under the same ids in every view."
+                f"views ({listing(others, 3)})."
+                + (hint or " Samples go in rows, under the same ids in every view.")
             )
 
 

@@ -12,11 +12,13 @@ from factorcheck.core.errors import InputError, listing, require_choice
 from factorcheck.core.ids import has_ids
 from factorcheck.core.notes import Note
 from factorcheck.io import annotated, files, sparse_files, stores
-from factorcheck.io.metadata import with_annotation
-from factorcheck.io.orientation import SAME_IDS, orient, overlap
-from factorcheck.io.parsed import Choice, Expected, ParsedView
-from factorcheck.io.tables.read import read_table
+from factorcheck.io.metadata import METADATA, SampleSheet, with_annotation
+from factorcheck.io.narrowing import Names, Reading, SampleIds, narrowed, with_cut_ids
+from factorcheck.io.orientation import orient
+from factorcheck.io.parsed import SAME_IDS, Choice, Expected, ParsedView, overlap
+from factorcheck.io.tables.read import read_views
 from factorcheck.io.tables.table import ParsedTable
+from factorcheck.io.tables.workbooks import SUFFIXES
 from factorcheck.model.data import UNNAMED, Data, View
 from factorcheck.model.frames import as_pandas, is_data_array
 from factorcheck.model.model import Model
@@ -31,6 +33,10 @@ def read_data(
     metadata: Any = None,
     lazy: bool | None = False,
     sheet: str | Mapping[str, str] | None = None,
+    keep: Any = None,
+    drop: Any = None,
+    id_column: str | Mapping[str, str] | None = None,
+    sample_id: Any = None,
 ) -> Data:
     """Read one or more views of the same samples.
 
@@ -39,12 +45,30 @@ def read_data(
             list of paths, whose views are named after the files. Objects have samples in rows.
         samples_in: "rows" or "columns", for tables whose format and ids do not settle it. Beside files, a
             DataFrame or array is turned only if a dict names its view.
-        layer: The layer of an AnnData or MuData ("raw" for `.raw`), or the intensities of a MaxQuant table.
+        layer: The layer of an AnnData or MuData ("raw" for `.raw`), the quantity of a table that has
+            several for each sample, or the level of a MetaPhlAn or HUMAnN table.
         metadata: Sample annotation: a DataFrame or the path of a table.
         lazy: Leave h5ad, h5mu and zarr matrices on disk. None chooses by size.
-        sheet: The sheet of a workbook. Like `samples_in` and `layer`, one value or a dict by view.
+        sheet: The sheet of a workbook. Like `samples_in`, `layer` and all that follow, one value or a dict
+            by view, in which "metadata" stands for the sample sheet.
+        keep: Columns or rows that are measurements: a list of names, or one name or pattern. Those that
+            would be questioned or set aside join the rest. Naming two or more others keeps only these.
+        drop: Columns or rows that are not, given likewise.
+        id_column: The column with the ids of a table's rows.
+        sample_id: A pattern whose first group is the id, for the samples of the views and the metadata.
     """
-    return load_data(source, samples_in=samples_in, layer=layer, metadata=metadata, lazy=lazy, sheet=sheet)
+    return load_data(
+        source,
+        samples_in=samples_in,
+        layer=layer,
+        metadata=metadata,
+        lazy=lazy,
+        sheet=sheet,
+        keep=keep,
+        drop=drop,
+        id_column=id_column,
+        sample_id=sample_id,
+    )
 
 
 def load_data(
@@ -56,6 +80,10 @@ def load_data(
     metadata: Any = None,
     lazy: bool | None = None,
     sheet: Any = None,
+    keep: Any = None,
+    drop: Any = None,
+    id_column: Any = None,
+    sample_id: Any = None,
 ) -> Data:
     """As `read_data`, for data that go with `model`: its ids settle orientation and unnamed views.
 
@@ -70,20 +98,38 @@ def load_data(
     for value in samples_in.values() if isinstance(samples_in, Mapping) else [samples_in]:
         require_choice("samples_in", "rows" if value is None else value, ("rows", "columns"))
     layers, sheets = Choice("layer", layer), Choice("sheet", sheet)
-    if isinstance(source, Data):
-        _refuse_unused(layers, sheets)
+    if isinstance(source, Data) and all(own is None for own in (keep, drop, id_column, sample_id, sheet)):
+        _refuse_unused(layers)
         return source if metadata is None else with_annotation(source, [source.metadata], metadata)
     expected = model if isinstance(model, Expected) else Expected.of(model)
     fitted = Choice("layer", model.layer) if isinstance(model, Model) and layer is None else layers
+    names = Names("keep", keep), Names("drop", drop), Names("id_column", id_column)
+    reading = Reading(fitted, sheets, *names, SampleIds(sample_id))
     sources = _samples_in_rows(named_sources(source), samples_in)
-    opened, unnamed = _open_all(sources, expected, fitted, sheets, lazy)
-    _refuse_unused(layers, sheets)
-    found = orient(opened, expected, Choice("samples_in", samples_in))
+    opened, unnamed = _open_all(sources, expected, reading, lazy)
+    opened |= {
+        name: narrowed(own, name, reading) for name, own in opened.items() if isinstance(own, ParsedView)
+    }
+    metadata = _sample_sheet(metadata, reading)
+    _refuse_unused(sheets)
+    found = orient(opened, expected, Choice("samples_in", samples_in), reading, metadata)
+    _refuse_unused(layers)
+    found = {name: with_cut_ids(item, name, reading.sample_id) for name, item in found.items()}
     found = {name: _with_expected_ids(item, expected.features_of(name)) for name, item in found.items()}
     found = _named_as_expected(found, unnamed, expected)
     notes = [Note(name, "reading", remark) for name, item in found.items() for remark in item.remarks]
     data = Data({name: item.view for name, item in found.items()}, notes=notes)
-    return with_annotation(data, [table for item in found.values() for table in item.metadata], metadata)
+    data = with_annotation(data, [table for item in found.values() for table in item.metadata], metadata)
+    reading.require_used()
+    return data
+
+
+def _sample_sheet(metadata: Any, reading: Reading) -> SampleSheet | None:
+    """One `sheet` is the sample sheet's if no view took it."""
+    if metadata is None:
+        return None
+    is_meant = reading.sheet.unused and files.is_path(metadata) and files.suffix(Path(metadata)) in SUFFIXES
+    return SampleSheet(metadata, reading, reading.sheet.for_view(METADATA) if is_meant else None)
 
 
 def named_sources(source: Any) -> list[tuple[str, bool, Any]]:
@@ -113,14 +159,14 @@ def _samples_in_rows(sources: list[tuple[str, bool, Any]], samples_in: Any) -> l
 
 
 def _open_all(
-    sources: list[tuple[str, bool, Any]], expected: Expected, layer: Choice, sheet: Choice, lazy: bool | None
+    sources: list[tuple[str, bool, Any]], expected: Expected, reading: Reading, lazy: bool | None
 ) -> tuple[dict[str, ParsedView | ParsedTable], set[str]]:
     """Every view of every source, and the names that the caller did not choose."""
     opened: dict[str, ParsedView | ParsedTable] = {}
     unnamed = set()
     for name, is_named, item in sources:
         try:
-            views = _open(item, name, expected, layer, sheet, lazy)
+            views = _open(item, name, expected, reading, lazy)
         except InputError as error:
             if not is_named or f"View {name!r}" in str(error):
                 raise
@@ -140,22 +186,27 @@ def _open_all(
 
 
 def _open(
-    source: Any, name: str, expected: Expected, layer: Choice, sheet: Choice, lazy: bool | None
+    source: Any, name: str, expected: Expected, reading: Reading, lazy: bool | None
 ) -> Mapping[str, ParsedView | ParsedTable]:
     if isinstance(source, Data):
         return {own: ParsedView(source[own], [source.metadata]) for own in source.views}
     if annotated.is_annotated(source):
-        return annotated.container_views(source, name, layer, expected)
+        return annotated.container_views(source, name, reading.layer, expected)
     if not files.is_path(source):
+        if (
+            isinstance(source, pd.DataFrame)
+            and (ids := reading.id_column.find(name, source.columns, ())[0]).any()
+        ):
+            source = source.set_index(source.columns[ids][0])
         return {name: ParsedView(View.of(source, name))}
     path = files.existing(source)
     with files.reading(path, "a table"):
         if stores.is_store(path):
             with stores.open_store(path, lazy) as store:
-                return annotated.container_views(store, name, layer, expected)
+                return annotated.container_views(store, name, reading.layer, expected)
         if sparse_files.holds(path):
             return sparse_files.read_views(path, name)
-        return {name: read_table(path, name, expected, layer, sheet)}
+        return read_views(path, name, expected, reading)
 
 
 def _refuse_unused(*choices: Choice) -> None:

@@ -2,21 +2,26 @@
 
 import bz2
 import gzip
-import io
 import lzma
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import h5py
 import pyarrow as pa
 
 from factorcheck.core.errors import InputError, listing
+from factorcheck.core.memory import require_room
 
 HDF5_SUFFIXES = (".h5", ".hdf5", ".h5ad", ".h5mu")
+#: Past this size, a file may unpack to at most so many times its own. Sparse counts reach about 100.
+SMALL_UNPACKED, MOST_EXPANSION = 2**28, 300
+CHUNK_BYTES = 2**24
+#: What a name takes in Python, besides its letters.
+NAME_BYTES = 64
 
 
 def is_path(source: Any) -> bool:
@@ -43,11 +48,15 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         if str(path) in str(error):
             raise
         raise InputError(f"{path}: {error}") from error
-    except (MemoryError, ImportError):
+    except ImportError:
         raise
+    except MemoryError as error:
+        raise InputError(f"{path} does not fit in the available memory. Use a part of it.") from error
     except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(
-            f"{path} is not UTF-8 text. Save it again as UTF-8 ('CSV UTF-8' in Excel)."
+            f"{path} is not UTF-8 text: line {line:,} has the byte 0x{error.object[error.start]:02X}. Save "
+            "it again as UTF-8 ('CSV UTF-8' in Excel)."
         ) from error
     except PermissionError as error:
         raise InputError(f"{path} cannot be opened ({error}). Check its permissions.") from error
@@ -58,26 +67,45 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         ) from error
 
 
-def _unzip(packed: bytes) -> bytes:
-    with zipfile.ZipFile(io.BytesIO(packed)) as archive:
-        names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
-        if len(names) != 1:
-            raise InputError(f"The archive holds {listing(names) or 'nothing'}. Unpack it and name one file.")
-        return archive.read(names[0])
+def _unzip(packed: IO[bytes]) -> IO[bytes]:
+    archive = zipfile.ZipFile(packed)
+    names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+    if len(names) != 1:
+        raise InputError(f"The archive holds {listing(names) or 'nothing'}. Unpack it and name one file.")
+    return archive.open(names[0])
 
 
-_UNPACKERS: dict[str, Callable[[bytes], bytes]] = {
-    ".gz": gzip.decompress,
-    ".bz2": bz2.decompress,
-    ".xz": lzma.decompress,
+_UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
     ".zip": _unzip,
-    ".zst": lambda packed: pa.input_stream(pa.py_buffer(packed), "zstd").read(),
+    ".zst": lambda packed: pa.input_stream(packed, "zstd"),
 }
 
 
 def contents(path: Path) -> bytes:
     """The bytes of a file, unpacked if its name says that it is compressed."""
-    return _UNPACKERS.get(path.suffix.lower(), bytes)(path.read_bytes())
+    if path.suffix.lower() not in _UNPACKERS:
+        require_room("The file", path.stat().st_size)
+        return path.read_bytes()
+    chunks: list[bytes] = []
+    with path.open("rb") as packed, _UNPACKERS[path.suffix.lower()](packed) as stream:
+        while chunk := stream.read(CHUNK_BYTES):
+            chunks.append(chunk)
+            require_unpackable(packed.tell(), sum(map(len, chunks)))
+    return b"".join(chunks)
+
+
+def require_unpackable(packed: int, unpacked: int) -> None:
+    """Refuse what unpacks to more than any table does, or than memory holds."""
+    if unpacked > max(SMALL_UNPACKED, MOST_EXPANSION * packed):
+        raise InputError(
+            f"{packed / 1e6:,.1f} MB of the file unpack to {unpacked / 1e6:,.0f} MB. Past "
+            f"{SMALL_UNPACKED / 1e6:.0f} MB, the limit is {MOST_EXPANSION} times the packed size. If the "
+            "table is really so large, save it without compression, or as h5ad."
+        )
+    require_room("The unpacked file", unpacked)
 
 
 def _uncompressed(path: Path) -> Path:
@@ -108,8 +136,16 @@ def hdf5_keys(path: Path) -> set[str]:
         return set(file)
 
 
+def hdf5_array(dataset: Any, extra_bytes: int = 0) -> Any:
+    """An HDF5 dataset, if memory holds it with `extra_bytes` for each entry."""
+    what = f"The array {dataset.name} of {dataset.size:,} entries"
+    require_room(what, dataset.size * (dataset.dtype.itemsize + extra_bytes))
+    if dataset.size and not dataset.is_virtual and not dataset.id.get_storage_size():
+        raise InputError(f"{what} was never written, so the file is damaged. Save or download it again.")
+    return dataset[()]
+
+
 def hdf5_text(dataset: Any) -> list[str]:
     """An HDF5 dataset of names, of fixed or variable length."""
-    return [
-        name.decode(errors="ignore") if isinstance(name, bytes) else str(name) for name in dataset[()].ravel()
-    ]
+    names = hdf5_array(dataset, NAME_BYTES).ravel()
+    return [name.decode(errors="ignore") if isinstance(name, bytes) else str(name) for name in names]

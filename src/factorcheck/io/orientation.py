@@ -1,101 +1,165 @@
-"""Which way round a table is: from its format, the model's ids, the other views' ids, or the caller."""
+"""Which way round a table is: from its format, the model's, the other views' or the sample sheet's ids."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 from itertools import combinations, product
+from typing import NoReturn
 
 import pandas as pd
 
 from factorcheck.core.errors import InputError, listing
-from factorcheck.core.ids import has_ids, loose_spelling
-from factorcheck.io.parsed import Choice, Expected, ParsedView
+from factorcheck.core.ids import affix_hint
+from factorcheck.io.metadata import SampleSheet
+from factorcheck.io.narrowing import Reading
+from factorcheck.io.parsed import SAME_IDS, Choice, Expected, ParsedView, overlap
+from factorcheck.io.tables.settling import Known, settled
 from factorcheck.io.tables.table import ParsedTable
 
 SIDES = ("rows", "columns")
 #: One reading must find this many times more of the known ids than any other.
 CLEAR_LEAD = 4
-#: Two lists name the same things if more than this share is in both, which chance does not give.
-SAME_IDS = 0.5
 
 
-def overlap(ids: pd.Index, known: pd.Index | None) -> float:
-    """The share of the shorter list that is in both, allowing for the respellings that matching allows."""
-    if known is None or not (has_ids(ids) and has_ids(known) and len(ids) and len(known)):
-        return 0.0
-    ours, theirs = set(ids.tolist()), set(known.tolist())
-    if not ours & theirs:
-        ours, theirs = set(map(loose_spelling, ours)), set(map(loose_spelling, theirs))
-    return len(ours & theirs) / min(len(ours), len(theirs))
+@dataclass(frozen=True)
+class _Open:
+    """A table, and by side its ids as they would be if they were the samples."""
+
+    table: ParsedTable
+    samples: dict[str, pd.Index]
+    #: The side that the caller gave, if any.
+    given: str | None
 
 
 def orient(
-    opened: Mapping[str, ParsedView | ParsedTable], expected: Expected, asked: Choice
+    opened: Mapping[str, ParsedView | ParsedTable],
+    expected: Expected,
+    asked: Choice,
+    reading: Reading,
+    sheet: SampleSheet | None,
 ) -> dict[str, ParsedView]:
-    """Every view with samples in rows."""
-    tables = {name: item for name, item in opened.items() if isinstance(item, ParsedTable)}
+    """Every view with samples in rows, and with nothing but measurements."""
     given = {name: asked.for_view(name) for name in opened}
     if asked.unused:
         raise InputError(
             f"`samples_in` has {listing(asked.unused)}, but the views are {listing(opened, 20)}."
         )
-    sides: dict[str, tuple[str, str]] = {}
-    for name, table in tables.items():
-        if table.samples_in:
-            sides[name] = table.samples_in, f"as in every {table.format} table"
-        elif side := _by_model_ids(table, expected, name):
-            sides[name] = side, "going by the model's ids"
-    while waiting := {name: table for name, table in tables.items() if name not in sides}:
-        settled = [item.view.samples for item in opened.values() if isinstance(item, ParsedView)]
-        settled += [tables[name].ids(side) for name, (side, _) in sides.items()]
-        sides |= _next_sides(waiting, settled, given, expected)
-    return {
-        name: item.as_view(*sides[name], expected) if isinstance(item, ParsedTable) else item
+    views = {name: item for name, item in opened.items() if isinstance(item, ParsedView)}
+    tables = {
+        name: _Open(item, {side: reading.sample_id.of(name, item.ids(side)) for side in SIDES}, given[name])
         for name, item in opened.items()
+        if isinstance(item, ParsedTable)
     }
+    if not tables:
+        return views
+    samples = {name: reading.sample_id.of(name, item.view.samples) for name, item in views.items()}
+    sides = {name: side for name, own in tables.items() if (side := _own_side(own, name, expected, sheet))}
+    while True:
+        samples |= {name: tables[name].samples[side] for name, (side, _) in sides.items()}
+        if not (waiting := {name: own for name, own in tables.items() if name not in sides}):
+            break
+        known = list(samples.values())
+        sides |= (
+            _by_others(waiting, known)
+            or _by_statement(waiting, expected)
+            or _refuse(waiting, known, expected, sheet)
+        )
+
+    def as_view(name: str) -> ParsedView:
+        others = [reading.sample_id.of(other, own.view.samples) for other, own in views.items()]
+        _, listed, covariates = sheet.listed(samples[name]) if sheet else (0, pd.Index([]), pd.Index([]))
+        facts = Known(
+            others if expected.samples is None else [expected.samples, *others],
+            expected.features_of(name),
+            listed,
+            covariates,
+            partial(reading.sample_id.of, name),
+            partial(reading.layer.for_view, name),
+        )
+        return settled(tables[name].table, sides[name][0], facts).as_view(*sides[name])
+
+    # Only a view that is beyond doubt can answer a question about another.
+    for name in tables if len(tables) > 1 else ():
+        with suppress(InputError):
+            views[name] = as_view(name)
+    return {name: views.get(name) or as_view(name) for name in opened}
 
 
-def _next_sides(
-    waiting: dict[str, ParsedTable], settled: list[pd.Index], given: dict[str, str | None], expected: Expected
-) -> dict[str, tuple[str, str]]:
-    """The tables that the best remaining evidence settles."""
-    by_others = "going by the other views' ids"
-    for name, table in waiting.items():
-        fits = {side: max((overlap(table.ids(side), ids) for ids in settled), default=0) for side in SIDES}
+def _own_side(own: _Open, name: str, expected: Expected, sheet: SampleSheet | None) -> tuple[str, str] | None:
+    """The side by the format, the model or the sample sheet."""
+    table = own.table
+    if table.samples_in:
+        return table.samples_in, f"as in every {table.format} table"
+    fits = {
+        side: overlap(own.samples[side], expected.samples)
+        + max((overlap(table.ids(other), known) for known in expected.features_of(name)), default=0.0)
+        for side, other in (SIDES, SIDES[::-1])
+    }
+    if side := _clear_winner(fits):
+        return side, "going by the model's ids"
+    if sheet and not own.given:
+        fits = {side: sheet.listed(own.samples[side])[0] for side in SIDES}
+        if (side := _clear_winner(fits)) and fits[side] > SAME_IDS:
+            return side, "going by the sample sheet"
+    return None
+
+
+def _by_others(waiting: dict[str, _Open], known: list[pd.Index]) -> dict[str, tuple[str, str]]:
+    """The tables that the ids of other views settle."""
+    reason = "going by the other views' ids"
+    for name, own in waiting.items():
+        fits = {side: max((overlap(own.samples[side], ids) for ids in known), default=0) for side in SIDES}
         if side := _clear_winner(fits):
-            return {name: (side, by_others)}
-    stated = {name: given[name] or table.hint[0] for name, table in waiting.items()}
+            return {name: (side, reason)}
+    stated = {name: own.given or own.table.hint[0] for name, own in waiting.items()}
     for one, other in combinations(waiting, 2):
-        if stated[one] and stated[other] and not (given[one] == given[other] is not None):
+        if stated[one] and stated[other] and not (waiting[one].given == waiting[other].given is not None):
             continue
         shared = {
-            f"{first} {second}": overlap(waiting[one].ids(first), waiting[other].ids(second))
+            f"{first} {second}": overlap(waiting[one].samples[first], waiting[other].samples[second])
             for first, second in product(SIDES, SIDES)
         }
         if pair := _clear_winner(shared):
             first, second = pair.split()
             # Two tables may share their features instead; what is stated must hold for at least one.
             if first == stated[one] or second == stated[other] or not (stated[one] or stated[other]):
-                return {one: (first, by_others), other: (second, by_others)}
-    if as_asked := {name: (side, "as asked") for name in waiting if (side := given[name])}:
+                return {one: (first, reason), other: (second, reason)}
+    return {}
+
+
+def _by_statement(waiting: dict[str, _Open], expected: Expected) -> dict[str, tuple[str, str]]:
+    """The tables that the caller settles, or else their headers, or else the model's size."""
+    if as_asked := {name: (own.given, "as asked") for name, own in waiting.items() if own.given}:
         return as_asked
-    if hinted := {name: own.hint for name, own in waiting.items() if own.hint[0]}:
+    if hinted := {name: own.table.hint for name, own in waiting.items() if own.table.hint[0]}:
         return hinted
-    for name, table in waiting.items():
-        if side := _by_model_size(table, expected, name):
+    for name, own in waiting.items():
+        if side := _by_model_size(own.table, expected, name):
             return {name: (side, "going by the model's size")}
-    name, table = next(iter(waiting.items()))
+    return {}
+
+
+def _refuse(
+    waiting: dict[str, _Open], known: list[pd.Index], expected: Expected, sheet: SampleSheet | None
+) -> NoReturn:
+    (name, own), *others = waiting.items()
+    table = own.table
+    lists = [
+        *known,
+        *(ids for _, other in others for ids in other.samples.values()),
+        *(sheet.lists() if sheet else []),
+    ]
+    pairs = [(ids, other, True) for ids, other in product(own.samples.values(), lists)]
+    pairs += [(ids, expected.samples, False) for ids in own.samples.values() if expected.samples is not None]
+    for ids, other, cuts_both in pairs:
+        if hint := affix_hint(ids, other, cuts_both):
+            raise InputError(f"View {name!r}: {table.path} has no sample id in common with the rest.{hint}")
     raise InputError(
         f"View {name!r}: nothing says whether the samples of {table.path} are its rows "
         f"({listing(table.rows, 3)}) or its columns ({listing(table.columns, 3)}). "
         'Pass samples_in="rows" or samples_in="columns" (--samples-in on the command line).'
     )
-
-
-def _by_model_ids(table: ParsedTable, expected: Expected, name: str) -> str | None:
-    def fit(samples: pd.Index, features: pd.Index) -> float:
-        best = max((overlap(features, known) for known in expected.features_of(name)), default=0.0)
-        return overlap(samples, expected.samples) + best
-
-    return _clear_winner({"rows": fit(table.rows, table.columns), "columns": fit(table.columns, table.rows)})
 
 
 def _by_model_size(table: ParsedTable, expected: Expected, name: str) -> str | None:

@@ -6,9 +6,22 @@ from typing import Any
 
 import pandas as pd
 
-from factorcheck.core.ids import has_ids
+from factorcheck.core.ids import has_ids, loose_spelling
 from factorcheck.model.data import View
 from factorcheck.model.model import Model
+
+#: Two lists name the same things if more than this share is in both, which chance does not give.
+SAME_IDS = 0.5
+
+
+def overlap(ids: pd.Index, known: pd.Index | None) -> float:
+    """The share of the shorter list that is in both, allowing for the respellings that matching allows."""
+    if known is None or not (has_ids(ids) and has_ids(known) and len(ids) and len(known)):
+        return 0.0
+    ours, theirs = set(ids.tolist()), set(known.tolist())
+    if not ours & theirs:
+        ours, theirs = set(map(loose_spelling, ours)), set(map(loose_spelling, theirs))
+    return len(ours & theirs) / min(len(ours), len(theirs))
 
 
 @dataclass

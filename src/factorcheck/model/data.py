@@ -223,7 +223,7 @@ def match_metadata(metadata: pd.DataFrame, samples: pd.Index) -> tuple[pd.DataFr
     if len(lacking) == len(samples):
         raise InputError(
             f"Metadata ({listing(ids, 3)}) and data ({listing(samples, 3)}) have no sample ids in common."
-            f"{mismatch_hint(samples, ids)} The ids go in the metadata's index or first column."
+            + (mismatch_hint(samples, ids, "both") or " The ids go in the metadata's index or a column.")
         )
     notes = [Note("", "metadata", pairing.describe_respelling())] if pairing.respelled else []
     if len(lacking):

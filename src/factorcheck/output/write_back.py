@@ -10,7 +10,7 @@ from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import as_ids, has_ids, pair_features, pair_samples, require_unique
 from factorcheck.core.types import Array
 from factorcheck.io.annotated import feature_places, is_annotated, is_mudata
-from factorcheck.io.orientation import overlap
+from factorcheck.io.parsed import overlap
 from factorcheck.model.model import Model
 from factorcheck.output.result import Check
 from factorcheck.output.summary import findings_table

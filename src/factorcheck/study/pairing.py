@@ -223,7 +223,8 @@ def _require_size(name: str, kind: str, expected: int, view: View) -> None:
 
 
 def _refuse_strangers(name: str, kind: str, ids: pd.Index, known: pd.Index, other_axis: pd.Index) -> None:
-    hint = mismatch_hint(ids, known) or " Check that these are the data that the model was fitted to."
+    hint = mismatch_hint(ids, known, "ids" if kind == "sample" else "")
+    hint = hint or " Check that these are the data that the model was fitted to."
     if has_ids(other_axis) and known.isin(other_axis).any():
         hint = " The table looks transposed: samples go in rows."
     raise InputError(

@@ -8,6 +8,7 @@ from factorcheck.core.errors import InputError
 MISSING = (
     *("", ".", "NA", "na", "Na", "N/A", "n/a", "N/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NAN", "-nan"),
     *("NULL", "null", "Null", "None", "none", "\\N", "[Not Available]", "[Not Applicable]", "Filtered"),
+    "No Data",
 )
 #: A number with either decimal mark, in syntax that both `re` and Arrow take.
 NUMBER = r"^[-+]?(([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][-+]?[0-9]+)?|[iI]nf(inity)?|INF)$"

@@ -10,12 +10,15 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from factorcheck.core.errors import InputError, counted
+from factorcheck.core.memory import require_room
 from factorcheck.core.options import current_options
 from factorcheck.core.types import Array
 from factorcheck.io.tables.cells import MISSING, decimal_mark, is_number
 from factorcheck.io.tables.layout import SEPARATORS, Layout, split, trims_rows
 from factorcheck.matrix.threads import in_order
 
+#: A number is held by Arrow, and again in the matrix.
+CELL_BYTES = 16
 #: Arrow pays for each column of each block, so blocks hold at least this many rows.
 BLOCK_ROWS = 256
 #: From this many columns on, it is faster to parse each row as one long column.
@@ -75,9 +78,8 @@ def parse_body(text: bytes, layout: Layout, keep_text: set[int]) -> tuple[Column
 
     What the first rows show to be numbers is parsed as such. If a later cell objects, all is left as text.
     """
-    if not text.isascii():
-        text.decode()  # Raises for another encoding, which Arrow would report as a bad cell.
-    width = len(layout.header or layout.rows[0])
+    width, n_lines = len(layout.header or layout.rows[0]), text.count(b"\n") or text.count(b"\r")
+    require_room(f"A table of {n_lines:,} x {width:,}", CELL_BYTES * n_lines * width)
     as_text, missing, numbers = set(keep_text), set(MISSING), []
     for row in layout.rows[: max(SAMPLE_CELLS // width, 1)]:
         for at, cell in enumerate(row):
@@ -88,33 +90,33 @@ def parse_body(text: bytes, layout: Layout, keep_text: set[int]) -> tuple[Column
             else:
                 as_text.add(at)
     text, layout = _squared_off(text, layout, width)
-    body = pa.py_buffer(text)[layout.start :]
     row_bytes = max(sum(map(len, row)) + width for row in layout.rows)
     try:
         mark = decimal_mark(numbers, layout.separator)
         if width >= WIDE and (columns := _parse_wide(text, layout, width, as_text, mark)):
             return columns, []
-        return _parse(body, layout.separator, width, row_bytes, as_text, mark)
+        return _parse(text, layout, width, row_bytes, as_text, mark)
     except (pa.ArrowInvalid, InputError):
-        return _parse(body, layout.separator, width, row_bytes, set(range(width)), ".")
+        return _parse(text, layout, width, row_bytes, set(range(width)), ".")
 
 
 def _squared_off(text: bytes, layout: Layout, width: int) -> tuple[bytes, Layout]:
     """The text with one separator between cells and, where the format trims them, with all cells."""
+    above = b"\n" * text.count(b"\n", 0, layout.start)
     if layout.separator == " " and _UNTIDY_SPACES.search(text):
-        lines = ("\t".join(split(line, " ")) for line in text[layout.start :].decode().splitlines() if line)
-        return "\n".join(lines).encode(), replace(layout, separator="\t", start=0)
+        lines = ("\t".join(split(line, " ")) for line in text[layout.start :].decode().splitlines())
+        return above + "\n".join(lines).encode(), replace(layout, separator="\t", start=0)
     if trims_rows(layout.header or []):
         # A last line without its line break may be cut short, and is left to be refused if it is.
         *whole, last = text[layout.start :].replace(b"\r\n", b"\n").split(b"\n")
         mark = layout.separator.encode()
         padded = [line + mark * (width - 1 - line.count(mark)) for line in whole]
-        return b"\n".join([*padded, last]), replace(layout, start=0)
+        return above + b"\n".join([*padded, last]), replace(layout, start=0)
     return text, layout
 
 
 def _parse(
-    body: Any, separator: str, width: int, row_bytes: int, as_text: set[int], mark: str
+    text: bytes, layout: Layout, width: int, row_bytes: int, as_text: set[int], mark: str
 ) -> tuple[Columns, list[str]]:
     comments: list[str] = []
     ragged: list[Any] = []
@@ -128,20 +130,20 @@ def _parse(
         return "skip"
 
     names = [str(at) for at in range(width)]
-    text, number = pa.string(), pa.float64()
+    string, number = pa.string(), pa.float64()
     try:
         table = arrow_csv.read_csv(
-            pa.BufferReader(body),
+            pa.BufferReader(pa.py_buffer(text)[layout.start :]),
             arrow_csv.ReadOptions(
                 column_names=names,
                 block_size=min(max(2**22, BLOCK_ROWS * row_bytes), 2**30),
                 use_threads=current_options().threads > 1,
             ),
             arrow_csv.ParseOptions(
-                delimiter=separator, newlines_in_values=len(as_text) > 1, invalid_row_handler=set_aside
+                delimiter=layout.separator, newlines_in_values=len(as_text) > 1, invalid_row_handler=set_aside
             ),
             arrow_csv.ConvertOptions(
-                column_types={name: text if at in as_text else number for at, name in enumerate(names)},
+                column_types={name: string if at in as_text else number for at, name in enumerate(names)},
                 null_values=MISSING,
                 decimal_point=mark,
             ),
@@ -150,10 +152,16 @@ def _parse(
         if not ragged:
             raise
         raise InputError(
-            f"The row {ragged[0].text[:60]!r} has {counted(ragged[0].actual_columns, 'cell')}, but the table "
-            f"has {width:,} columns. The file may be cut short; otherwise complete or remove that row."
+            f"The row {ragged[0].text[:60]!r}{_line_of_row(text, ragged[0].text)} has "
+            f"{counted(ragged[0].actual_columns, 'cell')}, but the table has {width:,} columns. The file may "
+            "be cut short; otherwise complete or remove that row."
         ) from None
     return Columns.of(table.columns), comments
+
+
+def _line_of_row(text: bytes, row: str) -> str:
+    lines, first = text.splitlines(), row.encode().splitlines()[0]
+    return f" on line {lines.index(first) + 1:,}" if first in lines else ""
 
 
 def _parse_wide(text: bytes, layout: Layout, width: int, as_text: set[int], mark: str) -> Columns | None:
@@ -188,7 +196,7 @@ def _parse_wide(text: bytes, layout: Layout, width: int, as_text: set[int], mark
 
     try:
         heads = b"\n".join(in_order(parse_row, range(len(spans))))
-        leading, _ = _parse(pa.py_buffer(heads), layout.separator, n_text + 1, 0, as_text, mark)
+        leading, _ = _parse(heads, replace(layout, start=0), n_text + 1, 0, as_text, mark)
     except (pa.ArrowInvalid, InputError):
         return None
     return (

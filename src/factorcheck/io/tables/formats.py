@@ -1,11 +1,16 @@
-"""Each format of table, described by its columns. Names are written as `cells.key` gives them."""
+"""Each format of table, described by its columns. Names in `words` are written as `cells.key` gives them."""
 
-import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 
-def _names(text: str) -> tuple[str, ...]:
+def words(text: str) -> tuple[str, ...]:
+    """The words of a text."""
     return tuple(text.split())
+
+
+def _phrases(text: str) -> tuple[str, ...]:
+    return tuple(text.split(", "))
 
 
 @dataclass(frozen=True)
@@ -13,17 +18,27 @@ class Format:
     """What a tool's tables look like."""
 
     name: str
-    #: The columns that may hold the row ids, best first. One of them must be present.
-    ids: tuple[str, ...]
-    #: Further columns that must all be present.
+    #: The columns that may hold the row ids, best first. One must be present, unless `corner` is given.
+    ids: tuple[str, ...] = ()
+    #: A pattern for the first cell, under which the ids then are.
+    corner: str = ""
+    #: Further columns that must all be present, and others of which one must.
     needs: tuple[str, ...] = ()
-    #: Columns that are never measurements, besides the usual annotation.
+    marks: tuple[str, ...] = ()
+    #: Further columns that are never measurements.
     annotation: tuple[str, ...] = ()
     samples_in: str = "columns"
-    #: Where only some columns are measurements: what their names start with, best first.
-    prefixes: tuple[str, ...] = ()
-    #: Where the samples are named after files: their endings. Columns before the first are annotation.
-    suffixes: tuple[str, ...] = ()
+    #: Where each sample has several columns: the quantities that can be read, best first; those that are
+    #: read only if `layer` asks; and whether a column's name has the quantity before the sample.
+    quantities: tuple[str, ...] = ()
+    side_quantities: tuple[str, ...] = ()
+    quantity_first: bool = False
+    #: A pattern for the name of a measured column, less any quantity. Its group is the id.
+    column: str = r"(.*)"
+    #: A pattern for a label's channel. Beside 'channel experiment', either part alone is a total.
+    channel: str = ""
+    #: A pattern for the first measured column, where some column matches it.
+    first: str = ""
     #: A row with a mark in one of these columns is dropped.
     flags: tuple[str, ...] = ()
     zero_is_missing: bool = False
@@ -31,96 +46,165 @@ class Format:
     trims_rows: bool = False
 
 
+_SILAC_RATIOS = ("Ratio H/L", "Ratio M/L", "Ratio H/M")
+_RATIO_DETAILS = _phrases("variability [%], count, iso-count, type, localized, nmods, unmod. pep.")
+
 FORMATS = (
     Format(
+        "FragPipe",
+        ids=words("index modifiedsequence peptidesequence sequence protein proteinid"),
+        marks=words(
+            "proteinprobability toppeptideprobability entryname mappedproteins indistinguishableproteins "
+            "combinedtotalpeptides chargestates bestlocalizationprobability"
+        ),
+        quantities=_phrases("MaxLFQ Intensity, Razor Intensity, Intensity, Spectral Count"),
+        side_quantities=tuple(
+            f"{method}{kind} {quantity}"
+            for method in ("", "MaxLFQ ")
+            for kind in ("Unique", "Total")
+            for quantity in ("Intensity", "Spectral Count")
+        )
+        + _phrases("Razor Spectral Count"),
+        column=r"(?!(?:Combined|Summarized)$)(.+)",
+        zero_is_missing=True,
+    ),
+    Format(
+        "TMT-Integrator",
+        ids=("index",),
+        needs=("referenceintensity",),
+        annotation=words("numberpsm maxpepprob spectrumnumber start end gene proteinid peptide"),
+    ),
+    Format(
         "MaxQuant",
-        ids=_names("proteinids majorityproteinids tproteinids tmajorityproteinids sequence proteins"),
-        annotation=_names("peptidecountsall leadingrazorprotein"),
-        prefixes=("LFQ intensity", "Reporter intensity corrected", "Intensity", "iBAQ"),
-        flags=_names("reverse decoy potentialcontaminant contaminant onlyidentifiedbysite"),
+        ids=words("proteinids majorityproteinids tproteinids tmajorityproteinids sequence proteins"),
+        annotation=words("peptidecountsall leadingrazorprotein"),
+        quantities=(
+            *_phrases("LFQ intensity, Reporter intensity corrected, Reporter intensity, Intensity, iBAQ"),
+            *(f"{ratio} normalized" for ratio in _SILAC_RATIOS),
+            *_SILAC_RATIOS,
+        ),
+        side_quantities=(
+            *_phrases("Reporter intensity count, iBAQ peptides"),
+            *(f"{ratio} {detail}" for ratio in _SILAC_RATIOS for detail in _RATIO_DETAILS),
+        ),
+        quantity_first=True,
+        # '___2' marks a part of a site's intensity.
+        column=r"(?!(?:.*_)?__\d$)(.+)",
+        channel=r"[LMH]|\d+",
+        flags=words("reverse decoy potentialcontaminant contaminant onlyidentifiedbysite"),
         zero_is_missing=True,
         trims_rows=True,
     ),
     Format(
+        "DIA-NN",
+        ids=words("precursorid proteingroup genes"),
+        marks=words("firstproteindescription nsequences nproteotypicsequences proteotypic"),
+        annotation=words(
+            "proteinids proteinnames strippedsequence modifiedsequence precursorcharge allmappedproteins "
+            "allmappedgenes"
+        ),
+        zero_is_missing=True,
+    ),
+    Format(
+        "Spectronaut",
+        ids=words(
+            "ptmcollapsekey egprecursorid egmodifiedsequence egmodifiedpeptide pepgroupingkey "
+            "pepstrippedsequence pgproteingroups pgproteinaccessions pguniprotids pggenes pgproteinnames"
+        ),
+        quantities=_phrases(
+            "PTM.Quantity, EG.TotalQuantity (Settings), EG.TotalQuantity, FG.Quantity, PEP.Quantity, "
+            "PG.Quantity, PG.MS2Quantity, PG.MS1Quantity, PG.Log2Quantity, PG.IBAQ"
+        ),
+        # Runs are numbered '[1] ', which R turns into 'X.1..'.
+        column=r"(?:\[\d+\] |X\.\d+\.\.)?(.+)",
+    ),
+    Format("MZmine", ids=words("rowid rowmz"), quantities=("Peak area", "Peak height")),
+    Format("MZmine", ids=("id",), quantities=("area", "height"), column=r"datafile[:.](.+)"),
+    Format(
         "featureCounts",
         ids=("geneid",),
-        needs=_names("chr start end strand length"),
-        suffixes=(".bam", ".sam", ".cram"),
+        needs=words("chr start end strand length"),
+        first=r"\.(bam|sam|cram)$",
     ),
     Format("GISTIC", ids=("genesymbol",), needs=("cytoband",)),
     Format(
         "cBioPortal",
-        ids=_names("compositeelementref entitystableid hugosymbol entrezgeneid"),
-        annotation=_names("url confidencestatement genesymbol phosphosites"),
+        ids=words("compositeelementref entitystableid hugosymbol entrezgeneid"),
+        annotation=words("url confidencestatement genesymbol phosphosites"),
     ),
     Format("GEO", ids=("idref",), annotation=("identifier",)),
+    Format("MetaPhlAn", ids=("cladename",), annotation=words("ncbitaxid cladetaxid")),
+    Format(
+        "HUMAnN",
+        corner=r"(?:# ?|X\.\.)(?:Pathway|Gene.Family|Reaction)",
+        column=r"(.+?)(?:_Abundance(?:[-.][A-Za-z]+)?|_Coverage)?",
+    ),
     Format("QIIME", ids=("otuid",)),
-    Format("mothur", ids=("group",), needs=("label", "numotus"), annotation=("numotus",), samples_in="rows"),
+    Format("QIIME 2", corner="index$", samples_in="rows", column=r"((?:[kd]__|D_0__|Unassigned(?:;|$)).*)"),
+    Format("mothur", ids=("group",), needs=("label", "numotus"), samples_in="rows"),
 )
-
 TRIMMING_IDS = frozenset(known.ids[0] for known in FORMATS if known.trims_rows)
-#: Ids and the columns that give a format away are among so many leading columns.
-LEADING_COLUMNS = 12
-#: What QIIME 2 and Perseus start the rows with that describe the columns.
-DIRECTIVES = ("#q2:", "#!{")
 
-#: Names of an id column that say what its rows are.
-SAMPLE_IDS = _names(
-    "sampleid sample samples samplename sampleids cellid cell barcode cellbarcode obsnames patientid patient "
-    "subjectid subject"
-)
-FEATURE_IDS = _names(
-    "featureid feature features geneid gene genes ensemblid ensemblgeneid genename genesymbol symbol "
-    "transcriptid targetid probe probeid probeset probesetid protein proteinid proteingroup metabolite "
-    "compound otu asv asvid taxon cladename mirna mirnaid cpg peak peakid varnames mz ppm wavelength "
-    "wavenumber"
-)
-#: Those that outrank an unnamed column of numbers. A symbol or a patient may only annotate such ids.
-OWN_IDS = frozenset(_names("id sampleid sample samplename cellid barcode featureid feature geneid"))
-#: Names of a column of row numbers.
-SURE_COUNTERS = frozenset(_names("idx index row rownumber unnamed0 indexlevel0"))
-COUNTERS = SURE_COUNTERS | {"", *_names("no nr num number n x 1")}
-ID_NAMES = frozenset(
-    (*SAMPLE_IDS, *FEATURE_IDS, *(name for known in FORMATS for name in known.ids if name != "group"))
-) | {"", "id", "ids", "name", "names", "rownames", "index", "idx", "unnamed0", "indexlevel0"}
 
-#: Columns that describe a row and are no measurement, even when they hold numbers; by where the samples are.
-ANNOTATION = {
-    "columns": frozenset(
-        _names(
-            "chr chrom chromosome seqnames start end stop chromstart chromend strand length width "
-            "genelength effectivelength position pos entrez entrezid entrezgene entrezgeneid locusid "
-            "cytoband description name id taxid taxonomyid ncbitaxid taxonomy consensuslineage confidence "
-            "gc gccontent rowid rowmz rowretentiontime retentiontime mzmed rtmed basemean "
-            "log2foldchange lfcse stat pvalue padj logfc logcpm aveexpr adjpval fdr qvalue"
-        )
-    )
-    | frozenset(FEATURE_IDS),
-    "rows": frozenset(
-        _names(
-            "id name batch class group label plate well replicate condition treatment sampletype sex gender "
-            "order runorder injectionorder timepoint donor cluster"
-        )
-    )
-    | frozenset(SAMPLE_IDS),
-}
-#: Measurements in a small clinical table, but annotation beside many omics features.
-COVARIATES, MANY_FEATURES = frozenset(_names("age bmi time day year")), 30
-#: Rows under the header that describe the samples in the columns, as MetaboAnalyst's tables have.
-DESCRIBING_ROWS = frozenset(_names("label class group batch condition"))
-#: A spreadsheet's last row or column.
-TOTALS = frozenset(_names("total totals grandtotal sum mean average"))
-#: What HTSeq and STAR count besides genes.
-TALLIES = (
-    *_names("__no_feature __ambiguous __too_low_aQual __not_aligned __alignment_not_unique"),
-    *_names("N_unmapped N_multimapping N_noFeature N_ambiguous"),
+@dataclass(frozen=True)
+class LongFormat:
+    """A table with a row for each sample and feature."""
+
+    name: str
+    sample: str
+    feature: str
+    #: The columns that may hold the values, best first.
+    values: tuple[str, ...]
+    #: Optional columns: the view, and a name that is more telling than the feature's id.
+    view: str = ""
+    label: str = ""
+    #: Optional columns that tell controls from the rest, each with what it holds for the rest.
+    kinds: tuple[tuple[str, str], ...] = ()
+
+
+LONG_FORMATS = (
+    LongFormat("MOFA", "sample", "feature", ("value",), view="view"),
+    LongFormat(
+        "Olink",
+        "sampleid",
+        "olinkid",
+        words("npx quantifiedvalue pcnormalizednpx extnpx count"),
+        label="assay",
+        kinds=(("sampletype", "sample"), ("assaytype", "assay")),
+    ),
 )
 
-#: Public accessions that can only be samples, or only features.
-SAMPLE_ACCESSION = re.compile(r"(TCGA|TARGET|GTEX)[-.]\w|(GSM|[SED]R[RXS]|SAMN)\d{4}")
-FEATURE_ACCESSION = re.compile(r"ENS[A-Z]*[GTP]\d{6}|MIMAT\d{6}|cg\d{8}")
-#: Made-up names, too weak to settle anything but enough to cast doubt on the corner cell.
-SAMPLE_LIKE = re.compile(
-    r"(s|sample|patient|subject|donor|mouse|cell|rep|ctrl|control)[ _.-]?\d+$", re.IGNORECASE
+
+class Unreadable(NamedTuple):
+    """A table that is no matrix of samples and features, known by columns that it must all have."""
+
+    needs: tuple[str, ...]
+    what: str
+    fix: str
+
+
+def _one_sample(tool: str, needs: str, joiner: str) -> Unreadable:
+    fix = f"Join the samples' files into one table first, for example with {joiner}."
+    return Unreadable(words(needs), f"{tool} output for one sample", fix)
+
+
+def _long(what: str, needs: str, fix: str) -> Unreadable:
+    return Unreadable(words(needs), f"{what} in long form, with a row for each measurement in each run", fix)
+
+
+UNREADABLE = (
+    _one_sample("salmon's", "effectivelength tpm numreads", "tximport or `salmon quantmerge`"),
+    _one_sample("kallisto's", "efflength estcounts tpm", "tximport"),
+    _one_sample("RSEM's", "expectedcount tpm fpkm", "tximport or rsem-generate-data-matrix"),
+    _one_sample("StringTie's", "coverage fpkm tpm", "prepDE.py"),
+    _one_sample("Cufflinks'", "fpkm fpkmconflo", "cuffnorm"),
+    _one_sample("STAR's", "unstranded strandedfirst strandedsecond", "pandas.concat"),
+    _one_sample("MetaPhlAn's", "cladename relativeabundance", "merge_metaphlan_tables.py"),
+    _one_sample("Bracken's", "newestreads fractiontotalreads", "combine_bracken_outputs.py"),
+    _long("DIA-NN's main report", "run precursorid precursorquantity", "Read its pg_matrix.tsv instead."),
+    _long("a Spectronaut report", "rfilename", "Export a pivot report instead."),
+    _long(
+        "MaxQuant's evidence", "rawfile sequence charge", "Read proteinGroups.txt or peptides.txt instead."
+    ),
+    _long("MSstats input", "proteinname run bioreplicate", "Summarise it to a column for each run first."),
 )
-FEATURE_LIKE = re.compile(r"(gene|feature|protein|probe|metabolite|otu|asv)[ _.-]?\d+$", re.IGNORECASE)

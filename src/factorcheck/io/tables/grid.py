@@ -1,11 +1,7 @@
 """The cells of a text file, workbook or Parquet file, as named columns."""
 
-import csv
-import io
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from factorcheck.core.errors import InputError, counted, listing
-from factorcheck.core.ids import as_text, has_ids
+from factorcheck.core.ids import has_ids
+from factorcheck.core.memory import require_room
 from factorcheck.io import files
 from factorcheck.io.parsed import Choice
-from factorcheck.io.tables.columns import Columns, parse_body
-from factorcheck.io.tables.layout import SEPARATORS, Layout, find_layout, split
+from factorcheck.io.tables.columns import CELL_BYTES, Columns, parse_body
+from factorcheck.io.tables.layout import SEPARATORS, Layout, find_layout, layout_under_header
+from factorcheck.io.tables.workbooks import Workbook, is_workbook
+from factorcheck.io.tables.wrappers import Unwrapped, unwrap
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
-_GEO_START, _GEO_END = b"!series_matrix_table_begin", b"!series_matrix_table_end"
-_GCT = re.compile(rb"#1\.[23][^\r\n]*[\r\n]+(\d[^\r\n]*)[\r\n]+")
 
 #: Given the header, the positions of the columns that must stay text.
 KeepText = Callable[[list[str]], set[int]]
@@ -37,11 +33,10 @@ class Grid:
     names: list[str] | None
     columns: Columns
     separator: str = ","
-    #: For a file that announces its format: the name, the annotation of the samples in its columns, and
-    #: how many columns after the ids describe the features.
-    format: str = ""
-    metadata: pd.DataFrame | None = None
-    leading_annotation: int = 0
+    #: What was parsed, in which a refusal finds its line; empty for Parquet.
+    text: bytes = b""
+    #: For a file that announces its format.
+    wrapper: Unwrapped | None = None
     remarks: list[str] = field(default_factory=list)
 
 
@@ -49,106 +44,61 @@ def read_grid(path: Path, view: str, sheet: Choice, keep_text: KeepText) -> Grid
     """The table in a file."""
     if files.suffix(path) in PARQUET:
         return _read_parquet(path, keep_text)
-    if files.suffix(path) in WORKBOOKS:
-        text, remarks = _sheet_as_text(path, view, sheet.for_view(view))
-        grid = _read_text(text, keep_text, "\t")
-        return replace(grid, separator=",", remarks=[*remarks, *grid.remarks])
+    if is_workbook(path):
+        book, asked = Workbook(path), sheet.for_view(view)
+        return read_sheet(book, book.choose(asked, [] if asked else book.filled(), view, "data"), keep_text)
     if files.suffix(path) in (".rds", ".rdata", ".rda", ".pkl", ".pickle", ".joblib", ".npy", ".npz"):
         raise InputError("Saved R and Python objects are not opened. Load it yourself, or export it as CSV.")
     return _read_text(files.contents(path).removeprefix(b"\xef\xbb\xbf"), keep_text, SEPARATORS)
 
 
+def read_sheet(book: Workbook, sheet: str, keep_text: KeepText) -> Grid:
+    """The table on one sheet."""
+    grid = _read_text(book.text(sheet), keep_text, "\t")
+    others = [name for name in book.names if name != sheet]
+    remarks = [f"Read the sheet {sheet!r}, not {listing(others)}."] if others else []
+    return replace(grid, separator=",", remarks=[*remarks, *grid.remarks])
+
+
 def _read_text(text: bytes, keep_text: KeepText, separators: str) -> Grid:
-    if text.startswith((b"!Series", b'"!Series', _GEO_START)):
-        return _read_geo(text, keep_text)
-    if sizes := _GCT.match(text):
-        return _read_gct(text[sizes.end() :], list(map(int, re.findall(rb"\d+", sizes[1]))), keep_text)
-    layout = find_layout(text, separators)
+    wrapper = unwrap(text)
+    text = wrapper.text if wrapper else text
+    if not text.isascii():
+        text.decode()  # Raises for another encoding, which Arrow would report as a bad cell.
+    layout = layout_under_header(text) if wrapper else find_layout(text, separators)
     grid = _read_body(text, layout, keep_text)
-    if above := layout.preamble:
-        grid.remarks.insert(
-            0, f"Set aside {counted(len(above), 'line')} above the header: {above[0][:40]!r}."
-        )
-    return grid
-
-
-def _read_geo(text: bytes, keep_text: KeepText) -> Grid:
-    above, _, rest = text.partition(_GEO_START)
-    body, end, _ = rest.partition(_GEO_END)
-    if not end:
+    if wrapper is None:
+        return grid
+    if wrapper.n_rows not in (None, grid.columns.shape[0]):
         raise InputError(
-            f"The series matrix lacks {_GEO_END.decode()}, so it is cut short. Download it again."
+            f"The {wrapper.format} file announces {wrapper.n_rows:,} rows, but holds "
+            f"{grid.columns.shape[0]:,}. If it is not cut short, correct its second line."
         )
-    if len(body.strip().splitlines()) < 2:
-        raise InputError("The series matrix holds no values. Use the series' supplementary files instead.")
-    grid = _read_body(body, find_layout(body, "\t"), keep_text)
-    samples = (grid.names or [])[1:]
-    columns: dict[str, dict[str, str]] = {}
-    # Submitters' free text is not always UTF-8, and is no reason to refuse the numbers.
-    for line in above.decode(errors="replace").splitlines():
-        if line.startswith(("!Sample_title", "!Sample_source_name", "!Sample_characteristics")):
-            label, *cells = split(line, "\t")
-            for sample, cell in zip(samples, cells, strict=False):
-                name, colon, value = cell.partition(": ")
-                if not (colon and "characteristics" in label):
-                    name, value = label.removeprefix("!Sample_"), cell
-                if value:
-                    columns.setdefault(name, {})[sample] = value
-    return replace(grid, format="GEO", metadata=pd.DataFrame(columns))
-
-
-def _read_gct(text: bytes, sizes: list[int], keep_text: KeepText) -> Grid:
-    """Version 1.2 has one column of descriptions; 1.3 counts its columns and rows of annotation."""
-    if len(sizes) not in (2, 4):
-        raise InputError("The second line of a GCT file must hold two sizes, or four in version 1.3.")
-    n_features, n_samples, n_leading, n_described = [*sizes, 1, 0][:4]
-    head, *described, body = text.split(b"\n", 1 + n_described)
-    header = split(head.decode(), "\t")
-    first = split(body.partition(b"\n")[0].decode(), "\t")
-    grid = _read_body(body, Layout("\t", header, [first], 0, []), keep_text)
-    shape = grid.columns.shape[0], len([name for name in header[1 + n_leading :] if name])
-    if shape != (n_features, n_samples):
-        raise InputError(
-            f"The GCT file announces {n_features:,} rows and {n_samples:,} samples, but holds {shape[0]:,} "
-            f"and {shape[1]:,}. If it is not cut short, correct its second line."
-        )
-    rows = [split(line.decode(), "\t") for line in described]
-    samples = slice(1 + n_leading, 1 + n_leading + n_samples)
-    metadata = pd.DataFrame({row[0]: row[samples] for row in rows}, index=header[samples])
-    return replace(grid, format="GCT", metadata=metadata, leading_annotation=n_leading)
+    return replace(grid, wrapper=wrapper, remarks=[*wrapper.remarks, *grid.remarks])
 
 
 def _read_body(text: bytes, layout: Layout, keep_text: KeepText) -> Grid:
     columns, skipped = parse_body(text, layout, keep_text(layout.header or [""] * len(layout.rows[0])))
-    remarks = [f"Set aside {counted(len(skipped), 'comment line')}: {skipped[0][:40]!r}."] if skipped else []
-    return Grid(layout.header, columns, layout.separator, remarks=remarks)
-
-
-def _sheet_as_text(path: Path, view: str, sheet: str | None) -> tuple[bytes, list[str]]:
-    """One sheet as tab-separated text, so that it is read by the same rules as any other table."""
-    from python_calamine import CalamineWorkbook
-
-    with CalamineWorkbook.from_filelike(io.BytesIO(files.contents(path))) as book:
-        names, load = book.sheet_names, partial(book.get_sheet_by_name, load_merged_cells=False)
-        if sheet is None:
-            filled = [name for name in names if load(name).height] if names[1:] else names
-            named = [[name for name in filled if name.casefold() == own] for own in (view.casefold(), "data")]
-            sheet = next((found[0] for found in (filled, *named) if len(found) == 1), None)
-        if sheet is None or sheet not in names:
-            raise InputError(
-                f"The workbook has the sheets {listing(names, 20)}. Choose one with `sheet` (--sheet)."
-            )
-        rows = load(sheet).to_python()
-    text = io.StringIO()
-    csv.writer(text, delimiter="\t").writerows(map(as_text, row) for row in rows)
-    others = [name for name in names if name != sheet]
-    return text.getvalue().encode(), [f"Read the sheet {sheet!r}, not {listing(others)}."] if others else []
+    remarks = []
+    if above := layout.preamble:
+        remarks.append(f"Set aside {counted(len(above), 'line')} above the header: {above[0][:40]!r}.")
+    if skipped:
+        remarks.append(f"Set aside {counted(len(skipped), 'comment line')}: {skipped[0][:40]!r}.")
+    return Grid(layout.header, columns, layout.separator, text, remarks=remarks)
 
 
 def _read_parquet(path: Path, keep_text: KeepText) -> Grid:
     from pyarrow import parquet
 
-    table = parquet.ParquetFile(path).read()
+    sizes = parquet.read_metadata(path)
+    unpacked = sum(sizes.row_group(at).total_byte_size for at in range(sizes.num_row_groups))
+    files.require_unpackable(path.stat().st_size, unpacked)
+    what = f"A table of {sizes.num_rows:,} x {sizes.num_columns:,}"
+    require_room(what, unpacked + CELL_BYTES * sizes.num_rows * sizes.num_columns)
+    # Text is stored once however often it repeats, so its size shows only in the dictionaries.
+    texts = [own.path for own in sizes.schema if own.physical_type == "BYTE_ARRAY"]
+    table = parquet.ParquetFile(path, read_dictionary=texts).read()
+    require_room(what, 2 * sum(map(_text_bytes, table.columns)))
     names, columns = list(table.column_names), list(table.columns)
     for stored in reversed((table.schema.pandas_metadata or {}).get("index_columns", [])):
         # pandas puts its index last, and stores a range as three numbers.
@@ -169,3 +119,8 @@ def _read_parquet(path: Path, keep_text: KeepText) -> Grid:
         return pc.fill_null(exact.cast(pa.string()), "")
 
     return Grid(names, Columns.of([converted(position, column) for position, column in enumerate(columns)]))
+
+
+def _text_bytes(column: Any) -> int:
+    chunks = column.chunks if pa.types.is_dictionary(column.type) else []
+    return sum(pc.sum(pc.binary_length(own.dictionary).take(own.indices)).as_py() or 0 for own in chunks)

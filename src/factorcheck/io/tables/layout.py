@@ -4,16 +4,22 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from factorcheck.core.errors import InputError
+from factorcheck.core.memory import require_room
 from factorcheck.io.tables.cells import MISSING, is_number, key, stem_of
-from factorcheck.io.tables.formats import DIRECTIVES, ID_NAMES, TRIMMING_IDS
+from factorcheck.io.tables.formats import TRIMMING_IDS
+from factorcheck.io.tables.vocabulary import DIRECTIVES, ID_NAMES
 
 #: In order of preference, where several read the lines equally well.
 SEPARATORS = "\t;,| "
 #: Lines are sampled up to both limits, but never fewer than the least, however long they are.
 SAMPLE_LINES, SAMPLE_BYTES, LEAST_LINES = 60, 2**20, 4
+#: The table starts within so many lines.
+MOST_LINES = 100_000
+#: What splitting the sampled lines takes for each of their bytes, if every other byte is a separator.
+SPLIT_BYTES = 32
 #: So many cells of a row tell a header from data.
 TELLING_CELLS = 200
 #: A line break inside quotes does not end a record.
@@ -79,10 +85,29 @@ def find_layout(text: bytes, separators: str = SEPARATORS) -> Layout:
     )
 
 
+def layout_under_header(text: bytes) -> Layout:
+    """For a tab-separated table whose first filled line is known to be its header."""
+    lines = _first_lines(text)
+    if len(lines) < 2:
+        raise InputError("The table holds no values. If it is cut short, download it again.")
+    header, *rows = (split(line.text, "\t") for line in lines)
+    return Layout("\t", header, rows, lines[0].end, [])
+
+
+def line_of(text: bytes, *parts: str) -> str:
+    """' on line 12', for the first line that holds all the parts as whole cells; empty if none does."""
+    first, *others = (re.compile(rb"(?<![\w.])" + re.escape(part.encode()) + rb"(?![\w.])") for part in parts)
+    for number, line in enumerate(text.splitlines(), 1):
+        if parts[0].encode() in line and first.search(line) and all(own.search(line) for own in others):
+            return f" on line {number:,}"
+    return ""
+
+
 def _first_lines(text: bytes) -> list[_Line]:
     lines: list[_Line] = []
     counted = 0
-    for record in _RECORD.finditer(text):
+    for record in islice(_RECORD.finditer(text), MOST_LINES):
+        require_room("Splitting the first lines", SPLIT_BYTES * record.end())
         line = record[1].decode()
         if line.strip(SEPARATORS + '"'):
             lines.append(_Line(line, record.start(), record.end()))

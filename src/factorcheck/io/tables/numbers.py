@@ -1,62 +1,101 @@
 """Columns of text as numbers. A column that mixes the two is refused, never quietly set aside."""
 
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from factorcheck.core.errors import InputError
 from factorcheck.core.types import Array
 from factorcheck.io.tables.cells import ALMOST_NUMBER, DOTTED_DATE, MISSING, NUMBER, decimal_mark
 from factorcheck.io.tables.columns import Columns, trimmed
+from factorcheck.io.tables.grid import Grid
+from factorcheck.io.tables.layout import line_of
 
 _TRUTHS = {"true": 1.0, "false": 0.0}
 #: So many marked numbers settle the decimal mark.
 MARK_SAMPLE = 10_000
 
 
+class Mixed(NamedTuple):
+    """A column with text among its numbers, and what to say if it turns out to be a measurement."""
+
+    cells: Any
+    refusal: Callable[[], str]
+
+
+class Numbers(NamedTuple):
+    """The columns that hold numbers, their values, and by place among them those that hold text too."""
+
+    positions: list[int]
+    values: Array
+    mixed: dict[int, Mixed]
+
+
 def measurements(
+    grid: Grid,
     columns: Columns,
-    names: list[str],
     measured: Collection[int],
-    lenient: Collection[int],
     labels: Array | None,
-    separator: str,
-) -> tuple[list[int], Array]:
-    """Which of the `measured` columns hold numbers, and their values. `lenient` ones may be mixed."""
-    n_rows = columns.shape[0]
-    textual = [at for at in columns.text if at in measured]
-    parsed: dict[int, Array] = {}
-    if textual and n_rows:
-        # All cells as one column, since the cost of a call would add up over a wide table.
-        cells = trimmed(
-            pa.concat_arrays(
-                [chunk.cast(pa.large_string()) for at in textual for chunk in columns.text[at].chunks]
-            )
-        )
-        numbers, unread = (flat.reshape(len(textual), n_rows) for flat in _numbers(cells, separator))
-        n_unread, n_read = unread.sum(axis=1), (~np.isnan(numbers)).sum(axis=1)
-        for place, at in enumerate(textual):
-            if not n_unread[place]:
-                parsed[at] = numbers[place]
-            elif at not in lenient:
-                own = cells.slice(place * n_rows, n_rows)
-                _refuse_mixed(own, unread[place], n_read[place] >= n_unread[place], names[at], labels)
-        if len(textual) == len(measured) and not any(np.isfinite(own).any() for own in parsed.values()):
-            parsed |= _truth_values({at: columns.cells(at) for at in textual if at not in parsed})
-    wanted = [place for place, at in enumerate(columns.numeric) if at in measured]
-    values = columns.numbers if len(wanted) == len(columns.numeric) else columns.numbers[:, wanted]
-    numeric = [columns.numeric[place] for place in wanted]
-    if not parsed:
-        return numeric, values
-    merged = sorted([*numeric, *parsed])
-    by_column = np.empty((len(merged), n_rows))
-    by_column[np.searchsorted(merged, numeric)] = values.T
-    by_column[np.searchsorted(merged, list(parsed))] = list(parsed.values())
-    return merged, by_column.T
+    lenient: Collection[int] = (),
+) -> Numbers:
+    """The numbers in the `measured` columns. `lenient` ones that are mixed count as text."""
+    textual = [at for at in columns.text if at in measured] if columns.shape[0] else []
+    parsed, mixed = _parse_text(grid, columns, textual, labels, lenient) if textual else ({}, {})
+    if len(textual) == len(measured) and not any(np.isfinite(own).any() for own in parsed.values()):
+        parsed |= _truth_values({at: columns.cells(at) for at in textual if at not in parsed})
+    places = {at: place for place, at in enumerate(columns.numeric) if at in measured}
+
+    def values_of(at: int) -> Array:
+        return parsed[at] if at in parsed else columns.numbers[:, places[at]]
+
+    # A column with neither a name nor a value is none.
+    names = grid.names
+    positions = [
+        at for at in sorted([*places, *parsed]) if not names or names[at] or np.isfinite(values_of(at)).any()
+    ]
+    if positions == columns.numeric:
+        return Numbers(positions, columns.numbers, {})
+    by_column = np.empty((len(positions), columns.shape[0]))
+    for place, at in enumerate(positions):
+        by_column[place] = values_of(at)
+    return Numbers(
+        positions, by_column.T, {place: mixed[at] for place, at in enumerate(positions) if at in mixed}
+    )
+
+
+def _parse_text(
+    grid: Grid, columns: Columns, textual: list[int], labels: Array | None, lenient: Collection[int]
+) -> tuple[dict[int, Array], dict[int, Mixed]]:
+    # All cells as one column, since the cost of a call would add up over a wide table.
+    chunks = [chunk.cast(pa.large_string()) for at in textual for chunk in columns.text[at].chunks]
+    cells, n_rows = trimmed(pa.concat_arrays(chunks)), columns.shape[0]
+    numbers, unread = (flat.reshape(len(textual), n_rows) for flat in _numbers(cells, grid.separator))
+    n_unread, n_read = unread.sum(axis=1), (~np.isnan(numbers)).sum(axis=1)
+    parsed, mixed = {}, {}
+    for place, at in enumerate(textual):
+        own = cells.slice(place * n_rows, n_rows)
+        if n_unread[place]:
+            is_mostly_text = n_read[place] < n_unread[place]
+            if at in lenient or (is_mostly_text and 2 * are_words(own).sum() >= n_unread[place]):
+                continue
+            mixed[at] = Mixed(own, partial(_refusal, grid, at, own, unread, place, labels))
+        parsed[at] = numbers[place]
+    return parsed, mixed
+
+
+def are_words(cells: Any) -> Array:
+    """Which cells are not missing, not numbers, and not meant as numbers as '<0.5' and '12%' are."""
+    cells = trimmed(cells)
+    almost = pc.and_not(
+        pc.match_substring_regex(cells, ALMOST_NUMBER), pc.match_substring_regex(cells, DOTTED_DATE)
+    )
+    numbers = pc.match_substring_regex(pc.replace_substring(cells, "\N{MINUS SIGN}", "-"), NUMBER)
+    others = pc.or_(pc.or_(almost, numbers), pc.is_in(cells, pa.array(MISSING)))
+    return np.asarray(pc.invert(others).to_numpy(zero_copy_only=False))
 
 
 def _numbers(cells: Any, separator: str) -> tuple[Array, Array]:
@@ -72,17 +111,19 @@ def _numbers(cells: Any, separator: str) -> tuple[Array, Array]:
     return plain.cast(pa.float64()).to_numpy(zero_copy_only=False), unread.to_numpy(zero_copy_only=False)
 
 
-def _refuse_mixed(cells: Any, unread: Array, mostly_numbers: bool, name: str, labels: Array | None) -> None:
-    almost = pc.match_substring_regex(cells, ALMOST_NUMBER).to_numpy(zero_copy_only=False)
-    almost = almost & ~pc.match_substring_regex(cells, DOTTED_DATE).to_numpy(zero_copy_only=False)
-    if mostly_numbers or 2 * (almost & unread).sum() > unread.sum():
-        row = int(np.argmax(unread))
-        where = f"{row + 1:,}" if labels is None else repr(labels[row])
-        raise InputError(
-            f"The column {name!r} holds text among its numbers: {cells[row].as_py()[:40]!r} in row {where}. "
-            "Write plain numbers with one decimal mark and no thousands separators or units, and missing "
-            "values as NA. If the column is annotation, move it to the metadata."
-        )
+def _refusal(grid: Grid, at: int, cells: Any, unread: Array, place: int, labels: Array | None) -> str:
+    row = int(np.argmax(unread[place]))
+    name, cell = grid.names[at] if grid.names else str(at + 1), cells[row].as_py()
+    where = f"{row + 1:,}" if labels is None else repr(labels[row])
+    line = line_of(grid.text, cell, *([] if labels is None else [labels[row]]))
+    # The cause is a row if it has text in several columns that have little else.
+    is_row = labels is not None and (unread[:, row] & (unread.sum(axis=1) == 1)).sum() > 1
+    kind, culprit = ("row", where) if is_row else ("column", repr(name))
+    return (
+        f"The column {name!r} holds text among its numbers: {cell[:40]!r} in row {where}{line}. Write plain "
+        "numbers with one decimal mark and no thousands separators or units, and missing values as NA. If "
+        f"the {kind} is annotation, pass drop={culprit} (--drop)."
+    )
 
 
 def _truth_values(columns: dict[int, Array]) -> dict[int, Array]:

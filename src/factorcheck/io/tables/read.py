@@ -1,98 +1,83 @@
-"""The one table reader: picks out the ids, the measurements and the annotation among a grid's columns."""
+"""The one table reader: picks out the ids, the numbers and the text among a grid's columns and rows."""
 
 import re
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from factorcheck.core.errors import InputError, counted, listing
-from factorcheck.core.ids import as_text
 from factorcheck.core.types import Array
-from factorcheck.io.parsed import Choice, Expected
-from factorcheck.io.tables import formats, row_ids
+from factorcheck.io.narrowing import Reading
+from factorcheck.io.parsed import Choice, Expected, ParsedView
+from factorcheck.io.tables import long, row_ids, vocabulary
 from factorcheck.io.tables.cells import key, keys_of
-from factorcheck.io.tables.columns import Columns
-from factorcheck.io.tables.formats import FORMATS, Format
+from factorcheck.io.tables.formats import Format
 from factorcheck.io.tables.grid import Grid, read_grid
+from factorcheck.io.tables.header_rows import n_describing_rows, row_cells, with_true_header
 from factorcheck.io.tables.numbers import measurements, with_numbers
-from factorcheck.io.tables.table import ParsedTable
+from factorcheck.io.tables.recognition import named_columns, quantity_columns, recognise, refuse_unreadable
+from factorcheck.io.tables.table import MOST_ANNOTATION, ParsedTable
 
-_ANY_ANNOTATION = formats.ANNOTATION["rows"] | formats.ANNOTATION["columns"] | formats.COVARIATES
+
+@dataclass(frozen=True)
+class _Header:
+    """What each column is, going by its name."""
+
+    names: list[str]
+    keys: list[str]
+    known: Format | None
+    id_at: int | None
+    #: The columns that may hold measurements, and their ids.
+    measured: dict[int, str]
 
 
-def read_table(path: Path, view: str, expected: Expected, layer: Choice, sheet: Choice) -> ParsedTable:
-    """The numbers in a text file, workbook or Parquet file."""
-    grid = read_grid(path, view, sheet, row_ids.possible_ids)
-    names = grid.names or [""] * grid.columns.shape[1]
-    keys = keys_of(names)
-    known = None if grid.format else _recognise(keys, names)
-    if known:
-        id_at: int | None = next(keys.index(name) for name in known.ids if name in keys)
-    else:
-        id_at = 0 if grid.format else row_ids.id_position(grid, names, keys, expected) if grid.names else None
-    labels = None if id_at is None else row_ids.row_labels(grid, keys, id_at, known)
+def read_views(
+    path: Path, view: str, expected: Expected, reading: Reading
+) -> dict[str, ParsedTable | ParsedView]:
+    """The data in a text file, workbook or Parquet file. Only a long table can hold several views."""
+    grid = read_grid(path, view, reading.sheet, partial(_text_columns, asked=reading.id_column.given(view)))
+    keys = keys_of(grid.names or [""] * grid.columns.shape[1])
+    if known := long.long_format(keys):
+        return dict(long.pivoted(grid, keys, known, view, reading))
+    table = _as_table(path, grid, view, expected, reading)
+    if not table.format and table.rows.has_duplicates:
+        long.refuse_long_form(grid, keys)
+    return {view: table}
 
-    remarks = list(grid.remarks)
-    if known and known.prefixes:
-        prefix, measured = _prefixed_columns(names, known, layer.for_view(view))
-        remarks.append(f"Read the {prefix!r} columns.")
-    else:
-        measured = _unclaimed_columns(grid, names, keys, id_at, known)
-    if not known and id_at is not None and keys[id_at] not in formats.ID_NAMES and not grid.format:
-        remarks.append(f"The ids of the rows are in the column {names[id_at]!r}.")
-    columns, metadata = grid.columns, grid.metadata
-    if labels is not None:
-        row_ids.refuse_long_form(grid, keys, labels)
-        dropped = _dropped_rows(grid, keys, labels, known, remarks)
-        if not grid.format and (described := _describing_rows(columns, labels, measured, expected)):
-            metadata, dropped[: len(described)] = pd.DataFrame(described), True
-            remarks.append(f"Set aside the rows {listing(described)}, which describe the columns.")
-        if dropped.any():
-            columns, labels = columns.rows(~dropped), labels[~dropped]
-    lenient = {at for at in columns.text if keys[at] in _ANY_ANNOTATION}
-    numeric, values = measurements(columns, names, measured, lenient, labels, grid.separator)
-    empty = [place for place, at in enumerate(numeric) if not names[at] and np.isnan(values[:, place]).all()]
-    if grid.names is not None and empty:  # Columns that have neither a name nor a value.
-        numeric, values = np.delete(numeric, empty).tolist(), np.delete(values, empty, axis=1)
-    if not values.size:
-        raise InputError(
-            f"No numbers were found under the header ({listing(names, 4)}). Check that the file is complete "
-            "and holds measurements. Sample annotation goes in `metadata` (--metadata)."
-        )
-    if known and known.zero_is_missing:
-        zeros = values == 0
-        values[zeros] = np.nan
-        remarks.append(f"Read {counted(int(zeros.sum()), 'zero')} as missing, as {known.name} means them.")
 
-    rows = pd.RangeIndex(len(values)) if labels is None else pd.Index(labels)
-    header = pd.RangeIndex(len(numeric)) if grid.names is None else pd.Index([measured[at] for at in numeric])
-    taken = {*numeric, id_at}
-    others = {name: columns.cells(at) for at, name in enumerate(names) if at not in taken and name}
-    return ParsedTable(
-        path,
-        values,
-        rows,
-        header,
-        annotation=with_numbers(pd.DataFrame(others, index=rows)),
-        format=known.name if known else grid.format,
-        samples_in=known.samples_in if known else "columns" if grid.format else "",
-        hint=row_ids.orientation_hint(path, grid, "" if id_at is None else names[id_at], rows, header),
-        metadata=None if metadata is None else with_numbers(metadata),
-        remarks=remarks,
+def read_table(path: Path) -> ParsedTable:
+    """All the numbers in a table, for one that does not hold measurements."""
+    reading = Reading()
+    table = _as_table(
+        path, read_grid(path, "data", reading.sheet, _text_columns), "data", Expected(), reading
     )
+    for column in table.mixed.values():
+        raise InputError(column.refusal())
+    return table
 
 
 def read_annotation(path: Path) -> pd.DataFrame:
     """Every cell of a table as text, without empty rows and unnamed columns (the first may be unnamed)."""
-    grid = read_grid(path, "metadata", Choice("sheet", None), lambda names: set(range(len(names))))
+    return as_annotation(read_grid(path, "metadata", Choice("sheet", None), all_text))
+
+
+def all_text(names: list[str]) -> set[int]:
+    """Every column."""
+    return set(range(len(names)))
+
+
+def as_annotation(grid: Grid) -> pd.DataFrame:
+    """As `read_annotation`, from a grid of text."""
     if grid.names is None:
         raise InputError("The metadata have no header. Add a first row that names the columns.")
     table = pd.DataFrame({at: grid.columns.cells(at) for at in grid.columns.text})
     filled = table != ""
     named = [name != "" for name in grid.names]
     named[int(np.argmax(filled.any()))] = True
-    rows = filled.any(axis=1) & ~table[0].str.startswith(formats.DIRECTIVES)
+    rows = filled.any(axis=1) & ~table[0].str.startswith(vocabulary.DIRECTIVES)
     table = table.loc[rows].set_axis(grid.names, axis=1).loc[:, named]
     if not table.columns.is_unique:
         repeated = table.columns[table.columns.duplicated()]
@@ -100,62 +85,158 @@ def read_annotation(path: Path) -> pd.DataFrame:
     return table
 
 
-def _recognise(keys: list[str], names: list[str]) -> Format | None:
-    for known in FORMATS:
-        present = set(keys if known.prefixes else keys[: formats.LEADING_COLUMNS])
-        if present.isdisjoint(known.ids) or not present.issuperset(known.needs):
-            continue
-        if not known.prefixes or any(_after_prefix(names, prefix) for prefix in known.prefixes):
-            return known
-        if not present.isdisjoint(known.annotation):
-            raise InputError(
-                f"This {known.name} table has no columns by sample ({listing(known.prefixes)}, then a name). "
-                "Run it with an experiment name for each sample."
-            )
-    return None
+def _text_columns(names: list[str], asked: list[object] | None = None) -> set[int]:
+    """Runs before the body is parsed, so a huge report of the wrong kind is refused here."""
+    keys = keys_of(names)
+    refuse_unreadable(keys)
+    return row_ids.possible_ids(keys) | {at for at, name in enumerate(names) if name in (asked or ())}
 
 
-def _after_prefix(names: list[str], prefix: str) -> dict[int, str]:
-    """The columns that start with `prefix`, however it is punctuated, and the rest of their names."""
-    words = "[ ._]".join(map(re.escape, prefix.split()))
-    # 'iBAQ peptides' is a count, and '___2' marks a part of a site's intensity.
-    pattern = re.compile(words + r"[ ._](?!peptides$|_*\d$(?<=__\d)|.*___\d$)(.+)", re.IGNORECASE)
-    return {at: match[1] for at, name in enumerate(names) if (match := pattern.fullmatch(name))}
+def _as_table(path: Path, grid: Grid, view: str, expected: Expected, reading: Reading) -> ParsedTable:
+    grid, above = with_true_header(grid)
+    remarks = list(grid.remarks)
+    header = _read_header(grid, view, expected, reading, remarks)
+    labels = (
+        None if header.id_at is None else row_ids.row_labels(grid, header.keys, header.id_at, header.known)
+    )
+    rows = pd.RangeIndex(grid.columns.shape[0]) if labels is None else pd.Index(labels)
+    header, kept, dropped = _as_asked(header, rows, view, reading, remarks)
+    if labels is not None:
+        empty = _rows_without_data(grid, header, labels, remarks)
+        n_top = (
+            0 if grid.wrapper else n_describing_rows(grid.columns, labels, list(header.measured), expected)
+        )
+        described = (np.arange(len(rows)) < n_top) & ~kept[1] | (dropped & (dropped.sum() <= MOST_ANNOTATION))
+        above += [row_cells(grid.columns, int(row)) for row in np.flatnonzero(described & ~empty)]
+        dropped = dropped | empty | described
+    columns = grid.columns.rows(~dropped) if dropped.any() else grid.columns
+    rows = pd.RangeIndex(columns.shape[0]) if labels is None else rows[~dropped]
+
+    lenient = {at for at in columns.text if vocabulary.is_annotation(header.keys[at])}
+    found = measurements(
+        grid, columns, header.measured, None if labels is None else labels[~dropped], lenient
+    )
+    if not found.values.size:
+        raise InputError(
+            f"No numbers were found under the header ({listing(header.names, 4)}). Check that the file is "
+            "complete and holds measurements. Sample annotation goes in `metadata` (--metadata)."
+        )
+    numeric, known = found.positions, header.known
+    if known and known.zero_is_missing and (zeros := found.values == 0).any():
+        found.values[zeros] = np.nan
+        remarks.append(f"Read {counted(int(zeros.sum()), 'zero')} as missing, as {known.name} means them.")
+    ids = (
+        pd.RangeIndex(len(numeric))
+        if grid.names is None
+        else pd.Index([header.measured[at] for at in numeric])
+    )
+    taken = {*numeric, header.id_at}
+    others = {name: columns.cells(at) for at, name in enumerate(header.names) if at not in taken and name}
+    texts = sorted(
+        at for at in columns.text if at in header.measured and at not in taken and header.names[at]
+    )
+    name, samples_in = _format_of(grid, known)
+    return ParsedTable(
+        path,
+        found.values,
+        rows,
+        ids,
+        annotation=with_numbers(pd.DataFrame(others, index=rows)),
+        metadata=_describing(grid, header, above, numeric, ids, remarks),
+        runs=np.searchsorted(texts, numeric),
+        kept={"columns": kept[0][numeric], "rows": kept[1][~dropped]},
+        mixed=found.mixed,
+        format=name,
+        samples_in=samples_in,
+        is_declared=bool(grid.wrapper or (known and (known.quantities or known.samples_in == "rows"))),
+        hint=row_ids.orientation_hint(path, grid, _corner(header), rows, ids),
+        remarks=remarks,
+    )
 
 
-def _prefixed_columns(names: list[str], known: Format, asked: str | None) -> tuple[str, dict[int, str]]:
-    """The kind of measurement that was asked for, or else the best that is there, and its columns."""
-    choices = [prefix for prefix in known.prefixes if _after_prefix(names, prefix)]
-    prefix = asked or choices[0]
-    if not (found := _after_prefix(names, prefix)):
-        raise InputError(f"No columns start with {asked!r}. Use one of {listing(choices)} as `layer`.")
-    return prefix, found
+def _corner(header: _Header) -> str:
+    return "" if header.id_at is None else header.names[header.id_at]
 
 
-def _unclaimed_columns(
-    grid: Grid, names: list[str], keys: list[str], id_at: int | None, known: Format | None
-) -> dict[int, str]:
-    """The names of the columns that are not ids, row numbers or the format's own annotation."""
-    never = {*known.ids, *known.needs, *known.annotation} if known else set()
-    start = 0 if id_at is None else id_at + 1 + grid.leading_annotation
-    if known and known.suffixes:
-        start = next((at for at, name in enumerate(names) if name.endswith(known.suffixes)), start)
-
-    def is_annotation(at: int) -> bool:
-        if keys[at] in never or keys[at] == "idx" or (at < start and (grid.format or known or not names[at])):
-            return True
-        if at < start and keys[at] in formats.SURE_COUNTERS:
-            return True
-        # 'N' and 'Index' may be measurements; counting up shows that they are not.
-        counters = formats.COUNTERS if at < start else formats.SURE_COUNTERS
-        return keys[at] in counters and row_ids.is_running(grid.columns.cells(at))
-
-    return {at: name for at, name in enumerate(names) if at != id_at and not is_annotation(at)}
+def _format_of(grid: Grid, known: Format | None) -> tuple[str, str]:
+    if grid.wrapper:
+        return grid.wrapper.format, grid.wrapper.samples_in
+    return (known.name, known.samples_in) if known else ("", "")
 
 
-def _dropped_rows(
-    grid: Grid, keys: list[str], labels: Array, known: Format | None, remarks: list[str]
-) -> Array:
+def _read_header(grid: Grid, view: str, expected: Expected, reading: Reading, remarks: list[str]) -> _Header:
+    names = grid.names or [""] * grid.columns.shape[1]
+    keys = keys_of(names)
+    known = None if grid.wrapper else recognise(names, keys)
+    id_at: int | None
+    if (asked := reading.id_column.find(view, names, ())[0]).any():
+        id_at = int(np.argmax(asked))
+    elif known or grid.wrapper:
+        id_at = next((keys.index(name) for name in (known.ids if known else ()) if name in keys), 0)
+    else:
+        id_at = row_ids.id_position(grid, names, keys, expected) if grid.names else None
+        if id_at is not None and keys[id_at] not in vocabulary.ID_NAMES:
+            remarks.append(f"The ids of the rows are in the column {names[id_at]!r}.")
+    if grid.wrapper:
+        measured = dict(list(enumerate(names))[grid.wrapper.measured])
+    elif known and known.quantities:
+        layer = reading.layer.for_view(view)
+        quantity, measured, remark = quantity_columns(names, known, layer)
+        if re.search("count|peptides", quantity, re.IGNORECASE):  # No spectrum is a count of zero.
+            known = replace(known, zero_is_missing=False)
+        remarks.append(remark)
+    elif known:
+        measured = _format_columns(names, keys, known)
+    else:
+        measured = {at: name for at, name in enumerate(names) if not _is_counter(grid, keys, at, id_at)}
+    measured.pop(-1 if id_at is None else id_at, None)
+    return _Header(names, keys, known, id_at, measured)
+
+
+def _format_columns(names: list[str], keys: list[str], known: Format) -> dict[int, str]:
+    """The columns after the format's ids that are not its own annotation."""
+    never = {*known.ids, *known.needs, *known.marks, *known.annotation}
+    start = next((keys.index(name) for name in known.ids if name in keys), 0) + 1
+    if known.first:
+        start = next((at for at, name in enumerate(names) if re.search(known.first, name)), start)
+    return {
+        at: own for at, own in named_columns(names, known).items() if at >= start and keys[at] not in never
+    }
+
+
+def _is_counter(grid: Grid, keys: list[str], at: int, id_at: int | None) -> bool:
+    """Whether a column only numbers the rows."""
+    is_before_ids = id_at is not None and at < id_at
+    if keys[at] == "idx" or (is_before_ids and (not keys[at] or keys[at] in vocabulary.SURE_COUNTERS)):
+        return True
+    # 'N' and 'Index' may be measurements; counting up shows that they are not.
+    counters = vocabulary.COUNTERS if is_before_ids else vocabulary.SURE_COUNTERS
+    return keys[at] in counters and row_ids.is_running(grid.columns.cells(at))
+
+
+def _as_asked(
+    header: _Header, rows: pd.Index, view: str, reading: Reading, remarks: list[str]
+) -> tuple[_Header, tuple[Array, Array], Array]:
+    """The header after `keep` and `drop`; the columns and rows to keep; and the rows to drop."""
+    # A column goes by its name in the file, and by the id that the format makes of that.
+    names = [*header.names, *(header.measured.get(at, name) for at, name in enumerate(header.names))]
+    (kept, kept_rows), (dropped, dropped_rows) = (
+        own.find(view, names, rows) for own in (reading.keep, reading.drop)
+    )
+    kept, dropped = (np.logical_or(*own.reshape(2, -1)) for own in (kept, dropped))
+    measured = dict(header.measured)
+    if not kept[list(measured)].any():
+        measured |= {int(at): names[at] for at in np.flatnonzero(kept) if at != header.id_at}
+    if left_out := [*(name for at, name in measured.items() if dropped[at]), *rows[dropped_rows]]:
+        remarks.append(f"Left out {listing(left_out, 8)}, as asked.")
+    measured = {at: measured[at] for at in sorted(measured) if not dropped[at]}
+    names = header.names
+    if dropped.sum() > MOST_ANNOTATION:  # Without a name, they do not become annotation.
+        names = ["" if is_dropped else name for name, is_dropped in zip(names, dropped, strict=True)]
+    return replace(header, names=names, measured=measured), (kept, kept_rows), dropped_rows
+
+
+def _rows_without_data(grid: Grid, header: _Header, labels: Array, remarks: list[str]) -> Array:
     """Empty rows, flagged rows, totals and tallies. Adds a remark on each kind that holds values."""
     columns, dropped = grid.columns, np.zeros(len(labels), dtype=bool)
     if (blank := labels == "").any():
@@ -163,15 +244,15 @@ def _dropped_rows(
         empty = [np.isnan(rest.numbers).all(axis=1), *(rest.cells(at) == "" for at in rest.text)]
         dropped[blank] = np.all(empty, axis=0)
     if 0 in columns.text:
-        dropped |= np.array([cell.startswith(formats.DIRECTIVES) for cell in columns.cells(0)], dtype=bool)
-    if flags := [at for at in columns.text if known and keys[at] in known.flags]:
+        dropped |= np.array([cell.startswith(vocabulary.DIRECTIVES) for cell in columns.cells(0)], dtype=bool)
+    if flags := [at for at in columns.text if header.known and header.keys[at] in header.known.flags]:
         flagged = np.any([columns.cells(at) == "+" for at in flags], axis=0)
-        marks = listing([(grid.names or [])[at] for at in flags])
+        marks = listing([header.names[at] for at in flags])
         remarks.append(f"Dropped {counted(int(flagged.sum()), 'row')} marked under {marks}.")
         dropped |= flagged
-    summaries = pd.Index(labels).isin(formats.TALLIES)
+    summaries = pd.Index(labels).isin(vocabulary.TALLIES)
     for row in np.flatnonzero(~dropped)[:1:-1]:
-        if key(labels[row]) not in formats.TOTALS:
+        if key(labels[row]) not in vocabulary.TOTALS:
             break
         summaries[row] = True
     if summaries.any():
@@ -179,15 +260,19 @@ def _dropped_rows(
     return np.asarray(dropped | summaries)
 
 
-def _describing_rows(
-    columns: Columns, labels: Array, measured: dict[int, str], expected: Expected
-) -> dict[str, dict[str, str]]:
-    """The first rows, where they hold the class or batch of each column."""
-    found: dict[str, dict[str, str]] = {}
-    for row, label in enumerate(labels[:-1]):
-        if key(label) not in formats.DESCRIBING_ROWS or label in found or expected.knows(label):
-            break
-        cells = dict(zip(columns.numeric, map(as_text, columns.numbers[row]), strict=True))
-        cells |= {at: text[row].as_py().strip() for at, text in columns.text.items()}
-        found[label] = {name: cells[at] for at, name in measured.items()}
-    return found
+def _describing(
+    grid: Grid, header: _Header, rows: list[list[str]], numeric: list[int], ids: pd.Index, remarks: list[str]
+) -> pd.DataFrame:
+    """What the file says of its measured columns, with a row for each."""
+    described = {}
+    if grid.wrapper and grid.wrapper.metadata is not None:
+        own = grid.wrapper.metadata
+        described = {
+            name: cells.to_numpy() for name, cells in own[~own.index.duplicated()].reindex(ids).items()
+        }
+    labels = [row[header.id_at or 0] for row in rows]
+    labels = [f"row {at}" if key(label) in ("", "na") else label for at, label in enumerate(labels, 1)]
+    if labels:
+        remarks.append(f"Set aside the rows {listing(labels)}, which describe the columns.")
+    described |= {label: [row[at] for at in numeric] for label, row in zip(labels, rows, strict=True)}
+    return with_numbers(pd.DataFrame(described, index=ids))

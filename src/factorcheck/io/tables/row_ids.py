@@ -11,13 +11,13 @@ from factorcheck.core.ids import has_ids
 from factorcheck.core.types import Array
 from factorcheck.io import files
 from factorcheck.io.parsed import Expected
-from factorcheck.io.tables import formats
-from factorcheck.io.tables.cells import MISSING, is_number, key, keys_of, stem_of
+from factorcheck.io.tables import vocabulary
+from factorcheck.io.tables.cells import MISSING, is_number, key, stem_of
 from factorcheck.io.tables.formats import Format
 from factorcheck.io.tables.grid import Grid
 
-_MAYBE_IDS = (formats.ID_NAMES | {"group"}) - {""}
-_BEST_IDS = (*formats.SAMPLE_IDS, *formats.FEATURE_IDS, "id")
+_MAYBE_IDS = (vocabulary.ID_NAMES | {"group"}) - {""}
+_BEST_IDS = (*vocabulary.SAMPLE_IDS, *vocabulary.FEATURE_IDS, "id")
 _ID_ENDINGS = ("id", "no", "nr", "number", "code")
 #: So many ids of an axis show what it lists.
 TELLING_IDS = 200
@@ -25,16 +25,15 @@ TELLING_IDS = 200
 MOSTLY = 0.8
 
 
-def possible_ids(names: list[str]) -> set[int]:
+def possible_ids(keys: list[str]) -> set[int]:
     """The columns that must be read as text, so that '001' and '1e5' survive as ids."""
-    keys = keys_of(names)
     first_named = next((at for at, name in enumerate(keys) if name), 0)
     return {0, *range(first_named)} | {at for at, name in enumerate(keys) if name in _MAYBE_IDS}
 
 
 def id_position(grid: Grid, names: list[str], keys: list[str], expected: Expected) -> int | None:
     """In a table of no known format, the column of row ids; None if all columns are measurements."""
-    places = [at for at in grid.columns.text if at < formats.LEADING_COLUMNS or keys[at] in _MAYBE_IDS]
+    places = [at for at in grid.columns.text if at < vocabulary.LEADING_COLUMNS or keys[at] in _MAYBE_IDS]
     filled = {at: cells[cells != ""] for at in places if ((cells := grid.columns.cells(at)) != "").any()}
     if not filled or any(names[: min(filled)]):
         return None
@@ -47,17 +46,17 @@ def id_position(grid: Grid, names: list[str], keys: list[str], expected: Expecte
         at
         for name in _BEST_IDS
         for at in filled
-        if keys[at] == name and (at in words or name in formats.SAMPLE_IDS or name.endswith("id"))
+        if keys[at] == name and (at in words or name in vocabulary.SAMPLE_IDS or name.endswith("id"))
     ]
-    if keys[first] in formats.COUNTERS and (is_running(cells) or (keys[first] == "idx" and named)):
-        usable = [at for at in named if at in unique or keys[at] in formats.FEATURE_IDS]
+    if keys[first] in vocabulary.COUNTERS and (is_running(cells) or (keys[first] == "idx" and named)):
+        usable = [at for at in named if at in unique or keys[at] in vocabulary.FEATURE_IDS]
         beside = first + 1 in words & unique and len(filled[first + 1]) == len(cells)
         return usable[0] if usable else first + beside
     if keys[first] in ("", "unnamed0") and all(map(str.isdigit, cells)) and not expected.knows(cells[-1]):
         # The row numbers of a table that was filtered or sorted before it was saved.
-        first = next((at for at in named if at in unique and keys[at] in formats.OWN_IDS), first)
-    if keys[first] in formats.ID_NAMES or first in words:
-        may_repeat = first in unique or keys[first] in ("", *formats.FEATURE_IDS)
+        first = next((at for at in named if at in unique and keys[at] in vocabulary.OWN_IDS), first)
+    if keys[first] in vocabulary.ID_NAMES or first in words:
+        may_repeat = first in unique or keys[first] in ("", *vocabulary.FEATURE_IDS)
         return first if may_repeat else next((at for at in named if at in unique), first)
     if named:
         return named[0]
@@ -70,7 +69,7 @@ def _is_measured(names: list[str], cells: Array, expected: Expected) -> bool:
     like_next = len(names) == 1 or (stem is not None and stem == stem_of(names[1])) or names[:2] == ["0", "1"]
     if like_next or expected.knows(names[0]) or any(re.search(r"^-|[.,]\d{3}", cell) for cell in cells):
         return True
-    is_named_as_ids = key(names[0]).endswith(_ID_ENDINGS) or key(names[0]) in formats.ANNOTATION["columns"]
+    is_named_as_ids = key(names[0]).endswith(_ID_ENDINGS) or key(names[0]) in vocabulary.ANNOTATION["columns"]
     if (
         len(set(cells)) < len(cells)
         or any(re.search("[.,]", cell) for cell in cells)
@@ -78,7 +77,7 @@ def _is_measured(names: list[str], cells: Array, expected: Expected) -> bool:
     ):
         raise InputError(
             f"The first column, {names[0]!r} ({listing(cells, 3)}), could be ids or measurements. Call it "
-            "'id', or put a column of ids before it."
+            "'id' or pass it as `id_column` (--id-column); if it is measured, put a column of ids before it."
         )
     return False
 
@@ -108,37 +107,28 @@ def row_labels(grid: Grid, keys: list[str], id_at: int, known: Format | None) ->
     return labels
 
 
-def refuse_long_form(grid: Grid, keys: list[str], labels: Array) -> None:
-    """A row for each sample and feature would otherwise pass as one sample with repeated features."""
-    kinds = [
-        [at for at in grid.columns.text if keys[at] in names]
-        for names in (formats.SAMPLE_IDS, formats.FEATURE_IDS)
-    ]
-    if all(kinds) and 2 * len(set(labels)) <= len(labels):
-        sample, feature = ((grid.names or [])[own[0]] for own in kinds)
-        raise InputError(
-            f"The table is in long form, with a row for each {sample!r} and {feature!r}. Pivot it, so that "
-            "one of them runs across the columns."
-        )
-
-
 def orientation_hint(
     path: Path, grid: Grid, corner: str, rows: pd.Index, columns: pd.Index
 ) -> tuple[str, str]:
     """Where the header suggests that the samples are, and why; empty if it does not say."""
     axes = {"rows": (rows, columns), "columns": (columns, rows)}
     for side, (samples, features) in axes.items():
-        for ids, pattern in ((samples, formats.SAMPLE_ACCESSION), (features, formats.FEATURE_ACCESSION)):
+        for ids, pattern in (
+            (samples, vocabulary.SAMPLE_ACCESSION),
+            (features, vocabulary.FEATURE_ACCESSION),
+        ):
             if _mostly(ids, pattern):
                 return side, f"going by accessions such as {ids[-1]!r}"
     if corner.lower() == "sample" and grid.separator == "\t":
         # Xena writes 'sample' above its features, in files without an extension; others above their samples.
         is_xena = files.suffix(path) not in (".tsv", ".txt", ".tab", ".csv")
         return ("columns", "as in UCSC Xena tables") if is_xena else ("", "")
-    for side, names in (("rows", formats.SAMPLE_IDS), ("columns", formats.FEATURE_IDS)):
+    for side, names in (("rows", vocabulary.SAMPLE_IDS), ("columns", vocabulary.FEATURE_IDS)):
         samples, features = axes[side]
         # The corner may name the header row instead of the column beneath it.
-        reads_otherwise = _mostly(features, formats.SAMPLE_LIKE) or _mostly(samples, formats.FEATURE_LIKE)
+        reads_otherwise = _mostly(features, vocabulary.SAMPLE_LIKE) or _mostly(
+            samples, vocabulary.FEATURE_LIKE
+        )
         if key(corner) in names and not reads_otherwise:
             return side, f"since the id column is called {corner!r}"
     return "", ""

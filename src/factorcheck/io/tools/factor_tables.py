@@ -16,7 +16,6 @@ from factorcheck.core.notes import Note
 from factorcheck.io import files, stores
 from factorcheck.io.data import load_data, named_sources
 from factorcheck.io.models import ModelSource, model_reader
-from factorcheck.io.parsed import Choice, Expected
 from factorcheck.io.tables.cells import keys_of
 from factorcheck.io.tables.read import read_table
 from factorcheck.model.data import UNNAMED
@@ -36,7 +35,7 @@ def read_numbers(path: Path) -> pd.DataFrame:
     """The numbers in a table, as they stand in the file."""
     path = files.existing(path)
     with files.reading(path, "a table"):
-        table = read_table(path, UNNAMED, Expected(), Choice("layer", None), Choice("sheet", None))
+        table = read_table(path)
     if len(table.columns) == 1 and "factor" in keys_of(list(table.annotation.columns)):
         raise InputError(
             f"{path} is in long form, with a row for each factor's value. Pivot it so that each factor has a "
