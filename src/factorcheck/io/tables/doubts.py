@@ -53,7 +53,8 @@ def odd_samples(profile: Profile, known: Array, runs: Array, n_lines: int) -> di
     scaled |= profile.other_kind(block) | profile.other_sign(block)
     has_digit = np.array([re.search(r"\d", name) is not None for name in profile.names])
     reasons = {
-        "empty": (profile.count == 0) & (alike.any() | (runs != np.bincount(runs[block]).argmax())),
+        "empty": (profile.count == 0)
+        & ((alike.any() & ~has_digit) | (runs != np.bincount(runs[block]).argmax())),
         TOTAL: profile.totals(free, n_lines),
         AMONG_TEXT: ~np.isin(runs, runs[block] if block.sum() < len(block) else np.bincount(runs).argmax()),
         SCALED: scaled & (not scaled[~ends].any()),

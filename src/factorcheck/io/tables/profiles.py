@@ -129,10 +129,11 @@ class Profile:
 
     def other_kind(self, block: Array) -> Array:
         """Whole numbers among fractions, or fractions among whole numbers."""
-        usual = self.is_whole[block & self.varies]
+        telling = self.varies & ((np.nan_to_num(self.values) != 0).sum(axis=1) >= 3)
+        usual = self.is_whole[block & telling]
         if len(usual) < 2 or 0.25 < usual.mean() < 0.75:
             return np.zeros_like(block)
-        return np.asarray(self.varies & (self.is_whole != (usual.mean() > 0.5)))
+        return np.asarray(telling & (self.is_whole != (usual.mean() > 0.5)))
 
     def other_sign(self, block: Array) -> Array:
         """Lines with many negative values, where the block has none."""

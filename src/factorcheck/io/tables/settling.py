@@ -83,7 +83,7 @@ def _settled_side(table: ParsedTable, side: str, are_samples: bool, known: Known
         rivals = _rivals(table, side, are_samples, is_known, familiar)
     mixed = np.isin(np.arange(len(ids)), list(table.mixed) if side == "columns" else [])
     odd = np.any([familiar, mixed, *reasons.values()], axis=0)
-    if (kept & ~odd & ~keys.isin(vocabulary.ALSO_SAMPLES)).sum() > 1:
+    if (kept if rivals else kept & ~odd & ~keys.isin(vocabulary.ALSO_SAMPLES)).sum() > 1:
         return table.without(side, ~kept, f"Kept {int(kept.sum()):,} of {len(ids):,} {side}, as asked.")
 
     aside, reasons = familiar, {reason: lines & ~familiar & ~kept for reason, lines in reasons.items()}
