@@ -14,7 +14,7 @@ import pandas as pd
 
 from factorcheck.core.types import Array
 from factorcheck.io.tables import vocabulary
-from factorcheck.io.tables.profiles import EDGE, Profile, named_alike, spaced, words_of
+from factorcheck.io.tables.profiles import EDGE, LEAST_VALUES, Profile, named_alike, spaced, words_of
 
 #: Samples differ by less than the first factor, and uniform features by less than the second.
 SAMPLE_FACTOR, FEATURE_FACTOR = 20, 3
@@ -49,7 +49,9 @@ def odd_samples(profile: Profile, known: Array, runs: Array, n_lines: int) -> di
         own for own in (known, alike, ~suspect, np.ones_like(known)) if own.sum() >= min(2, len(own))
     )
     free = ends & ~alike & ~known
-    scaled = (profile.other_size(block, SAMPLE_FACTOR) & profile.varies) | profile.other_range(block)
+    scaled = (
+        profile.other_size(block, SAMPLE_FACTOR) & (profile.n_nonzero >= LEAST_VALUES)
+    ) | profile.other_range(block)
     scaled |= profile.other_kind(block) | profile.other_sign(block)
     has_digit = np.array([re.search(r"\d", name) is not None for name in profile.names])
     reasons = {

@@ -119,6 +119,7 @@ FORMATS = (
         column=r"(?:\[\d+\] |X\.\d+\.\.)?(.+)",
     ),
     Format("MZmine", ids=words("rowid rowmz"), quantities=("Peak area", "Peak height")),
+    Format("MZmine", ids=("rowid",), needs=("rowmz", "rowretentiontime")),
     Format("MZmine", ids=("id",), quantities=("area", "height"), column=r"datafile[:.](.+)"),
     Format(
         "featureCounts",

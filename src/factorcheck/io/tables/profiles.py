@@ -88,12 +88,17 @@ class Profile:
 
     @cached_property
     def size(self) -> Array:
-        """The mean order of magnitude of each line's non-zero values, less the smallest of several."""
+        """The mean order of magnitude of each line's non-zero values, less the extremes of several."""
         sizes = np.log10(np.abs(np.where(self.values == 0, np.nan, self.values)))
         counts = np.isfinite(sizes).sum(axis=1)
         is_trimmed = counts >= LEAST_VALUES
-        smallest = np.where(is_trimmed, np.fmin.reduce(sizes, axis=1), 0)
-        return ratio(np.nansum(sizes, axis=1) - smallest, counts - is_trimmed)
+        extremes = np.where(is_trimmed, np.fmin.reduce(sizes, axis=1) + np.fmax.reduce(sizes, axis=1), 0)
+        return ratio(np.nansum(sizes, axis=1) - extremes, counts - 2 * is_trimmed)
+
+    @cached_property
+    def n_nonzero(self) -> Array:
+        """The number of non-zero values in each line."""
+        return np.asarray((np.nan_to_num(self.values) != 0).sum(axis=1))
 
     @cached_property
     def is_sorted(self) -> bool:
@@ -105,7 +110,7 @@ class Profile:
     def is_whole(self) -> Array:
         """Whether a line holds whole numbers, but for a few that were imputed or averaged."""
         values = np.nan_to_num(self.values)
-        return np.asarray(4 * (values != np.rint(values)).sum(axis=1) <= (values != 0).sum(axis=1))
+        return np.asarray(4 * (values != np.rint(values)).sum(axis=1) <= self.n_nonzero)
 
     @cached_property
     def varies(self) -> Array:
@@ -129,7 +134,7 @@ class Profile:
 
     def other_kind(self, block: Array) -> Array:
         """Whole numbers among fractions, or fractions among whole numbers."""
-        telling = self.varies & ((np.nan_to_num(self.values) != 0).sum(axis=1) >= 3)
+        telling = self.varies & (self.n_nonzero >= 3)
         usual = self.is_whole[block & telling]
         if len(usual) < 2 or 0.25 < usual.mean() < 0.75:
             return np.zeros_like(block)
