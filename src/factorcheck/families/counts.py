@@ -42,15 +42,14 @@ class Counts(Family):
         return _expected_loss(mean, self.overdispersion)
 
     def newton_terms(self, x: Array, eta: Array, sums: Array | None = None) -> None:
-        from factorcheck.families import newton_kernels as kernels
+        from factorcheck.families.newton_kernels import count_terms
 
-        dispersions = np.zeros(len(x)) if self.overdispersion is None else self.overdispersion
         if self.link != LOG:
             super().newton_terms(x, eta, sums)
-        elif sums is None:
-            kernels.count_terms(x, eta, dispersions)
         else:
-            kernels.count_terms_and_sums(x, eta, dispersions, sums)
+            count_terms(
+                x, eta, np.zeros(len(x)) if self.overdispersion is None else self.overdispersion, sums
+            )
 
 
 def count_divergence(x: Array, mean: Array, dispersion: Array) -> Array:

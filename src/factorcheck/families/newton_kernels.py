@@ -16,6 +16,10 @@ ZERO, HALF, ONE, LOG_2 = f32(0), f32(0.5), f32(1), f32(math.log(2))
 WIDEST_ETA = f32(40)
 #: A dispersion that float32 cannot tell from 0, and can still divide by.
 POISSON = 1e-14
+#: The information in a large count doubles as the dispersion passes this. The form is within 2% of exact.
+SKEWED = f32(2.5)
+#: Loops over a multiple of this many values leave none to be taken singly.
+LANES = 16
 _DIGITS = 23
 _EXP_SERIES = tuple(f32(1 / math.factorial(power)) for power in range(7, -1, -1))
 _LOG_SERIES = tuple(f32(2 / power) for power in range(9, 0, -2))
@@ -49,8 +53,8 @@ def _log_ratio(top: np.float32, bottom: np.float32, difference: np.float32) -> n
 @inlined
 def _stirling(y: np.float32) -> tuple[np.float32, np.float32]:
     """What Stirling's formula leaves of `lgamma(y)`, within 5e-4 from 1 upwards; and its derivative."""
-    inverse = ONE / (f32(12) * y + f32(0.4) / y)
-    return inverse, inverse * (f32(0.8) * inverse / y - ONE) / y
+    inverse = ONE / (f32(12) * y * y + f32(0.4))
+    return y * inverse, inverse * (f32(0.8) * inverse - ONE)
 
 
 @inlined
@@ -58,51 +62,79 @@ def _stirling_anywhere(y: float) -> tuple[float, float]:
     """The same for any positive `y`, from its value at `y + 1`."""
     if y >= 4:
         value, slope = _stirling(f32(y))
-        return float(value), float(slope)
+        return np.float64(value), np.float64(slope)
     value, slope = _stirling(f32(y + 1))
     step = math.log1p(1 / y)
     return float(value) + (y + 0.5) * step - 1, float(slope) + step - (y + 0.5) / (y * (y + 1))
 
 
-@kernel
-def count_terms(x: Array, eta: Array, dispersions: Array) -> None:
-    """The negative binomial under the log link."""
-    for feature in range(len(x)):
-        counts, etas, dispersion = x[feature], eta[feature], f32(dispersions[feature])
-        for at in range(len(counts)):
-            count, mean = counts[at], _exp(etas[at])
-            damping, seen = ONE / (ONE + dispersion * mean), count == count
-            counts[at] = (count - mean) * damping if seen else ZERO
-            etas[at] = (mean * damping) * ((ONE + dispersion * count) * damping) if seen else ZERO
+@inlined
+def _count_derivatives(counts: Array, means: Array, dispersion: np.float32) -> None:
+    for at in range(len(counts)):
+        count, mean = counts[at], means[at]
+        damping, seen = ONE / (ONE + dispersion * mean), count == count
+        counts[at] = (count - mean) * damping if seen else ZERO
+        means[at] = (mean * damping) * ((ONE + dispersion * count) * damping) if seen else ZERO
 
 
 @kernel
-def count_terms_and_sums(x: Array, eta: Array, dispersions: Array, sums: Array) -> None:
-    """As `count_terms`. Each feature's column of `sums` gains its three sums."""
+def _all_counts_sums(counts: Array, means: Array, dispersion: np.float32) -> tuple[np.float32, np.float32]:
+    """The terms of the loss and of its slope that zeros have too."""
+    size, loss, slope = ONE / dispersion, ZERO, ZERO
+    for at in range(len(counts)):
+        count, mean = counts[at], means[at]
+        gap, by_mean = count - mean if count == count else ZERO, ONE + dispersion * mean
+        by_count = ONE + dispersion * count if count == count else by_mean
+        relief = size * _log_ratio(by_count, by_mean, dispersion * gap)
+        loss -= relief
+        slope += relief - gap / by_mean
+    return loss, slope
+
+
+@kernel
+def _positive_sums(counts: Array, means: Array, dispersion: np.float32) -> tuple[np.float32, ...]:
+    """What positive counts add to the three sums, with their log probability under a mean of their own."""
+    size, skewness = ONE / dispersion, dispersion / (dispersion + SKEWED)
+    loss = slope = information = ZERO
+    for at in range(len(counts)):
+        count, mean = counts[at], means[at]
+        by_count, by_mean = ONE + dispersion * count, ONE + dispersion * mean
+        share, mean_share = dispersion * count / by_count, dispersion * mean / by_mean
+        remainder, remainder_slope = _stirling(count + size)
+        own = count * _log_ratio(count * by_mean, mean * by_count, count - mean)
+        loss += own + HALF * _log_ratio(by_count, ONE, dispersion * count) - remainder if count > 0 else ZERO
+        slope += HALF * share + size * remainder_slope if count > 0 else ZERO
+        information += HALF * share * mean_share * (ONE + skewness * mean_share)
+    return loss, slope, information
+
+
+@kernel
+def count_terms(x: Array, eta: Array, dispersions: Array, sums: Array | None) -> None:
+    """The negative binomial under the log link. Short loops keep the processor busier than one long one."""
+    flat = eta.reshape(-1)
+    for at in range(len(flat)):
+        flat[at] = _exp(flat[at])
+    positives, their_means = np.empty(x.shape[1] + LANES, f32), np.empty(x.shape[1] + LANES, f32)
     for feature in range(len(x)):
-        counts, etas, dispersion = x[feature], eta[feature], f32(max(dispersions[feature], POISSON))
-        size = ONE / dispersion
-        loss = slope = information = positives = ZERO
-        for at in range(len(counts)):
-            seen = counts[at] == counts[at]
-            count, mean = counts[at] if seen else ZERO, _exp(etas[at]) if seen else ZERO
-            by_count, by_mean, gap = ONE + dispersion * count, ONE + dispersion * mean, count - mean
-            damping, is_positive = ONE / by_mean, count > 0
-            descent, share = gap * damping, dispersion * count / by_count
-            counts[at], etas[at] = descent, (mean * damping) * (by_count * damping)
-            relief = size * _log_ratio(by_count, by_mean, dispersion * gap)
-            remainder, remainder_slope = _stirling(count + size)
-            # With the log probability of a count under its own mean, as far as it follows the dispersion.
-            own = count * _log_ratio(count * by_mean, mean * by_count, gap)
-            own += HALF * _log_ratio(by_count, ONE, dispersion * count) - remainder
-            loss += (own if is_positive else ZERO) - relief
-            slope += (relief - descent) + (HALF * share + size * remainder_slope if is_positive else ZERO)
-            information += HALF * share * (dispersion * mean * damping)
-            positives += ONE if is_positive else ZERO
-        at_size, slope_at_size = _stirling_anywhere(float(size))
-        sums[0, feature] += loss + positives * at_size
-        sums[1, feature] += slope - positives * size * slope_at_size
-        sums[2, feature] += information
+        counts, means, dispersion = x[feature], eta[feature], f32(max(dispersions[feature], POISSON))
+        if sums is not None:
+            loss, slope = _all_counts_sums(counts, means, dispersion)
+            sums[0, feature] += loss
+            sums[1, feature] += slope
+            count = 0
+            for at in range(len(counts)):
+                positives[np.uint64(count)], their_means[np.uint64(count)] = counts[at], means[at]
+                count += counts[at] > 0
+            if count:
+                for at in range(count, count + LANES):
+                    positives[at], their_means[at] = ZERO, ONE
+                whole = -(-count // LANES) * LANES
+                loss, slope, information = _positive_sums(positives[:whole], their_means[:whole], dispersion)
+                at_size, slope_at_size = _stirling_anywhere(1.0 / dispersion)
+                sums[0, feature] += loss + count * at_size
+                sums[1, feature] += slope - count * slope_at_size / dispersion
+                sums[2, feature] += information
+        _count_derivatives(counts, means, dispersion)
 
 
 @kernel

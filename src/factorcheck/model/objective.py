@@ -30,6 +30,9 @@ class Objective:
     l2: list[float] | None = None
     #: By view and factor, the `l2` that each observed feature adds through its loading's posterior variance.
     l2_per_feature: Mapping[str, list[float]] = field(default_factory=dict)
+    #: By view, the precision of a normal prior on a correction to each sample's log size factor, which is
+    #: sought along with its scores.
+    size_precisions: Mapping[str, float] = field(default_factory=dict)
     #: By view and feature, where the outlier term sets in.
     outlier_thresholds: Mapping[str, list[float]] = field(default_factory=dict)
     absent_priors: Mapping[str, AbsentPrior] = field(default_factory=dict)

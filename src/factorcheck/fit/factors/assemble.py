@@ -34,6 +34,8 @@ def assemble(prepared: FactorInput, run: Run[FactorSolver], settings: dict[str, 
     fitted = {own.view.name: own for own in solver.loadings}
     labels = None if inputs.groups is None else inputs.groups.cat.categories
     loadings, intercepts, coefficients, weights, losses = {}, {}, {}, {}, {}
+    sizes = {name: view.size_factors for name, view in inputs.views.items()}
+    size_precisions = {}
     for name, view in inputs.views.items():
         own = fitted.get(name)
         if view.family.is_quadratic:
@@ -51,6 +53,9 @@ def assemble(prepared: FactorInput, run: Run[FactorSolver], settings: dict[str, 
             slopes[columns, : solver.rank] = (own.means * units).T
             effects[columns] = (own.coefficients * units).T / prepared.known.units
             means[:, columns] += own.offsets * units - effects[columns] @ prepared.known.origins
+        if isinstance(own, LinkedLoadings) and own.depths is not None:
+            sizes[name], size_precisions[name] = np.array(view.size_factors), own.depths.precision
+            sizes[name][own.view.rows] = np.exp(own.log_sizes)
         loadings[name] = pd.DataFrame(slopes, index=view.features)
         intercepts[name] = means[0] if labels is None else pd.DataFrame(means, index=labels)
         if inputs.covariates is not None:
@@ -59,6 +64,7 @@ def assemble(prepared: FactorInput, run: Run[FactorSolver], settings: dict[str, 
     objective = Objective(
         l2=[1.0] * rank,
         l2_per_feature={name: own.uncertainty.tolist() for name, own in fitted.items() if solver.rank},
+        size_precisions=size_precisions,
         unobserved_features=inputs.unobserved_features,
     )
     return inputs.model(
@@ -67,6 +73,7 @@ def assemble(prepared: FactorInput, run: Run[FactorSolver], settings: dict[str, 
         intercepts=intercepts,
         coefficients=coefficients or None,
         loss=losses,
+        size_factors=sizes,
         weights=weights,
         objective=objective,
         fit=FitRecord("factors", settings, run.trace, run.converged),

@@ -37,8 +37,13 @@ class Dispersions(NamedTuple):
         distance = np.square(self.logs - self.trend).sum() / self.spread
         return float(distance + np.log1p(self.spread * information).sum()) / 2
 
-    def updated(self, slope: Array, information: Array) -> "Dispersions":
-        """Given the slope of the negative log likelihood along each log dispersion, and its information."""
+    def updated(self, slope: Array, information: Array, leverage: Array, weights: Array) -> "Dispersions":
+        """Given the slope of the negative log likelihood along each log dispersion, and its information.
+
+        A fit that takes `leverage` degrees of freedom hides that much of the noise, which is put back as far as
+        the noise is beyond the Poisson's. `weights` are the features' summed curvatures.
+        """
+        slope = slope - leverage * np.minimum(information / (np.exp(self.logs) * weights), 0.5)
         information = information + LEAST_INFORMATION
         alone = self.logs - slope / information
         weights = 1 / (self.spread + 1 / information)

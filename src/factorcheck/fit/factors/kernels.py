@@ -164,6 +164,18 @@ def shares(cross: Array, grams: Array, places: Array, means: Array) -> Array:
 
 
 @kernel
+def quadratic_forms(grams: Array, places: Array, vectors: Array) -> Array:
+    """By feature, `vector' gram vector`."""
+    forms, row = np.zeros(vectors.shape[1]), np.empty(vectors.shape[1])
+    for one in range(len(vectors)):
+        row[:] = 0
+        for other in range(len(vectors)):
+            _subtract_product(row, vectors[other], grams[places[one, other]])
+        _subtract_product(forms, row, vectors[one])
+    return forms
+
+
+@kernel
 def fill_tile(values: Array, columns: Array, cursors: Array, ends: Array, first: int, tile: Array) -> None:
     """Write the stored entries of some features, from `first`, into a tile of features x rows.
 

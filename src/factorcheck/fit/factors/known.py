@@ -21,7 +21,7 @@ COLLINEAR = 1e-5
 
 @dataclass(frozen=True, eq=False)
 class KnownDesign:
-    """What is known of all samples."""
+    """What is known of some samples."""
 
     #: Each sample's group number, and whether any view has data of it.
     codes: Array
@@ -30,6 +30,7 @@ class KnownDesign:
     columns: Array
     origins: Array
     units: Array
+    n_groups: int
 
     @classmethod
     def of(cls, codes: Array, is_present: Array, covariates: Array) -> "KnownDesign":
@@ -42,16 +43,11 @@ class KnownDesign:
         units = np.where(is_indicator, rare - common, seen.std(axis=0))
         units[units == 0] = 1
         columns = np.where(is_present[:, None], (covariates - origins) / units, 0.0)
-        return cls(codes, is_present, columns, origins, units)
-
-    @property
-    def n_groups(self) -> int:
-        """The number of groups, with data or without."""
-        return int(self.codes.max()) + 1
+        return cls(codes, is_present, columns, origins, units, int(codes.max()) + 1)
 
     def centred(self, values: Array) -> tuple[Array, Array]:
         """Columns that are 0 at absent samples, less their group means; and those means."""
-        sizes = np.bincount(self.codes, self.is_present)
+        sizes = np.bincount(self.codes, self.is_present, self.n_groups)
         means = group_totals(values, self.codes, len(sizes)) / np.maximum(sizes, 1)[:, None]
         return values - means[self.codes] * self.is_present[:, None], means
 

@@ -3,20 +3,22 @@
 The expected loss of an entry is taken to second order in its predictor, as in Laplace's approximation.
 """
 
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from factorcheck.core.types import Array
 from factorcheck.families import Family
 from factorcheck.fit.factors import kernels
+from factorcheck.fit.factors.depths import DepthCorrections
 from factorcheck.fit.factors.dispersion import Dispersions
 from factorcheck.fit.factors.known import ScoreSums
 from factorcheck.fit.factors.linked_passes import Expansion, feature_sums, row_sums
 from factorcheck.fit.factors.linked_view import LinkedView
-from factorcheck.fit.factors.loadings import ElboTerms, Loadings
+from factorcheck.fit.factors.loadings import RECOVERY, STRIDE, ElboTerms, Loadings, Sweep
 from factorcheck.fit.factors.packed import triangle
 
 #: The precision of the weak normal prior on coefficients, and on intercepts around the baseline. It keeps
@@ -28,6 +30,36 @@ LONGEST_STEP = 2.0
 FARTHEST = 32
 #: The range of a first guess at a dispersion.
 FIRST_DISPERSIONS = 0.01, 1.0
+
+
+class Damping(NamedTuple):
+    """The part of its step that each feature takes. A rare one can swing between two expansions for ever."""
+
+    strides: Array
+    #: A column for each feature.
+    last_steps: Array
+
+    def after(self, steps: Array) -> "Damping":
+        """Halved where a step undoes most of the last, and slowly restored elsewhere."""
+        if steps.shape != self.last_steps.shape:
+            return Damping(self.strides, steps)
+        along, length = (np.einsum("kd,kd->d", own, self.last_steps) for own in (steps, self.last_steps))
+        return Damping(np.minimum(self.strides * np.where(along < -length / 2, 0.5, RECOVERY), 1), steps)
+
+
+class WeightedRegression(NamedTuple):
+    """Each feature's working response on the scores, as one pass finds it."""
+
+    sums: ScoreSums
+    #: Groups x features.
+    mean_responses: Array
+    #: The negative ELBO that the expansion gives the known terms alone.
+    null_loss: float
+    #: By feature: the loss's slope along the log dispersion, and the information about that.
+    slope: Array
+    information: Array
+    #: The degrees of freedom that the scores and the known terms take from it.
+    leverage: Array
 
 
 class LinkedLoadings(Loadings):
@@ -42,7 +74,8 @@ class LinkedLoadings(Loadings):
         self.noise_precision = np.ones(len(view.columns))
         #: By feature, the mean weight of an entry; and the size of the terms that make up the ELBO.
         self.weights, self.magnitudes = np.ones(len(view.columns)), np.zeros(len(view.columns))
-        self.is_pooled = False
+        self.is_pooled, self.damping = False, Damping(np.ones(len(view.columns)), np.empty((0, 0)))
+        self.depths = DepthCorrections.none(len(view.rows), rank) if view.corrects_depth else None
         self.dispersions = None
         if "dispersion" in view.family.feature_parameters:
             first = np.clip(np.square(view.gaussian.spread) / 2, *FIRST_DISPERSIONS)
@@ -70,57 +103,110 @@ class LinkedLoadings(Loadings):
 
     def update(self, scores: Array, covariances: Array, kinds: Array) -> ElboTerms:
         view, rank, before = self.view, len(self.means), np.vstack([self.means, self.coefficients])
-        design = np.hstack([scores[view.rows], view.covariates])
+        design, covariances = np.hstack([scores[view.rows], view.covariates]), covariances[kinds[view.rows]]
+        with_depth = (
+            np.zeros((len(design), rank + 1)) if self.depths is None else self.depths.covariances(covariances)
+        )
         kernel = partial(feature_sums, self._expansion())
-        found = view.blocks.fold(kernel, design, view.offsets, covariances[kinds[view.rows]]).sums
-        absent = np.zeros((2, len(view.columns), len(before) + 1))
-        by_group = np.array(
-            [found.get(group, absent).transpose(0, 2, 1) for group in range(len(view.counts))]
+        regression = self._regression(
+            view.blocks.fold(kernel, design, self.log_sizes, covariances, with_depth).sums
         )
-        cross, totals = by_group[:, 0, :-1].sum(axis=0), by_group[:, 1, :-1]
-        loss, slope, information, fitted_squares = found["likelihood"]
-        # The loss where the expansion has its origin: at the present intercepts, without anything else.
-        origin = loss + (before * cross).sum(axis=0) - fitted_squares / 2
-        origin += KNOWN_PRECISION * np.square(self.offsets).sum(axis=0) / 2
-        weights = by_group[:, 1, -1] + KNOWN_PRECISION
-        responses = by_group[:, 0, -1] - KNOWN_PRECISION * self.offsets
-        cross -= np.einsum("gkd,gd->kd", totals, responses / weights)
-        grams = found["grams"].T.astype(float, order="C")
-        grams[triangle(len(before)).diagonal[rank:]] += KNOWN_PRECISION
-        sums = ScoreSums.of(cross, grams, totals, weights, rank)
-        self.weights, self.magnitudes = (
-            weights.sum(axis=0) / self.degrees_of_freedom,
-            fitted_squares + abs(loss),
-        )
-
+        sums, information = regression.sums, regression.information
         swept = self._sweep(sums)
+        negative_elbo = regression.null_loss + swept.divergence.sum() - swept.explained.sum() / 2
         coefficients, shifts = sums.known_terms(self.means)
-        self._advance(before, np.vstack([self.means, coefficients]), shifts + responses / weights, design)
-        explained = swept.explained + sums.covariate_squares + (np.square(responses) / weights).sum(axis=0)
-        log_precisions = (
-            np.log(weights).sum()
-            - np.log(sums.inverses, where=sums.inverses > 0, out=0 * sums.inverses).sum()
+        self._advance(
+            before, np.vstack([self.means, coefficients]), shifts + regression.mean_responses, design
         )
-        negative_elbo = (origin - explained / 2).sum() + log_precisions / 2 + swept.divergence.sum()
+        if self.depths is not None:
+            negative_elbo += self.depths.divergence(with_depth[:, rank])
+            self.depths = self._traded(self.depths, design[:, :rank], swept).with_learned_prior(
+                with_depth[:, rank]
+            )
         if self.dispersions is not None:
             negative_elbo += self.dispersions.divergence(information)
-            self.dispersions = self.dispersions.updated(slope - self._overfit(sums, information), information)
+            leverage = regression.leverage + (sums.grams[triangle(rank).diagonal] * self.variances).sum(
+                axis=0
+            )
+            leverage = np.clip(leverage, 0, self.degrees_of_freedom - 1)
+            self.dispersions = self.dispersions.updated(
+                regression.slope, information, leverage, self.weights * self.degrees_of_freedom
+            )
         return swept.terms(negative_elbo, self.degrees_of_freedom, self.degrees_of_freedom)
 
+    def _regression(self, found: dict[Hashable, Array]) -> "WeightedRegression":
+        """From the sums of a pass, with the priors of the known terms."""
+        rank, before = len(self.means), np.vstack([self.means, self.coefficients])
+        layout, absent = triangle(len(before)), np.zeros((2, before.shape[1], len(before) + 1))
+        responses, totals = np.array(
+            [found.get(group, absent) for group in range(len(self.offsets))]
+        ).transpose(1, 0, 3, 2)
+        cross, (loss, slope, information, fitted_squares) = responses[:, :-1].sum(axis=0), found["likelihood"]
+        grams, with_depth = np.split(found["grams"].T.astype(float, order="C"), [len(layout.rows)])
+        leverage = kernels.quadratic_forms(grams, layout.places, before) - fitted_squares
+        leverage += 2 * (self.means * with_depth[:rank]).sum(axis=0) + with_depth[rank]
+        # The expansion's value at its origin: the present intercepts, and nothing else.
+        origin = loss + (before * cross).sum(axis=0) + (with_depth[rank] - fitted_squares) / 2
+        origin += KNOWN_PRECISION * np.square(self.offsets).sum(axis=0) / 2
+        weights = totals[:, -1] + KNOWN_PRECISION
+        means = (responses[:, -1] - KNOWN_PRECISION * self.offsets) / weights
+        cross -= np.einsum("gkd,gd->kd", totals[:, :-1], means)
+        cross[:rank] -= with_depth[:rank]
+        grams[layout.diagonal[rank:]] += KNOWN_PRECISION
+        sums = ScoreSums.of(cross, grams, np.ascontiguousarray(totals[:, :-1]), weights, rank)
+        explained = sums.covariate_squares.sum() + (weights * np.square(means)).sum()
+        log_precisions = np.log(weights).sum() - np.log(sums.inverses[sums.inverses > 0]).sum()
+        leverage += (1 - KNOWN_PRECISION / weights).sum(axis=0) + (1 - KNOWN_PRECISION * sums.inverses).sum(
+            axis=0
+        )
+        self.weights = weights.sum(axis=0) / self.degrees_of_freedom
+        self.magnitudes = fitted_squares + abs(loss)
+        return WeightedRegression(
+            sums, means, origin.sum() + (log_precisions - explained) / 2, slope, information, leverage
+        )
+
     def natural_parameters(self, scores: Array) -> tuple[Array, Array]:
-        view, rank, layout = self.view, len(self.means), triangle(len(self.means))
-        fit, own = self._expansion(), scores[view.rows]
-        moments = fit.slopes[:, layout.rows] * fit.slopes[:, layout.columns]
-        doubt = self.variances.T if not self.is_pooled else np.empty((len(moments), 0))
-        kernel = partial(row_sums, fit, rank, np.hstack([moments, doubt], dtype=np.float32))
-        found = view.blocks.fold(kernel, np.hstack([own, view.covariates]), view.offsets).rows
-        precisions = found["moments"][:, : len(layout.rows)].astype(float)
-        linear = found["descent"] + kernels.multiply_each(precisions, np.arange(len(own)), own, layout.places)
-        if not self.is_pooled:
-            precisions[:, layout.diagonal] += found["moments"][:, len(layout.rows) :]
-        else:
-            precisions[:, layout.diagonal] += np.outer(view.row_counts, self.uncertainty)
+        view, rank, own = self.view, len(self.means), scores[self.view.rows]
+        # A correction to the depth is one more unknown, which is then eliminated.
+        directions = (
+            self.means if self.depths is None else np.vstack([self.means, np.ones(len(view.columns))])
+        )
+        directions = directions.T.astype(np.float32, order="C")
+        layout, wide = triangle(rank), triangle(directions.shape[1])
+        moments = np.hstack(
+            [directions[:, wide.rows] * directions[:, wide.columns], self.variances.T], dtype=np.float32
+        )
+        kernel = partial(row_sums, self._expansion(), directions, moments)
+        found = view.blocks.fold(kernel, np.hstack([own, view.covariates]), self.log_sizes).rows
+        descent, hessians = found["descent"], found["moments"]
+        precisions, linear = hessians[:, : len(layout.rows)].astype(float), descent[:, :rank]
+        if self.depths is not None:
+            last = hessians[:, wide.places[rank]].astype(float)
+            self.depths = self.depths.planned(descent[:, rank], last[:, rank], last[:, :rank])
+            precisions -= last[:, layout.rows] * self.depths.slopes[:, layout.columns]
+            linear = linear - last[:, :rank] * self.depths.alone[:, None]
+        linear = linear + kernels.multiply_each(precisions, np.arange(len(own)), own, layout.places)
+        pooled = np.outer(view.row_counts, self.uncertainty)
+        precisions[:, layout.diagonal] += pooled if self.is_pooled else hessians[:, len(wide.rows) :]
         return linear, precisions
+
+    def rotate(self, rotation: Array, scales: Array, kept: Array) -> None:
+        super().rotate(rotation, scales, kept)
+        if self.depths is not None:
+            self.depths = self.depths._replace(
+                slopes=self.depths.slopes @ (scales[:, None] * rotation)[kept].T
+            )
+
+    def follow(self, steps: Array) -> float:
+        if self.depths is None:
+            return 0.0
+        before, self.depths = self.depths, self.depths.following(steps)
+        return float(np.abs(self.depths.logs - before.logs).max())
+
+    @property
+    def log_sizes(self) -> Array:
+        """For each row, the log of its size factor."""
+        return self.view.offsets if self.depths is None else self.view.offsets + self.depths.logs
 
     def trusted_part(self, steps: Array) -> Array:
         farthest = self.means[:, _farthest(self.means.T)]
@@ -143,23 +229,28 @@ class LinkedLoadings(Loadings):
 
     def _advance(self, before: Array, after: Array, shifts: Array, design: Array) -> None:
         """Move each feature towards the optimum of its expansion, as far as that can be trusted."""
-        rows = np.union1d(_farthest(design), np.unique(self.view.groups, return_index=True)[1])
-        reach = np.abs(design[rows] @ (after - before) + shifts[self.view.groups[rows]]).max(axis=0)
-        part = LONGEST_STEP / np.maximum(reach, LONGEST_STEP)
+        rows = np.union1d(_farthest(design), np.unique(self.view.known.codes, return_index=True)[1])
+        reach = np.abs(design[rows] @ (after - before) + shifts[self.view.known.codes[rows]]).max(axis=0)
+        self.damping = self.damping.after(np.vstack([after - before, shifts]))
+        part = np.minimum(self.damping.strides, LONGEST_STEP / np.maximum(reach, LONGEST_STEP))
         self.means, self.coefficients = np.split(before + part * (after - before), [len(self.means)])
         self.offsets = self.offsets + part * shifts
 
-    def _overfit(self, sums: ScoreSums, information: Array) -> Array:
-        """What the degrees of freedom that the fit takes from a feature hide of its dispersion's slope."""
-        diagonal = sums.grams[triangle(len(self.means)).diagonal]
-        taken = (
-            (diagonal * self.variances).sum(axis=0) + len(sums.inverses) + (self.view.counts > 0).sum(axis=0)
+    def _traded(self, depths: DepthCorrections, scores: Array, swept: Sweep) -> DepthCorrections:
+        """Move what the corrections share with factors or known terms to wherever the priors like it best.
+
+        The fit stays the same, so plain updates would take this direction slowly.
+        """
+        logs, means, slopes = self.view.known.regress(depths.logs[:, None])
+        self.offsets, self.coefficients = self.offsets + means, self.coefficients + slopes
+        gradient = swept.common_gradient - depths.precision * (logs[:, 0] @ scores)
+        common = (
+            STRIDE
+            * gradient
+            / (swept.common_curvature + depths.precision * np.square(scores).sum(axis=0) + 1)
         )
-        assert self.dispersions is not None
-        beyond_poisson = np.exp(self.dispersions.logs) * self.weights * self.degrees_of_freedom
-        return np.asarray(
-            np.minimum(taken, self.degrees_of_freedom - 1) * np.minimum(information / beyond_poisson, 0.5)
-        )
+        self.means = self.means - common[:, None]
+        return depths._replace(logs=logs[:, 0] + scores @ common)
 
 
 def _farthest(points: Array) -> Array:

@@ -81,12 +81,13 @@ class Expansion(NamedTuple):
 
 
 def row_sums(
-    fit: Expansion, rank: int, moments: Array, block: TiledBlock, design: Array, offsets: Array
+    fit: Expansion, directions: Array, moments: Array, block: TiledBlock, design: Array, offsets: Array
 ) -> Partial:
-    """For each row: the descent along its scores, and the sum of the features' `moments`, weighted.
+    """For each row: the descent along the features' `directions`, and the weighted sum of their `moments`.
 
     `design` holds the rows' scores and covariates, and `offsets` the logs of their size factors.
     """
+    rank = directions.shape[1]
     descents, weighted = np.empty((len(design), rank)), np.empty((len(design), moments.shape[1]), np.float32)
     for group, rows, tiles in block.by_panel():
         own, own_offsets = design[rows].T.astype(np.float32, order="C"), offsets[rows].astype(np.float32)
@@ -96,26 +97,32 @@ def row_sums(
                 fit.slopes[features] @ own, fit.intercepts[group, features], own_offsets
             )
             residuals, weights = fit.newton_terms(x, eta, features)
-            descent += fit.slopes[features, :rank].T @ residuals
+            descent += directions[features].T @ residuals
             total += weights.T @ moments[features]
         descents[rows], weighted[rows] = descent.T, total
     return Partial(rows={"descent": descents, "moments": weighted})
 
 
 def feature_sums(
-    fit: Expansion, block: TiledBlock, design: Array, offsets: Array, covariances: Array
+    fit: Expansion, block: TiledBlock, design: Array, offsets: Array, covariances: Array, extras: Array
 ) -> Partial:
     """For each feature, the sums of a weighted regression of its working response on the design.
 
     The working response leaves out the intercept. `covariances` are those of the rows' scores, packed.
+    The weighted sums of `extras` follow those of the second moments.
     """
     layout, n_columns = triangle(design.shape[1]), design.shape[1]
-    grams, likelihood = np.zeros((block.width, len(layout.rows)), np.float32), np.zeros((4, block.width))
+    grams, likelihood = (
+        np.zeros((block.width, len(layout.rows) + extras.shape[1]), np.float32),
+        np.zeros((4, block.width)),
+    )
     by_group: dict[Hashable, Array] = {}
     for group, rows, tiles in block.by_panel():
         own, own_offsets = design[rows].T.astype(np.float32, order="C"), offsets[rows].astype(np.float32)
         linear = np.vstack([own, np.ones(len(rows), np.float32)]).T.copy()
-        squares = linear[:, layout.rows] * linear[:, layout.columns]
+        squares = np.hstack(
+            [linear[:, layout.rows] * linear[:, layout.columns], extras[rows]], dtype=np.float32
+        )
         squares[:, : covariances.shape[1]] += covariances[rows]
         # Most products with the indicators of batches are 0 throughout a panel.
         is_used = squares.any(axis=0)

@@ -35,10 +35,11 @@ class LinkedView:
     #: For each row, its position among all samples; and for each feature, its position in the view.
     rows: Array
     columns: Array
-    #: For each row: its group number, its covariates and the log of its size factor.
-    groups: Array
-    covariates: Array
+    #: Of these rows.
+    known: KnownDesign
+    #: For each row, the log of its size factor; and whether those came from totals, and need correcting.
     offsets: Array
+    corrects_depth: bool
     #: For each row, the observed entries.
     row_counts: Array
     #: Groups x features: the observed entries.
@@ -50,6 +51,11 @@ class LinkedView:
 
     #: Whether each sample's scores have a covariance of their own.
     has_gaps = True
+
+    @property
+    def covariates(self) -> Array:
+        """Rows x columns."""
+        return self.known.columns
 
     @staticmethod
     def informative(view: FitView) -> Array:
@@ -87,9 +93,9 @@ class LinkedView:
             Blocks.of(matrix, entries).map(TiledBlock.of, groups),
             rows,
             columns,
-            groups,
-            known.columns[rows],
+            replace(known, codes=groups, is_present=known.is_present[rows], columns=known.columns[rows]),
             np.log(sizes[kept]),
+            view.size_rule is not None,
             log_summary.row_count,
             np.array([group.count[columns] for group in summary.groups]),
             baseline(view)[columns],

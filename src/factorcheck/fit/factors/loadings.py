@@ -18,6 +18,10 @@ NARROWEST_SLAB = 1e-4
 SWEEPS = 2
 #: The part of the loadings first taken to be non-zero: low, as the weakest findable factors are sparse.
 FIRST_INCLUSION = 0.1
+#: The part of Newton's step that is taken along a direction which leaves the fit as it is.
+STRIDE = 0.8
+#: An overshoot halves a stride, and each good step restores it by this factor.
+RECOVERY = 1.2
 
 
 class ElboTerms(NamedTuple):
@@ -41,6 +45,9 @@ class Sweep(NamedTuple):
     savings: Array
     gradient: Array
     curvature: Array
+    #: By factor, the same when all of its loadings fall alike.
+    common_gradient: Array
+    common_curvature: Array
 
     def terms(self, negative_elbo: float, squares: Array, degrees_of_freedom: Array) -> ElboTerms:
         """Given each feature's residual `squares`, which would grow without a factor."""
@@ -100,6 +107,10 @@ class Loadings(ABC):
         """For each row, how much of a step in its scores `natural_parameters` can vouch for."""
         return np.ones(len(steps))
 
+    def follow(self, steps: Array) -> float:
+        """Move whatever else the rows have along with these steps in their scores. Gives the longest move."""
+        return 0.0
+
     def reset_priors(self) -> None:
         """Guess the priors from the loadings."""
         self.inclusion = np.full(len(self.means), FIRST_INCLUSION)
@@ -141,7 +152,8 @@ class Loadings(ABC):
         divergence -= np.log(planes[kernels.NORMALISER]).sum(axis=1)
         gradient, curvature = self._rotation_derivatives(sums.grams, planes)
         explained = kernels.explained_squares(sums.cross, sums.grams, places, self.means, planes)
-        return Sweep(divergence, explained, planes[kernels.SAVING], gradient, curvature)
+        common = planes[kernels.GRADIENT].sum(axis=1), planes[kernels.CURVATURE].sum(axis=1)
+        return Sweep(divergence, explained, planes[kernels.SAVING], gradient, curvature, *common)
 
     def _rotation_derivatives(self, grams: Array, planes: Array) -> tuple[Array, Array]:
         places = triangle(len(self.means)).places

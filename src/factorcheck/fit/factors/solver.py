@@ -13,6 +13,7 @@ from factorcheck.core.types import Array
 from factorcheck.fit.factors import kernels
 from factorcheck.fit.factors.gaussian_loadings import GaussianLoadings
 from factorcheck.fit.factors.linked_loadings import LinkedLoadings
+from factorcheck.fit.factors.loadings import RECOVERY, STRIDE
 from factorcheck.fit.factors.packed import triangle
 from factorcheck.fit.factors.problem import FactorInput
 from factorcheck.fit.factors.start import quartimax
@@ -22,10 +23,8 @@ from factorcheck.fit.factors.views import GaussianView
 GRACE = 3
 #: What a factor must add to the ELBO; one that has shrunk to nothing adds rounding error.
 LEAST_GAIN = 0.01
-#: Of the rotation step: its part of Newton's, what it keeps of the last, and its largest norm.
-STRIDE, MOMENTUM, LARGEST_STEP = 0.8, 0.45, 0.5
-#: An overshoot halves the stride, and each good step restores it by this factor.
-RECOVERY = 1.2
+#: Of the rotation step: what it keeps of the last, and its largest norm.
+MOMENTUM, LARGEST_STEP = 0.45, 0.5
 #: The error of a float32 product, in units of the default tolerance.
 ROUNDING = 0.25
 #: The last Newton steps on the scores end below this length, which leaves an error of about its square.
@@ -54,7 +53,7 @@ class FactorSolver:
             for view, cross in zip(prepared.views, crosses, strict=True)
         ]
         #: The latest scores, near which the loss of a view with a link is expanded.
-        self.means, self.is_gaussian = scores, prepared.is_gaussian
+        self.means, self.is_gaussian, self.last_step = scores, prepared.is_gaussian, 0.0
         present = np.zeros((len(scores), len(self.loadings)), dtype=bool)
         for number, view in enumerate(prepared.views):
             present[view.rows, number] = True
@@ -85,6 +84,8 @@ class FactorSolver:
         if self.change is not None:
             self._change(*self.change)
         if not self.rank:
+            if not self.is_gaussian:
+                self.scores()  # Depths are still corrected.
             return self._fit_loadings()
         self.iteration += 1
         (self.means, covariances, log_precisions, log_diagonals), gram = self._centred_scores()
@@ -119,10 +120,7 @@ class FactorSolver:
         logs = kernels.invert_each(precisions, layout.places)
         means = kernels.multiply_each(precisions, self.kinds, linear, layout.places)
         if not self.is_gaussian:
-            steps, part = means - self.means, np.ones(len(means))
-            for own in self.loadings:
-                part[own.view.rows] = np.minimum(part[own.view.rows], own.trusted_part(steps[own.view.rows]))
-            means = self.means + part[:, None] * steps
+            means = self._advanced(means - self.means)
         return ScorePosterior(means, precisions, logs, log_diagonals)
 
     def drop_idle(self) -> None:
@@ -156,18 +154,30 @@ class FactorSolver:
         """Settle signs and order, and give the scores that the final loadings imply."""
         if not self.rank:
             self._fit_loadings()
-            return self.means
         for own in self.loadings:
             own.pool_uncertainty()
         for _ in range(MOST_LAST_STEPS):
-            before, self.means = self.means, self.scores().means
-            if self.is_gaussian or np.abs(self.means - before).max() < SETTLED:
+            self.means = self.scores().means
+            if self.last_step < SETTLED:
                 break
+        if not self.rank:
+            return self.means
         shares = sum(own.shares(self.means, self.kinds) for own in self.loadings)
         skew = sum(((means := own.standardised) * np.abs(means)).sum(axis=1) for own in self.loadings)
         order, signs = np.argsort(-shares, kind="stable"), np.where(skew < 0, -1.0, 1.0)
         self._change(np.eye(self.rank), signs, order)
         return self.means
+
+    def _advanced(self, steps: Array) -> Array:
+        """The scores after as much of Newton's steps as every view can vouch for."""
+        part = np.ones(len(steps))
+        for own in self.loadings:
+            part[own.view.rows] = np.minimum(part[own.view.rows], own.trusted_part(steps[own.view.rows]))
+        steps = part[:, None] * steps
+        self.last_step = max(
+            np.abs(steps).max(initial=0), *(own.follow(steps[own.view.rows]) for own in self.loadings)
+        )
+        return np.asarray(self.means + steps)
 
     def _fit_loadings(self) -> float:
         """Update the views for scores that are certain, and give their negative ELBO."""
