@@ -137,6 +137,8 @@ class _Batch:
             if term.is_quadratic:
                 gram[rows] += own["gram"]
                 rhs[rows] += own["rhs"]
+            else:
+                _diagonals(gram)[rows] += own["count"][:, None] * term.l2_per_feature
             if curved:
                 structure[rows] += own["gram"] / term.gram.trace()
             if term.family.link.is_identity and not term.is_quadratic:

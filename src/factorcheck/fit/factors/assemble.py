@@ -43,7 +43,11 @@ def assemble(prepared: FactorInput, run: Run[FactorSolver], settings: dict[str, 
             weights[name], losses[name] = pd.Series(precisions, index=view.features), view.family
         else:
             means, units = np.tile(baseline(view), (prepared.known.n_groups, 1)), np.ones(1)
-            losses[name] = _fitted_family(view, own)
+            is_fitted = np.isin(np.arange(len(view.features)), [] if own is None else own.view.columns)
+            weights[name], losses[name] = (
+                pd.Series(is_fitted, view.features, float),
+                _fitted_family(view, own),
+            )
         slopes, effects = (
             np.zeros((len(view.features), rank)),
             np.zeros((len(view.features), len(prepared.known.units))),

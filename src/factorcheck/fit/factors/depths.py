@@ -24,7 +24,7 @@ class DepthCorrections(NamedTuple):
 
     logs: Array
     precision: float
-    #: The precision of each, given the scores; and Newton's step, `alone - slopes @ step`, when they take one.
+    #: The precision of each, given the scores; and its step, `alone - slopes @ step`, when they take one.
     curvatures: Array
     alone: Array
     slopes: Array

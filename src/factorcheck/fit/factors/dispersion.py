@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from factorcheck.core.types import Array
+from factorcheck.fit.factors.damping import Damping
 
 #: From all but Poisson at a million reads, to one count among ten thousand samples.
 LOG_RANGE = np.log(1e-7), np.log(1e4)
@@ -24,6 +25,7 @@ class Dispersions(NamedTuple):
     basis: Array
     trend: Array
     spread: float
+    damping: Damping = Damping()
 
     @classmethod
     def of(cls, first: Array, log_means: Array) -> "Dispersions":
@@ -40,8 +42,8 @@ class Dispersions(NamedTuple):
     def updated(self, slope: Array, information: Array, leverage: Array, weights: Array) -> "Dispersions":
         """Given the slope of the negative log likelihood along each log dispersion, and its information.
 
-        A fit that takes `leverage` degrees of freedom hides that much of the noise, which is put back as far as
-        the noise is beyond the Poisson's. `weights` are the features' summed curvatures.
+        A fit that takes `leverage` degrees of freedom hides that much of the noise, which is put back as far
+        as the noise is beyond the Poisson's. `weights` are the features' summed curvatures.
         """
         slope = slope - leverage * np.minimum(information / (np.exp(self.logs) * weights), 0.5)
         information = information + LEAST_INFORMATION
@@ -53,12 +55,12 @@ class Dispersions(NamedTuple):
         excess = np.square(weights * (alone - trend)).sum() / weights.sum()
         spread = float(np.clip(self.spread * min(excess, 2.0), LEAST_SPREAD, MOST_SPREAD))
         step = (trend - self.logs + spread * information * (alone - self.logs)) / (1 + spread * information)
-        # Far from the optimum, a scoring step is about the ratio of the dispersions, not its log.
-        logs = np.clip(self.logs + _tamed(step), *LOG_RANGE)
-        return Dispersions(
-            logs, self.basis, np.clip(self.trend + _tamed(trend - self.trend), *LOG_RANGE), spread
-        )
+        steps = _tamed(np.array([step, trend - self.trend]))
+        damping = self.damping.after(steps)
+        logs, trend = np.clip(np.array([self.logs, self.trend]) + damping.strides * steps, *LOG_RANGE)
+        return Dispersions(logs, self.basis, trend, spread, damping)
 
 
 def _tamed(step: Array) -> Array:
+    """Far from the optimum, a scoring step is about the ratio of the dispersions, not its log."""
     return np.asarray(np.sign(step) * np.log1p(np.abs(step)))

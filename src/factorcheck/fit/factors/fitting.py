@@ -51,7 +51,9 @@ class FactorFitter(Fitter):
     name, label = "factors", "fit_factors"
     keywords = ("loss", *(item.name for item in fields(FactorSettings)))
     input_keywords = (*Fitter.input_keywords, "size_factors", "covariates")
-    policy = LossPolicy({DataKind.COUNTS: "squared", DataKind.BINARY: "squared"}, has_size_factors=True)
+    policy = LossPolicy(
+        {DataKind.COUNTS: "negative_binomial", DataKind.BINARY: "bernoulli"}, has_size_factors=True
+    )
 
     def __init__(self, data: Data, masks: Mapping[str, Block], **keywords: Any) -> None:
         inputs, keywords = self.prepare(data, masks, keywords)

@@ -13,12 +13,13 @@ import numpy as np
 from factorcheck.core.types import Array
 from factorcheck.families import Family
 from factorcheck.fit.factors import kernels
+from factorcheck.fit.factors.damping import Damping
 from factorcheck.fit.factors.depths import DepthCorrections
 from factorcheck.fit.factors.dispersion import Dispersions
 from factorcheck.fit.factors.known import ScoreSums
 from factorcheck.fit.factors.linked_passes import Expansion, feature_sums, row_sums
 from factorcheck.fit.factors.linked_view import LinkedView
-from factorcheck.fit.factors.loadings import RECOVERY, STRIDE, ElboTerms, Loadings, Sweep
+from factorcheck.fit.factors.loadings import STRIDE, ElboTerms, Loadings, Sweep
 from factorcheck.fit.factors.packed import triangle
 
 #: The precision of the weak normal prior on coefficients, and on intercepts around the baseline. It keeps
@@ -30,21 +31,6 @@ LONGEST_STEP = 2.0
 FARTHEST = 32
 #: The range of a first guess at a dispersion.
 FIRST_DISPERSIONS = 0.01, 1.0
-
-
-class Damping(NamedTuple):
-    """The part of its step that each feature takes. A rare one can swing between two expansions for ever."""
-
-    strides: Array
-    #: A column for each feature.
-    last_steps: Array
-
-    def after(self, steps: Array) -> "Damping":
-        """Halved where a step undoes most of the last, and slowly restored elsewhere."""
-        if steps.shape != self.last_steps.shape:
-            return Damping(self.strides, steps)
-        along, length = (np.einsum("kd,kd->d", own, self.last_steps) for own in (steps, self.last_steps))
-        return Damping(np.minimum(self.strides * np.where(along < -length / 2, 0.5, RECOVERY), 1), steps)
 
 
 class WeightedRegression(NamedTuple):
@@ -74,7 +60,7 @@ class LinkedLoadings(Loadings):
         self.noise_precision = np.ones(len(view.columns))
         #: By feature, the mean weight of an entry; and the size of the terms that make up the ELBO.
         self.weights, self.magnitudes = np.ones(len(view.columns)), np.zeros(len(view.columns))
-        self.is_pooled, self.damping = False, Damping(np.ones(len(view.columns)), np.empty((0, 0)))
+        self.is_pooled, self.damping = False, Damping()
         self.depths = DepthCorrections.none(len(view.rows), rank) if view.corrects_depth else None
         self.dispersions = None
         if "dispersion" in view.family.feature_parameters:

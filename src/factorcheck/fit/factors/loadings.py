@@ -20,8 +20,6 @@ SWEEPS = 2
 FIRST_INCLUSION = 0.1
 #: The part of Newton's step that is taken along a direction which leaves the fit as it is.
 STRIDE = 0.8
-#: An overshoot halves a stride, and each good step restores it by this factor.
-RECOVERY = 1.2
 
 
 class ElboTerms(NamedTuple):

@@ -11,9 +11,10 @@ import numpy as np
 
 from factorcheck.core.types import Array
 from factorcheck.fit.factors import kernels
+from factorcheck.fit.factors.damping import RECOVERY
 from factorcheck.fit.factors.gaussian_loadings import GaussianLoadings
 from factorcheck.fit.factors.linked_loadings import LinkedLoadings
-from factorcheck.fit.factors.loadings import RECOVERY, STRIDE
+from factorcheck.fit.factors.loadings import STRIDE
 from factorcheck.fit.factors.packed import triangle
 from factorcheck.fit.factors.problem import FactorInput
 from factorcheck.fit.factors.start import quartimax

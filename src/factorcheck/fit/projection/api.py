@@ -111,7 +111,8 @@ class Projection:
         model, present, notes = problem.model, list(problem.terms), []
         solutions: dict[str, Solution] = {}
         for views in [present] if model.has_common_scores else [[name] for name in present]:
-            solution, assumed = problem.solve(views)
+            solution, corrections, assumed = problem.solve(views)
+            problem = replace(problem, known=problem.known.corrected(corrections))
             solutions |= dict.fromkeys(model.views if model.has_common_scores else views, solution)
             where = "" if model.has_common_scores else views[0]
             notes += [*assumed, *_reasons(solution, problem, views[0], where)]

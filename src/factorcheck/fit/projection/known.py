@@ -1,7 +1,7 @@
 """What is known of new samples beside their data: groups, covariates and size factors."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,13 @@ class KnownTerms:
     codes: Array
     covariates: pd.DataFrame | None = None
     size_factors: Mapping[str, Array] | None = None
+    #: As the model's objective has them, for the views whose size factors are still to be corrected.
+    size_precisions: Mapping[str, float] = field(default_factory=dict)
+
+    def corrected(self, corrections: Mapping[str, Array]) -> "KnownTerms":
+        """With these views' size factors multiplied."""
+        sizes = {view: own * corrections.get(view, 1.0) for view, own in (self.size_factors or {}).items()}
+        return replace(self, size_factors=sizes)
 
     def predictor(self, model: Model, view: str, scores: Array) -> Predictor:
         """The model's fit of these samples."""
@@ -114,6 +121,17 @@ def size_factors_of(
             is_seen = np.isin(rows, observed[name])
             sizes[rows[is_seen]] = _view_sizes(model, data, name, own, notes)[is_seen]
     return found
+
+
+def size_precisions_of(model: Model, data: Data, given: Any) -> dict[str, float]:
+    """Only size factors that come from totals are corrected."""
+    requests = by_view(given, model.size_factors, "size_factors")
+    return {
+        name: precision
+        for name, precision in model.objective.size_precisions.items()
+        if name in data.views and name in model.size_rules and not data[name].is_transformed
+        if requests[name] is None or requests[name] is True
+    }
 
 
 def _view_sizes(model: Model, data: Data, name: str, given: Any, notes: list[Note]) -> Array:

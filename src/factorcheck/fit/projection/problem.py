@@ -16,8 +16,15 @@ from factorcheck.fit.absent_prior import absent_prior_term
 from factorcheck.fit.gap_prior import GapTerm
 from factorcheck.fit.holdout import hide
 from factorcheck.fit.inputs import group_codes
+from factorcheck.fit.projection.depths import solve_with_depths
 from factorcheck.fit.projection.imported import completed
-from factorcheck.fit.projection.known import KnownTerms, covariates_of, groups_of, size_factors_of
+from factorcheck.fit.projection.known import (
+    KnownTerms,
+    covariates_of,
+    groups_of,
+    size_factors_of,
+    size_precisions_of,
+)
 from factorcheck.io.data import load_data
 from factorcheck.linalg.solver import Constraints, Solution, solve_scores
 from factorcheck.linalg.terms import LossTerm
@@ -100,13 +107,14 @@ class ProjectionProblem:
             codes,
             covariates_of(model, loaded, covariates, used, ledger.notes),
             size_factors_of(model, given, samples, size_factors, observed, ledger.notes),
+            size_precisions_of(model, given, size_factors),
         )
         terms = {name: _term(model, name, views[name], known, rows[name], columns[name]) for name in views}
         data = data.with_views(views)
         return cls(model, samples, known, given, data, terms, columns, observed, ledger.notes)
 
-    def solve(self, views: list[str]) -> tuple[Solution, list[Note]]:
-        """The scores that `views` have in common, and what was assumed."""
+    def solve(self, views: list[str]) -> tuple[Solution, dict[str, Array], list[Note]]:
+        """The scores that `views` have in common, corrections of size factors, and what was assumed."""
         model, objective, notes = self.model, self.model.objective, []
         no_scores = np.ones((1, len(model.factors)))
         own_scores = no_scores if model.scores is None else model.view_scores(views[0]).to_numpy()
@@ -125,6 +133,9 @@ class ProjectionProblem:
         l1, l2 = (np.zeros(len(model.factors)) + (own or 0.0) for own in (objective.l1, objective.l2))
         is_dead = _dead_factors(own_scores, loadings)
         terms = [self.terms[name].without(is_dead) for name in views]
+        if precisions := {name: own for name, own in self.known.size_precisions.items() if name in views}:
+            by_name, constraints = dict(zip(views, terms, strict=True)), Constraints(nonnegative, l1, l2)
+            return *solve_with_depths(by_name, precisions, len(self.samples), constraints), notes
         for name, term in zip(views, list(terms), strict=True):
             if at_gaps := objective.gap_priors.get(name):
                 means, weights = np.array([at_gaps.means, at_gaps.weights])[:, self.columns[name][0]]
@@ -133,7 +144,7 @@ class ProjectionProblem:
             terms.append(absent_prior_term(prior, self.lacking(name)))
         solution = solve_scores(terms, len(self.samples), Constraints(nonnegative, l1, l2), start)
         solution.undetermined[:, is_dead] = False
-        return solution, notes
+        return solution, {}, notes
 
     def lacking(self, view: str) -> Array:
         """The samples that have observations, but none in `view`."""
