@@ -130,7 +130,7 @@ def count_terms(x: Array, eta: Array, dispersions: Array, sums: Array | None) ->
                     positives[at], their_means[at] = ZERO, ONE
                 whole = -(-count // LANES) * LANES
                 loss, slope, information = _positive_sums(positives[:whole], their_means[:whole], dispersion)
-                at_size, slope_at_size = _stirling_anywhere(1.0 / dispersion)
+                at_size, slope_at_size = _stirling_anywhere(1 / np.float64(dispersion))
                 sums[0, feature] += loss + count * at_size
                 sums[1, feature] += slope - count * slope_at_size / dispersion
                 sums[2, feature] += information

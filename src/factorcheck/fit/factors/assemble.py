@@ -58,8 +58,8 @@ def assemble(prepared: FactorInput, run: Run[FactorSolver], settings: dict[str, 
             effects[columns] = (own.coefficients * units).T / prepared.known.units
             means[:, columns] += own.offsets * units - effects[columns] @ prepared.known.origins
         if isinstance(own, LinkedLoadings) and own.depths is not None:
-            sizes[name], size_precisions[name] = np.array(view.size_factors), own.depths.precision
-            sizes[name][own.view.rows] = np.exp(own.log_sizes)
+            sizes[name] = corrected = np.array(view.size_factors)
+            corrected[own.view.rows], size_precisions[name] = np.exp(own.log_sizes), own.depths.precision
         loadings[name] = pd.DataFrame(slopes, index=view.features)
         intercepts[name] = means[0] if labels is None else pd.DataFrame(means, index=labels)
         if inputs.covariates is not None:
