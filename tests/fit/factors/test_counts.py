@@ -95,7 +95,7 @@ def test_few_samples_do_not_bias_the_dispersions():
     assert ratios.median() == pytest.approx(1, abs=0.15)
 
 
-@pytest.mark.parametrize(("loss", "mean"), [("poisson", 1e3), ("negative_binomial", 1e7)])
+@pytest.mark.parametrize(("loss", "mean"), [("poisson", 1e4), ("negative_binomial", 1e7)])
 def test_huge_counts(loss, mean):
     planted = plant_counts(80, 100, 3, mean=mean, dispersion=0, seed=1)
     model = fc.fit_factors(planted.counts, loss=loss)

@@ -77,7 +77,15 @@ class LinkedLoadings(Loadings):
 
     @property
     def standardised(self) -> Array:
-        return np.asarray(self.means / np.sqrt(1 / self.weights + np.square(self.means).sum(axis=0)))
+        return np.asarray(self.means * np.sqrt(self._precisions()))
+
+    @property
+    def energy(self) -> Array:
+        """Without what all features have in common, if the depths can take that up."""
+        precisions, means = self._precisions(), self.means
+        if self.depths is not None:
+            means = means - (means @ precisions / precisions.sum())[:, None]
+        return np.asarray(means * precisions @ means.T)
 
     @property
     def unit_precision(self) -> float:
@@ -208,6 +216,10 @@ class LinkedLoadings(Loadings):
     def shares(self, scores: Array, kinds: Array) -> Array:
         explained = np.square(self.means) @ self.weights
         return np.asarray(explained / (explained.sum() + len(self.weights)))
+
+    def _precisions(self) -> Array:
+        """One over each feature's variance on the link's scale, noise included."""
+        return np.asarray(1 / (1 / self.weights + np.square(self.means).sum(axis=0)))
 
     def _expansion(self) -> Expansion:
         slopes = np.vstack([self.means, self.coefficients]).T.astype(np.float32, order="C")

@@ -97,6 +97,11 @@ class Loadings(ABC):
         return self.means
 
     @property
+    def energy(self) -> Array:
+        """Factors x factors: the inner products of `standardised`."""
+        return np.asarray(self.means @ self.means.T)
+
+    @property
     def unit_precision(self) -> float:
         """One over the variance of a typical feature, in the units of the loadings."""
         return 1.0

@@ -147,9 +147,7 @@ class FactorSolver:
         return other
 
     def _energy(self) -> Array:
-        return sum(
-            ((means := own.standardised) @ means.T for own in self.loadings), np.zeros((self.rank, self.rank))
-        )
+        return sum((own.energy for own in self.loadings), np.zeros((self.rank, self.rank)))
 
     def finish(self) -> Array:
         """Settle signs and order, and give the scores that the final loadings imply."""
