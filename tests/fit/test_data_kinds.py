@@ -68,4 +68,6 @@ def test_simulated_kinds_however_they_are_stored(expected, draw):
     ],
 )
 def test_real_kinds(expected, files, shared_data):
-    assert {kind(shared_data / name) for name in files.split()} == {expected}
+    sides = {"catalogue.txt": "columns", "data.csv": "columns", "mtb.tsv.gz": "rows"}
+    paths = [shared_data / name for name in files.split()]
+    assert {kind(path, samples_in=sides.get(path.name)) for path in paths} == {expected}

@@ -122,7 +122,9 @@ def test_new_samples_are_treated_as_the_fitted_ones_were(study, keywords, top_fe
     pd.testing.assert_frame_equal(filled.where(gappy.notna()), gappy)
     is_filled = (gappy.isna() & filled.notna()).to_numpy()
     assert is_filled.sum() == gappy[model.loadings["data"].index].isna().sum().sum()
-    assert np.median(np.abs(np.log(filled.to_numpy()[is_filled] / means[is_filled]))) < 0.12
+    by_depth = np.outer(counts.sum(axis=1), counts.sum()) / counts.sum().sum()
+    error, plain = (np.abs(np.log(np.asarray(own) / means))[is_filled].mean() for own in (filled, by_depth))
+    assert error < plain / 2
 
 
 def test_an_absent_view_is_imputed_in_its_own_units(study):

@@ -158,14 +158,14 @@ def _rule_of_fit(model: Model, name: str) -> SizeRule:
     assert fit.size_factors is not None
     rows = np.flatnonzero(fit.size_factors > 0)
     rows = rows[:: -(-len(rows) * len(features) // (8 * MAX_TILE_ENTRIES)) or 1]
-    rates = fit.mean(rows) / fit.size_factors[rows, None]
-    totals = rates.sum(axis=1)
+    means, sizes = fit.mean(rows), fit.size_factors[rows]
+    totals = means.sum(axis=1) / sizes
     if len(rows) < 2 or totals.min() <= 0 or np.log(totals).std() > FOLLOWS_TOTALS:
         raise InputError(
             f"View {name!r}: the model was given its size factors, and they are not the samples' totals, so "
             "new samples need theirs too. Pass `size_factors` (--size-factors), on the same scale."
         )
-    return SizeRule(features.tolist() if has_ids(features) else None, rates.mean(axis=0).tolist())
+    return SizeRule(features.tolist() if has_ids(features) else None, (means.sum(axis=0) / sizes.sum()).tolist())
 
 
 def _places(samples: pd.Index, known: pd.Index, topic: str, notes: list[Note]) -> Array | None:
