@@ -179,7 +179,14 @@ def test_refusals_name_their_cause(counts, metadata, keywords, message):
 def test_the_command_passes_each_option_on_and_says_what_it_did(counts, metadata, tmp_path, capsys):
     for name, table in {"a": counts, "b": counts * 1e5, "samples": metadata}.items():
         table.to_csv(tmp_path / f"{name}.csv")
-    given = [f"{tmp_path}/a.csv", f"{tmp_path}/b.csv", "--metadata", f"{tmp_path}/samples.csv", "--samples-in", "rows"]
+    given = [
+        f"{tmp_path}/a.csv",
+        f"{tmp_path}/b.csv",
+        "--metadata",
+        f"{tmp_path}/samples.csv",
+        "--samples-in",
+        "rows",
+    ]
     options = "--loss a=poisson --top-features a=20 --covariates site --covariates age --size-factors none"
     assert main(["fit", *given, *options.split(), "--rank", "2", "-o", str(tmp_path / "out")]) == 0
     assert "b: The values look like raw intensities" in capsys.readouterr().out

@@ -62,6 +62,11 @@ class Family(ABC):
         return None
 
     @property
+    def overdispersion(self) -> Array | None:
+        """For each feature, the variance beyond the Poisson's over the squared mean, if there is any."""
+        return None
+
+    @property
     def variance_power(self) -> float:
         """About the power of the mean that the variance follows."""
         return 1.0

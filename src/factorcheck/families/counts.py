@@ -27,11 +27,6 @@ class Counts(Family):
     names: ClassVar[tuple[str, ...]] = ()
     describes_counts = fixes_distribution = True
 
-    @property
-    def overdispersion(self) -> Array | None:
-        """For each feature, the variance beyond the Poisson's over the squared mean, if there is any."""
-        return None
-
     def draw(self, mean: Array, rng: np.random.Generator) -> Array:
         return _draw(mean, 0.0 if self.overdispersion is None else self.overdispersion, rng)
 

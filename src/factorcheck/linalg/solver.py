@@ -24,6 +24,9 @@ TOLERANCE = 1e-7
 MOST_QUICK_STEPS, QUICK_TOLERANCE = 40, 1e-3
 #: Without a cost, a step must end on a slope that rises by at most this part of what it fell at first.
 OVERSHOOT = 0.8
+#: From a fit near 0 at a positive entry, Newton's steps only double it. So a step that multiplies the
+#: curvature by this much is not taken, but only this part of it.
+CORNERED, SHORT_OF_ZERO = 1e3, 0.95
 #: Under a link, a direction left with this part of its first curvature is running off to infinity.
 VANISHED = 1e-7
 #: A step must gain this part of what its gradient promises (Armijo's rule), up to the rounding of the cost.
@@ -98,6 +101,16 @@ def _diagonals(grams: Array) -> Array:
 
 def _times(grams: Array, vectors: Array) -> Array:
     return np.asarray(np.einsum("njk,nk->nj", grams, vectors))
+
+
+def _make_convex(hessians: Array, held: Array) -> None:
+    """In place: part the factors `held` at 0 from the others, and turn negative curvature positive."""
+    units = np.sqrt(np.abs(_diagonals(hessians)))
+    units[units == 0] = 1.0
+    hessians *= (~held[:, :, None] & ~held[:, None, :]) | np.eye(held.shape[1], dtype=bool)
+    outer = units[:, :, None] * units[:, None, :]
+    values, vectors = np.linalg.eigh(np.nan_to_num(hessians / outer))
+    hessians[:] = (vectors * np.abs(values)[:, None, :]) @ vectors.transpose(0, 2, 1) * outer
 
 
 class _Point(NamedTuple):
@@ -194,6 +207,7 @@ class _Batch:
         unit = np.nan_to_num(ratio(1.0, np.abs(np.vstack(linked)).max(axis=0))) if linked else 0.0
         unsettled, stride = np.ones(len(scores), bool), np.ones(len(scores))
         active = np.flatnonzero(np.isfinite(point.cost))
+        has_barrier = self.nonnegative and any(term.needs_positive_fit for term in self.curved)
         if not self.has_cost:
             tolerance = max(tolerance, QUICK_TOLERANCE)
         for _ in range(MOST_STEPS if self.has_cost else MOST_QUICK_STEPS):
@@ -213,16 +227,25 @@ class _Batch:
             is_better = trial.cost <= cost - SUFFICIENT_DECREASE * promised + rounding
             if not self.has_cost:  # The slopes at both ends of the step tell how the cost has changed.
                 is_better = (trial.gradient * step).sum(axis=1) <= OVERSHOOT * promised
+            is_cornered = np.zeros(len(active), bool)
+            if has_barrier:
+                is_steep = _diagonals(trial.hessian) > CORNERED * np.abs(_diagonals(hessian))[goes_on]
+                is_cornered = (is_steep & (trial.gradient < 0)).any(axis=1) & (stride[active] == 1)
+                is_better &= ~is_cornered
             scores[active[is_better]] += step[is_better]
             for whole, part in zip(point, trial, strict=True):
                 whole[active[is_better]] = part[is_better]
-            stride[active] = np.where(is_better, 1.0, stride[active] / 3)
+            stride[active] = np.where(
+                is_better, 1.0, np.where(is_cornered, SHORT_OF_ZERO, stride[active] / 3)
+            )
         return unsettled
 
     def _newton_step(self, scores: Array, gradient: Array, hessian: Array, sizes: Array) -> Array:
         """The step, after damping `hessian` in place so that it is finite where the loss is flat."""
         from factorcheck.linalg.kernels import minimise_each
 
+        if any(term.may_be_concave for term in self.curved):
+            _make_convex(hessian, self.nonnegative & (scores == 0) & (gradient >= 0))
         diagonals = _diagonals(hessian)
         diagonals += RIDGE * diagonals + np.nan_to_num(ratio(np.abs(gradient), sizes)) / LONGEST_STEP
         target = minimise_each(hessian, _times(hessian, scores) - gradient, scores, self.nonnegative)

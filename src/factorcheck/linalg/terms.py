@@ -61,6 +61,17 @@ class LossTerm:
         return self.family.is_quadratic and self.thresholds is None and not self.predictor.has_multipliers
 
     @property
+    def needs_positive_fit(self) -> bool:
+        """Whether the loss of a positive entry grows without bound as its fit nears 0."""
+        return self.family.link.is_identity and not self.family.is_quadratic
+
+    @property
+    def may_be_concave(self) -> bool:
+        """Whether its Hessian may be indefinite: these are overdispersed counts without a link."""
+        is_plain = self.family.link.is_identity and self.thresholds is None
+        return is_plain and self.family.overdispersion is not None
+
+    @property
     def sample_sizes(self) -> Array:
         """What multiplies the whole fit of each of `samples`."""
         sizes = self.predictor.size_factors
@@ -81,6 +92,12 @@ class LossTerm:
         """For each row of the design, the upper triangle of its weighted outer product."""
         rows, columns = np.triu_indices(self.design.shape[1])
         return np.asarray(self.design[:, rows] * self.weighted[:, columns])
+
+    @cached_property
+    def of_curved(self) -> "LossTerm":
+        """The predictor and weights of the features with a dispersion."""
+        curved = self.family.curved_at_zero
+        return replace(self, predictor=self.predictor.select(None, curved), weights=self.weights[curved])
 
     def informative(self) -> "LossTerm":
         """Without the features that the scores cannot change, whose loss may even be infinite."""
@@ -113,10 +130,14 @@ class LossTerm:
         return self._by_row(_normal_equations, offset, keeps_sparse=True)
 
     def derivatives(self, scores: Array, nonnegative: bool) -> dict[Any, Array]:
-        """By sample: the `cost` at its `scores`, the `gradient`, and a semi-definite `hessian`."""
+        """By sample: the `cost` at its `scores`, the `gradient` and the `hessian`."""
         # Unless signs keep the fit positive, the zeros have to be visited to see that it is.
-        skips_zeros = self.family.is_linear_at_zero and nonnegative and self.design.min() >= 0
-        return self._by_row(_kl_derivatives if skips_zeros else _derivatives, self._at(scores), skips_zeros)
+        if nonnegative and self.design.min() >= 0:
+            if self.may_be_concave:
+                return self._by_row(_overdispersed_derivatives, self._at(scores), keeps_sparse=True)
+            if self.family.is_linear_at_zero:
+                return self._by_row(_kl_derivatives, self._at(scores), keeps_sparse=True)
+        return self._by_row(_derivatives, self._at(scores))
 
     def outliers(self, scores: Array) -> Block:
         """The outlier term at the samples' `scores`, as CSR."""
@@ -268,8 +289,8 @@ def _normal_equations(term: LossTerm, tile: Block, offset: Predictor) -> Partial
 def _kl_derivatives(term: LossTerm, tile: Block, fit: Predictor) -> Partial:
     """Every observed entry is costed as a zero, which is linear in the scores, and the others corrected."""
     entries, gaps = _entries(tile, _is_positive), _entries(tile, np.isnan)
-    x, eta = entries.data, fit.eta_at_stored(entries)
     multipliers = fit.multipliers_at(entries)
+    x, eta = entries.data, fit.unscaled().eta_at_stored(entries) * multipliers
     totals = term.weighted.sum(axis=0) if fit.scales is None else (fit.scales @ term.weighted)[fit.groups]
     totals = totals * (1.0 if fit.size_factors is None else fit.size_factors[:, None])
     totals = totals - _holding(gaps, fit.multipliers_at(gaps) * np.ones(gaps.nnz)) @ term.weighted
@@ -288,6 +309,34 @@ def _kl_derivatives(term: LossTerm, tile: Block, fit: Predictor) -> Partial:
         cost = _holding(entries, costs) @ term.weights + (totals * fit.scores).sum(axis=1)
         gradient = totals - _holding(entries, excess) @ term.weighted
         return Partial(rows={"cost": cost, "gradient": gradient, "hessian": _grams(term, entries, curvature)})
+
+
+def _overdispersed_derivatives(term: LossTerm, block: Block, fit: Predictor) -> Partial:
+    """Those of KL, plus those of `(x + 1 / a) * log(1 + a * fit) - fit`, where `a` is the dispersion."""
+    result, curved = _kl_derivatives(term, block, fit), term.family.curved_at_zero
+    if not len(curved):
+        return result
+    if len(curved) < block.shape[1]:
+        block, fit, term = block[:, curved], fit.select(None, curved), term.of_curved
+    assert term.family.overdispersion is not None
+    dispersion = term.family.overdispersion
+    for rows, x in dense_tiles(block):
+        own = fit.select(rows)
+        means, multipliers = own.unscaled().eta(), own.multipliers()
+        if (gaps := np.isnan(x)).any():
+            x, multipliers = np.where(gaps, 0.0, x), ~gaps * (1.0 if multipliers is None else multipliers)
+        if multipliers is not None:
+            means *= multipliers
+        sizes, spread = x + 1 / dispersion, means * dispersion
+        result.rows["cost"][rows] += (sizes * np.log1p(spread) - means) @ term.weights
+        spread += 1
+        gain = np.divide(dispersion if multipliers is None else dispersion * multipliers, spread, out=spread)
+        sizes *= gain
+        result.rows["gradient"][rows] += (
+            sizes - (1.0 if multipliers is None else multipliers)
+        ) @ term.weighted
+        result.rows["hessian"][rows] -= _dense_grams(term, np.multiply(sizes, gain, out=gain))
+    return result
 
 
 def _derivatives(term: LossTerm, tile: Array, fit: Predictor) -> Partial:

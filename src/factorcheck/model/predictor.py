@@ -178,7 +178,8 @@ class Predictor:
         """The same at the stored entries of a CSR block, through a kernel."""
         from factorcheck.matrix.stored import SparsityPattern
 
-        if self.parts or not self.is_plain or len(self.intercepts) > 1 or not self.scores.size:
+        has_group_means = len(self.intercepts) > 1 and self.intercepts.any()
+        if self.parts or not self.is_plain or has_group_means or not self.scores.size:
             return self.eta_at(
                 np.repeat(np.arange(entries.shape[0]), np.diff(entries.indptr)), entries.indices
             )

@@ -123,7 +123,7 @@ def test_new_samples_are_treated_as_the_fitted_ones_were(study, keywords, top_fe
     is_filled = (gappy.isna() & filled.notna()).to_numpy()
     assert is_filled.sum() == gappy[model.loadings["data"].index].isna().sum().sum()
     by_depth = np.outer(counts.sum(axis=1), counts.sum()) / counts.sum().sum()
-    error, plain = (np.abs(np.log(np.asarray(own) / means))[is_filled].mean() for own in (filled, by_depth))
+    error, plain = (np.abs(np.log((np.asarray(own) / means)[is_filled])).mean() for own in (filled, by_depth))
     assert error < plain / 2
 
 

@@ -165,7 +165,9 @@ def _rule_of_fit(model: Model, name: str) -> SizeRule:
             f"View {name!r}: the model was given its size factors, and they are not the samples' totals, so "
             "new samples need theirs too. Pass `size_factors` (--size-factors), on the same scale."
         )
-    return SizeRule(features.tolist() if has_ids(features) else None, (means.sum(axis=0) / sizes.sum()).tolist())
+    return SizeRule(
+        features.tolist() if has_ids(features) else None, (means.sum(axis=0) / sizes.sum()).tolist()
+    )
 
 
 def _places(samples: pd.Index, known: pd.Index, topic: str, notes: list[Note]) -> Array | None:
