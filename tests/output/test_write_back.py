@@ -62,3 +62,4 @@ def test_factors_are_columns_that_plots_find_by_name(adata):
     assert not adata.obs.columns.str.contains("Factor3").any()
     scores = adata.obs[["factorcheck_Factor1", "factorcheck_Factor2"]]
     np.testing.assert_array_equal(scores, model.scores.reindex(adata.obs_names))
+    np.testing.assert_array_equal(adata.obs.filter(like="_usage_"), model.usages.reindex(adata.obs_names))

@@ -23,7 +23,11 @@ def test_every_chart_is_valid_and_keeps_names_out_of_scripts(name):
     view = {"view": "</script><b>"} if "view" in inspect.signature(plot).parameters else {}
     chart = plot(given, **view)
     assert "<" not in chart.to_json()
-    assert name == "outlier_correction" or len(chart.layer) > 1 or chart.layer[0].mark != "point"
+    assert (
+        name in ("outlier_correction", "quantiles", "support", "enrichment")
+        or len(chart.layer) > 1
+        or chart.layer[0].mark != "point"
+    )
 
 
 def test_shares_and_their_totals():
@@ -141,7 +145,7 @@ def test_panels_join_charts_and_leave_them_unchanged(tmp_path):
     before = [chart.to_dict() for chart in charts]
     fc.plot.panels(*charts).save(tmp_path / "both.svg")
     texts = set(ElementTree.parse(tmp_path / "both.svg").getroot().itertext())
-    assert {"unexplained", "data: clustered residuals"} <= texts
+    assert {"unexplained", "Clustered residuals"} <= texts
     assert [chart.to_dict() for chart in charts] == before
 
 

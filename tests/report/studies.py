@@ -1,5 +1,9 @@
 """Checked models of every shape that a page has to take."""
 
+import base64
+import gzip
+import json
+import re
 from functools import cache
 
 import numpy as np
@@ -22,6 +26,17 @@ ODD_NAMES = [
     "if",
     "µ\u2028&amp;",
 ]
+REMARKS = ["relapsed after the transplant at St Elsewhere in May", "refused, see wife", "HIV positive"]
+
+
+def decoded(stored):
+    value = json.loads(stored)
+    return json.loads(gzip.decompress(base64.b64decode(value))) if isinstance(value, str) else value
+
+
+def embedded(page, anchor):
+    """The data of one chart or table of a page."""
+    return decoded(re.search(f' id="{anchor}".*?application/json">(.*?)</script>', page, re.DOTALL)[1])
 
 
 def column(*values):
@@ -66,6 +81,45 @@ def odd_names():
     metadata = pd.DataFrame(np.random.default_rng(0).random((40, 4)), names(40), ODD_NAMES[:4])
     positions = pd.DataFrame({"chromosome": np.repeat(ODD_NAMES[:2], 6), "position": range(12)}, names(12))
     return fc.check(model, data, metadata=metadata, positions={"constructor": positions})
+
+
+@cache
+def clinic():
+    """Patients with remarks, a stray cell, a map, gene sets and feature names; twelve of them are noisy."""
+    import anndata
+
+    ids, rng = [f"PT-{number:03}'x" for number in range(150)], np.random.default_rng(1)
+    model, data = low_rank({"rna": 120, "protein": 30}, 150, 11, samples=ids, features=gene_ids)
+    scores, loadings = model.scores, model.loadings
+    shift = np.outer(scores["Factor1"], 4.0 * (np.arange(120) < 20))
+    loadings["rna"].iloc[:20, 0] += 4
+    data["rna"] += shift
+    data["protein"].iloc[:12] += 4 * rng.standard_normal((12, 30))
+    data["rna"] += 3.0 * (np.arange(120) >= 110)
+    data["rna"].iloc[3:, 50] = nan
+    metadata = pd.DataFrame(
+        {
+            "subtype": np.where(scores["Factor1"] > 0, "luminal", "basal"),
+            "age": (60 + 8 * scores["Factor2"]).round(1),
+            "weight": rng.integers(50, 90, 150).astype(object),
+            "history": np.where(scores["Factor3"] > 0, REMARKS[0], "none"),
+        },
+        ids,
+    )
+    metadata.iloc[7, 2], metadata.iloc[scores["Factor1"].argmax(), 0] = REMARKS[1:]
+    cells = anndata.AnnData(data["rna"].rename({ids[-1]: "PT-lost"}))
+    cells.obsm["X_umap"] = rng.normal(size=(150, 2))
+    return fc.check(
+        fc.Model(scores, loadings),
+        {"rna": cells, "protein": data["protein"]},
+        metadata=metadata.iloc[1:],
+        gene_sets={"planted": gene_ids(20), "other": gene_ids(80)[60:]},
+        feature_metadata={"rna": {name: name.replace("ENSG", "SYM") for name in gene_ids(120)}},
+    )
+
+
+def gene_ids(size):
+    return [f"ENSG{number}" for number in range(size)]
 
 
 def one_factor():

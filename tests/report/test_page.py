@@ -31,8 +31,9 @@ def page():
 
 def test_sections_come_in_order_and_each_has_help(page):
     sections = re.findall(r'<section id="(\w+)">(.*?)</section>', page, re.DOTALL)
-    order = ["findings", "inputs", "variation", "sharing", "samples", "residuals", "associations", "methods"]
-    assert [name for name, _ in sections] == order
+    later = ["sharing", "samples", "residuals", "associations", "inputs", "methods"]
+    assert [name for name, _ in sections] == ["findings", "factors", "variation", *later]
+    assert [name for name, body in sections if '<details class="fold">' in body] == later
     assert all(re.search(r"How to read this</summary>\s*<p>", body) for _, body in sections)
     assert '<meta name="generator" content="factorcheck ' in page[:1000]
 
@@ -61,9 +62,9 @@ def test_every_kind_of_finding_has_its_evidence(page):
 def test_the_summary_has_the_known_answer():
     summary = text_of(studies.one_factor().to_html(), 'id="summary"', "</p>")
     assert summary.startswith(
-        "A model of 1 factor was checked against 3 samples in 1 view (data). "
-        "It explains 95.2% of the variance in data."
+        "A model of 1 factor was checked against 3 samples of 1 feature. It explains 95.2% of the variance."
     )
+    assert 'id="sharing"' not in studies.one_factor().to_html()
 
 
 def test_methods_name_what_was_done():
@@ -73,7 +74,7 @@ def test_methods_name_what_was_done():
         "seed 0",
         "Bernoulli for binary",
         "Shapley",
-        "1% in two views",
+        "in two views",
     ):
         assert words in methods
     assert "after correction" in studies.outlier_term_and_repeated_features().to_html()
@@ -84,7 +85,7 @@ def test_awkward_models_get_a_page_without_empty_charts(make):
     page = without_libraries(make().to_html())
     charts = re.findall(r'<figure.*?application/json">(.*?)</script>', page, re.DOTALL)
     assert charts
-    assert all(all(json.loads(chart)["columns"].values()) for chart in charts)
+    assert all(all(own["columns"].values()) for own in map(json.loads, charts) if "columns" in own)
     assert not re.search(r"\(not drawn\)\. *</p>|\bnan\b", page)
 
 
@@ -120,8 +121,7 @@ def test_a_long_study_is_thinned_and_keeps_its_worst_sample():
     ):
         assert words in page
     for anchor in ("sample_errors-1", "error_map", "sample_table"):
-        embedded = re.search(f'id="{anchor}".*?application/json">(.*?)</script>', page, re.DOTALL)[1]
-        assert re.search(r"\b12345\b", json.dumps(json.loads(embedded)))
+        assert re.search(r"\b12345\b", json.dumps(studies.embedded(page, anchor)))
 
 
 def test_the_libraries_are_bundled_once_even_without_a_cache(tmp_path, monkeypatch):

@@ -58,6 +58,7 @@ class CheckOptions:
 
     Attributes:
         output: A folder for report.html, summary.json and tables/*.csv.
+        anonymise: Write no sample's id, values or annotation, and so no scores and no model file.
         strict: Exit with status 1 if there are warnings.
         subject: The metadata column of the independent unit, where samples repeat. By default it is sought.
         survival: TIME EVENT: two metadata columns, to test as a censored time.
@@ -73,6 +74,7 @@ class CheckOptions:
     """
 
     output: Annotated[Path | None, Parameter(alias="-o")] = None
+    anonymise: bool = False
     strict: bool = False
     subject: str | None = None
     survival: tuple[str, str] | None = None
@@ -88,7 +90,9 @@ class CheckOptions:
         """Refuse an output folder that cannot be used, before any long work. `names` are further files."""
         if self.output is not None:
             from factorcheck.output.folder import require_writable
+            from factorcheck.output.result import ANONYMISED
 
+            command, names = (ANONYMISED, ()) if self.anonymise else (command, names)
             require_writable(self.output, command, ["report.html", *names], inputs)
 
     def keywords(self) -> dict[str, Any]:
@@ -118,11 +122,16 @@ class CheckOptions:
         try:
             if self.output is not None:
                 inputs = [*inputs, *self._position_files().values(), *self._feature_files().values()]
-                result.save(self.output, stability=stability, tables=tables, files=files, inputs=inputs)
+                further: dict[str, Any] = (
+                    {"anonymise": True} if self.anonymise else {"tables": tables, "files": files}
+                )
+                result.save(self.output, stability=stability, inputs=inputs, **further)
         finally:  # Saving comes first, as printing can block; and what could not be saved is still shown.
             say("\n\n".join(str(part) for part in (preface, result, stability) if part is not None))
         if self.output is not None:
             say(f"\nWrote {self.output / 'report.html'}, with summary.json and tables/ beside it.")
+            if self.anonymise and (tables or files):
+                say("They are anonymised: to save the scores and the model, run without --anonymise.")
         return int(self.strict and result.has_warnings)
 
     def _feature_files(self) -> dict[str | None, Path]:

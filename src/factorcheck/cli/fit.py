@@ -152,7 +152,7 @@ def fit(
             status = checking.finish(result, inputs, files={MODEL_FILE: model.save}, stability=refits)
     if checking.output is None:
         say("\nThe model was not saved. Add -o FOLDER to keep it, with the report.")
-    else:
+    elif not checking.anonymise:
         say(f"The model is in {checking.output / MODEL_FILE}.")
     return status
 

@@ -42,6 +42,8 @@ def project(
         raise fc.InputError("No new samples were given. Add VIEW=FILE or FILE after the model.")
     if impute and checking.output is None:
         raise fc.InputError("--impute writes tables, so it needs a folder. Add -o FOLDER.")
+    if impute and checking.anonymise:
+        raise fc.InputError("--impute writes each sample's values, so it cannot go with --anonymise.")
     inputs = [*importing.paths(model), *reading.paths(data)]
     checking.require_writable("project", inputs)
     with (running or RunOptions()).applied():

@@ -12,14 +12,17 @@ import pandas as pd
 from factorcheck import report
 from factorcheck.checks.diagnosis import MOST_WARNINGS
 from factorcheck.checks.finding import Finding
-from factorcheck.core.errors import counted
+from factorcheck.core.errors import InputError, counted
 from factorcheck.core.text import html_table, notes_text, paragraphs, wrap
 from factorcheck.matrix.borrowed import one_call
 from factorcheck.output.files import write_page
 from factorcheck.output.folder import MODEL_FILE, Writer, write_folder
 from factorcheck.output.summary import findings_table, summary_of, tables_of
 from factorcheck.report.content import Content
+from factorcheck.report.privacy import anonymised, pooled_tables
 
+#: An anonymised output counts as a command of its own, so that no folder mixes it with a full one.
+ANONYMISED = "anonymise"
 MOST_NOTES = 2  # With the warnings, they fill one screen.
 
 
@@ -40,7 +43,12 @@ class Check(Content):
 
     @one_call()
     def to_html(
-        self, path: str | PathLike[str] | None = None, *, rank: Any = None, stability: Any = None
+        self,
+        path: str | PathLike[str] | None = None,
+        *,
+        rank: Any = None,
+        stability: Any = None,
+        anonymise: bool = False,
     ) -> str:
         """The report, as one self-contained page. It is also written to `path`, if that is given.
 
@@ -48,8 +56,9 @@ class Check(Content):
             path: A new file, or an earlier report.
             rank: A result of `choose_rank` to show. A model fitted with `rank="auto"` brings its own.
             stability: A result of `stability` to show.
+            anonymise: Leave out every sample's id, values and annotation, in messages too.
         """
-        page = report.render_page(self, rank=rank, stability=stability)
+        page = report.render_page(anonymised(self) if anonymise else self, rank=rank, stability=stability)
         if path is not None:
             write_page(page, Path(path))
         return page
@@ -61,6 +70,7 @@ class Check(Content):
         *,
         rank: Any = None,
         stability: Any = None,
+        anonymise: bool = False,
         tables: Mapping[str, pd.DataFrame] | None = None,
         files: Mapping[str, Writer] | None = None,
         inputs: Iterable[str | PathLike[str]] = (),
@@ -73,21 +83,27 @@ class Check(Content):
             folder: Where to write. It is made if need be.
             rank: See `to_html`.
             stability: See `to_html`.
+            anonymise: See `to_html`. The summary and tables then hold only sums over samples.
             tables: Further tables, by name.
             files: Further files, by name: each a function that writes to the path it is given.
             inputs: Paths that must not be replaced, even if factorcheck wrote them.
         """
-        all_tables = tables_of(self) | dict(tables or {})
+        if anonymise and (tables or files):
+            raise InputError("Further tables and files cannot be anonymised. Save them in another folder.")
+        result = anonymised(self) if anonymise else self
+        all_tables = tables_of(result) | dict(tables or {})
         if rank is not None:
             all_tables["rank"] = rank.table
         if stability is not None:
             all_tables |= {"stability": stability.factors, "stability_sharing": stability.sharing}
-        page: Writer = partial(self.to_html, rank=rank, stability=stability)
+        page: Writer = partial(result.to_html, rank=rank, stability=stability)
         all_files = {"report.html": page, **(files or {})}
         model = self.variance.study.model
         is_projected = "projection" in set(model.notes["topic"])
         command = "fit" if MODEL_FILE in all_files else "project" if is_projected else "check"
-        return write_folder(Path(folder), command, summary_of(self), all_tables, all_files, inputs, model)
+        if anonymise:
+            command, all_tables = ANONYMISED, pooled_tables(all_tables)
+        return write_folder(Path(folder), command, summary_of(result), all_tables, all_files, inputs, model)
 
     def __repr__(self) -> str:
         return paragraphs(

@@ -8,6 +8,7 @@ import pandas as pd
 from factorcheck.checks.finding import Finding
 from factorcheck.model.model import Model
 from factorcheck.report.content import Content
+from factorcheck.report.privacy import shareable
 
 WORST_LISTED = 10
 
@@ -18,12 +19,18 @@ def summary_of(result: Content) -> dict[str, Any]:
     model = variance.study.model
     worst_features = residuals.worst_features(WORST_LISTED)
     worst_samples = residuals.worst_samples(WORST_LISTED)
+    groups = variance.study.groups
+    if result.redact is not None:
+        worst_features, worst_samples = shareable(worst_features), worst_samples.iloc[:0]
+        groups = [f"group {number}" for number in range(1, len(groups) + 1)]
     views = {
         name: {
             "loss": view.family.spec,
             "link": view.family.link.name,
             **variance.views.to_dict("index")[name],
             **residuals.views.to_dict("index")[name],
+            "headline": variance.headline.loc[name].to_dict(),
+            "known": {own.pop("term"): own for own in _records_of(variance.known, name)},
             "factors": variance.factors.loc[name].to_dict("index"),
             "worst_features": _records_of(worst_features, name),
             "worst_samples": _records_of(worst_samples, name),
@@ -36,15 +43,18 @@ def summary_of(result: Content) -> dict[str, Any]:
             "sharing_rule": variance.sharing_rule,
             "outliers": residuals.outliers,
             "seed": result.seed,
+            "anonymised": result.redact is not None,
         },
         "model": {
             "factors": model.factors,
-            "groups": variance.study.groups,
+            "groups": groups,
             "source": model.origin.tool if model.origin else model.fit.method if model.fit else None,
+            "support": None if model.support is None else model.support.to_dict(),
             "converged": model.fit.converged if model.fit else None,
         },
         "views": views,
         "pooled": variance.pooled.to_dict("index"),
+        "pooled_headline": variance.pooled_headline.to_dict("index"),
         "findings": [asdict(finding) for finding in result.findings],
         "checks": result.checks.to_dict("records"),
         "notes": result.notes.to_dict("records"),
@@ -90,6 +100,8 @@ def tables_of(result: Content) -> dict[str, pd.DataFrame]:
         **_factor_tables(variance.study.model),
         "markers": result.markers,
         "enrichment": result.enrichment,
+        "variance_headline": variance.headline,
+        "variance_known": variance.known,
         "variance_views": variance.views,
         "variance_factors": variance.factors,
         "variance_pooled": variance.pooled,

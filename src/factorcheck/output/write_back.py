@@ -62,7 +62,7 @@ def write_back(result: Check | Residuals | Model, target: Any, *, key: str = "fa
         entries += [(part, "obs", f"{key}_{name}", _take(own, rows)) for name, own in by_sample.items()]
         entries += [(part, "var", f"{key}_{name}", _take(own, columns)) for name, own in by_feature.items()]
         if not study.model.parts:
-            entries.append((part, "obsm", f"X_{key}", _take(_scores(study, view), rows)))
+            entries.append((part, "obsm", f"X_{key}", _take(study.scores(view), rows)))
             entries.append((part, "varm", f"{key}_loadings", _take(study.view(view).loadings, columns)))
             entries += _factor_columns(study, view, part, rows, key)
         if part is not target:
@@ -71,7 +71,7 @@ def write_back(result: Check | Residuals | Model, target: Any, *, key: str = "fa
                 (target, "obs", f"{key}_{view}_{name}", _take(own, rows)) for name, own in by_sample.items()
             ]
     if is_mudata(target) and study.model.has_common_scores:
-        entries.append((target, "obsm", f"X_{key}", _take(_scores(study, view), rows)))
+        entries.append((target, "obsm", f"X_{key}", _take(study.scores(view), rows)))
         entries.append((target, "varm", f"{key}_loadings", _stacked_loadings(study, target, parts)))
         entries += _factor_columns(study, view, target, rows, key)
     entries.append((target, "uns", key, record))
@@ -86,8 +86,8 @@ def write_back(result: Check | Residuals | Model, target: Any, *, key: str = "fa
 
 def _factor_columns(study: Study, view: str, holder: Any, rows: Array, key: str) -> list[Entry]:
     """Scores and usages as columns of `obs`, where scanpy's plots find them by name."""
-    tables = {key: _scores(study, view)}
-    if (usages := getattr(study.model, "usages", None) if study.model.nonnegative else None) is not None:
+    tables = {key: study.scores(view)}
+    if (usages := getattr(study.model, "usages", None)) is not None:
         own = usages[view] if isinstance(usages, dict) else usages
         tables[f"{key}_usage"] = own.set_axis(own.index.astype(str)).reindex(study.samples.astype(str))
     return [
@@ -180,14 +180,6 @@ def _take(values: Any, rows: Array) -> Array:
     taken = np.asarray(values, dtype=float)[rows]
     taken[rows < 0] = np.nan
     return taken
-
-
-def _scores(study: Study, view: str) -> Array:
-    """The scores that a view uses, along the study's samples."""
-    scores = np.full((len(study.samples), len(study.model.factors)), np.nan)
-    for own in study.views.values() if study.model.has_common_scores else [study.view(view)]:
-        scores[own.rows] = own.scores
-    return scores
 
 
 def _stacked_loadings(study: Study, target: Any, parts: dict[str, Any]) -> Array:

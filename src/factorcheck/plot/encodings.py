@@ -31,6 +31,11 @@ def literal(texts: Iterable[str]) -> str:
     return f'slice(split({escaped}, "\\n"), 1)'
 
 
+def text(name: object) -> str:
+    """A user's name as the title of an axis or legend, which cannot be an expression."""
+    return str(name).replace("<", "\N{FULLWIDTH LESS-THAN SIGN}")
+
+
 def layer(mark: str, encoding: Spec, only: str | None = None, **style: Any) -> Spec:
     """One layer: marks for the rows of the table, or `only` for those that pass a test."""
     spec: Spec = {"mark": {"type": mark, **style}, "encoding": encoding}
@@ -41,6 +46,12 @@ def reference(channel: str, value: float, dashed: bool = False) -> Spec:
     """A line across the chart."""
     style = DASHED if dashed else {"color": FAINT}
     return layer("rule", {channel: {"datum": value}}, **style) | {"data": {"values": [{}]}}
+
+
+def hover(encoding: Spec) -> Spec:
+    """Unseen points along a line, each with its own tooltip."""
+    place = {name: encoding[name] for name in ("x", "y", "tooltip")}
+    return layer("circle", place, size=150, opacity=0, aria=False)
 
 
 def diagonal(low: float, high: float) -> Spec:

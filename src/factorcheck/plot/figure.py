@@ -21,7 +21,7 @@ class Figure:
     """One chart. Without layers there is nothing to draw, and `note` says why."""
 
     title: str
-    #: How the data were chosen, binned or thinned. It holds none of the user's text.
+    #: How the data were chosen, binned or thinned.
     note: str = ""
     table: pd.DataFrame = field(default_factory=pd.DataFrame)
     layers: list[Spec] = field(default_factory=list)

@@ -16,6 +16,7 @@ from factorcheck.plot.style import BLANK, FAINT, HEIGHT, INK, LETTER, SHARES, SI
 MOST_POINTS, MOST_NAMED = 800, 8
 #: The rows up to which a heat map of numbers stands upright.
 MOST_UPRIGHT = 24
+POINTED, RINGED = "Triangles point at what the findings name.", "Red rings are named in the findings."
 
 
 def cells(values: pd.DataFrame) -> pd.DataFrame:
@@ -36,8 +37,12 @@ def heat_map(
     *,
     row_height: float = 12,
     name_columns: bool = True,
+    marked: tuple[Array, Array] | None = None,
 ) -> Figure:
-    """Signed values as colours, with a legend. The axes of `values` have names."""
+    """Signed values as colours, with a legend. The axes of `values` have names.
+
+    `marked` says which rows and which columns get a pointer.
+    """
     rows, columns = values.shape
     step = min(max(220 / columns, row_height), 30) if name_columns else 240 / columns
     size = min(row_height - 1, 11)
@@ -55,7 +60,25 @@ def heat_map(
         "tooltip": vl.tooltip(values.index.name, values.columns.name, value=".3~g"),
     }
     layers = [vl.seamless(encoding, vl.diverging("value", limit, SIGNED, legend))]
+    if marked is not None and any(own.any() for own in marked):
+        down, along = (np.flatnonzero(own).tolist() for own in marked)
+        layers += [
+            pointers(
+                {"x": {"value": "width"}, "y": encoding["y"]},
+                "triangle-left",
+                [{"row": at} for at in down],
+                xOffset=6,
+            ),
+            pointers({"x": across, "y": {"value": -6}}, "triangle-down", [{"column": at} for at in along]),
+        ]
+        note = sentences(POINTED, note)
     return Figure(title, note, cells(values), layers, step * columns, max(row_height * rows, 60), FAINT)
+
+
+def pointers(encoding: Spec, shape: str, places: list[Spec], **style: float) -> Spec:
+    """Small black triangles beside what findings name."""
+    look = {"shape": shape, "filled": True, "color": INK, "size": 45, "opacity": 1}
+    return vl.layer("point", encoding, None, **look, **style) | {"data": {"values": places}}
 
 
 def number_map(
@@ -162,11 +185,11 @@ def bars_against_chance(
     ticks = {"y": rows, "x": x | vl.column("chance")}
     layers = [
         bars(rows, x, vl.tooltip("name", value=".3f", chance=".3f")),
-        vl.layer("tick", ticks, color=INK, thickness=2, size=step - 4, opacity=1),
+        vl.layer("tick", ticks, "isValid(datum.chance)", color=INK, thickness=2, size=step - 4, opacity=1),
         value_column(rows, table["text"]),
     ]
     width = max(WIDTH - vl.longest(short(table["name"], 31)), 130)
-    note = sentences("The black tick is the chance level.", note)
+    note = sentences("The black tick is the chance level." if table["chance"].notna().any() else "", note)
     return Figure(title, note, table, layers, width, step * len(table))
 
 
@@ -198,17 +221,23 @@ def points(title: str, table: pd.DataFrame, x: Spec, y: Spec, colour: str, guide
     place = {"x": x, "y": y}
     dots = place | {"color": {"value": colour}, "tooltip": vl.tooltip(name, **numbers)}
     text = place | {"text": vl.column(name)}
+    is_named = "datum.is_named"
     layers = [
         guide,
         vl.layer("circle", dots, size=18 if len(table) > 200 else 30, opacity=0.65, aria=False),
-        vl.layer("point", place, "datum.side", size=34, color=INK, strokeWidth=0.8, opacity=1),
+        vl.layer(
+            "point", place, f"datum.side && !{is_named}", size=34, color=INK, strokeWidth=0.8, opacity=1
+        ),
+        vl.layer(
+            "point", place | {"tooltip": dots["tooltip"]}, is_named, size=50, color=SIGNED[-1], opacity=1
+        ),
     ]
     for side, style in (("right", {"align": "left", "dx": 6}), ("left", {"align": "right", "dx": -6})):
         for halo in ({"stroke": "white", "strokeWidth": 3, "strokeJoin": "round", "aria": False}, {}):
             layers.append(
                 vl.layer("text", text, f"datum.side == '{side}'", fontSize=10, limit=140, **style, **halo)
             )
-    return Figure(title, note, table, layers)
+    return Figure(title, sentences(RINGED if table["is_named"].any() else "", note), table, layers)
 
 
 def _along_axis(table: pd.DataFrame, axis: Spec) -> Array:
@@ -218,21 +247,22 @@ def _along_axis(table: pd.DataFrame, axis: Spec) -> Array:
 
 
 def thinned(
-    ids: pd.Index, noun: str, badness: Array, named: Array, **columns: Array
+    ids: pd.Index, noun: str, badness: Array, named: Array, worst: Array, **columns: Array
 ) -> tuple[pd.DataFrame, str]:
-    """The table for `points`: the `named` rows and a draw that favours the worst; and a note if it is cut."""
+    """The table for `points`: the `named` and `worst` rows, and a draw; and a note if it is cut."""
     badness = np.where(np.isfinite(list(columns.values())).all(axis=0), badness, np.nan)
     drawable = np.flatnonzero(~np.isnan(badness))
-    named = named[~np.isnan(badness[named])]
-    labelled = pd.unique(np.append(named[:MOST_NAMED], largest(badness, 3)))
+    named, worst = (own[~np.isnan(badness[own])] for own in (named, worst))
+    labelled = pd.unique(np.append(named[:MOST_NAMED], worst))
     drawn = np.random.default_rng(0).choice(drawable, min(len(drawable), MOST_POINTS), replace=False)
     # The worst alone, above a random draw, would look like a second population. Ever wider steps join them.
     ranked = largest(badness, len(drawable))
     tail = ranked[np.geomspace(1, max(len(ranked), 1), min(len(ranked), MOST_POINTS // 4)).astype(int) - 1]
-    kept = pd.unique(np.concatenate([labelled, tail, drawn]))[:MOST_POINTS]
+    kept = pd.unique(np.concatenate([labelled, named, tail, drawn]))[:MOST_POINTS]
     priority = np.where(np.arange(len(kept)) < len(labelled), np.arange(len(kept)), np.nan)
     table = pd.DataFrame(
-        {noun: ids[kept], "priority": priority} | {name: own[kept] for name, own in columns.items()}
+        {noun: ids[kept], "priority": priority, "is_named": np.isin(kept, named)}
+        | {name: own[kept] for name, own in columns.items()}
     )
     note = f"Thinned to {MOST_POINTS} of {len(drawable):,}, favouring the worst."
     return table, note if len(drawable) > MOST_POINTS else ""

@@ -10,12 +10,16 @@ from factorcheck.checks.kinds import KINDS
 from factorcheck.core.errors import InputError
 from factorcheck.core.text import printable
 from factorcheck.core.types import Array
+from factorcheck.results.meaning.build import Meaning
+from factorcheck.results.residuals.panel import ResidualSource
 from factorcheck.results.residuals.result import Residuals
 from factorcheck.results.variance.result import Variance
 from factorcheck.study.aligned import Study
 
 #: The most views and factors on one chart.
 MOST_VIEWS, MOST_FACTORS = 12, 50
+#: The names of one finding that are marked on charts, and offered for looking up.
+MOST_MARKED = 100
 
 Part = TypeVar("Part")
 
@@ -33,6 +37,29 @@ def residuals_in(result: Any) -> Residuals:
 def study_of(result: Any) -> Study:
     """The paired model and data of any of the three results."""
     return result.study if isinstance(result, Residuals) else variance_in(result).study
+
+
+def meaning_of(result: Any) -> Meaning:
+    """The names and markers of a `Check`, or those that the other results' data give."""
+    if isinstance(meaning := getattr(result, "meaning", None), Meaning):
+        return meaning
+    return Meaning.of(result.source if isinstance(result, Residuals) else ResidualSource(study_of(result)))
+
+
+def feature_names(result: Any, view: str, ids: Any = None) -> pd.Index:
+    """The readable names of a view's features, or of those with these ids."""
+    annotation = meaning_of(result).annotations[view]
+    return annotation.names if ids is None else annotation.names_of(ids)
+
+
+def whole_of(variance: Variance, view: str) -> str:
+    """What a view's headline shares are parts of."""
+    return str(variance.headline.at[view, "of"])
+
+
+def wholes_of(variance: Variance) -> str:
+    """The same for all views: 'variance or deviance'."""
+    return " or ".join(variance.headline["of"].unique())
 
 
 def _part(result: Any, kind: type[Part], maker: str) -> Part:
@@ -59,9 +86,20 @@ def shown_views(study: Study) -> tuple[list[str], str]:
 
 def shown_factors(variance: Variance, most: int = MOST_FACTORS) -> tuple[Array, str]:
     """The positions, in order, of the factors with the largest shares; and a sentence if that is not all."""
-    shares = by_factor(variance, "deviance_share").fillna(by_factor(variance, "share"))
-    kept = np.sort(np.argsort(-shares.abs().sum(axis=1).to_numpy(), kind="stable")[:most])
-    return kept, f"The {most} largest of {len(shares):,} factors." if len(shares) > most else ""
+    order = _by_size(variance)
+    return np.sort(order[:most]), f"The {most} largest of {len(order):,} factors." if len(
+        order
+    ) > most else ""
+
+
+def leading_factors(variance: Variance) -> list[str]:
+    """The names of the factors, those with the largest shares first."""
+    return list(variance.study.factors[_by_size(variance)])
+
+
+def _by_size(variance: Variance) -> Array:
+    shares = by_factor(variance, "headline_share").fillna(by_factor(variance, "share"))
+    return np.argsort(-shares.abs().sum(axis=1).to_numpy(), kind="stable")
 
 
 def by_factor(variance: Variance, column: str) -> pd.DataFrame:
@@ -70,16 +108,24 @@ def by_factor(variance: Variance, column: str) -> pd.DataFrame:
     return pd.DataFrame(values, index=variance.study.factors, columns=variance.views.index)
 
 
-def named_in_findings(result: Any, view: str, what: str, ids: pd.Index, *marks: str) -> Array:
-    """The places in `ids` of the "samples" or "features" that findings, of kinds with these `marks`, name."""
-    names = [
-        name
+def named_in_findings(result: Any, view: str, what: str, ids: pd.Index, *about: str) -> Array:
+    """The places in `ids` of the "samples" or "features" that findings name: each one's first, and so on.
+
+    `about` keeps the kinds whose `marks` or `chart` is among these.
+    """
+    kinds = {name for name, kind in KINDS.items() if not about or kind.marks in about or kind.chart in about}
+    lists = [
+        getattr(finding, what)[:MOST_MARKED]
         for finding in getattr(result, "findings", ())
-        if not marks or KINDS[finding.kind].marks in marks
-        if view in finding.views or KINDS[finding.kind].marks_every_view
-        for name in getattr(finding, what)[:10]
+        if finding.kind in kinds and (view in finding.views or not finding.views)
     ]
-    return np.flatnonzero(ids.astype(str).isin(names)) if names else np.empty(0, dtype=np.intp)
+    if not any(lists):
+        return np.empty(0, dtype=np.intp)
+    known = ids.astype(str)
+    places = in_turn(
+        [known.get_indexer_for(list(names)) for names in lists if names], len(lists) * MOST_MARKED
+    )
+    return places[places >= 0]
 
 
 def in_turn(orders: Iterable[Array], most: int) -> Array:
@@ -103,7 +149,9 @@ def short(names: Iterable[object], most: int = 40) -> list[str]:
 
 
 def view_title(study: Study, view: str, subject: str) -> str:
-    """'rna: subject'."""
+    """'rna: subject', or 'Subject' if there is no other view."""
+    if study.view(view) and len(study.views) == 1:
+        return subject[0].upper() + subject[1:]
     return f"{printable(study.view(view).name, 24)}: {subject}"
 
 

@@ -14,6 +14,7 @@ INK, MUTED, FAINT, BLANK = "#1f2430", "#5d6575", "#c9ced6", "#eef0f3"
 SIGNED = ("#2166ac", "#92c5de", "#ffffff", "#f4a582", "#b2182b")
 SHARES = ("#b35806", "#fdb863", "#ffffff", "#b2abd2", "#432180")
 SHARED, SPECIFIC, OFFSET, UNEXPLAINED = "#432180", "#a89fd3", "#e08214", "#dfe2e7"
+KNOWN = "#80cdc1"
 
 #: The plotting area of a chart that fits one column of a journal, or a phone; and of a wide one.
 WIDTH, HEIGHT, WIDE = 280, 180, 600

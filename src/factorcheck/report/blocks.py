@@ -1,11 +1,14 @@
 """What a page is made of: sections hold groups, and groups hold charts, tables and lists."""
 
+import base64
+import gzip
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from operator import call
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -16,6 +19,8 @@ from factorcheck.plot.figure import Figure
 
 #: The letters of an id, and of a message, that the page keeps.
 MOST_ID, MOST_MESSAGE = 80, 900
+#: Longer JSON is compressed.
+MOST_PLAIN = 100_000
 
 
 def script_json(value: Any) -> str:
@@ -24,11 +29,23 @@ def script_json(value: Any) -> str:
     return text.replace("<", r"\u003c")
 
 
-def packed(values: pd.Series, digits: int) -> Any:
-    """A column in few bytes: rounded numbers, or text as codes into its distinct values."""
+def bulky_json(value: Any) -> str:
+    """As `script_json` or, if that is long, a string that holds the base64 of its gzip."""
+    text = script_json(value)
+    if len(text) <= MOST_PLAIN:
+        return text
+    return json.dumps(base64.b64encode(gzip.compress(text.encode(), 6, mtime=0)).decode())
+
+
+def packed(values: pd.Series, digits: int, whole: bool = False) -> Any:
+    """A column in few bytes: rounded numbers, or text as codes into its distinct values.
+
+    With `whole`, large numbers keep every digit before the point.
+    """
     if values.dtype.kind in "biu":
         return values.tolist()
     if values.dtype.kind == "f":
+        values = values.where(values.abs() < 10**digits, values.round()) if whole else values
         return [_rounded(value, digits) for value in values.tolist()]
     codes, levels = pd.factorize(values, use_na_sentinel=False)
     texts = [printable(level, MOST_ID) for level in levels]
@@ -51,11 +68,11 @@ class Chart:
 
     @cached_property
     def json(self) -> str:
-        """Its specification and data, by column."""
-        columns = {name: packed(values, 6) for name, values in self.figure.table.items()}
-        return script_json(
-            {"spec": self.figure.spec(), "columns": columns, "leastWidth": self.figure.least_width}
-        )
+        """Its specification, and the columns of its data that it draws."""
+        spec = self.figure.spec()
+        used = set(re.findall(r'(?:"field": "|datum\.)(\w+)', json.dumps(spec)))
+        columns = {name: packed(values, 5) for name, values in self.figure.table.items() if name in used}
+        return script_json({"spec": spec, "columns": columns, "leastWidth": self.figure.least_width})
 
 
 class Column(NamedTuple):
@@ -78,6 +95,11 @@ class TableBlock:
     searchable: bool = False
     #: Columns of fractions, besides the known quantities.
     fractions: Sequence[str] = ()
+    #: Of a searchable one: the rows that come first, and the column by which the others then descend.
+    first: Sequence[int] = ()
+    then: str | None = None
+    #: Whether rows were left out, so that a search may miss what the study has.
+    is_cut: bool = False
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -98,10 +120,18 @@ class TableBlock:
         write = [writers.get(column.form, partial(printable, most=MOST_ID)) for column in self.columns]
         return [list(map(call, write, row)) for row in self.frame.itertuples(index=False)]
 
-    @property
+    @cached_property
     def json(self) -> str:
-        """Its cells, by column."""
-        return script_json([packed(values, 4) for _, values in self.frame.items()])
+        """Its cells, by column, with the digits that are shown."""
+        decimals = 5 if self.frame.size < MOST_PLAIN else 3  # More than are shown settle ties in sorting.
+        columns = [
+            packed(values.round(decimals), 7)
+            if column.form == "percent"
+            else packed(values, 3, whole=column.form == "number")
+            for column, (_, values) in zip(self.columns, self.frame.items(), strict=True)
+        ]
+        then = None if self.then is None else list(self.frame).index(self.then)
+        return bulky_json({"columns": columns, "first": list(self.first), "then": then, "isCut": self.is_cut})
 
 
 @dataclass(frozen=True)
@@ -111,11 +141,18 @@ class Remarks:
     kind: ClassVar[str] = "remarks"
     anchor: str
     title: str
-    lines: list[tuple[str, str]]
+    lines: Sequence[tuple[str, str]]
     note: str = ""
 
 
-Block = Chart | TableBlock | Remarks
+class Block(Protocol):
+    """Anything that a macro of `blocks.html` draws."""
+
+    kind: ClassVar[str]
+
+    @property
+    def anchor(self) -> str:
+        """Its id on the page."""
 
 
 @dataclass(frozen=True)
@@ -125,6 +162,7 @@ class Group:
     blocks: Sequence[Block]
     heading: str = ""
     colour: str = ""
+    is_folded: bool = False
 
 
 @dataclass(frozen=True)
@@ -135,3 +173,4 @@ class Section:
     title: str
     lead: str
     groups: list[Group] = field(default_factory=list)
+    is_open: bool = False

@@ -1,5 +1,6 @@
 """Everything that a page is made from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,6 +17,10 @@ class Content(Diagnosis):
 
     meaning: Meaning
     enrichment: pd.DataFrame
+    #: In an anonymised result, what every message goes through.
+    redact: Callable[[str], str] | None = None
+    #: The page leaves out a feature that fewer samples have.
+    least_observed: int = 1
 
     @cached_property
     def markers(self) -> pd.DataFrame:
@@ -25,4 +30,8 @@ class Content(Diagnosis):
     @property
     def notes(self) -> pd.DataFrame:
         """What was assumed, left out or undefined."""
-        return notes_table([*notes_from(super().notes), *self.meaning.notes])
+        return self.redacted(notes_table([*notes_from(super().notes), *self.meaning.notes]))
+
+    def redacted(self, notes: pd.DataFrame) -> pd.DataFrame:
+        """A table of notes, as this result may show it."""
+        return notes if self.redact is None else notes.assign(message=notes["message"].map(self.redact))

@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,10 @@ import pandas as pd
 import scipy
 
 import factorcheck
-from factorcheck.checks.diagnosis import Diagnosis
 from factorcheck.core.errors import counted
 from factorcheck.core.quantities import QUANTITIES
 from factorcheck.core.text import printable
+from factorcheck.report.content import Content
 from factorcheck.report.verdict import joined, model_in_words
 
 _FITTERS = {
@@ -21,9 +22,9 @@ _FITTERS = {
 }
 
 
-def methods_paragraph(result: Diagnosis, rank: Any = None, stability: Any = None) -> str:
+def methods_paragraph(result: Content, rank: Any = None, stability: Any = None) -> str:
     """What was done, in the past tense."""
-    parts = [*_model(result), *_variation(result), *_residuals(result)]
+    parts = [*_model(result), *_variation(result), *_meaning(result), *_residuals(result)]
     if rank is not None:
         falling = " (which was still falling at the largest rank tried)" if rank.still_falling else ""
         parts.append(
@@ -37,7 +38,7 @@ def methods_paragraph(result: Diagnosis, rank: Any = None, stability: Any = None
     return " ".join(parts)
 
 
-def _model(result: Diagnosis) -> Iterator[str]:
+def _model(result: Content) -> Iterator[str]:
     study, totals = result.variance.study, result.variance.views
     model = study.model
     sizes = [
@@ -68,12 +69,38 @@ def _model(result: Diagnosis) -> Iterator[str]:
         label + (f" for {joined(views)}" if len(by_loss) > 1 else "") for label, views in by_loss.items()
     ]
     yield f"The loss was {'; '.join([*losses[:8], 'and others'] if len(losses) > 8 else losses)}."
+    yield from _known_terms(result)
     yield "Missing entries were not imputed: all sums ran over observed entries, in data and fit alike."
     for note in result.notes.loc[result.notes["topic"] == "samples"].query("view == ''")["message"]:
         yield printable(note, 300)
 
 
-def _variation(result: Diagnosis) -> Iterator[str]:
+def _known_terms(result: Content) -> Iterator[str]:
+    model = result.variance.study.model
+    for view, transform in islice(model.transform.items(), 8):
+        if transform.changes_values:
+            yield f"The values of {printable(view, 24)} were taken as {transform.description}."
+    if model.size_factors:
+        yield f"Each sample's fitted mean in {joined(model.size_factors)} was scaled by a size factor."
+    if model.covariate_columns:
+        yield f"The model included {joined(model.covariate_columns, 8)} as covariates."
+
+
+def _meaning(result: Content) -> Iterator[str]:
+    kinds = {own.is_additive for own in result.meaning.effects.values()}
+    if False in kinds:
+        yield "Markers were ranked by their loading per SD of the score, over the feature's whole SD."
+    if True in kinds:
+        yield "Markers of non-negative factors were ranked by their fold increase over the other factors."
+    if len(result.enrichment):
+        yield (
+            "Gene sets were compared with the other fitted features by a t test on normal scores, with the "
+            "variance inflated for the set's residual correlation as in camera (Wu and Smyth, 2012), and "
+            "Benjamini-Hochberg adjustment."
+        )
+
+
+def _variation(result: Content) -> Iterator[str]:
     variance = result.variance
     losses = [view.family for view in variance.study.views.values()]
     groups = variance.study.groups
@@ -96,6 +123,13 @@ def _variation(result: Diagnosis) -> Iterator[str]:
             "with D0 the deviance of the feature means, was divided among the factors and an offset by "
             "Aumann-Shapley attribution."
         )
+    if counts := [view for view, whole in variance.headline["of"].items() if whole.endswith("depth")]:
+        yield (
+            f"Shares in {joined(counts)} were parts of the deviance beyond depth, D1: that of each sample's "
+            f"depth times each feature's rate{' in its group' if groups else ''}."
+        )
+    if variance.headline["known"].any():
+        yield "Each covariate had a share like a factor."
     if len(losses) > 1:
         yield (
             variance.sharing_rule.replace(" is ", " was ")
@@ -105,7 +139,7 @@ def _variation(result: Diagnosis) -> Iterator[str]:
         yield "Views were pooled both by their total variation and with equal weights."
 
 
-def _residuals(result: Diagnosis) -> Iterator[str]:
+def _residuals(result: Content) -> Iterator[str]:
     residuals = result.residuals
     if residuals.study.model.outliers:
         yield f"Residuals were taken {residuals.outliers} correction by the model's outlier term."
@@ -115,9 +149,14 @@ def _residuals(result: Diagnosis) -> Iterator[str]:
         f"Leading singular values of the noise-scaled residuals{part} were compared with those of randomly "
         "sign-flipped copies."
     )
+    yield "Samples and features were ranked by their loss over its expectation under the model."
     if len(result.covariates):
         yield (
             "Scores and errors were related to covariates by η² (categories) or Spearman's correlation "
             "(numbers), with Benjamini-Hochberg adjustment."
         )
+    if units := list(filter(None, result.covariates["unit"].unique())):
+        yield f"Repeated samples were allowed for, with {joined(units)} as the independent unit."
+    if (result.covariates["statistic"] == "cox").any():
+        yield "The censored time was tested by Cox regression on each score alone."
     yield "Residual diagnostics are descriptive, since the factors were estimated from the same data."

@@ -3,20 +3,30 @@
 import numpy as np
 import pandas as pd
 
-from factorcheck.checks.diagnosis import Diagnosis
-from factorcheck.core.errors import counted
 from factorcheck.core.numerics import ratio
 from factorcheck.core.text import printable
-from factorcheck.core.types import Array
-from factorcheck.plot.charts.errors import correction, relative_loss
+from factorcheck.plot.charts.errors import correction
 from factorcheck.plot.charts.factors import target_label
-from factorcheck.plot.sources import by_factor, cut_note, in_turn, largest, named_in_findings, sentences
-from factorcheck.report.blocks import MOST_MESSAGE, Remarks, TableBlock
+from factorcheck.plot.sources import (
+    by_factor,
+    cut_note,
+    in_turn,
+    largest,
+    named_in_findings,
+    sentences,
+    whole_of,
+)
+from factorcheck.report.blocks import Remarks, TableBlock
+from factorcheck.report.content import Content
+from factorcheck.report.prose import prose
 from factorcheck.results.residuals.ordered import Along
 
 #: Rows of a table that is not searchable; and loadings listed for each factor and view.
 MOST_LINES, TOP_LOADINGS = 40, 10
 MOST_STRETCHES = 10
+_POOLED = {"energy": "pooled by energy", "equal": "pooled equally"}
+#: A longer table keeps only its first numbers; and the rows of each view that head it.
+MOST_DETAILED, WORST_FIRST = 25_000, 10
 
 
 def _cut(shown: int, total: int, what: str, file: str, which: str = "first") -> str:
@@ -25,14 +35,15 @@ def _cut(shown: int, total: int, what: str, file: str, which: str = "first") -> 
     )
 
 
-def inputs(result: Diagnosis) -> TableBlock:
+def inputs(result: Content) -> TableBlock:
     """Each view's loss and size, and how many of its ids had no partner."""
     study, totals = result.variance.study, result.variance.views.head(MOST_LINES)
     views = [study.view(name) for name in totals.index]
-    table = pd.DataFrame({"view": totals.index, "loss": [view.family.description for view in views]})
+    table = pd.DataFrame({"view": totals.index})
     sizes = ["n_samples", "n_features", "n_observed"]
     table[sizes] = totals[sizes].to_numpy()
     table["missing"] = 1 - ratio(totals["n_observed"], totals["n_samples"] * totals["n_features"])
+    table["loss"] = [view.family.description for view in views]
     table["samples absent"] = len(study.samples) - table["n_samples"]
     unmatched = result.unmatched[result.unmatched["only_in"] != "other views"]
     for kind in ("sample", "feature"):
@@ -49,7 +60,7 @@ def notes(table: pd.DataFrame, anchor: str, title: str) -> Remarks:
     """Each message once, with the views that it is about."""
     messages = table.groupby("message", sort=False)["view"].unique()
     lines = [
-        (printable(", ".join(filter(None, views)), 80), printable(message, MOST_MESSAGE))
+        (printable(", ".join(filter(None, views)), 80), prose(message))
         for message, views in messages.head(MOST_LINES).items()
     ]
     return Remarks(anchor, title, lines, _cut(len(lines), len(messages), "notes", "notes"))
@@ -60,24 +71,53 @@ def _with_pooled(views: pd.DataFrame, pooled: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(parts).rename_axis("view").reset_index()
 
 
-def variation(result: Diagnosis) -> TableBlock:
-    """The headline shares, and the energies beside them."""
+def variation(result: Content) -> TableBlock:
+    """The headline shares, and what each is a part of. A lone view's are all on its charts."""
     variance = result.variance
-    columns = ["deviance_explained", "shared_share", "specific_share", "deviance_offset"]
-    if not all(view.family.is_quadratic for view in variance.study.views.values()):
-        columns.append("r2")
-    columns.append("reconstruction_fraction")
+    parts = ["known"] if variance.headline["known"].any() else []
+    parts += ["shared", "specific", "offset"]
+    pooled = variance.pooled_headline.rename(_POOLED).assign(of="")
+    table = _with_pooled(variance.headline, pooled)[["view", "explained", "of", *parts]]
+    table = table.rename(columns={"of": "of the"}).head(len(table) if len(variance.views) > 1 else 0)
+    note = sentences(
+        f"Explained = {' + '.join(parts)}. Point at a heading for its formula.",
+        _cut(MOST_LINES, len(variance.views), "views", "variance_headline"),
+    )
+    return TableBlock("totals", "Totals", table, note)
+
+
+def known(result: Content) -> TableBlock:
+    """What depth, batches and covariates explain."""
+    variance, rows = result.variance, []
+    of_covariates = variance.known["headline_share"].dropna()
+    for view, own in variance.views.iterrows():
+        rows.append(("depth alone", own["depth_explained"], "whole deviance", view))
+        rows.append(("batches", own["batch_explained"], "deviance beyond depth, across batches", view))
+        terms = of_covariates[of_covariates.index.get_level_values("view") == view]
+        rows += [(term, share, whole_of(variance, view), view) for (_, term), share in terms.items()]
+    table = pd.DataFrame(rows, columns=["term", "explains", "of the", "view"]).dropna()
+    note = sentences(
+        "Factors share what depth and batches leave. A covariate is counted beside them.",
+        _cut(MOST_LINES, len(table), "terms", "variance_known"),
+    )
+    table = table.head(MOST_LINES).iloc[:, : 4 if len(variance.views) > 1 else 3]
+    return TableBlock("known", "What was known before the factors", table, note, fractions=["explains"])
+
+
+def energies(result: Content) -> TableBlock:
+    """R², and the energies that do not add up."""
+    variance, columns = result.variance, ["r2", "reconstruction_fraction"]
     if len(variance.views) > 1:
         columns += ["shared_fraction", "specific_fraction", "shared_specific_cross"]
-    pooled = variance.pooled[columns].rename({"energy": "pooled by energy", "equal": "pooled equally"})
+    table = _with_pooled(variance.views[columns], variance.pooled[columns].rename(_POOLED))
     note = sentences(
-        "Explained = shared + specific + offset. Point at a heading for its formula.",
+        "All are parts of the view's variance.",
         _cut(MOST_LINES, len(variance.views), "views", "variance_views"),
     )
-    return TableBlock("totals", "Totals", _with_pooled(variance.views[columns], pooled), note)
+    return TableBlock("energies", "R² and energies", table, note)
 
 
-def residual_totals(result: Diagnosis) -> TableBlock:
+def residual_totals(result: Content) -> TableBlock:
     """Each view's error, and then the pooled one."""
     residuals = result.residuals
     pooled = residuals.pooled.to_frame().T.astype({"n_observed": int})
@@ -89,60 +129,101 @@ def residual_totals(result: Diagnosis) -> TableBlock:
     return TableBlock("residual_totals", title, _with_pooled(residuals.views, pooled), note)
 
 
-def errors(result: Diagnosis, axis: str, most: int) -> TableBlock:
+def errors(result: Content, axis: str, most: int) -> TableBlock:
     """Up to `most` rows of "samples" or "features": those that findings name, and each view's worst."""
     residuals, noun = result.residuals, axis.removesuffix("s")
-    whole = getattr(residuals, axis)
-    views, ids = whole.index.codes[0], whole.index.get_level_values(1)
-    multiple, spread, orders = np.empty(len(whole)), np.empty(len(whole)), []
-    for code, view in enumerate(residuals.study.views.values()):
-        rows = np.flatnonzero(views == code)
-        own = whole.iloc[rows]
-        multiple[rows] = relative_loss(own)
-        badness: list[Array] = [multiple[rows]]
-        if axis == "features":
-            spread[rows] = np.sqrt(ratio(view.summary.total_ss, own["n_observed"]))
-            badness.append(-own["r2"].to_numpy())
-        named = named_in_findings(result, view.name, axis, ids[rows])
-        orders.append(
-            rows[pd.unique(np.append(named, in_turn([largest(own, most) for own in badness], most)))]
-        )
-    observed = np.flatnonzero(whole["n_observed"] > 0)
-    kept = observed if len(observed) <= most else in_turn(orders, most)
-    kept = kept[np.argsort(-multiple[kept], kind="stable")]
-    table = whole.iloc[kept].reset_index().assign(**{"loss / the view's": multiple[kept], "SD": spread[kept]})
-    table["bias"] = table["bias"].mask(table["bias"].abs() < 1e-6 * table["rmse"], 0.0)  # Rounding error.
-    table[noun] = table[noun].astype(str)  # Without ids, they are row or column numbers.
-    own_columns = ["r2", "SD"] if axis == "features" else []
-    errors = ["rmse", "mae", "bias", "positive_fraction", "divergence"]
-    columns = [noun, "view", "n_observed", "loss / the view's", *own_columns, *errors]
+    whole, worst = getattr(residuals, axis), getattr(residuals, f"worst_{axis}")
+    views, ids = whole.index.codes[0], whole.index.get_level_values(1).astype(str)
+    table = whole.reset_index().assign(**{noun: ids})
+    is_usable = whole["n_observed"].to_numpy() >= result.least_observed
+    leading = worst(WORST_FIRST).reset_index().astype({noun: str})
+    orders, firsts = [], []
+    for code, view in enumerate(residuals.study.views):
+        rows = np.flatnonzero((views == code) & is_usable)
+        named = named_in_findings(result, view, axis, ids[rows])
+        first = ids[rows].get_indexer_for(leading.loc[leading["view"] == view, noun])
+        firsts.append(rows[first[first >= 0]])
+        ranked = np.argsort(-np.nan_to_num(table["excess"].to_numpy()[rows], nan=np.inf), kind="stable")
+        orders.append(pd.unique(np.concatenate([firsts[-1], rows[named], rows[ranked]])))
+    kept = np.sort(in_turn(orders, most))
+    first = in_turn(firsts, most)
+    names = [noun, "view"] if len(residuals.views) > 1 else [noun]
+    numbers = ["excess", "r2"] if axis == "features" else ["excess"]
+    if len(kept) <= MOST_DETAILED:
+        numbers += ["rmse", "mae", "bias", "positive_fraction", "divergence", "n_observed"]
+        table["bias"] = table["bias"].mask(table["bias"].abs() < 1e-6 * table["rmse"], 0.0)  # Rounding error.
+    if axis == "features":
+        table["id"] = ids
+        table[noun] = np.concatenate([own.names for own in result.meaning.annotations.values()])
+        numbers += ["id"] if (table["id"] != table[noun]).any() else []
+    total = int(is_usable.sum())
     note = sentences(
-        "Every statistic runs over the observed entries. The loss is per entry, as a multiple of the view's.",
-        _cut(len(kept), len(observed), "rows", f"residual_{axis}", "worst"),
-        f"It is infinite in {counted(int(np.isinf(multiple).sum()), 'row')}, shown first as n/a."
-        if np.isinf(multiple).any()
-        else "",
+        "Each view's worst come first. Every statistic runs over the observed entries.",
+        _cut(len(kept), total, "rows", f"residual_{axis}", "worst"),
+        f"The other columns are in tables/residual_{axis}.csv." if len(kept) > MOST_DETAILED else "",
     )
     return TableBlock(
-        f"{noun}_table", axis.capitalize() + correction(residuals), table[columns], note, searchable=True
+        f"{noun}_table",
+        axis.capitalize() + correction(residuals),
+        table.iloc[kept][names + numbers],
+        note,
+        searchable=True,
+        first=np.searchsorted(kept, first[np.isin(first, kept)]).tolist(),
+        then="excess",
+        is_cut=len(kept) < total,
     )
 
 
-def loadings(result: Diagnosis, most: int) -> TableBlock:
+def markers(result: Content, most: int) -> TableBlock:
+    """The first markers of each factor in each view."""
+    found = result.markers
+    each = max(most // max(found.groupby(["view", "factor"]).ngroups, 1), 1)
+    table = found.groupby(["view", "factor"], sort=False).head(each).head(most)
+    table = table.assign(feature=table["name"])[["feature", "factor", "effect", "view"]]
+    is_additive = any(own.is_additive for own in result.meaning.effects.values())
+    meaning = "the log2 fold by which the factor raises the feature" if is_additive else "about a correlation"
+    note = sentences(f"The effect is {meaning}.", _cut(len(table), len(found), "markers", "markers"))
+    return TableBlock("marker_table", "Markers", table, note, searchable=True, is_cut=len(table) < len(found))
+
+
+def gene_sets(result: Content, most: int) -> TableBlock:
+    """The tests of gene sets, the smallest p first."""
+    found = result.enrichment
+    table = found.nsmallest(most, "p") if len(found) else found
+    table = table[["set", "factor", "effect", "q", "n_features", "leading_features", "view"]]
+    table = table.rename(columns={"leading_features": "leading features"})
+    matched = (printable(f"{note.view}: {note.message}") for note in result.meaning.notes[:MOST_STRETCHES])
+    note = sentences(*matched, _cut(len(table), len(found), "tests", "enrichment"))
+    return TableBlock("set_table", "Gene sets", table, note, searchable=True, is_cut=len(table) < len(found))
+
+
+def loadings(result: Content, most: int) -> TableBlock:
     """The largest loadings of each factor in each view, from the largest share down."""
-    study, shares = result.variance.study, by_factor(result.variance, "deviance_share").to_numpy()
+    study, shares = result.variance.study, by_factor(result.variance, "headline_share").to_numpy()
     views, records = list(study.views.values()), []
     order = np.argsort(-np.nan_to_num(shares).ravel(), kind="stable")[: most // TOP_LOADINGS]
     for k, place in zip(*np.divmod(order, len(views)), strict=True):
         view, factor = views[place], study.model.factors[k]
         for rank, row in enumerate(largest(np.abs(view.loadings[:, k]), TOP_LOADINGS), 1):
             if loading := view.loadings[row, k]:
-                records.append((str(view.features[row]), view.name, factor, rank, loading, shares[k, place]))
+                records.append(
+                    (
+                        result.meaning.annotations[view.name].names[row],
+                        view.name,
+                        factor,
+                        rank,
+                        loading,
+                        shares[k, place],
+                    )
+                )
     share = "factor's share of the view"
     table = pd.DataFrame(records, columns=["feature", "view", "factor", "place", "loading", share])
     cut = cut_note(len(order), shares.size, ", for the {} with the largest shares")
     note = f"The {TOP_LOADINGS} largest of each factor in each view{cut}."
-    return TableBlock("loading_table", "Top loadings", table, note, searchable=True, fractions=[share])
+    table = table[["feature", "factor", "loading", "view", "place", share]]
+    return TableBlock(
+        "loading_table", "Top loadings", table, note, searchable=True, fractions=[share], is_cut=True
+    )
 
 
 def regions(anchor: str, along: Along) -> TableBlock:
@@ -159,7 +240,7 @@ def peaks(anchor: str, along: Along) -> TableBlock:
 
 def _stretches(anchor: str, title: str, found: pd.DataFrame, measures: list[str], note: str) -> TableBlock:
     names = {"first_feature": "from", "last_feature": "to"}
-    columns = ["chromosome", "start", "end", *names, "n_features", *measures]
+    columns = ["chromosome", "start", "end", *measures, "n_features", *names]
     table = found.head(MOST_STRETCHES)[columns].astype(dict.fromkeys(names, str)).rename(columns=names)
     table = table if (table["chromosome"] != "").any() else table.drop(columns="chromosome")
     for name in ("start", "end"):
@@ -167,13 +248,18 @@ def _stretches(anchor: str, title: str, found: pd.DataFrame, measures: list[str]
     return TableBlock(anchor, title, table, sentences(note, cut_note(MOST_STRETCHES, len(found))))
 
 
-def covariates(result: Diagnosis, most: int) -> TableBlock:
+def covariates(result: Content, most: int) -> TableBlock:
     """Every association, the smallest p first."""
     found = result.covariates.head(most)
     names = list(map(target_label, found["tested"], found["view"], found["name"]))
-    table = found.assign(quantity=names)[["quantity", "covariate", "statistic", "effect", "n", "p", "q"]]
+    units = ["unit", "n_units"] if (found["unit"] != "").any() else []
+    table = found.assign(quantity=names)[
+        ["quantity", "covariate", "effect", "q", "statistic", "p", "n", *units]
+    ]
+    table = table.rename(columns={"unit": "independent unit", "n_units": "units"})
     note = sentences(
         _cut(len(table), len(result.covariates), "rows", "covariates"),
         "From a random subsample." if result.covariates.attrs.get("is_subsample") else "",
     )
-    return TableBlock("covariate_table", "All associations", table, note, searchable=True)
+    is_cut = len(table) < len(result.covariates)
+    return TableBlock("covariate_table", "All associations", table, note, searchable=True, is_cut=is_cut)

@@ -153,6 +153,13 @@ class Study:
         placed[view.rows] = values
         return placed
 
+    def scores(self, view: str) -> Array:
+        """The scores that a view uses, in the order of `samples`; NaN for a sample that has none."""
+        scores = np.full((len(self.samples), self.view(view).scores.shape[1]), np.nan)
+        for own in self.views.values() if self.model.has_common_scores else [self.view(view)]:
+            scores[own.rows] = own.scores
+        return scores
+
     def row_of_sample(self, view: AlignedView) -> Array:
         """For each of `samples`, its row in the view, or -1 where it is absent."""
         return self.by_sample(view, np.arange(len(view.rows)), -1)

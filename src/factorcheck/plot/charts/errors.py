@@ -7,13 +7,14 @@ import pandas as pd
 
 from factorcheck.core.errors import counted
 from factorcheck.core.numerics import ratio
-from factorcheck.core.text import percent
 from factorcheck.core.types import Array
 from factorcheck.plot import encodings as vl
 from factorcheck.plot import forms
 from factorcheck.plot.charts.inputs import sample_bins, strip_height, strips
 from factorcheck.plot.figure import Figure, chart
 from factorcheck.plot.sources import (
+    feature_names,
+    largest,
     named_in_findings,
     residual_title,
     residuals_in,
@@ -24,19 +25,20 @@ from factorcheck.plot.sources import (
     view_title,
 )
 from factorcheck.plot.style import FAINT, INK, NARROW, SIGNED, WIDE, view_colours
-from factorcheck.results.residuals.result import Residuals
+from factorcheck.results.residuals.result import SHOWN, Residuals
 from factorcheck.stats.residual_sums import SQUARED
 
 NO_RESIDUALS = "There are no residuals: the view is empty or fitted exactly."
 
 
-def relative_loss(table: pd.DataFrame, infinite: float = np.inf) -> Array:
-    """The loss per entry of one view's samples or features, as a multiple of all those with a finite loss."""
-    finite = table.dropna(subset="divergence")
-    usual = ratio(finite["divergence"].sum(), finite["n_observed"].sum())
-    return np.where(
-        _is_infinite(table), infinite, ratio(ratio(table["divergence"], table["n_observed"]), usual)
-    )
+def _excess(table: pd.DataFrame, infinite: float = np.inf) -> Array:
+    return np.where(_is_infinite(table), infinite, table["excess"])
+
+
+def _worst(residuals: Residuals, view: str, axis: str, ids: pd.Index) -> Array:
+    """The places of those that the print-out names."""
+    worst = getattr(residuals, f"worst_{axis}")(SHOWN).index
+    return np.asarray(ids.get_indexer_for(worst[worst.get_level_values(0) == view].get_level_values(1)))
 
 
 def _is_infinite(table: pd.DataFrame) -> Array:
@@ -55,11 +57,11 @@ def correction(residuals: Residuals) -> str:
 
 @chart("samples")
 def error_map(result: Any) -> Figure:
-    """Samples x views of the loss per entry, as a multiple of the view's."""
+    """Samples x views of the excess: the loss over what the model expects."""
     residuals = residuals_in(result)
     study, title = residuals.study, "Error of each sample in each view" + correction(residuals)
     views, note = shown_views(study)
-    losses = np.array([relative_loss(rows_of(residuals.samples, view)) for view in views])
+    losses = np.array([_excess(rows_of(residuals.samples, view)) for view in views])
     if np.isnan(losses).all():
         return Figure(title, "There are no residuals.")
     starts, table = sample_bins(study, views, np.arange(len(study.samples)))
@@ -77,58 +79,76 @@ def error_map(result: Any) -> Figure:
     encoding = strips(short(views, 24), len(study.samples), "samples, in the model's order", multiple=".3~g")
     binned = f"Binned: a column shows the worst of up to {-(-len(study.samples) // len(starts)):,} samples."
     note = sentences("Grey is absent." if np.isnan(worst).any() else "", binned if is_binned else "", note)
-    colour = vl.diverging("shade", 2, SIGNED, "loss per entry, as a multiple of the view's", **ticks)
+    colour = vl.diverging("shade", 2, SIGNED, "excess: loss / expected loss", **ticks)
     layers = [vl.seamless(encoding, colour)]
+    named = [
+        {"row": row, "start": place + 0.5}
+        for row, view in enumerate(views)
+        for place in named_in_findings(
+            result, view, "samples", study.samples, "samples", "error_map"
+        ).tolist()
+    ]
+    if named:
+        at = {"x": encoding["x"], "y": encoding["y"]}
+        layers.append(forms.pointers(at, "triangle-down", named))
+        note = sentences(forms.POINTED, note)
     return Figure(title, note, table, layers, WIDE + 300, strip_height(views), FAINT, NARROW)
 
 
 @chart("samples", per_view=True)
 def sample_errors(result: Any, view: str) -> Figure:
-    """Each sample's loss per entry in one view, as a multiple of the view's. The worst are named."""
+    """Each sample's excess in one view: its loss over what the model expects. The worst are named."""
     residuals = residuals_in(result)
     title, own = residual_title(residuals, view, "error of each sample"), rows_of(residuals.samples, view)
-    multiple = relative_loss(own, infinite=np.nan)
-    named = named_in_findings(result, view, "samples", own.index, "samples")
+    named = named_in_findings(result, view, "samples", own.index, "samples", "sample_errors")
+    excess, worst = _excess(own, np.nan), _worst(residuals, view, "samples", own.index)
     table, note = forms.thinned(
-        own.index, "sample", multiple, named, place=np.arange(len(own)) + 1, multiple=multiple
+        own.index, "sample", excess, named, worst, place=np.arange(len(own)) + 1, excess=excess
     )
     if table.empty:
         return Figure(title, _infinite_note(own, "sample") or NO_RESIDUALS)
     x = vl.whole("place", "samples, in the model's order", vl.extent([1, len(own)]))
-    table["drawn"] = table["multiple"]
-    if log := bool(table["multiple"].max() > 15):
-        table["drawn"] = table["multiple"].clip(lower=0.01)
-        note = sentences(note, "Lower values are drawn at 0.01." if (table["multiple"] < 0.01).any() else "")
-    y = vl.number("drawn", "loss per entry / the view's", vl.extent(table["drawn"], [0, 1], log=log), log)
-    colour, note = view_colours(residuals.study)[view], sentences(_infinite_note(own, "sample"), note)
-    return forms.points(title, table, x, y, colour, vl.reference("y", 1, dashed=True), note)
+    note = sentences(_infinite_note(own, "sample"), note)
+    return _excess_points(title, table, x, view_colours(residuals.study)[view], note)
 
 
 @chart("samples", per_view=True)
 def feature_errors(result: Any, view: str) -> Figure:
-    """Each feature's R² against its standard deviation. Those with the largest RMSE are named."""
+    """Each feature's excess against its standard deviation. The worst are named."""
     residuals = residuals_in(result)
     title, own = residual_title(residuals, view, "fit of each feature"), rows_of(residuals.features, view)
     spread = np.sqrt(ratio(residuals.study.view(view).summary.total_ss, own["n_observed"]))
-    rmse, r2 = own["rmse"].to_numpy(), own["r2"].to_numpy()
-    named = named_in_findings(result, view, "features", own.index, "features")
-    table, note = forms.thinned(own.index, "feature", rmse, named, SD=spread, RMSE=rmse, r2=r2)
+    excess, worst = _excess(own, np.nan), _worst(residuals, view, "features", own.index)
+    excess[own["n_observed"] < getattr(result, "least_observed", 1)] = np.nan
+    named = named_in_findings(result, view, "features", own.index, "features", "feature_errors")
+    table, note = forms.thinned(
+        feature_names(result, view),
+        "feature",
+        excess,
+        named,
+        worst,
+        SD=spread,
+        excess=excess,
+        r2=own["r2"].to_numpy(),
+    )
     if table.empty:
-        return Figure(title, "No feature varies.")
-    floor = min(-1.0, 2 * table["r2"].quantile(0.1))
-    table["drawn"] = table["r2"].clip(lower=floor)
+        return Figure(title, _infinite_note(own, "feature") or "No feature varies and has residuals.")
     log = vl.is_wide_ranging(table["SD"])
     x = vl.number("SD", "standard deviation in the data", vl.extent(table["SD"], 0, log=log), log)
-    y = vl.percentage("drawn", "R²", vl.extent(table["drawn"], [0, 1]))
     constant = int((spread == 0).sum())
+    left_out = f"{counted(constant, 'feature')} without variance left out." if constant > 0 else ""
+    note = sentences(left_out, _infinite_note(own, "feature"), note)
+    return _excess_points(title, table, x, view_colours(residuals.study)[view], note)
+
+
+def _excess_points(title: str, table: pd.DataFrame, x: vl.Spec, colour: str, note: str) -> Figure:
+    log = bool(table["excess"].max() > 15)
+    table["drawn"] = table["excess"].clip(lower=0.01 if log else None)
     note = sentences(
-        "The worst are those with the largest RMSE.",
-        f"Lower values are drawn at {percent(floor)}." if (table["r2"] < floor).any() else "",
-        f"{counted(constant, 'feature')} without variance left out." if constant > 0 else "",
-        note,
+        note, "Lower values are drawn at 0.01." if (table["drawn"] > table["excess"]).any() else ""
     )
-    colour = view_colours(residuals.study)[view]
-    return forms.points(title, table, x, y, colour, vl.reference("y", 0, dashed=True), note)
+    y = vl.number("drawn", "excess: loss / expected loss", vl.extent(table["drawn"], [0, 1], log=log), log)
+    return forms.points(title, table, x, y, colour, vl.reference("y", 1, dashed=True), note)
 
 
 @chart("residuals", per_view=True)
@@ -144,7 +164,13 @@ def outlier_correction(result: Any, view: str) -> Figure:
     )
     nobody = np.empty(0, dtype=np.intp)
     table, note = forms.thinned(
-        study.samples[own.rows], "sample", before - after, nobody, before=before, after=after
+        study.samples[own.rows],
+        "sample",
+        before - after,
+        nobody,
+        largest(before - after, SHOWN),
+        before=before,
+        after=after,
     )
     if table.empty:
         return Figure(title, NO_RESIDUALS)
@@ -163,7 +189,7 @@ def divergence(result: Any, view: str) -> Figure:
     for line, noun in enumerate(["feature", "sample"]):
         own = rows_of(getattr(residuals, f"{noun}s"), view)
         notes.append(_infinite_note(own, noun))
-        losses = np.sort(own["divergence"].dropna().to_numpy())[::-1]
+        losses = np.sort(own.loc[own["n_observed"] > 0, "divergence"].dropna().to_numpy())[::-1]
         if losses.sum() > 0:
             counts = np.unique((np.linspace(0, 1, 50) ** 2 * len(losses)).round().astype(int))
             held = np.append(0, np.cumsum(losses))[counts] / losses.sum()
@@ -178,6 +204,6 @@ def divergence(result: Any, view: str) -> Figure:
         "color": vl.key("line", ["features", "samples"], colours, symbolType="stroke"),
         "tooltip": vl.tooltip("of", worst=",d", fraction=".1%", loss=".1%"),
     }
-    layers = [vl.diagonal(0, 1), vl.layer("line", encoding, strokeWidth=1.8)]
+    layers = [vl.diagonal(0, 1), vl.layer("line", encoding, strokeWidth=1.8), vl.hover(encoding)]
     note = sentences("On the dashed line, all would add alike.", *notes)
     return Figure(title, note, pd.concat(curves, ignore_index=True), layers)

@@ -14,8 +14,10 @@ from factorcheck.plot.figure import Figure, chart
 from factorcheck.plot.sources import (
     cut_note,
     evenly_spaced,
+    feature_names,
     in_turn,
     largest,
+    named_in_findings,
     rows_of,
     sentences,
     short,
@@ -24,16 +26,18 @@ from factorcheck.plot.sources import (
     view_title,
     wrong_result,
 )
-from factorcheck.plot.style import SHARED
+from factorcheck.plot.style import SHARED, SIGNED
 from factorcheck.study.aligned import Study, locate
 
 MAP_FACTORS, MAP_FEATURES = 15, 24
 SCORE_POINTS, SCORE_EXTREMES = 70, 8
-MOST_COVARIATES, MOST_TARGETS = 12, 40
-SIGNIFICANT = 0.05
-_NO_FACTORS = "A model given by its fitted matrices has no scores or loadings."
+#: A sample that a finding names is ringed on the factors where it lies this many SDs out.
+NAMED_SCORE = 2
+MOST_COVARIATES, MOST_TARGETS = 14, 40
+SIGNIFICANT, BEYOND_DOUBT = 0.05, 1e-6
+NO_FACTORS = "A model given by its fitted matrices has no scores or loadings."
 _TESTED = ["factor", "error", "residual_component"]
-_MEASURES = {"eta2": "η²", "spearman": "rho"}
+_MEASURES = {"eta2": "η²", "spearman": "rho", "cox": "log HR"}
 
 
 @chart("samples")
@@ -46,18 +50,22 @@ def scores(result: Any, view: str | None = None) -> Figure:
     if view is not None or not study.model.has_common_scores:
         title = view_title(study, views[0].name, title.lower())
     if study.model.parts:
-        return Figure(title, _NO_FACTORS)
+        return Figure(title, NO_FACTORS)
     kept, note = shown_factors(variance)
     places, first = np.unique(np.concatenate([own.rows for own in views]), return_index=True)
     ranks = evenly_spaced(len(places), SCORE_POINTS)
     ranks = np.union1d(ranks, np.r_[:SCORE_EXTREMES, -SCORE_EXTREMES:0] % len(places))
+    named = np.concatenate(
+        [named_in_findings(result, own.name, "samples", study.samples[places], "scores") for own in views]
+    )
     strips: list[pd.DataFrame] = []
     for k in kept:
         own = np.concatenate([each.scores[:, k] for each in views])[first]
         standard = np.sqrt(len(own)) * unit_columns(own[:, None], np.zeros(len(own)))[:, 0]
         if not np.isnan(standard[0]):
-            shown = np.argsort(standard)[ranks]
+            shown = np.union1d(np.argsort(standard)[ranks], named)
             columns = {"sample": short(study.samples[places[shown]]), "score": standard[shown].round(2)}
+            columns["is_named"] = np.isin(shown, named) & (np.abs(standard[shown]) > NAMED_SCORE)
             strips.append(
                 pd.DataFrame(columns).assign(row=len(strips), factor=printable(study.factors[k], 40))
             )
@@ -72,9 +80,11 @@ def scores(result: Any, view: str | None = None) -> Figure:
     layers = [
         vl.reference("x", 0),
         vl.layer("tick", encoding, color=SHARED, opacity=0.55, size=10, aria=False),
+        vl.layer("point", encoding, "datum.is_named", color=SIGNED[-1], size=70, opacity=1),
     ]
     thinned = f"Thinned to evenly spaced ranks and the {SCORE_EXTREMES} most extreme samples at each end."
-    note = sentences("A tick is a sample.", thinned if len(ranks) < len(places) else "", note)
+    ringed = forms.RINGED if table["is_named"].any() else ""
+    note = sentences("A tick is a sample.", ringed, thinned if len(ranks) < len(places) else "", note)
     return Figure(title, note, table, layers, height=len(strips) * (24 if len(strips) < 12 else 15))
 
 
@@ -84,9 +94,9 @@ def loadings(result: Any, view: str) -> Figure:
     variance = variance_in(result)
     title, own = view_title(variance.study, view, "top loadings"), variance.study.view(view)
     if not own.loadings.any():
-        return Figure(title, _NO_FACTORS if own.parts else "All loadings are zero.")
+        return Figure(title, NO_FACTORS if own.parts else "All loadings are zero.")
     shares = rows_of(variance.factors, view)
-    size = shares["deviance_share"].fillna(shares["share"]).abs().fillna(0).to_numpy()
+    size = shares["headline_share"].fillna(shares["share"]).abs().fillna(0).to_numpy()
     matters = own.loadings.any(axis=0) & (size >= min(variance.active_share, size.max()) / 10)
     factors = np.sort(largest(np.where(matters, size, np.nan), MAP_FACTORS))
     if not len(factors):
@@ -98,7 +108,7 @@ def loadings(result: Any, view: str) -> Figure:
     strongest = np.abs(scaled[features]).argmax(axis=1)
     features = features[np.lexsort([-scaled[features, strongest], strongest])]
     table = pd.DataFrame(
-        scaled[features].round(3), own.features[features].rename("feature"), variance.study.factors[factors]
+        scaled[features].round(3), feature_names(result, view)[features], variance.study.factors[factors]
     )
     note = cut_note(len(factors), len(size), "The {} factors that matter most in this view.")
     return forms.heat_map(title, table, 1, "loading / the factor's largest", note, row_height=11.5)
@@ -111,13 +121,15 @@ def top_loadings(result: Any, view: str, factor: str | None = None, *, n: int = 
     variance = variance_in(result)
     study, own = variance.study, variance.study.view(view)
     if factor is None:
-        factor = rows_of(variance.factors, view)["deviance_share"].fillna(0).idxmax()
+        factor = rows_of(variance.factors, view)["headline_share"].fillna(0).idxmax()
     place = int(locate(study.factors, [factor], "The chart", "factors")[0])
     title = view_title(study, view, f"top loadings of {printable(factor, 24)}")
     if own.parts or not own.loadings[:, place].any():
-        return Figure(title, _NO_FACTORS if own.parts else "All its loadings are zero.")
+        return Figure(title, NO_FACTORS if own.parts else "All its loadings are zero.")
     features = largest(np.abs(own.loadings[:, place]), n)
-    table = pd.DataFrame({"feature": own.features[features], "value": own.loadings[features, place]})
+    table = pd.DataFrame(
+        {"feature": feature_names(result, view)[features], "value": own.loadings[features, place]}
+    )
     return forms.signed_bars(title, table, "loading")
 
 
@@ -133,11 +145,16 @@ def covariates(result: Any) -> Figure:
     is_minor = (table["tested"] == "residual_component") & ~table["name"].isin(["1", "2"])
     strongest = table.groupby(["tested", "view", "name"])["q"].transform("min")
     table = table[~is_minor | (strongest < SIGNIFICANT)]
-    held = table["effect"].where(table["statistic"] == "eta2", table["effect"] ** 2)
+    held = _held(table)
     rows, targets = pd.factorize(pd.MultiIndex.from_frame(table[["tested", "view", "name"]]))
     columns, names = pd.factorize(pd.MultiIndex.from_frame(table[["covariate", "statistic"]]))
     kept_rows = np.sort(largest(held.groupby(rows).max().to_numpy(), MOST_TARGETS))
-    kept_columns = np.sort(largest(held.groupby(columns).max().to_numpy(), MOST_COVARIATES))
+    # Many small categories hold much variance by chance, so the evidence chooses: first what factors follow.
+    ranked = np.lexsort([-held, table["p"], table["q"] >= SIGNIFICANT])
+    is_first = (table["tested"] == "factor") & (table["q"] < SIGNIFICANT)
+    firsts = ranked[is_first.to_numpy()[ranked] & ~pd.Series(rows[ranked]).duplicated().to_numpy()]
+    timed = np.flatnonzero(table["statistic"] == "cox")
+    kept_columns = np.sort(pd.unique(columns[np.concatenate([timed, firsts, ranked])])[:MOST_COVARIATES])
     values, chances = np.full((2, len(targets), len(names)), np.nan)
     values[rows, columns], chances[rows, columns] = table["effect"], table["q"]
     shown = np.ix_(kept_rows, kept_columns)
@@ -146,12 +163,29 @@ def covariates(result: Any) -> Figure:
     labelled = pd.DataFrame(values, down, across).iloc[kept_rows, kept_columns]
     note = sentences(
         "η² for categories, Spearman's rho for numbers.",
+        "For a censored time, the log hazard ratio per SD." if len(timed) else "",
         f"*: FDR under {SIGNIFICANT:.0%} (Benjamini-Hochberg).",
         "Leftover components beyond the second appear only with a star." if is_minor.any() else "",
         cut_note(len(kept_rows), len(targets), "The strongest {} quantities."),
         cut_note(len(kept_columns), len(names), "The strongest {} covariates."),
     )
     return forms.number_map(title, labelled, 1, forms.two_decimals, note, marked=chances[shown] < SIGNIFICANT)
+
+
+def _held(table: pd.DataFrame) -> pd.Series:
+    """About the part of the variance that each association holds; 0 for a censored time."""
+    squared = np.square(table["effect"]).where(table["statistic"] == "spearman", 0)
+    return table["effect"].where(table["statistic"] == "eta2", squared)
+
+
+def followed(result: Any, view: str) -> pd.DataFrame:
+    """The associations of the scores that a view uses, with the variance `held`. The clearest come first."""
+    table = getattr(result, "covariates", None)
+    if not isinstance(table, pd.DataFrame):
+        raise wrong_result(result, "check")
+    own = table[(table["tested"] == "factor") & table["view"].isin(["", view])].assign(held=_held)
+    # Among those beyond doubt, the larger effect is the better name for a factor.
+    return own.iloc[np.lexsort([-own["held"], own["p"].clip(lower=BEYOND_DOUBT)])]
 
 
 def _in_model_order(table: pd.DataFrame, study: Study) -> pd.DataFrame:

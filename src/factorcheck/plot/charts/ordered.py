@@ -80,7 +80,7 @@ def _track(
         "Features are evenly spaced, in order.",
         f"Binned: a point averages {size:,} features." if size > 1 else "",
     )
-    layers.append(vl.layer("line", encoding, strokeWidth=1.2))
+    layers += [vl.layer("line", encoding, strokeWidth=1.2), vl.hover(encoding)]
     return Figure(title, note, table, layers, WIDE, 160, least_width=NARROW + 60)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import leaves_list, ward
 from scipy.spatial.distance import pdist
+from scipy.special import ndtri
 
 from factorcheck.core.errors import whole_number
 from factorcheck.core.numerics import ratio
@@ -18,6 +19,8 @@ from factorcheck.plot.figure import Figure, chart
 from factorcheck.plot.sources import (
     MOST_VIEWS,
     cut_note,
+    evenly_spaced,
+    feature_names,
     in_turn,
     largest,
     named_in_findings,
@@ -30,8 +33,12 @@ from factorcheck.plot.style import SHARED, view_colours
 from factorcheck.results.residuals import cosines
 from factorcheck.results.residuals.panel import Panel
 from factorcheck.results.residuals.result import Residuals
+from factorcheck.study.aligned import AlignedView
 
 MAP_FEATURES, MAP_SAMPLES = 24, 80
+#: The features, and the samples, of findings that a heat map makes room for.
+MAP_NAMED = 40
+QUANTILE_CELLS = 100_000
 #: The features among which strong pairs are sought.
 PAIR_FEATURES = 1000
 #: Residuals that lie in about this many samples, or fewer, make no pattern.
@@ -49,7 +56,7 @@ def by_fitted(result: Any, view: str, bins: int = 20) -> Figure:
         return Figure(title, "The fitted values do not vary.")
     if not _has_residuals(residuals, view):
         return Figure(title, NO_RESIDUALS)
-    shape = np.sqrt(residuals.study.view(view).family.variance(binned["fitted"].to_numpy()))
+    shape = np.sqrt([_variance_at(residuals.study.view(view), fitted) for fitted in binned["fitted"]])
     expected = shape * pd.Series(ratio(binned["sd"], shape)).median()
     table = binned.assign(
         low=binned["mean"] - binned["sd"], high=binned["mean"] + binned["sd"], above=expected, below=-expected
@@ -81,6 +88,48 @@ def by_fitted(result: Any, view: str, bins: int = 20) -> Figure:
     return Figure(title, note, table, layers)
 
 
+def _variance_at(view: AlignedView, fitted: float) -> float:
+    """What the loss expects at a fitted value, in the features whose means lie nearest to it."""
+    nearest = largest(
+        -np.abs(np.nan_to_num(view.summary.overall.mean) - fitted), max(len(view.features) // 20, 1)
+    )
+    return float(view.family.select(nearest).variance(np.full(len(nearest), fitted)).mean())
+
+
+@chart("residuals", per_view=True)
+def quantiles(result: Any, view: str) -> Figure:
+    """One view's quantile residuals against the standard normal, which they follow where the model holds."""
+    residuals = residuals_in(result)
+    title, own = residual_title(residuals, view, "quantile residuals"), residuals.study.view(view)
+    if not _has_residuals(residuals, view):
+        return Figure(title, NO_RESIDUALS)
+    if not own.sums.has_distribution:
+        return Figure(
+            title, "The loss fixes no distribution for these data: the noise is taken from the residuals."
+        )
+    rows = residuals.source.rows(own, QUANTILE_CELLS // len(own.features))
+    columns = np.flatnonzero(own.summary.total_ss > 0)
+    columns = columns[evenly_spaced(len(columns), QUANTILE_CELLS // len(rows))] if len(columns) else columns
+    values = residuals.source.entries(own, "quantile", rows, columns)
+    values = np.sort(values[np.isfinite(values)])
+    if len(values) < 2:
+        return Figure(title, "Too few entries have one.")
+    normal = ndtri((np.arange(len(values)) + 0.5) / len(values))
+    kept = np.unique(np.searchsorted(normal, np.linspace(normal[0], normal[-1], 60)))
+    table = pd.DataFrame({"normal": normal[kept], "residual": values[kept]})
+    encoding = {
+        "x": vl.number("normal", "standard normal quantile", ends := vl.extent(normal)),
+        "y": vl.number("residual", "quantile residual", vl.extent(table["residual"], ends, margin=0.02)),
+        "color": {"value": view_colours(residuals.study)[view]},
+        "tooltip": vl.tooltip(normal=".2f", residual=".2f"),
+    }
+    note = sentences(
+        "On the dashed line, the data vary as the model expects; steeper ends are heavier tails.",
+        cut_note(len(values), int(own.summary.row_count.sum()), "From {} entries."),
+    )
+    return Figure(title, note, table, [vl.diagonal(*ends), *forms.joined_points(encoding, 14)])
+
+
 def subsample_note(facts: Any) -> str:
     """A sentence, if a result's `is_subsample` is set."""
     return _FROM_SUBSAMPLE.format(int(facts["n_samples"])) if facts["is_subsample"] else ""
@@ -99,8 +148,13 @@ def _telling_features(result: Any, view: str, most: int) -> Array:
     # Genes that are each seen in the same one cell agree perfectly, and say little. They come last.
     carriers = own["n_observed"] * np.square(ratio(own["mae"], own["rmse"]))
     sizes[:, carriers < np.minimum(FEW_SAMPLES, own["n_observed"] / 4)] -= 1
-    named = named_in_findings(result, view, "features", own.index, "features", "stretches")
-    return in_turn([named, *(largest(size, most) for size in sizes)], most)
+    named = _named(result, view, "features", own.index)[:MAP_NAMED]
+    others = in_turn([largest(size, most) for size in sizes], most)
+    return np.asarray(pd.unique(np.append(named, others))[: max(most, len(named) + most // 3)])
+
+
+def _named(result: Any, view: str, what: str, ids: pd.Index) -> Array:
+    return named_in_findings(result, view, what, ids, what, "stretches", "residual_map")
 
 
 @chart("residuals", per_view=True)
@@ -114,31 +168,48 @@ def residual_map(result: Any, view: str, features: Any = None) -> Figure:
     columns = (
         _telling_features(result, view, MAP_FEATURES) if features is None else own.locate_features(features)
     )
-    values, samples = panel.values[:, columns].astype(float), residuals.study.samples[own.rows[panel.rows]]
-    orders = [
-        named_in_findings(result, view, "samples", samples, "samples"),
-        largest(np.square(values).sum(axis=1), MAP_SAMPLES),
-        np.random.default_rng(0).permutation(len(values)),
-    ]
-    rows = in_turn(orders, min(MAP_SAMPLES, max(5000 // max(len(columns), 1), 1)))
-    across, down = _clustered(values[rows]), _clustered(values[rows].T)
-    rows, columns, values = rows[across], columns[down], values[np.ix_(rows[across], down)]
-    if panel.missing is not None:
-        values[panel.missing[np.ix_(rows, columns)]] = np.nan
+    samples = residuals.study.samples[own.rows]
+    named = _named(result, view, "samples", samples)
+    named = named[own.summary.row_count[named] > 0]
+    extreme = largest(np.square(panel.values[:, columns]).sum(axis=1), MAP_SAMPLES)
+    others = in_turn([extreme, np.random.default_rng(0).permutation(len(panel.rows))], MAP_SAMPLES)
+    most = min(MAP_SAMPLES, max(5000 // max(len(columns), 1), 1))
+    rows = pd.unique(np.append(named[:MAP_NAMED], panel.rows[others]))[:most]
+    values = _scaled_residuals(residuals, panel, rows, columns)
+    across, down = _clustered(np.nan_to_num(values)), _clustered(np.nan_to_num(values).T)
+    rows, columns, values = rows[across], columns[down], values[np.ix_(across, down)]
     table = pd.DataFrame(
-        values.T.round(2), own.features[columns].rename("feature"), samples[rows].rename("sample")
+        values.T.round(2), feature_names(result, view)[columns], samples[rows].rename("sample")
     )
+    marked = np.isin(columns, _named(result, view, "features", own.features)), np.isin(rows, named)
     chosen = "The {} features with most pattern: even noise shows some."
     note = sentences(
         cut_note(len(columns), len(own.features), chosen) if features is None else "",
         f"Of {len(own.rows):,} samples, {len(rows)}: half the most extreme, half random."
-        if len(rows) < len(samples)
+        if len(rows) < np.count_nonzero(own.summary.row_count)
         else "",
-        _FROM_SUBSAMPLE.format(len(samples)) if panel.is_subsample else "",
+        _FROM_SUBSAMPLE.format(len(panel.rows)) if panel.is_subsample else "",
         "Grey is missing." if np.isnan(values).any() else "",
     )
     legend = f"{'' if own.family.is_quadratic else 'Pearson '}residual / its feature's root mean square"
-    return forms.heat_map(title, table, 3, legend, note, row_height=10.5, name_columns=False)
+    return forms.heat_map(title, table, 3, legend, note, row_height=10.5, name_columns=False, marked=marked)
+
+
+def _scaled_residuals(residuals: Residuals, panel: Panel, rows: Array, columns: Array) -> Array:
+    """The panel's values, NaN where missing. Rows that it lacks are read, and put on its scale."""
+    held = np.isin(rows, panel.rows)
+    cut = np.ix_(np.searchsorted(panel.rows, rows[held]), columns)
+    values = np.empty((len(rows), len(columns)))
+    values[held] = (
+        panel.values[cut]
+        if panel.missing is None
+        else np.where(panel.missing[cut], np.nan, panel.values[cut])
+    )
+    if not held.all():
+        raw = residuals.source.entries(panel.view, "pearson", np.append(rows[~held], panel.rows), columns)
+        lacking, rest = np.split(raw, [np.count_nonzero(~held)])
+        values[~held] = ratio(lacking, np.sqrt(pd.DataFrame(np.square(rest)).mean()))
+    return values
 
 
 def _clustered(rows: Array) -> Array:
@@ -216,6 +287,8 @@ def cosine_pairs(result: Any, view: str, other: str | None = None, *, n: int = 1
     is_cut = any(len(own.features) > PAIR_FEATURES for own in views)
     among = f"Sought among the {PAIR_FEATURES:,} features of a view with the most pattern." if is_cut else ""
     note = sentences("Uncentred cosines: not correlations, and not tests.", among, source)
+    for name, own in zip(("feature", "other_feature"), views, strict=True):
+        pairs[name] = feature_names(result, own.name, pairs[name])
     return forms.signed_bars(title, pairs.rename(columns={"cosine": "value"}), "cosine", note)
 
 

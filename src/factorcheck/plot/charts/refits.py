@@ -4,10 +4,19 @@ from typing import Any
 
 import numpy as np
 
+from factorcheck.model.model import Model
 from factorcheck.plot import encodings as vl
 from factorcheck.plot import forms
 from factorcheck.plot.figure import Figure, chart
-from factorcheck.plot.sources import MOST_FACTORS, MOST_VIEWS, cut_note, sentences, short, wrong_result
+from factorcheck.plot.sources import (
+    MOST_FACTORS,
+    MOST_VIEWS,
+    cut_note,
+    sentences,
+    short,
+    study_of,
+    wrong_result,
+)
 from factorcheck.plot.style import INK, SPECIFIC, VIEW_COLOURS
 
 MOST_RANKS = 100
@@ -69,6 +78,23 @@ def stability(result: Any) -> Figure:
     return forms.bars_against_chance(
         "Reproducibility of each factor", table, "reproducibility", note, reach=1
     )
+
+
+@chart("refits")
+def support(result: Any) -> Figure:
+    """How steadily each programme of a consensus NMF recurs over its starts, from a `Model` or its check."""
+    title, own = (
+        "Support of each programme",
+        (result if isinstance(result, Model) else study_of(result).model).support,
+    )
+    if own is None:
+        return Figure(title, "The model is no consensus of several starts.")
+    note = sentences(
+        "At 1, every start found the same programme.",
+        cut_note(MOST_FACTORS, len(own), "The first {} factors."),
+    )
+    table = own.head(MOST_FACTORS).to_frame("value").assign(chance=np.nan)
+    return forms.bars_against_chance(title, table, "support", note, reach=1)
 
 
 @chart("refits")

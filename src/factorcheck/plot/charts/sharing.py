@@ -10,7 +10,15 @@ from factorcheck.plot import encodings as vl
 from factorcheck.plot import forms
 from factorcheck.plot.charts.variation import stacked_shares
 from factorcheck.plot.figure import Figure, chart
-from factorcheck.plot.sources import MOST_VIEWS, cut_note, sentences, shown_factors, variance_in
+from factorcheck.plot.sources import (
+    MOST_VIEWS,
+    cut_note,
+    feature_names,
+    sentences,
+    shown_factors,
+    variance_in,
+    wholes_of,
+)
 from factorcheck.plot.style import OFFSET, SHARED, SHARES
 
 WEIGHTINGS = {"energy": "by energy", "equal": "equally"}
@@ -22,7 +30,10 @@ def pooled(result: Any) -> Figure:
     """Shared, specific and unexplained shares over all views, under both weightings."""
     variance = variance_in(result)
     note = "By energy, views count by their total variation; equally, each counts once."
-    return stacked_shares("All views pooled, both ways", variance, variance.pooled.rename(WEIGHTINGS), note)
+    note = sentences(f"Parts of each view's {wholes_of(variance)}.", note)
+    return stacked_shares(
+        "All views pooled, both ways", variance, variance.pooled_headline.rename(WEIGHTINGS), note
+    )
 
 
 @chart("sharing")
@@ -32,7 +43,7 @@ def sharing_threshold(result: Any) -> Figure:
     model = variance.study.model
     if len(variance.views) == 1 or model.shared is not None or not model.has_common_scores:
         return Figure(title, f"No threshold is used. {variance.sharing_rule}")
-    table = variance.sharing_sensitivity.reset_index().dropna(subset="shared_share")
+    table = variance.sharing_sensitivity.reset_index().dropna(subset="shared")
     if table.empty:
         return Figure(title, "The pooled shares are undefined.")
     thresholds, ticks = np.unique(table["active_share"], return_inverse=True)
@@ -40,16 +51,22 @@ def sharing_threshold(result: Any) -> Figure:
     labels = [f"{100 * threshold:.3g}%" for threshold in thresholds]
     encoding = {
         "x": vl.named("tick", labels, title="share that makes a factor active", labelAngle=0, domain=True),
-        "y": vl.percentage("shared_share", "shared share", vl.extent(table["shared_share"], [0, 0.01])),
+        "y": vl.percentage("shared", "shared share", vl.extent(table["shared"], [0, 0.01])),
         "color": vl.key("line", [f"pooled {words}" for words in WEIGHTINGS.values()], [OFFSET, SHARED]),
-        "tooltip": vl.tooltip("weighting", active_share=".2~%", shared_share=".1%", n_shared="d"),
+        "tooltip": vl.tooltip("weighting", active_share=".2~%", shared=".1%", n_shared="d"),
     }
     used = int(np.searchsorted(thresholds, variance.active_share))
     layers = [
         vl.layer("rule", {"x": encoding["x"]}, f"datum.tick == {used}", color="#8b92a0", strokeDash=[4, 3]),
         *forms.joined_points(encoding),
     ]
-    return Figure(title, "The dashed line marks the threshold in use.", table, layers, height=140)
+    return Figure(
+        title,
+        f"Parts of each view's {wholes_of(variance)}. Dashed: the highest threshold in use.",
+        table,
+        layers,
+        height=140,
+    )
 
 
 @chart("sharing")
@@ -99,6 +116,8 @@ def cross_covariances(
     table = table[table["value"] != 0]
     if table.empty:
         return Figure(title, f"These views have no {part} part in common.")
+    for name, own in (("feature", view), ("other_feature", other)):
+        table = table.assign(**{name: feature_names(result, own, table[name])})
     has_link = not (study.view(view).family.link.is_identity and study.view(other).family.link.is_identity)
     note = sentences(
         f"Over {len(rows):,} samples, in the product of the two views' units.",

@@ -12,6 +12,7 @@ from factorcheck.plot import encodings as vl
 from factorcheck.plot import forms
 from factorcheck.plot.figure import Figure, chart
 from factorcheck.plot.sources import (
+    MOST_VIEWS,
     by_factor,
     cut_note,
     evenly_spaced,
@@ -22,9 +23,11 @@ from factorcheck.plot.sources import (
     shown_views,
     variance_in,
     view_title,
+    whole_of,
 )
 from factorcheck.plot.style import (
     INK,
+    KNOWN,
     MUTED,
     OFFSET,
     SHARED,
@@ -38,7 +41,8 @@ from factorcheck.results.variance.result import Variance
 
 #: For each measure of a factor: the title, and the columns of the view table that complete its sum.
 _MEASURES = {
-    "deviance_share": ("Share of each factor", ["deviance_offset", "deviance_explained"]),
+    "headline_share": ("Share of each factor", []),
+    "deviance_share": ("Share of each factor", ["known_share", "deviance_offset", "deviance_explained"]),
     "share": ("Share of each factor in R²", ["offset", "r2"]),
     "energy_fraction": ("Energy of each factor (non-additive)", []),
     "r2_alone": ("R² of each factor alone (non-additive)", []),
@@ -46,14 +50,22 @@ _MEASURES = {
 }
 #: Stacked bars are cut here, so that one view on a wrong scale does not flatten the others.
 _BAR_RANGE = -1.0, 2.0
-_MOST_BARS = 40
+_MOST_BARS, _MOST_TERMS = 40, 8
+_PART_COLOURS = {
+    "known": KNOWN,
+    "model": SHARED,
+    "shared": SHARED,
+    "specific": SPECIFIC,
+    "offset": OFFSET,
+    "unexplained": UNEXPLAINED,
+}
 
 
 @chart("variation")
 def explained(result: Any) -> Figure:
-    """Each view's shared, specific and unexplained shares, which add up to 100%."""
+    """Each view's known, shared, specific and unexplained shares, which add up to 100%."""
     variance = variance_in(result)
-    return stacked_shares("Variation explained in each view", variance, variance.views)
+    return stacked_shares("Variation explained in each view", variance, variance.headline)
 
 
 @chart("variation", per_view=True)
@@ -63,27 +75,34 @@ def groups(result: Any, view: str) -> Figure:
     title = view_title(variance.study, view, "variation explained within groups")
     if not variance.study.groups:
         return Figure(title, "The model has no sample groups.")
-    return stacked_shares(title, variance, rows_of(variance.groups, view))
+    own, whole = rows_of(variance.groups, view), whole_of(variance, view)
+    columns = {"deviance_explained": "explained", "known_share": "known", "shared_share": "shared"}
+    columns |= {"specific_share": "specific", "deviance_offset": "offset"}
+    totals = own[list(columns)].rename(columns=columns)
+    if whole != variance.study.view(view).family.measure:
+        explained, offset = own["explained_beyond_depth"], own["offset_beyond_depth"]
+        totals = pd.DataFrame({"explained": explained, "model": explained - offset, "offset": offset})
+    return stacked_shares(title, variance, totals.assign(of=whole))
 
 
 def stacked_shares(title: str, variance: Variance, totals: pd.DataFrame, note: str = "") -> Figure:
-    """A bar for each row of a table with the columns of `Variance.views`."""
+    """A bar for each row of a table with the columns of `Variance.headline`."""
     note = sentences(note, cut_note(_MOST_BARS, len(totals)))
     totals = totals.head(_MOST_BARS)
-    if totals["deviance_explained"].isna().all():
+    if totals["explained"].isna().all():
         return Figure(title, "Undefined: there is no variation to explain, or the loss is infinite.")
-    columns = {"shared_share": SHARED, "specific_share": SPECIFIC, "deviance_offset": OFFSET}
-    colours = {QUANTITIES[name].label: colour for name, colour in columns.items()}
-    colours["unexplained"] = UNEXPLAINED
-    parts = totals[list(columns)].assign(rest=1 - totals["deviance_explained"])
-    parts = parts.set_axis(pd.Index(list(colours), name="part"), axis=1).rename_axis("name")
+    wholes = totals["of"].unique() if "of" in totals else variance.headline["of"].unique()
+    if len(wholes) > 1 and "of" in totals:
+        note = sentences(_wholes_note(totals["of"].head(MOST_VIEWS).to_dict()), note)
+    parts = totals.assign(unexplained=1 - totals["explained"]).filter(list(_PART_COLOURS))
+    parts = parts.rename_axis(index="name", columns="part")
     parts = parts.loc[:, (parts.abs() >= 5e-4).any() | (parts.columns == "unexplained")]
 
     values = parts.fillna(0).to_numpy()
     ends = np.where(values < 0, values.clip(max=0).cumsum(axis=1), values.clip(min=0).cumsum(axis=1))
     start, end = np.clip(ends - values, *_BAR_RANGE), np.clip(ends, *_BAR_RANGE)
     domain = vl.extent(end, [0, 1], margin=0)
-    texts = [percent(total) for total in totals["deviance_explained"]]
+    texts = [percent(total) for total in totals["explained"]]
     width = max(WIDTH - vl.longest(short(parts.index, 24)) + 10, 210)
     table = forms.cells(parts).assign(
         start=start.ravel(),
@@ -96,12 +115,12 @@ def stacked_shares(title: str, variance: Variance, totals: pd.DataFrame, note: s
     table["label"] = [
         label if own > 0.85 * vl.longest([label]) + 2 else "" for label, own in zip(labels, room, strict=True)
     ]
-    table["ink"] = np.where(table["part"] == "shared", "white", INK)
+    table["ink"] = np.where(table["part"].isin(["shared", "model"]), "white", INK)
 
     rows = vl.named("row", parts.index, padding=0.25)
-    x = vl.percentage("start", f"share of {_measured(variance)}", domain)
+    x = vl.percentage("start", f"share of the {wholes[0]}" if len(wholes) == 1 else "share", domain)
     each = {"y": rows, "tooltip": vl.tooltip("name", "part", value=".2%")}
-    key = vl.key("column", list(parts.columns), [colours[part] for part in parts.columns])
+    key = vl.key("column", list(parts.columns), [_PART_COLOURS[part] for part in parts.columns])
     inside = {"x": x | vl.column("middle"), "text": vl.column("label"), "fill": vl.own_colour("ink")}
     heading = {"x": {"value": "width"}, "y": {"value": -4}, "text": {"value": "explained"}}
     shift = vl.longest(texts) + 8
@@ -119,16 +138,11 @@ def stacked_shares(title: str, variance: Variance, totals: pd.DataFrame, note: s
     return Figure(title, note, table, layers, width, len(parts) * (34 if len(parts) <= 6 else 22))
 
 
-def _measured(variance: Variance) -> str:
-    measures = {view.family.measure for view in variance.study.views.values()}
-    return " or ".join(sorted(measures, reverse=True))
-
-
 @chart("variation")
-def factor_shares(result: Any, measure: str = "deviance_share") -> Figure:
+def factor_shares(result: Any, measure: str = "headline_share") -> Figure:
     """Factors x views of the headline shares, with totals.
 
-    `measure` may also be "share", "energy_fraction", "r2_alone" or "sequential".
+    `measure` may also be "deviance_share", "share", "energy_fraction", "r2_alone" or "sequential".
     """
     require_choice("measure", measure, _MEASURES)
     variance = variance_in(result)
@@ -141,18 +155,46 @@ def factor_shares(result: Any, measure: str = "deviance_share") -> Figure:
     if len(variance.views) > 1 and not variance.study.model.parts:
         roles = by_factor(variance, "role").iloc[kept, 0]
         values.index = [f"{printable(factor, 18)} ({role})" for factor, role in roles.items()]
-    below = [variance.views.loc[views, name].rename(QUANTITIES[name].label) for name in closing]
-    if closing and factor_note:
+    below = _closing_rows(variance, measure, closing, views)
+    if below and factor_note:
         others = everything.drop(everything.index[kept])[views]
         below.insert(0, others.sum(skipna=False).rename(f"{len(others):,} others"))
     values = pd.concat([values, *(row.to_frame().T for row in below)]).rename_axis(
         index="factor", columns="view"
     )
-    adding = "The parts add up to the bold total." if closing else "These do not add up to the view's total."
-    whole = _measured(variance) if measure == "deviance_share" else "variance"
-    note = sentences(f"Percent of each view's {whole}.", adding, factor_note, view_note)
-    totals = [len(values) - 1] if closing else []
+    adding = "The parts add up to the bold total." if below else "These do not add up to the view's total."
+    wholes = {view: whole_of(variance, view) if measure == "headline_share" else "variance" for view in views}
+    if measure == "deviance_share":
+        wholes = {view: variance.study.view(view).family.measure for view in views}
+    note = sentences(_wholes_note(wholes), adding, factor_note, view_note)
+    totals = [len(values) - 1] if below else []
     return forms.number_map(title, values, limit, percent, note, colours=SHARES, totals=totals)
+
+
+def _closing_rows(variance: Variance, measure: str, columns: list[str], views: list[str]) -> list[pd.Series]:
+    """What completes the factors' sum, and then the total."""
+    if measure != "headline_share":
+        own = variance.views.loc[views]
+        return [
+            own[name].rename(QUANTITIES[name].label)
+            for name in columns
+            if name != "known_share" or own[name].any()
+        ]
+    terms = variance.known[measure].dropna().groupby("term", sort=False)
+    rows = [
+        own.droplevel("term").reindex(views, fill_value=0).rename(f"{term} (known)") for term, own in terms
+    ]
+    if len(rows) > _MOST_TERMS:
+        rows = [variance.headline.loc[views, "known"]]
+    return [*rows, *(variance.headline.loc[views, name] for name in ("offset", "explained"))]
+
+
+def _wholes_note(wholes: dict[str, str]) -> str:
+    """What each view's percentages are parts of."""
+    if len(distinct := set(wholes.values())) == 1:
+        return f"Percent of the {distinct.pop()}."
+    each = (f"the {whole} in {vl.text(printable(view, 24))}" for view, whole in wholes.items())
+    return f"Percent of {', '.join(each)}."
 
 
 @chart("variation", per_view=True)

@@ -44,6 +44,14 @@ class Annotation:
                 names = better.where(better.notna() & (better != ""), names)
         return pd.Index([last_rank(name) if "__" in name else name for name in names], name="feature")
 
+    def names_of(self, ids: Any) -> pd.Index:
+        """The names of some features. An id that is not among them stays as it is."""
+        return pd.Index([self._by_id.get(str(name), str(name)) for name in ids], name="feature", dtype=object)
+
+    @cached_property
+    def _by_id(self) -> dict[str, str]:
+        return dict(zip(self.ids.astype(str), self.names, strict=True))
+
 
 def last_rank(name: str) -> str:
     """'g__Blautia' of a whole lineage; where the last ranks are blank, the last that is named."""

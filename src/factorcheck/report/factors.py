@@ -1,0 +1,311 @@
+"""The Factors section: a card for each factor, and the scatter of samples."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+
+from factorcheck.checks.kinds import KINDS
+from factorcheck.core.text import percent, printable
+from factorcheck.plot.charts.factors import SIGNIFICANT, followed
+from factorcheck.plot.charts.meaning import drawn_samples, scatter, scores_against, set_label
+from factorcheck.plot.sample_values import SampleValues, axis_of, colour_of, is_categorical
+from factorcheck.plot.sources import by_factor, leading_factors, sentences, short, whole_of
+from factorcheck.plot.style import view_colours
+from factorcheck.report.blocks import Chart, bulky_json, packed
+from factorcheck.report.content import Content
+
+MOST_CARDS, OPEN_CARDS = 50, 2
+#: On one card: views with shares, views with markers, markers in each direction, gene sets and covariates.
+CARD_VIEWS, MARKER_VIEWS, CARD_MARKERS, CARD_SETS, CARD_COVARIATES = 6, 3, 10, 3, 3
+#: A marker this far below the view's first is too weak to name a factor by.
+LEAST_OF_FIRST = 1 / 3
+#: A factor follows a covariate that holds this much of its variance: a rank correlation of 0.3. Depth goes
+#: with much of biology, and names a factor only if it holds half.
+LEAST_HELD, LEAST_TECHNICAL = 0.09, 0.5
+#: What the scatter offers.
+SCATTER_SAMPLES, SCATTER_FACTORS, SCATTER_COLUMNS, SCATTER_VIEWS, SCATTER_MAPS = 1500, 30, 12, 4, 4
+
+
+class Share(NamedTuple):
+    """A factor's share of one view, and the length of its bar in percent."""
+
+    view: str
+    text: str
+    whole: str
+    colour: str
+    length: float
+
+
+@dataclass(frozen=True)
+class FactorCard:
+    """All that is known of one factor."""
+
+    kind: ClassVar[str] = "factor"
+    anchor: str
+    name: str
+    #: The line that shows while the card is closed.
+    size: str
+    gist: list[str]
+    shares: list[Share]
+    #: Headings, each with its lines.
+    facts: dict[str, list[str]]
+    #: The number, level and title of each finding that names it.
+    findings: Sequence[tuple[int, str, str]]
+    picture: Chart | None
+    #: The metadata column in the picture, if it shows one.
+    annotation: str
+    is_open: bool
+
+
+@dataclass
+class FactorCards:
+    """Makes the cards of one result."""
+
+    result: Content
+    stability: Any = None
+
+    def __iter__(self) -> Iterator[FactorCard]:
+        factors = self.result.variance.study.model.factors
+        leading = leading_factors(self.result.variance)[:MOST_CARDS]
+        return (self._card(name, factors.index(name), place) for place, name in enumerate(leading))
+
+    @cached_property
+    def _shares(self) -> pd.DataFrame:
+        return by_factor(self.result.variance, "headline_share")
+
+    def _card(self, factor: str, k: int, place: int) -> FactorCard:
+        result, variance = self.result, self.result.variance
+        own, is_active = self._shares.iloc[k], by_factor(variance, "active").iloc[k].astype(bool)
+        views = list(own.sort_values(ascending=False, kind="stable").index)
+        active = [view for view in views if is_active[view]][:MARKER_VIEWS]
+        longest, colours = (
+            max(np.nan_to_num(self._shares.to_numpy()).max(), 1e-9),
+            view_colours(variance.study),
+        )
+        shares = [
+            Share(printable(view, 24), percent(share), whole_of(variance, view), colours[view], length)
+            for view, share, length in zip(
+                own.index, own, (100 * own / longest).clip(0).fillna(0).round(), strict=True
+            )
+            if view in views[:CARD_VIEWS]
+        ]
+        markers = {view: self._markers(factor, view) for view in active}
+        sets, (follows, picture, annotation) = self._sets(factor, active), self._follows(factor, views[0], k)
+        facts = {
+            "Markers": [line for view, own in markers.items() for line in self._marker_lines(view, own)]
+            or ["None: it is no stronger than noise in any view."],
+            "Gene sets": [line for _, line in sets] or self._no_sets(active),
+            "Follows": [line for _, line in follows],
+            "Stability": self._stability(factor),
+        }
+        gist = [", ".join(short(own["name"].head(4), 22)) for own in list(markers.values())[:1]]
+        gist += [name for name, _ in sets[:1] + follows[:1]]
+        findings = [
+            (number, finding.level, KINDS[finding.kind].title)
+            for number, finding in enumerate(result.findings, 1)
+            if factor in finding.factors
+        ]
+        size = percent(own[views[0]]) + (f" of {printable(views[0], 16)}" if len(views) > 1 else "")
+        facts = {heading: lines for heading, lines in facts.items() if lines}
+        gist = list(filter(None, gist)) if active else ["inactive"]
+        name = printable(factor, 40)
+        return FactorCard(
+            f"factor-{k + 1}",
+            name,
+            size,
+            gist,
+            shares,
+            facts,
+            findings,
+            picture,
+            annotation,
+            place < OPEN_CARDS,
+        )
+
+    def _markers(self, factor: str, view: str) -> pd.DataFrame:
+        table = self.result.markers
+        own = table[(table["factor"] == factor) & (table["view"] == view)]
+        return own[own["effect"].abs() >= LEAST_OF_FIRST * own["effect"].abs().max()]
+
+    def _marker_lines(self, view: str, own: pd.DataFrame) -> Iterator[str]:
+        where = [printable(view, 24)] if len(self._shares.columns) > 1 else []
+        is_additive = self.result.meaning.effects[view].is_additive
+        for is_up, side in reversed(list(own.groupby(own["effect"] > 0))):
+            label = ", ".join(where if is_additive else [*where, "up" if is_up else "down"])
+            names = ", ".join(short(side["name"].head(CARD_MARKERS), 32))
+            yield _labelled(label, names) if label else names
+
+    def _sets(self, factor: str, views: list[str]) -> list[tuple[str, str]]:
+        """The name of each leading set, and its line."""
+        table = self.result.enrichment
+        own = table[(table["q"] < SIGNIFICANT) & (table["factor"] == factor) & table["view"].isin(views)]
+        found = []
+        for row in own.sort_values("p", kind="stable").head(CARD_SETS).itertuples():
+            name = f"{printable(set_label(row.set), 50)} {row.direction}"
+            where = f" in {printable(row.view, 24)}" if len(self.result.meaning.members) > 1 else ""
+            found.append(
+                (
+                    name,
+                    _labelled(f"{name}{where}", f"q {_small(row.q)}; {printable(row.leading_features, 80)}"),
+                )
+            )
+        return found
+
+    def _no_sets(self, views: list[str]) -> list[str]:
+        is_tested = any(view in self.result.meaning.members for view in views)
+        return [f"None at an FDR of {SIGNIFICANT:.0%}."] if is_tested else []
+
+    def _follows(self, factor: str, view: str, k: int) -> tuple[list[tuple[str, str]], Chart | None, str]:
+        """What the scores follow, each in a few words and in a line; and the first's picture and column."""
+        study = self.result.variance.study
+        related = self._related("" if study.model.has_common_scores else view)
+        related = related[(related["name"] == factor) & (related["q"] < SIGNIFICANT)]
+        least = np.where(related["source"] == "metadata", LEAST_HELD, LEAST_TECHNICAL)
+        related = related[(related["held"] >= least) | (related["statistic"] == "cox")]
+        related = related.drop_duplicates("covariate")
+        related = pd.concat([related.head(CARD_COVARIATES), related[related["statistic"] == "cox"]])
+        found, picture, annotation = [], None, ""
+        for row in related.drop_duplicates("covariate").itertuples():
+            name, by = printable(row.covariate, 40), None
+            if self.result.redact is None and row.statistic != "cox" and row.source != "missingness":
+                values = self._values("" if study.model.has_common_scores else view)
+                by = values.get(row.covariate, row.statistic == "eta2")
+                if picture is None:
+                    picture = Chart(
+                        f"scores_by-{k + 1}", scores_against(study.samples, values.get(factor), by)
+                    )
+                    annotation = name if row.source == "metadata" else ""
+            if row.statistic == "eta2":
+                is_quotable = by is not None and row.high in by.cat.categories
+                how = f"highest in {printable(row.high)}; " if is_quotable else ""
+                how += f"η² {row.effect:.2f}"
+            elif row.statistic == "cox":
+                how = f"hazard ratio {np.exp(row.effect):.2f} per SD"
+            else:
+                how = f"{'rises' if row.effect > 0 else 'falls'} with it; rho {row.effect:.2f}"
+            unit = f", by {printable(row.unit, 24)}" if row.unit else ""
+            found.append((f"follows {name}", _labelled(name, f"{how}, q {_small(row.q)}{unit}")))
+        if not found and (self.result.covariates["source"] == "metadata").any():
+            found = [("", "None of the annotation, beyond a weak effect.")]
+        return found, picture, annotation
+
+    @cached_property
+    def _related(self) -> Any:
+        return cache(partial(followed, self.result))
+
+    @cached_property
+    def _values(self) -> Any:
+        return cache(lambda view: SampleValues(self.result, view or None))
+
+    def _stability(self, factor: str) -> list[str]:
+        lines, support = [], self.result.variance.study.model.support
+        if self.stability is not None and factor in self.stability.factors.index:
+            own = self.stability.factors.loc[factor]
+            verdict = "Stable" if own["stable"] else "Not stable"
+            lines.append(
+                f"{verdict}: reproducibility {own['reproducibility']:.2f}, chance {own['chance']:.2f}"
+            )
+        if support is not None:
+            lines.append(f"Support over the starts of the fit: {support[factor]:.2f} of 1")
+        return lines
+
+
+def _labelled(label: str, text: str) -> str:
+    return Markup('<span class="label">{}:</span> {}').format(label, text)
+
+
+def _small(chance: float) -> str:
+    return f"{chance:.1g}" if chance > 1e-10 else "< 1e-10"
+
+
+@dataclass(frozen=True)
+class Explorer:
+    """A scatter of samples whose axes and colour the reader picks."""
+
+    kind: ClassVar[str] = "explorer"
+    anchor: ClassVar[str] = "score_scatter"
+    note: str
+    #: The names of what can be an axis, of the maps, and by heading of what can be a colour.
+    axes: dict[int, str]
+    maps: dict[int, str]
+    colours: dict[str, dict[int, str]]
+    #: What is chosen at first.
+    chosen: dict[str, int]
+    #: The metadata columns that it holds.
+    annotation: list[str]
+    json: str
+
+
+def explorer(result: Content) -> Explorer | None:
+    """None unless there are two factors or a map. Of views with their own scores, it shows the first."""
+    values, study = SampleValues(result), result.variance.study
+    leading = [name for name in leading_factors(result.variance) if name in values.factors][:SCATTER_FACTORS]
+    factors, maps = [name for name in values.factors if name in leading], list(values.maps)[:SCATTER_MAPS]
+    if len(factors) < 2 and not maps:
+        return None
+    related = followed(result, values.view)
+    related = related[(related["source"] == "metadata") & (related["statistic"] != "cox")]
+    best = related.drop_duplicates("covariate").head(SCATTER_COLUMNS)
+    technical = [
+        f"{what} ({view})" for what in ("depth", "excess") for view in list(study.views)[:SCATTER_VIEWS]
+    ]
+    groups = {
+        "Annotation": [values.get(row.covariate, row.statistic == "eta2") for row in best.itertuples()],
+        "Depth and misfit": list(map(values.get, technical)),
+        "Factors": list(map(values.get, factors)),
+        "": [values.get(axis) for name in maps for axis in values.maps[name]],
+    }
+    fields = [own for group in groups.values() for own in group]
+    numbers = iter(range(len(fields)))
+    names = {
+        heading: {next(numbers): printable(own.name, 40) for own in group}
+        for heading, group in groups.items()
+    }
+    map_axes = list(names.pop(""))
+    by_name = dict(zip(factors, names["Factors"], strict=True))
+    x, y = (by_name[name] for name in leading[:2]) if len(factors) > 1 else map_axes[:2]
+    is_drawable = np.isfinite(fields[x] + fields[y]).to_numpy()
+    if not is_drawable.any():
+        return None
+    places, note = drawn_samples(is_drawable, SCATTER_SAMPLES)
+    figure = scatter(
+        study.samples[places], fields[x].iloc[places], fields[y].iloc[places], fields[0].iloc[places]
+    )
+    content = {
+        "spec": figure.spec(),
+        "leastWidth": figure.least_width,
+        "samples": short(study.samples[places]),
+        "fields": [_field(own, places) for own in fields],
+    }
+    own_scores = (
+        "" if study.model.has_common_scores else f"The scores are those of {printable(values.view, 24)}."
+    )
+    return Explorer(
+        sentences(
+            note, own_scores, "Grey has no value. Excess is a sample's loss over what the model expects."
+        ),
+        names["Factors"],
+        dict(zip(map_axes[::2], short(maps), strict=True)),
+        {heading: own for heading, own in names.items() if own},
+        {"x": x, "y": y},
+        short(best["covariate"]),
+        bulky_json(content),
+    )
+
+
+def _field(values: pd.Series, places: Any) -> dict[str, Any]:
+    shown = values.iloc[places]
+    codes, colour = colour_of(shown)
+    field = {"name": printable(values.name, 40), "colour": colour}
+    if is_categorical(values):
+        labels = shown.astype(object).fillna("no value")
+        return field | {"values": packed(pd.Series(codes), 3), "labels": packed(labels, 3)}
+    # Coordinates may lie far from zero, so digits count from the spread.
+    size, spread = np.nanmax(np.abs([0, *shown])), shown.std()
+    digits = 3 + int(np.log10(size / spread)) if spread > 0 else 3
+    return field | {"values": packed(shown, digits), "axis": axis_of(shown, "")}

@@ -1,0 +1,115 @@
+"""What an anonymised page, summary and folder may hold. Whatever is not listed here is left out."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import TypeVar
+
+import pandas as pd
+
+from factorcheck.checks.finding import Finding
+from factorcheck.checks.kinds import KINDS
+from factorcheck.core.errors import counted
+from factorcheck.report.content import Content
+
+Result = TypeVar("Result", bound=Content)
+
+#: The charts and tables of the page, and the tables of the folder, that sum over samples. Loadings are not
+#: among them: a factor that one sample has to itself is that sample's profile.
+POOLED_BLOCKS = {
+    "convergence", "views", "notes", "explained", "factor_shares", "totals", "known", "reconciliation",
+    "sequential", "score_correlation", "pooled", "sharing_threshold", "agreement", "cross_covariances",
+    "feature_errors", "feature_table", "by_fitted", "quantiles", "structure", "divergence", "cosine_pairs",
+    "track", "autocorrelation", "error_track", "regions", "peaks", "residual_totals", "joint_structure",
+    "view_similarity", "covariates", "covariate_table", "skipped", "rank_curve", "stability", "support",
+    "energies", "sharing_against_chance", "rank_notes", "stability_notes", "enrichment", "set_table",
+    "marker_table",
+}  # fmt: skip
+POOLED_TABLES = {
+    "findings", "checks", "covariates", "markers", "enrichment", "variance_views", "variance_factors",
+    "variance_known", "variance_pooled", "variance_pooled_factors", "cross_terms", "score_correlation",
+    "sharing_sensitivity", "agreement", "residual_views", "residual_pooled", "residual_features", "notes",
+    "variance_headline", "rank", "stability", "stability_sharing",
+}  # fmt: skip
+#: Text as `repr` writes it, which is how every message quotes an id.
+QUOTED = r"""(?<![\w=])(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?!\w)"""
+#: The statistics of a feature that fewer samples have would give their values away.
+LEAST_OBSERVED = 5
+HIDDEN = "…"
+#: Outside quotes, a number this short is a count and no id.
+_SHORT_NUMBER = re.compile(r"\d{1,4}")
+
+
+class Redactor:
+    """Takes out of a message every sample id, and all quoted text that is not known to be harmless."""
+
+    def __init__(self, result: Content) -> None:
+        self._study, self._meaning = result.variance.study, result.meaning
+
+    @cached_property
+    def _ids(self) -> set[str]:
+        study, lost = self._study, self._study.unmatched
+        lists = study.model.samples, study.data.samples, lost.loc[lost["kind"] == "sample", "id"]
+        return {str(name) for own in lists for name in own}
+
+    @cached_property
+    def _longest(self) -> int:
+        return max(map(len, self._ids))
+
+    @cached_property
+    def _harmless(self) -> set[str]:
+        study, annotations = self._study, self._meaning.annotations.values()
+        lists = [study.model.views, study.data.views, study.factors, study.data.metadata.columns]
+        lists += [names for own in annotations for names in (own.ids, own.table.columns)]
+        return {repr(name) for own in lists for name in map(str, own) if name not in self._ids}
+
+    def __call__(self, message: str) -> str:
+        text = re.sub(QUOTED, lambda found: found[0] if found[0] in self._harmless else HIDDEN, message)
+        starts, ends = (
+            [own.start() for own in re.finditer(edge, text)] for edge in (r"(?<![^\W_])", r"(?![^\W_])")
+        )
+        for start in reversed(starts):
+            spans = (text[start:end] for end in reversed(ends) if start < end <= start + self._longest)
+            if name := next(
+                (own for own in spans if own in self._ids and not _SHORT_NUMBER.fullmatch(own)), None
+            ):
+                text = text[:start] + HIDDEN.ljust(len(name), "\0") + text[start + len(name) :]
+        return re.sub(f"{HIDDEN}((, | and ){HIDDEN})+", HIDDEN, text.replace("\0", ""))
+
+
+def anonymised(result: Result) -> Result:
+    """The result with texts that name no sample or category. It still has its tables by sample."""
+    if result.redact is not None:
+        return result
+    redact = Redactor(result)
+    return replace(
+        result,
+        redact=redact,
+        least_observed=LEAST_OBSERVED,
+        findings=[_finding(finding, redact) for finding in result.findings],
+        checks=result.checks.assign(detail=result.checks["detail"].map(redact)),
+        covariates=result.covariates.assign(high=""),
+    )
+
+
+def _finding(finding: Finding, redact: Callable[[str], str]) -> Finding:
+    """What was seen in single samples may quote their values, so only the advice is kept."""
+    if not finding.samples:
+        return replace(finding, message=redact(finding.message))
+    kind = KINDS[finding.kind]
+    advice = [kind.advice] if isinstance(kind.advice, str) else kind.advice.values()
+    ending = next((own for own in advice if finding.message.endswith(own)), "")
+    message = f"This concerns {counted(len(finding.samples), 'sample')}, not named here. {ending}".strip()
+    return replace(finding, samples=(), message=message)
+
+
+def pooled_tables(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """Those of an output folder that sum over enough samples."""
+    kept = {name: table for name, table in tables.items() if name in POOLED_TABLES}
+    return kept | {"residual_features": shareable(kept["residual_features"])}
+
+
+def shareable(features: pd.DataFrame) -> pd.DataFrame:
+    """The rows of a table by feature that sum over enough samples."""
+    return features[features["n_observed"] >= LEAST_OBSERVED]
