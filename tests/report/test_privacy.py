@@ -32,7 +32,7 @@ def test_the_page_says_what_it_holds_and_quotes_no_remark(tmp_path):
     holds = re.search('id="holds".*?</p>', page)[0]
     assert all(words in holds for words in ("sample ids", "scores", "residuals", "subtype", "age"))
     assert "PT-001" in page
-    for remark in studies.REMARKS[::2]:
+    for remark in studies.REMARKS:
         assert remark[:12] not in page + (folder / "summary.json").read_text()
 
 
