@@ -69,7 +69,9 @@ def mofapy2_calls(views):
         mofa.build()
         mofa.run()
     seconds, found = time.perf_counter() - start, mofa.model.getExpectations()
-    return seconds, expit(found["Z"]["E"] @ found["W"][1]["E"].T)
+    # It centres its working response, and keeps those means apart from the factors.
+    intercepts = mofa.model.nodes["Y"].nodes[1].means
+    return seconds, expit(found["Z"]["E"] @ found["W"][1]["E"].T + np.asarray(intercepts))
 
 
 def cll(peers):
@@ -113,7 +115,8 @@ def deviances(counts, means):
     """The mean Poisson deviance, and the negative binomial's with a dispersion of 1/2."""
     poisson = xlogy(counts, counts / means)
     relief = (counts + 2) * np.log((counts + 2) / (means + 2))
-    return f"Poisson {2 * np.mean(poisson - counts + means):.4f}, overdispersed {2 * np.mean(poisson - relief):.4f}"
+    plain, overdispersed = 2 * np.mean(poisson - counts + means), 2 * np.mean(poisson - relief)
+    return f"Poisson {plain:.4f}, overdispersed {overdispersed:.4f}"
 
 
 def deviance(peers):
@@ -144,9 +147,7 @@ def studies(peers):
         model = fc.fit_factors(data)
         depths = np.log(pd.DataFrame(model.size_factors)).T
         closest = np.abs(np.corrcoef(depths, model.scores.T)[: len(depths), len(depths) :]).max()
-        print(
-            f"{name}: {model.loss}, {len(model.fit.trace)} iterations, correlation with depth up to {closest:.2f}"
-        )
+        print(f"{name}: {model.loss}, {len(model.fit.trace)} iterations, |r| with depth up to {closest:.2f}")
         print(fc.decompose(model, data), flush=True)
 
 

@@ -13,6 +13,7 @@ from factorcheck.core.options import options
 from factorcheck.core.types import Array, Block
 from factorcheck.fit.data_kinds import DataKind
 from factorcheck.fit.factors.assemble import assemble
+from factorcheck.fit.factors.many import subsampled, with_all_scores
 from factorcheck.fit.factors.problem import FactorInput
 from factorcheck.fit.factors.solver import FactorSolver
 from factorcheck.fit.factors.start import first_scores
@@ -57,21 +58,26 @@ class FactorFitter(Fitter):
 
     def __init__(self, data: Data, masks: Mapping[str, Block], **keywords: Any) -> None:
         inputs, keywords = self.prepare(data, masks, keywords)
-        self.settings, self.prepared = FactorSettings(**keywords), FactorInput.of(inputs)
-        self.inputs, self.max_rank = self.prepared.inputs, max(self.prepared.max_rank, 1)
+        self.settings, self.prepared = FactorSettings(**keywords), FactorInput.of(subsampled(inputs))
+        self.inputs, self.max_rank = inputs, max(self.prepared.max_rank, 1)
 
     def fit(self, rank: Any, seed: int = 0, warm: Model | None = None, final: bool = True) -> Model:
         prepared, settings = self.prepared, self.settings
         most = min(DEFAULT_RANK if rank is None else whole_number("rank", rank), prepared.max_rank)
         known = np.empty((len(prepared.inputs.codes), 0))
         if warm is not None:
-            known = standardised(warm.view_scores(warm.views[0]).to_numpy()[:, :most])
+            known = standardised(
+                warm.view_scores(warm.views[0]).to_numpy()[:, :most], prepared.known.is_present
+            )
         stopping = Stopping(settings.tolerance, settings.max_iterations, window=2)
         is_small = prepared.is_complete and prepared.is_gaussian and prepared.n_entries < SERIAL_ENTRIES
         with options(threads=1 if is_small else None):
             run = search(prepared, known, most, stopping, settings.n_starts, seed)
         numbers = {name: np.asarray(value).item() for name, value in asdict(settings).items()}
-        return assemble(prepared, run, {"rank": most, "seed": int(seed), **numbers})
+        model = assemble(self.inputs, prepared, run, {"rank": most, "seed": int(seed), **numbers}, final)
+        return (
+            model if prepared.inputs is self.inputs else with_all_scores(model, self.inputs, prepared.inputs)
+        )
 
     @classmethod
     def keywords_to_refit(cls, study: Study, scores: Array) -> dict[str, Any] | None:
@@ -97,7 +103,7 @@ def search(
             return best
         if found.solver.rank < rank or rank == most:
             return found
-        best, known = found, standardised(found.solver.scores().means)
+        best, known = found, standardised(found.solver.scores().means, prepared.known.is_present)
 
 
 def _pruned(best: Run[FactorSolver], stopping: Stopping) -> Run[FactorSolver]:
@@ -125,7 +131,8 @@ def _begin(
     return FactorSolver(prepared, *first_scores(prepared, kept, rank, random, is_rough=number > 0))
 
 
-def standardised(scores: Array) -> Array:
-    """The columns that vary, with variance 1."""
-    spread = scores.std(axis=0)
+def standardised(scores: Array, is_present: Array) -> Array:
+    """The columns that vary among the samples with data, with variance 1; and 0 for the others."""
+    scores = scores * is_present[:, None]
+    spread = scores[is_present].std(axis=0)
     return np.asarray(scores[:, spread > 0] / spread[spread > 0])

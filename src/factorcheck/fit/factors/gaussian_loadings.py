@@ -59,14 +59,14 @@ class GaussianLoadings(Loadings):
     def uncertainty(self) -> Array:
         return np.asarray(self.variances @ self.noise_precision / len(self.noise_precision))
 
-    def pool_uncertainty(self) -> None:
-        self.variances = self.uncertainty[:, None] / self.noise_precision
+    def pool_uncertainty(self, pooled: Array) -> None:
+        self.variances = pooled[:, None] / self.noise_precision
 
-    def shares(self, scores: Array, kinds: Array) -> Array:
+    def shares(self, scores: Array, kinds: Array) -> tuple[Array, float]:
         sums = self.view.score_sums(scores, np.empty((kinds.max() + 1, 0)), kinds)
         weights = np.square(self.view.spread)
         parts = kernels.shares(sums.cross, sums.grams, triangle(len(self.means)).places, self.means)
-        return np.asarray(parts @ weights / (self.view.degrees_of_freedom @ weights))
+        return parts @ weights, float(self.view.degrees_of_freedom @ weights)
 
     @property
     def rounding(self) -> float:

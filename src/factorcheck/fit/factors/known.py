@@ -12,6 +12,7 @@ import numpy as np
 from factorcheck.core.types import Array
 from factorcheck.fit.factors import kernels
 from factorcheck.fit.factors.packed import triangle
+from factorcheck.fit.inputs import FitInput
 from factorcheck.matrix.tiles import group_totals
 
 #: A covariate that keeps less than this part of its energy among a feature's samples is collinear there.
@@ -33,8 +34,10 @@ class KnownDesign:
     n_groups: int
 
     @classmethod
-    def of(cls, codes: Array, is_present: Array, covariates: Array) -> "KnownDesign":
+    def of(cls, inputs: FitInput, is_present: Array) -> "KnownDesign":
         """An indicator becomes 0 and 1, with few ones; any other covariate gets variance 1."""
+        codes = inputs.codes
+        covariates = np.empty((len(codes), 0)) if inputs.covariates is None else inputs.covariates.to_numpy()
         seen = covariates[is_present]
         low, high, middle = seen.min(axis=0), seen.max(axis=0), seen.mean(axis=0)
         is_indicator = ((seen == low) | (seen == high)).all(axis=0)

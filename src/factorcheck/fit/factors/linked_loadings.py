@@ -5,7 +5,8 @@ The expected loss of an entry is taken to second order in its predictor, as in L
 
 from collections.abc import Hashable
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ from factorcheck.fit.factors.linked_passes import Expansion, feature_sums, row_s
 from factorcheck.fit.factors.linked_view import LinkedView
 from factorcheck.fit.factors.loadings import STRIDE, ElboTerms, Loadings, Sweep
 from factorcheck.fit.factors.packed import triangle
+from factorcheck.model.predictor import Predictor
+from factorcheck.stats.tables import FitSums
 
 #: The precision of the weak normal prior on coefficients, and on intercepts around the baseline. It keeps
 #: them finite for a feature that is absent from a batch.
@@ -210,12 +213,25 @@ class LinkedLoadings(Loadings):
     def uncertainty(self) -> Array:
         return np.asarray(self.variances @ self.weights / len(self.weights))
 
-    def pool_uncertainty(self) -> None:
-        self.is_pooled = True
+    def pool_uncertainty(self, pooled: Array) -> None:
+        self.variances, self.is_pooled = pooled[:, None] / self.weights, True
 
-    def shares(self, scores: Array, kinds: Array) -> Array:
-        explained = np.square(self.means) @ self.weights
-        return np.asarray(explained / (explained.sum() + len(self.weights)))
+    def shares(self, scores: Array, kinds: Array) -> tuple[Array, float]:
+        view, (rows, matrix, summary) = self.view, self.view.excerpt
+        fit = Predictor.of(
+            self.family,
+            scores[view.rows],
+            self.means.T,
+            view.baseline + self.offsets,
+            view.known.codes,
+            covariates=view.covariates if self.coefficients.size else None,
+            coefficients=self.coefficients.T if self.coefficients.size else None,
+            size_factors=np.exp(self.log_sizes) if self.log_sizes.any() else None,
+        )
+        whole = reduce(add, FitSums(matrix, fit.select(rows), summary, view.name).energies)
+        if fit.size_factors is None:
+            return whole.deviance_gain, whole.null_deviance
+        return whole.depth_gain[: len(self.means)], whole.depth_deviance
 
     def _precisions(self) -> Array:
         """One over each feature's variance on the link's scale, noise included."""

@@ -18,7 +18,7 @@ from factorcheck.matrix.blocks import Partial
 from factorcheck.matrix.stored import SparsityPattern
 
 #: A tile and its two companions stay in the cache. Square ones spend least on adding up their products.
-TILE_ENTRIES, TILE_SAMPLES = 2**16, 256
+TILE_ENTRIES, TILE_SAMPLES = 2**17, 384
 
 
 class TiledBlock(NamedTuple):
@@ -37,7 +37,7 @@ class TiledBlock(NamedTuple):
         order, panels = np.argsort(groups, kind="stable"), []
         height = max(TILE_SAMPLES, TILE_ENTRIES // block.shape[1])
         for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
-            panels += [(int(groups[rows[0]]), rows[at : at + height]) for at in range(0, len(rows), height)]
+            panels += [(int(groups[rows[0]]), own) for own in np.array_split(rows, -(-len(rows) // height))]
         if not sparse.issparse(block):
             return cls(block.shape[1], np.ascontiguousarray(block[order].T, np.float32), None, panels)
         block = block if block.has_sorted_indices else block.sorted_indices()

@@ -1,8 +1,10 @@
 """A view of counts or of 0/1 data, laid out for the solver."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from factorcheck.core.errors import InputError
@@ -12,12 +14,15 @@ from factorcheck.fit.factors.known import KnownDesign
 from factorcheck.fit.factors.linked_passes import TiledBlock
 from factorcheck.fit.factors.views import BLOCK_ENTRIES, GaussianView
 from factorcheck.fit.inputs import FitView
+from factorcheck.matrix.base import Matrix
 from factorcheck.matrix.blocks import Blocks
 from factorcheck.matrix.transformed import Transformed
-from factorcheck.stats.moments import summarise
+from factorcheck.stats.moments import Summary, summarise
 
 #: The work of a block follows its area, zeros included.
 BLOCK_AREA = 2**23
+#: Factors are ranked on about this many entries, but on at least this many rows.
+EXCERPT_AREA, FEWEST_ROWS = 2**23, 500
 #: Up to here whole numbers are exact, and the kernels' products stay within float32.
 LARGEST_COUNT = 2.0**53
 #: What is added to a feature's total, so that one without any count has an intercept.
@@ -48,6 +53,7 @@ class LinkedView:
     baseline: Array
     #: `log1p` of the values over their size factors, whose principal components start the fit.
     gaussian: GaussianView
+    matrix: Matrix
 
     #: Whether each sample's scores have a covariance of their own.
     has_gaps = True
@@ -56,6 +62,14 @@ class LinkedView:
     def covariates(self) -> Array:
         """Rows x columns."""
         return self.known.columns
+
+    @cached_property
+    def excerpt(self) -> tuple[Array, Matrix, Summary]:
+        """Evenly spaced rows, on which factors are ranked: their numbers, values and summary."""
+        wanted = max(EXCERPT_AREA // len(self.columns), FEWEST_ROWS)
+        rows = np.arange(0, len(self.rows), -(-len(self.rows) // wanted))
+        matrix, codes = self.matrix.select(rows), self.known.codes[rows]
+        return rows, matrix, summarise(matrix, self.name, pd.Index(self.columns), codes, self.known.n_groups)
 
     @staticmethod
     def informative(view: FitView) -> Array:
@@ -100,6 +114,7 @@ class LinkedView:
             np.array([group.count[columns] for group in summary.groups]),
             baseline(view)[columns],
             GaussianView.of(logs_view, known, np.arange(len(columns))),
+            matrix,
         )
 
 

@@ -79,12 +79,12 @@ class Loadings(ABC):
         """By factor, the precision that doubt about an average feature's loading adds to a score."""
 
     @abstractmethod
-    def pool_uncertainty(self) -> None:
-        """Spread `uncertainty` evenly over the features, so that a model can hold it in a few numbers."""
+    def pool_uncertainty(self, pooled: Array) -> None:
+        """Give every feature this `uncertainty`, so that a model can hold it in a few numbers."""
 
     @abstractmethod
-    def shares(self, scores: Array, kinds: Array) -> Array:
-        """Each factor's share of the view."""
+    def shares(self, scores: Array, kinds: Array) -> tuple[Array, float]:
+        """Each factor's part of the view's variance or deviance, and that whole."""
 
     @property
     @abstractmethod
@@ -151,7 +151,7 @@ class Loadings(ABC):
             self.slab_precision = self._bounded(determined, energy)
             # The posterior mean under Jeffreys's prior.
             self.inclusion = (included + 0.5) / (width + 1)
-        self.variances = planes[kernels.VARIANCE]
+        self.variances = planes[kernels.VARIANCE].copy()
         divergence -= np.log(planes[kernels.NORMALISER]).sum(axis=1)
         gradient, curvature = self._rotation_derivatives(sums.grams, planes)
         explained = kernels.explained_squares(sums.cross, sums.grams, places, self.means, planes)

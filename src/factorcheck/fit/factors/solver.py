@@ -5,16 +5,18 @@ direction, led by the priors alone. The Newton step takes it directly, and needs
 """
 
 from copy import copy
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
+from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.fit.factors import kernels
 from factorcheck.fit.factors.damping import RECOVERY
 from factorcheck.fit.factors.gaussian_loadings import GaussianLoadings
 from factorcheck.fit.factors.linked_loadings import LinkedLoadings
-from factorcheck.fit.factors.loadings import STRIDE
+from factorcheck.fit.factors.loadings import STRIDE, Loadings
 from factorcheck.fit.factors.packed import triangle
 from factorcheck.fit.factors.problem import FactorInput
 from factorcheck.fit.factors.start import quartimax
@@ -60,10 +62,12 @@ class FactorSolver:
             present[view.rows, number] = True
         self.is_present = np.asarray(present.any(axis=1))
         if any(view.has_gaps for view in prepared.views):
-            self.views_of_kind, self.kinds = present, np.arange(len(present))
+            # Each sample is a kind of its own, but for those without data, which make the last.
+            self.views_of_kind = np.vstack([present[self.is_present], np.zeros_like(present[:1])])
+            self.kinds = np.where(self.is_present, np.cumsum(self.is_present) - 1, self.is_present.sum())
         else:
             self.views_of_kind, self.kinds = np.unique(present, axis=0, return_inverse=True)
-        self.kind_sizes = np.bincount(self.kinds, self.is_present)
+        self.kind_sizes = np.bincount(self.kinds, self.is_present, len(self.views_of_kind))
         self.n_entries = prepared.n_entries
         self.iteration, self.negative_elbo, self.stride = 0, np.inf, STRIDE
         self.change: tuple[Array, Array, Array] | None = None
@@ -75,6 +79,11 @@ class FactorSolver:
                     own.reset_priors()
         else:
             self._begin_with_gaps()
+
+    @property
+    def by_view(self) -> dict[str, list[Loadings]]:
+        """The slabs of each view."""
+        return {name: list(slabs) for name, slabs in groupby(self.loadings, lambda own: own.view.name)}
 
     def objective_scale(self) -> float:
         """The observed entries; and more where a near-exact fit magnifies rounding."""
@@ -116,7 +125,7 @@ class FactorSolver:
         for own, has_view in zip(self.loadings, self.views_of_kind.T, strict=True):
             own_linear, precision = own.natural_parameters(self.means)
             linear[own.view.rows] += own_linear
-            precisions[own.view.rows if own.view.has_gaps else has_view] += precision
+            precisions[self.kinds[own.view.rows] if own.view.has_gaps else has_view] += precision
         log_diagonals = np.log(precisions[:, layout.diagonal])
         logs = kernels.invert_each(precisions, layout.places)
         means = kernels.multiply_each(precisions, self.kinds, linear, layout.places)
@@ -149,19 +158,24 @@ class FactorSolver:
     def _energy(self) -> Array:
         return sum((own.energy for own in self.loadings), np.zeros((self.rank, self.rank)))
 
-    def finish(self) -> Array:
-        """Settle signs and order, and give the scores that the final loadings imply."""
+    def finish(self, is_ordered: bool) -> Array:
+        """Settle signs and, if asked, order; and give the scores that the final loadings imply."""
         if not self.rank:
             self._fit_loadings()
-        for own in self.loadings:
-            own.pool_uncertainty()
+        for slabs in self.by_view.values():
+            pooled = np.mean([own.uncertainty for own in slabs], axis=0)
+            for own in slabs:
+                own.pool_uncertainty(pooled)
         for _ in range(MOST_LAST_STEPS):
             self.means = self.scores().means
             if self.last_step < SETTLED:
                 break
         if not self.rank:
             return self.means
-        shares = sum(own.shares(self.means, self.kinds) for own in self.loadings)
+        shares = np.zeros(self.rank)
+        for slabs in self.by_view.values() if is_ordered else ():
+            parts, wholes = zip(*(own.shares(self.means, self.kinds) for own in slabs), strict=True)
+            shares += np.nan_to_num(ratio(sum(parts), sum(wholes)))
         skew = sum(((means := own.standardised) * np.abs(means)).sum(axis=1) for own in self.loadings)
         order, signs = np.argsort(-shares, kind="stable"), np.where(skew < 0, -1.0, 1.0)
         self._change(np.eye(self.rank), signs, order)

@@ -27,14 +27,15 @@ def first_scores(
     if n_new <= 0:
         return known, crosses
     # The views' noise eigenvalues then scatter alike, so a narrow view is not drowned.
-    by_feature = [1 / (np.sqrt(len(view.columns)) * (1 + view.least_noise)) for view in views]
+    by_feature = [1 / (np.sqrt(prepared.width(view.name)) * (1 + view.least_noise)) for view in views]
     weights = np.sqrt(np.concatenate(by_feature))[:, None]
     data = SideBySide([view.data for view in views], [view.rows for view in views], n_samples, weights)
     width = min(n_new + (0 if is_rough else EXTRA_COLUMNS), n_samples - known.shape[1])
     sketch = data.times(data.transposed_times(random.standard_normal((n_samples, width))))
     steps = 0 if is_rough else POWER_STEPS
     left, right, _ = randomised_svd(data, sketch, steps, count=n_new, orthogonal_to=_taken(prepared, known))
-    scores, products = left * np.sqrt(n_samples), right * (np.sqrt(n_samples) / weights)
+    length = np.sqrt(prepared.known.is_present.sum())
+    scores, products = left * length, right * (length / weights)
     if prepared.is_complete:  # Otherwise the solver rotates them, once it has dealt with the gaps.
         rotation = quartimax(products.T).T
         scores, products = scores @ rotation, products @ rotation

@@ -6,12 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from factorcheck.core.types import Array
-from factorcheck.linalg.solver import Constraints, Solution, solve_scores
+from factorcheck.linalg.solver import TOLERANCE, Constraints, Solution, solve_scores
 from factorcheck.linalg.terms import LossTerm
 
 
 def solve_with_depths(
-    terms: Mapping[str, LossTerm], precisions: Mapping[str, float], n_samples: int, constraints: Constraints
+    terms: Mapping[str, LossTerm],
+    precisions: Mapping[str, float],
+    n_samples: int,
+    constraints: Constraints,
+    tolerance: float = TOLERANCE,
 ) -> tuple[Solution, dict[str, Array]]:
     """The scores and, for the views whose corrections have `precisions`, what multiplies each size factor."""
     rank, extra = len(constraints.l2), (0, len(precisions))
@@ -22,6 +26,8 @@ def solve_with_depths(
         l2_per_feature = np.pad(np.zeros(rank) + term.l2_per_feature, extra)
         wider.append(replace(term, predictor=predictor, l2_per_feature=l2_per_feature))
     l2 = np.append(constraints.l2, list(precisions.values()))
-    found = solve_scores(wider, n_samples, Constraints(False, np.pad(constraints.l1, extra), l2))
+    found = solve_scores(
+        wider, n_samples, Constraints(False, np.pad(constraints.l1, extra), l2), None, tolerance
+    )
     solution = Solution(*(own[:, :rank] if own.ndim == 2 else own for own in found))
     return solution, dict(zip(precisions, np.exp(found.scores[:, rank:]).T, strict=True))
