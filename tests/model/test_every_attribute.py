@@ -25,6 +25,11 @@ IMPORTED = {
     "muon_mofa/mofa.h5mu": {},
     "scanpy_pca/pca.h5ad": {},
     "cnmf/pbmc": {"solution": 4},
+    "mofaflex/normal_nb/model.h5": {},
+    "mofaflex/groups_sns_missing/model.h5": {},
+    "glmpca/nb": {},
+    "pyliger": {},
+    "older/mofapy_v1.hdf5": {},
     "r_nmf": {},
     "rcppml": {},
 }
