@@ -1,195 +1,273 @@
-"""How often findings name a planted fault, and how often a clean fit gets a warning.
+"""How far the findings can be trusted, measured on real data.
 
-    python benchmarks/calibration.py            a quick run on small studies
-    python benchmarks/calibration.py --full     40 to 2,000 samples and 30 to 5,000 features
+    draws    fits of real counts, thinned to a share of zeros: how many of their own draws get a warning
+    studies  the same for each real study as it is
+    faults   faults planted in the real matrices and in draws: how many are named
+    swaps    the stated power of the swap check, beside the swaps that it finds
+    novel    a cell type that the reference lacks
+    space    spatial misfit, with true and with shuffled coordinates
 
-A fault is named when a finding has its kind and view, lists its samples or features first, and is a warning
-(or a note, for the kinds that are never more than that).
+Each part takes one to five minutes; --trials and --studies shorten it.
 """
 
 import argparse
-import warnings
 from collections import Counter
+from itertools import product
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import orth
+from real import cells
+from scipy import sparse
+from scipy.optimize import brentq
+from studies import STUDIES, fitted
 
 import factorcheck as fc
-from factorcheck.simulation.faults import FAULTS
 
-NOTES = {"inactive_factor", "depth_factor"}
-SIGNED, NONNEGATIVE = ("truth", "svd", "scaled_svd", "fit_factors"), ("truth", "sklearn_nmf", "fit_nmf")
-
-
-def svd(data, rank, losses, standardise=False):
-    frames = {view: data.to_frame(view) for view in data.views}
-    units = {view: frame.std() if standardise else 1.0 for view, frame in frames.items()}
-    joined = pd.concat({view: (frame - frame.mean()) / units[view] for view, frame in frames.items()}, axis=1)
-    gaps, filled = joined.isna().to_numpy(), joined.fillna(0.0).to_numpy(copy=True)
-    from sklearn.utils.extmath import randomized_svd
-
-    for _ in range(6 if gaps.any() else 1):
-        left, singular, right = randomized_svd(filled, rank, n_iter=5, random_state=0)
-        filled[gaps] = (left * singular @ right)[gaps]
-    loadings = pd.DataFrame(right.T, index=joined.columns)
-    return fc.Model(
-        pd.DataFrame(left * singular, index=joined.index),
-        {view: loadings.loc[view].mul(units[view], axis=0) for view in frames},
-        intercepts={view: frame.mean() for view, frame in frames.items()},
-    )
-
-
-def sklearn_nmf(data, rank, losses):
-    from sklearn.decomposition import NMF
-
-    joined = pd.concat({view: data.to_frame(view) for view in data.views}, axis=1)
-    is_kl = set(losses.values()) == {"kl"}
-    settings = {"solver": "mu", "beta_loss": "kullback-leibler", "tol": 1e-5} if is_kl else {}
-    nmf = NMF(rank, init="nndsvda", max_iter=300, random_state=0, **settings)
-    with warnings.catch_warnings(action="ignore"):
-        scores = pd.DataFrame(nmf.fit_transform(joined.to_numpy()), index=joined.index)
-    loadings = pd.DataFrame(nmf.components_.T, index=joined.columns)
-    by_view = {view: loadings.loc[view] for view in data.views}
-    return fc.Model(scores, by_view, loss="kl" if is_kl else "squared", nonnegative=True)
-
-
-def fit_factors(data, rank, losses):
-    groups = "group" if "group" in data.metadata else None
-    return fc.fit_factors(data, rank, groups=groups, n_starts=1)
-
-
-FITTERS = {
-    "truth": None,
-    "svd": svd,
-    "scaled_svd": lambda *arguments: svd(*arguments, standardise=True),
-    "fit_factors": fit_factors,
-    "sklearn_nmf": sklearn_nmf,
-    "fit_nmf": lambda data, rank, losses: fc.fit_nmf(data, rank, loss=losses, n_starts=1),
+#: For each loss: what is made of thinned counts, and its fitter.
+LOSSES = {
+    "squared": (np.log1p, fc.fit_factors),
+    "kl": (np.asarray, fc.fit_nmf),
+    "poisson": (np.asarray, fc.fit_factors),
+    "negative_binomial": (np.asarray, fc.fit_factors),
+    "bernoulli": (np.sign, fc.fit_factors),
+    "is": (lambda counts: counts + 0.5, fc.fit_nmf),
 }
+ZEROS, SIZES = (0.0, 0.5, 0.8, 0.97), (10, 100, 1000, 100_000)
+RANK, GENES, CELLS = 4, 150, 1500
 
 
-def draw_study(fault, seed, full):
-    """The arguments of `simulate`, the fitter's name and its surplus rank, drawn from the whole family."""
-    rng = np.random.default_rng([seed, *(fault or "").encode()])
-
-    def pick(*options):
-        return options[rng.integers(len(options))]
-
-    sizes = (40, 60, 100, 150, 300, 700, 2000) if full else (40, 60, 100, 150, 300)
-    n_samples = pick(*(size for size in sizes if size >= 100 or not fault))
-    widths = [size for size in (30, 60, 150, 400, 1000, 5000)[: 6 if full else 4] if size * n_samples <= 1e6]
-    n_views = pick(2, 3) if fault in ("sample_swap", "weak_sharing", "view_error") else pick(1, 2, 3)
-    n_features = [pick(*widths) for _ in range(n_views)]
-    if fault == "ordered_region":
-        n_features[0] = max(n_features[0], 150)
-    kind = "counts" if fault == "mean_variance" else pick("gaussian", "gaussian", "nonnegative", "counts")
-    fitter = pick(*(SIGNED if kind == "gaussian" else NONNEGATIVE))
-    if fault == "depth_factor":  # A rotation of the factors spreads the depth over several.
-        fitter = "truth"
-    if fault == "weak_sharing" and fitter == "truth":  # Against the truth, every view is merely shuffled.
-        fitter = "fit_factors" if kind == "gaussian" else "fit_nmf"
-    types = [kind] * n_views
-    if fitter == "truth" and n_views > 1:
-        types[-1] = pick(kind, "binary")
-    has_gaps = fitter != "sklearn_nmf"
-    settings = {
-        "n_samples": n_samples,
-        "n_features": n_features,
-        "rank": pick(2, 3, 5, 8) if min(n_features) > 30 else pick(2, 3, 5),
-        "types": types,
-        "signal": pick(0.5, 0.6, 0.8) if fault == "sample_swap" else pick(0.3, 0.5, 0.6, 0.8),
-        "feature_spread": pick(0.0, 0.3, 0.6),
-        "sample_spread": pick(0.0, 0.1, 0.15),
-        "tails": pick(np.inf, 5, 3),
-        "dispersion": pick(0.0, 0.05, 0.3),
-        "missing": pick(0.0, 0.0, 0.1, 0.25) * has_gaps,
-        "absent": pick(0.0, 0.0, 0.15) * has_gaps,
-        "n_groups": pick(1, 1, 3) if kind == "gaussian" and fitter in ("truth", "fit_factors") else 1,
-        "seed": seed,
-    }
-    return settings, fitter, 0 if fault or fitter == "truth" else pick(0, 0, 1, 2)
+def warned(result):
+    return [finding for finding in result.findings if finding.level == "warning"]
 
 
-def run(fault, seed, full):
-    """The simulated study, its check, and a line that describes it."""
-    settings, fitter, surplus = draw_study(fault, seed, full)
-    fit = FITTERS[fitter] and (lambda data, rank, losses: FITTERS[fitter](data, rank + surplus, losses))
-    study = fc.simulate(**settings, faults=[fault] if fault else [], fit=fit)
-    with_positions = fault == "ordered_region" or seed % 2
-    result = fc.check(study.model, study.data, positions=study.positions if with_positions else None)
-    return study, result, f"{fitter}+{surplus} {list(settings.values())}"
+def thinned(source, zeros, rng):
+    """Counts of common genes, with reads dropped at random until that share is 0, or as near as can be."""
+    counts = sparse.csr_array(cells(source).X)
+    counts = counts[rng.permutation(counts.shape[0])[:CELLS]]
+    common = np.argsort(-(counts > 0).sum(axis=0), kind="stable")[:GENES]
+    counts = counts[:, common].toarray().astype(int)
+    if np.mean(counts == 0) >= zeros:
+        return counts.astype(float)
+    kept = brentq(lambda rate: np.mean((1 - rate) ** counts) - zeros, 1e-9, 1)
+    return rng.binomial(counts, kept).astype(float)
 
 
-def names(finding, planted):
-    """Whether a finding names a planted fault."""
-    if finding.kind != planted.kind or (finding.level != "warning" and finding.kind not in NOTES):
-        return False
-    # Between two views, nothing says which holds a swap; and a fit leaves out whichever factor is weakest.
-    first = finding.views[: 1 + (finding.kind == "sample_swap")]
-    if first and not set(first) & set(planted.views) and finding.kind != "residual_structure":
-        return False
-    true, listed = (
-        (planted.features, finding.features) if planted.features else (planted.samples, finding.samples)
-    )
-    return len(set(listed[: len(true)]) & set(true)) >= 0.8 * len(true)
+def resized(model, values, size, rng):
+    """The model and data of so many samples, taken with replacement only if there are too few."""
+    rows = rng.choice(len(values), size, replace=size > len(values))
+    sizes = {view: own.to_numpy()[rows] for view, own in model.size_factors.items()}
+    return model.with_terms(scores=model.scores.to_numpy()[rows], size_factors=sizes), values[rows]
 
 
-def misses_a_factor(study):
-    """Whether some direction of the true scores is lost to the fit, which is then not a clean one."""
-    true, fitted = (
-        orth(scores - scores.mean(axis=0))
-        for scores in (study.truth.scores.to_numpy(), study.model.scores.loc[study.truth.samples].to_numpy())
-    )
-    return fitted.shape[1] < true.shape[1] or np.linalg.svd(true.T @ fitted, compute_uv=False).min() < 0.5
+def report_draws(options):
+    print(f"Draws of {options.source} with a warning. Each is checked with its true parameters", end="")
+    print(", or refitted." if options.refit else ".")
+    print(f"{'loss':<19}{'zeros':>6}" + "".join(f"{size:>10,}" for size in options.sizes))
+    rng = np.random.default_rng(options.seed)
+    for (loss, (form, fitter)), zeros in product(LOSSES.items(), ZEROS):
+        if loss not in options.losses or (loss == "is" and zeros) or (loss == "bernoulli" and not zeros):
+            continue
+        counts = thinned(options.source, zeros, rng)
+        values = form(counts[counts.any(axis=1)][:, counts.any(axis=0)])
+        model, line, kinds = fitter(values, RANK, loss=loss, n_starts=1), "", Counter()
+        for size in options.sizes:
+            trials, hits = options.trials if size <= CELLS else max(options.trials // 20, 1), 0
+            for _ in range(trials):
+                own, real = resized(model, values, size, rng)
+                draw = fc.replicate(own, real, seed=int(rng.integers(2**31)))
+                if options.refit:
+                    own = fitter(draw, min(RANK, size // 4), loss=loss, n_starts=1)
+                found = warned(fc.check(own, draw))
+                hits += bool(found)
+                kinds.update({finding.kind for finding in found})
+            line += f"{f'{hits}/{trials}':>10}"
+        print(f"{loss:<19}{np.mean(values == 0):>6.0%}{line}  {dict(kinds) or ''}", flush=True)
+
+
+def report_studies(options):
+    print(f"{'study':<16}{'draws warned':>13}  their warnings; the real data's")
+    for name in options.studies:
+        model, data = fitted(name)
+        seeds = range(options.seed, options.seed + options.trials)
+        found = [warned(fc.check(model, fc.replicate(model, data, seed=seed))) for seed in seeds]
+        kinds = Counter(finding.kind for own in found for finding in own)
+        real = [finding.kind for finding in warned(fc.check(model, data))]
+        print(f"{name:<16}{f'{sum(map(bool, found))}/{len(found)}':>13}  {dict(kinds)}; {real}", flush=True)
+
+
+class Victim:
+    """One view's values, in which a fault is planted after the fit. Each method gives the ids to name."""
+
+    def __init__(self, model, frame, view, rng):
+        self.frame, self.rng = frame, rng
+        self.values = frame.to_numpy(copy=True)
+        self.fit = model.fitted(view).loc[frame.index, frame.columns].to_numpy()
+        self.noise = np.nanstd(self.values - self.fit, axis=0)
+        self.rows = np.flatnonzero(np.isfinite(self.values).mean(axis=1) > 0.5)
+        self.columns = rng.permutation(
+            np.flatnonzero(np.mean(np.nan_to_num(self.values) != 0, axis=0) > 0.2)
+        )[:5]
+        self.is_counts, self.is_positive = np.nanmax(self.values % 1) == 0, np.nanmin(self.values) >= 0
+
+    def result(self):
+        values = np.maximum(self.values, 0) if self.is_positive else self.values
+        return pd.DataFrame(
+            values.round() if self.is_counts else values, self.frame.index, self.frame.columns
+        )
+
+    def scale_mismatch(self):
+        self.values *= 3
+
+    def row_order(self):
+        self.values[self.rows] = self.values[self.rng.permutation(self.rows)]
+
+    def missing_intercept(self):
+        self.values += self.rng.uniform(1, 3, len(self.noise)) * np.nanstd(self.values, axis=0)
+
+    def sample_concentration(self):
+
+        row = self.rng.choice(self.rows)
+        self.values[row] = self.fit[row] + 3 * (self.values[row] - self.fit[row])
+        return self.frame.index[[row]]
+
+    def feature_bias(self):
+        shift = self.noise[self.columns]
+        self.values[:, self.columns] += np.ceil(shift) if self.is_counts else shift
+        return self.frame.columns[self.columns]
+
+    def feature_misfit(self):
+        size = 10 * np.maximum(self.noise[self.columns], np.median(self.noise))
+        self.values[:, self.columns] += size * self.rng.standard_normal((len(self.values), len(self.columns)))
+        return self.frame.columns[self.columns]
+
+    def residual_structure(self, batch):
+        """A batch that moves each feature by about one residual SD, or by about half of its count."""
+        steps = np.outer(batch.loc[self.frame.index] - 0.5, self.rng.standard_normal(len(self.noise)))
+        if self.is_counts:
+            kept = self.rng.binomial(np.nan_to_num(self.values).astype(int), np.exp(np.minimum(steps, 0)))
+            self.values = kept + self.rng.poisson(self.fit * np.expm1(np.maximum(steps, 0))) + 0 * self.values
+        else:
+            self.values += 1.5 * steps * self.noise
+
+
+FAULTS = "scale_mismatch row_order missing_intercept sample_concentration feature_bias feature_misfit"
+FAULTS = [*FAULTS.split(), "residual_structure"]
+
+
+def is_named(result, kind, view, ids):
+    """A warning of the right kind about the view, with four in five of the planted ids."""
+    found = [own for own in warned(result) if own.kind == kind and view in own.views]
+    named = {name for own in found for name in (*own.samples, *own.features)}
+    return bool(found) and (ids is None or np.isin(ids, list(named)).mean() >= 0.8)
+
+
+def report_faults(options):
+    tally, rng = Counter(), np.random.default_rng(options.seed)
+    for name, trial, source in product(options.studies, range(options.trials), ("real", "draws")):
+        model, data = fitted(name)
+        if source == "draws":
+            data = fc.replicate(model, data, seed=options.seed + trial)
+        frames = {view: data.to_frame(view) for view in data.views}
+        amounts = [view for view, own in frames.items() if own.stack().nunique() > 2]
+        batch = pd.Series(rng.permutation(len(data.samples)) % 2, data.samples, name="planted")
+        for kind in FAULTS:
+            view = amounts[rng.integers(len(amounts))]
+            victim = Victim(model, frames[view], view, rng)
+            ids = getattr(victim, kind)(*[batch] * (kind == "residual_structure"))
+            result = fc.check(model, frames | {view: victim.result()}, metadata=batch.to_frame())
+            hit = is_named(result, kind, view, ids)
+            tally.update({(kind, source, "tried"): 1, (kind, source, "named"): hit})
+            if options.explain and not hit:
+                seen = [(own.kind, own.level) for own in result.findings if view in own.views]
+                print(f"  missed {kind} in {name} {view} ({source}): {seen}", flush=True)
+    print(f"{'fault':<24}{'real':>10}{'draws':>10}")
+    for kind in FAULTS:
+        counts = (f"{tally[kind, own, 'named']}/{tally[kind, own, 'tried']}" for own in ("real", "draws"))
+        print(f"{kind:<24}" + "".join(f"{own:>10}" for own in counts))
+
+
+def report_swaps(options):
+    """The search compares views without the model, so a swap need not be followed by a new fit."""
+    print(f"{'study':<16}{'view':<13}{'stated':>7}{'found':>7}")
+    rng = np.random.default_rng(options.seed)
+    for name in options.studies:
+        model, data = fitted(name)
+        frames = {view: data.to_frame(view) for view in data.views}
+        stated = fc.check(model, data).checks.query("kind == 'sample_swap'").set_index("view")["power"]
+        for view, frame in frames.items() if len(frames) > 1 else ():
+            found = 0
+            for _ in range(options.trials):
+                one, other = rng.choice(frame.dropna(how="all").index, 2, replace=False)
+                swapped = frames | {view: frame.rename({one: other, other: one})}
+                refit = STUDIES[name].fit(fc.read_data(swapped))
+                named = (
+                    own.samples for own in fc.check(refit, swapped).findings if own.kind == "sample_swap"
+                )
+                found += {one, other} in map(set, named)
+            print(f"{name:<16}{view:<13}{stated[view]:>7.0%}{found / options.trials:>7.0%}", flush=True)
+
+
+def report_novel(options):
+    from sklearn.metrics import roc_auc_score
+
+    counts, rng = cells("pbmc_facs"), np.random.default_rng(options.seed)
+    print(f"{'left out':<10}{'AUC':>6}{'novel named':>13}{'known named':>13}")
+    for kind in [*counts.obs["subpop"].unique(), "none"]:
+        is_novel = (counts.obs["subpop"] == kind).to_numpy()
+        is_new = rng.random(counts.n_obs) < np.where(is_novel, min(150 / max(is_novel.sum(), 1), 1), 0.3)
+        model = fc.fit_nmf(counts[~is_new & ~is_novel].copy(), 6, loss="kl", seed=options.seed)
+        new, truth = counts[is_new].copy(), is_novel[is_new]
+        result = fc.check_new(model, new)
+        excess = result.residuals.samples["excess"].droplevel("view").loc[new.obs_names]
+        named = new.obs_names.isin(
+            [s for own in result.findings if own.kind == "novel_samples" for s in own.samples]
+        )
+        auc, recall = (roc_auc_score(truth, excess), named[truth].mean()) if truth.any() else (np.nan, np.nan)
+        print(f"{kind:<10}{auc:>6.2f}{recall:>13.1%}{named[~truth].mean():>13.1%}", flush=True)
+
+
+def report_space(options):
+    counts, rng = cells("olfactory_bulb"), np.random.default_rng(options.seed)
+    places = pd.DataFrame(counts.obsm["spatial"], counts.obs_names)
+    for rank in (1, 2, 3, 6, 12):
+        model = fc.fit_nmf(counts, rank, loss="kl", seed=options.seed)
+
+        def patterns(coordinates, model=model):
+            found = fc.check(model, counts, coordinates=coordinates).findings
+            return [f"{own.level}, I = {own.effect:.2f}" for own in found if own.kind == "sample_pattern"]
+
+        shuffled = sum(
+            bool(patterns(places.set_axis(rng.permutation(places.index)))) for _ in range(options.trials)
+        )
+        print(f"rank {rank}: {patterns('spatial')}; in {shuffled} of {options.trials} shuffles", flush=True)
+
+
+PARTS = {
+    "draws": (report_draws, 20),
+    "studies": (report_studies, 10),
+    "faults": (report_faults, 1),
+    "swaps": (report_swaps, 20),
+    "novel": (report_novel, 1),
+    "space": (report_space, 10),
+}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--full", action="store_true", help="larger studies, and more of them")
-    parser.add_argument("--trials", type=int, help="studies for each fault; ten times as many are clean")
-    parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--only", nargs="+", choices=["clean", *FAULTS], default=["clean", *FAULTS])
-    parser.add_argument("--explain", action="store_true", help="describe every miss and false warning")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--trials", type=int, help="repeats for each row")
+    parser.add_argument("--seed", type=int, default=1000)
+    parser.add_argument("--studies", nargs="+", choices=STUDIES, default=list(STUDIES))
+    parser.add_argument("--source", choices=["pbmc_facs", "kang", "olfactory_bulb"], default="kang")
+    parser.add_argument("--losses", nargs="+", choices=LOSSES, default=list(LOSSES))
+    parser.add_argument("--sizes", nargs="+", type=int, default=SIZES)
+    parser.add_argument("--refit", action="store_true", help="refit each draw before it is checked")
+    parser.add_argument("--explain", action="store_true", help="describe each missed fault")
     options = parser.parse_args()
-    trials = options.trials or (20 if options.full else 12)
-    print(f"{'Fault':<56}{'Kind':<22}{'Named':>9}{'Other warnings':>16}")
-    totals = Counter()
-    for name in options.only:
-        fault, tally, others = None if name == "clean" else name, Counter(), Counter()
-        for seed in range(options.first_seed, options.first_seed + trials * (1 if fault else 10)):
-            study, result, description = run(fault, seed, options.full)
-            kind = FAULTS[fault].kind if fault else None
-            stray = [found for found in result.findings if found.level == "warning" and found.kind != kind]
-            is_right = (
-                any(names(found, study.planted[0]) for found in result.findings) if fault else not stray
-            )
-            if not fault and misses_a_factor(study):
-                tally.update(lossy=1, lossy_warned=bool(stray))
-                continue
-            tally.update(studies=1, right=is_right, stray=len(stray))
-            others.update(found.kind for found in stray)
-            if options.explain and (stray or not is_right):
-                seen = [found for found in result.findings if found in stray or found.kind == kind]
-                listed = "; ".join(f"{f.kind} {f.level[0]} {f.views} {f.effect:.3g}" for f in seen)
-                print(f"    {'+' if is_right else '-'} {description}: {listed}")
-        count = tally["studies"]
-        if fault:
-            totals += tally
-            row = f"{FAULTS[fault].description:<56}{kind:<22}{tally['right']:>5}/{count:<3}"
-            print(f"{row}{tally['stray'] / count:>16.2f}", flush=True)
-        else:
-            print(f"Clean fits with any warning: {count - tally['right']} of {count} {dict(others)}")
-            print(
-                f"Fits to clean data that lost a true factor: {tally['lossy']}, {tally['lossy_warned']} "
-                "warned",
-                flush=True,
-            )
-    if count := totals["studies"]:
-        print(
-            f"All faults: {totals['right'] / count:.1%} named, {totals['stray'] / count:.2f} other warnings "
-            "each"
-        )
+    for part in options.only:
+        report, trials = PARTS[part]
+        report(argparse.Namespace(**vars(options) | {"trials": options.trials or trials}))
+        print()
 
 
 if __name__ == "__main__":

@@ -84,3 +84,30 @@ def test_every_fault_calls_for_a_known_kind():
 def test_bad_arguments_are_named(arguments, words):
     with pytest.raises(fc.InputError, match=words):
         fc.simulate(**arguments)
+
+
+@pytest.mark.parametrize("kind", ["negative_binomial", "counts"])
+def test_depths_dispersions_and_covariates_come_with_their_true_model(kind):
+    study = fc.simulate(400, (80, 30), 3, types=[kind, "gaussian"], depth_spread=0.6, covariate_effect=1)
+    truth, counts = study.truth, frames(study)["view1"]
+    assert list(truth.size_factors) == ["view1"]
+    assert np.log(truth.size_factors["view1"]).std() == pytest.approx(0.6, abs=0.06)
+    np.testing.assert_array_equal(truth.covariates["dose"], study.data.metadata["dose"])
+    mean = truth.fitted("view1")
+    pearson = (counts - mean) ** 2 / (mean + truth.dispersion.get("view1", 0) * mean**2)
+    assert pearson.to_numpy().mean() == pytest.approx(1, abs=0.05)
+    result = fc.check(truth, study.data)
+    assert (result.variance.known.loc["view2", "share"] > 0.01).all()
+    assert not result.has_warnings
+
+
+def test_a_fault_planted_after_a_count_fit_keeps_its_other_terms():
+    study = fc.simulate(
+        types="negative_binomial",
+        n_features=80,
+        depth_spread=0.5,
+        faults="feature_bias",
+        fit=lambda data, rank, losses: fc.fit_factors(data, rank, loss=losses),
+    )
+    assert list(study.model.size_factors) == list(study.model.dispersion) == ["view1"]
+    assert set(fc.check(study.model, study.data).findings[0].features) == set(study.planted[0].features)

@@ -8,22 +8,25 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 import pandas as pd
 
-from factorcheck.checks.excerpt import Excerpt, column_products, take_excerpt
+from factorcheck.checks.advice import Option, spelled
+from factorcheck.checks.chance import DRAWN_CELLS, against_draws
+from factorcheck.checks.excerpt import Excerpt, take_excerpt
 from factorcheck.checks.finding import Finding, Unable, as_names
 from factorcheck.core.numerics import centre_within, ratio, unit_columns
 from factorcheck.core.types import Array
 from factorcheck.linalg.svd import orthonormal
-from factorcheck.results.residuals.panel import Panel
+from factorcheck.results.residuals.panel import Panel, centre_observed
 from factorcheck.results.residuals.result import Residuals
 from factorcheck.results.residuals.spectrum import chance_level, leading_components, surely_above
 from factorcheck.results.residuals.structure import fitted_rank
 from factorcheck.results.variance.result import Variance
+from factorcheck.selection.stability import Stability
 from factorcheck.study.aligned import AlignedView
+from factorcheck.study.draws import Draws
+from factorcheck.study.subsample import Subsample
 
 #: Residuals that hold less than this of the variance are rounding error, whatever pattern they show.
 EXACT = 1e-6
-#: No entry counts for more than this many standard deviations where heavy tails would mislead.
-CLIP = 4.0
 #: A view's own components are searched up to its rank, within these bounds on the work.
 LEAST_COMPONENTS, MOST_COMPONENTS = 10, 20
 
@@ -31,8 +34,10 @@ Shared = TypeVar("Shared")
 FLOOR_SD = 1e-4  # Of a feature's SD: keeps an exact fit from giving unbounded loadings.
 DISTINCT_SCORES = 0.05  # Unit scores with less energy than this in a direction repeat each other.
 CLEAR_OF_CHANCE = 1.15  # Beyond the scatter of the chance level itself.
-WILD_SAMPLE = 2  # Times the median size: larger samples are scaled down to it.
+SIGNS_SERVE = 1.02  # Draws reach no more than this multiple of what random signs do.
 LIVE = 1e-3  # A factor with less of every view has arbitrary scores.
+DRAWN_ROWS = 256  # Of a subsample that is drawn, unless the view is so narrow that more fit.
+FOLLOWS_Q = 0.01  # A covariate is named if it is this sure.
 FELT = 10  # A view feels a factor that is at most this many times stronger elsewhere.
 
 
@@ -53,8 +58,12 @@ class Checkup:
     covariates: pd.DataFrame
     positions: Mapping[str, Any]
     seed: int
+    #: By sample, its place in space, time or run order.
+    coordinates: pd.DataFrame | None = None
+    stability: Stability | None = None
 
     def __post_init__(self) -> None:
+        self.model = self.variance.study.model
         self.views = [CheckedView(view, self) for view in self.variance.study.views.values()]
         self.findings: list[Finding] = []
         #: By view, the kind of the first root cause that was found in it.
@@ -75,6 +84,29 @@ class Checkup:
     def warnings(self, *kinds: str) -> list[Finding]:
         """The warnings of these kinds so far."""
         return [own for own in self.findings if own.kind in kinds and own.level == "warning"]
+
+    def option(self, view: str | None = None, **by_fitter: Option | None) -> str:
+        """The option of this model's fitter, "factors" or "nmf", as its user types it; else nothing."""
+        fit = self.model.fit
+        return spelled(
+            by_fitter.get(fit.method) if fit else None, view if len(self.model.views) > 1 else None
+        )
+
+    def rank_option(self, change: int) -> str:
+        """The option for so many factors more, or fewer, than were kept."""
+        fit, kept = self.model.fit, len(self.model.factors)
+        asked = fit.settings.get("rank") if fit else None
+        # An NMF's specific factors are no part of its rank.
+        option = "rank", max(min(kept, asked if isinstance(asked, int) else kept) + change, 1)
+        return self.option(factors=option, nmf=option)
+
+    def followed(self, tested: str, name: str, view: str = "") -> tuple[str, float]:
+        """The metadata column that a factor or leftover component surely follows most, and its part."""
+        table = self.covariates
+        is_own = (table["tested"] == tested) & (table["name"] == name) & table["view"].isin([view, ""])
+        own = table[is_own & (table["source"] == "metadata") & (table["statistic"] != "cox")]
+        held = own["effect"].where(own["statistic"] == "eta2", own["effect"] ** 2)[own["q"] < FOLLOWS_Q]
+        return (str(own.loc[held.idxmax(), "covariate"]), float(held.max())) if len(held) else ("", 0.0)
 
     def once(self, compute: Callable[["Checkup"], Shared]) -> Shared:
         """Work that several kinds share, as it came out for the first that asked."""
@@ -116,10 +148,10 @@ class CheckedView:
         """The number of directions that the fit uses in this view."""
         return fitted_rank([self.view])
 
-    @property
+    @cached_property
     def explained(self) -> float:
         """The headline fraction; R² where the loss is infinite."""
-        headline = float(self.totals["deviance_explained"])
+        headline = float(self.variance.headline.loc[self.name, "explained"])
         return float(self.totals["r2"]) if np.isnan(headline) else headline
 
     @property
@@ -131,6 +163,11 @@ class CheckedView:
     def is_binary(self) -> bool:
         """Whether every value is 0 or 1."""
         return self.summary.is_counts and self.summary.highest <= 1
+
+    @property
+    def has_distribution(self) -> bool:
+        """Whether the loss says how such data scatter, so that their residuals need not."""
+        return self.view.family.fixes_distribution and self.summary.is_counts
 
     @property
     def noise_follows_size(self) -> bool:
@@ -147,6 +184,27 @@ class CheckedView:
     def excerpt(self) -> Excerpt | None:
         """Data and fit side by side; None if nothing varies."""
         return take_excerpt(self.residuals.source, self.view, self.rng())
+
+    @cached_property
+    def sample_excess(self) -> Array:
+        """By row, the loss over what the model expects."""
+        return np.asarray(self.residuals.samples.loc[self.name, "excess"].to_numpy()[self.view.rows])
+
+    def to_draw(self, rows: Array | None = None, columns: Array | None = None) -> Subsample:
+        """A subsample that is cheap to draw. It has these columns; or these rows among others."""
+        source, summary = self.residuals.source, self.summary
+        width = self.n_varying if columns is None else len(columns)
+        taken = source.rows(self.view, max(DRAWN_CELLS // width, DRAWN_ROWS))
+        taken = taken if rows is None else np.union1d(taken, rows)
+        if columns is None:
+            columns = self.rng().permutation(np.flatnonzero(summary.total_ss))
+            if (
+                self.has_distribution
+            ):  # The commonest say the most. Going by the data would favour their luck.
+                columns = np.argsort(self.bias - summary.overall.mean, kind="stable")
+                columns = columns[summary.overall.count[columns] > 0]
+            columns = np.sort(columns[: DRAWN_CELLS // DRAWN_ROWS])
+        return source.take(self.view, taken, columns)
 
     @cached_property
     def residual_sd(self) -> Array:
@@ -182,7 +240,7 @@ class CheckedView:
         """
         if self.excerpt is None:
             return np.empty((0, 0))
-        values = _tamed(self.excerpt)
+        values = self.excerpt.tamed()
         singular, left, _ = leading_components(values, min(max(self.rank, LEAST_COMPONENTS), MOST_COMPONENTS))
         chance = chance_level(values, 0, len(self.view.intercepts), self.rng())
         return np.asarray((left * singular)[:, singular > chance * surely_above(*values.shape)])
@@ -198,6 +256,35 @@ class CheckedView:
         clear = singular > CLEAR_OF_CHANCE * table["chance"].to_numpy(float)
         in_panel_order = self.view.rows[self.panel.rows].argsort().argsort()
         return Patterns(singular[clear], left[in_panel_order][:, clear], right[:, clear])
+
+    @cached_property
+    def leaves_a_pattern(self) -> bool:
+        """Whether the residuals hold more of a pattern than those of draws.
+
+        The chance level of `Residuals.structure` comes from residuals with random signs. Among many zeros
+        that is too low, as a rare feature's residuals are mostly its fit, and so move together.
+        """
+        rng = self.rng()
+        columns = rng.permutation(np.flatnonzero(self.summary.overall.count))[: DRAWN_CELLS // DRAWN_ROWS]
+        subsample = self.to_draw(columns=np.sort(columns))
+        fit, missing, draws = subsample.fit(), ~subsample.observed, Draws(subsample)
+        gain = np.nan_to_num(ratio(1.0, np.sqrt(subsample.predictor.family.variance(fit))))
+
+        def scaled(values: Array) -> Array:
+            residuals = centre_observed(
+                np.nan_to_num(values - fit) * gain, missing, subsample.predictor.groups
+            )
+            return np.nan_to_num(ratio(residuals, np.linalg.norm(residuals, axis=0))).astype(np.float32)
+
+        def strength(values: Array) -> float:
+            return float(leading_components(scaled(values), 1)[0].sum())
+
+        chance = against_draws(strength, subsample, rng, draws=draws)
+        is_part = subsample.omits_rows or len(columns) < np.count_nonzero(self.summary.overall.count)
+        if chance.is_beyond or not is_part:
+            return bool(chance.is_beyond)
+        # A part of a view can hide what the whole shows. Random signs then serve, if draws bear them out.
+        return bool(chance.centre < SIGNS_SERVE * chance_level(scaled(draws.draw(rng)), 0, 1, rng))
 
     def rng(self) -> np.random.Generator:
         """A generator that no other check has drawn from."""
@@ -228,7 +315,7 @@ class ScoreSet:
     """One set of scores and the views that use it: all views, or one that has its own."""
 
     def __init__(self, views: Sequence[CheckedView]) -> None:
-        self.views, self.study = views, views[0].variance.study
+        self.views, self.study, self.checkup = views, views[0].variance.study, views[0].checkup
         values = np.zeros((len(self.study.samples), len(self.study.factors)))
         groups = np.full(len(values), -1)
         for own in views:
@@ -247,14 +334,3 @@ class ScoreSet:
         """The views in which some factors are felt, most strongly first."""
         size = self.size[:, factors].max(axis=1)
         return as_names(self.views[at].name for at in np.argsort(-size) if size[at] >= size.max() / FELT)
-
-
-def _tamed(excerpt: Excerpt) -> Array:
-    """The data with wild samples and entries scaled down, as they would set the chance level."""
-    sizes = np.sqrt(np.square(excerpt.data).sum(axis=1) / np.maximum(excerpt.observed.sum(axis=1), 1))
-    weights = excerpt.observed / np.maximum(sizes / (WILD_SAMPLE * np.median(sizes[sizes > 0])), 1)[:, None]
-    values = excerpt.data * weights
-    values -= weights * (column_products(values, weights) / column_products(weights, weights))
-    values *= np.sqrt(excerpt.count.sum() / np.vdot(values, values))
-    np.clip(values, -CLIP, CLIP, out=values)
-    return np.asarray(values - values.mean(axis=0), np.float32)

@@ -3,17 +3,20 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
 from factorcheck.checks.checkup import Checkup
+from factorcheck.checks.corrected import corrected
 from factorcheck.checks.finding import Finding, Outcome
+from factorcheck.checks.kind import Kind
 from factorcheck.checks.kinds import KINDS, STEPS
 from factorcheck.core.notes import notes_from, notes_table
 from factorcheck.matrix.threads import single_blas_thread
 from factorcheck.results.residuals.result import Residuals
 from factorcheck.results.variance.result import Variance
+from factorcheck.selection.stability import Stability
 
 #: Nobody acts on more warnings than this at once.
 MOST_WARNINGS = 7
@@ -30,6 +33,7 @@ class Diagnosis:
     covariates: pd.DataFrame
     positions: dict[str, Any]
     seed: int
+    coordinates: pd.DataFrame | None
 
     @property
     def notes(self) -> pd.DataFrame:
@@ -39,6 +43,8 @@ class Diagnosis:
         explained = {
             view for finding in self.findings if finding.level == "warning" for view in finding.views
         }
+        if self.residuals.outliers == "after":  # It speaks of the data before their correction.
+            explained |= set(self.variance.study.model.outliers)
         return notes_table(note for note in notes if note.topic != "scale" or note.view not in explained)
 
     @property
@@ -51,6 +57,18 @@ class Diagnosis:
         """Whether anything calls for action before the model is interpreted."""
         return "warning" in [*self.notes["level"], *(finding.level for finding in self.findings)]
 
+    def with_stability(self, stability: Stability | None) -> Self:
+        """The same check, with a finding for the factors that `stability` saw not to come back."""
+        if stability is None:
+            return self
+        kind = KINDS["unstable_factor"]
+        checkup = Checkup(self.variance, self.residuals, self.covariates, {}, self.seed, stability=stability)
+        (outcome,) = _outcomes([kind], checkup)
+        checks = self.checks.copy()
+        checks.loc[checks["kind"] == kind.name, ["status", "detail"]] = outcome.status, outcome.detail
+        others = [finding for finding in self.findings if finding.kind != kind.name]
+        return replace(self, findings=ranked([*others, *checkup.findings]), checks=checks)
+
 
 def diagnose(
     variance: Variance,
@@ -58,12 +76,21 @@ def diagnose(
     covariates: pd.DataFrame,
     positions: Mapping[str, Any],
     seed: int,
+    coordinates: pd.DataFrame | None = None,
 ) -> Diagnosis:
     """Run every check. `positions` maps a view to what `Residuals.along` takes."""
-    checkup = Checkup(variance, residuals, covariates, positions, seed)
+    checkup = Checkup(*corrected(variance, residuals), covariates, positions, seed, coordinates)
+    rows = map(vars, _outcomes(STEPS, checkup))
+    checks = pd.DataFrame(rows, columns=[own.name for own in fields(Outcome)]).astype({"power": float})
+    findings = ranked(checkup.findings)
+    return Diagnosis(variance, residuals, findings, checks, covariates, dict(positions), seed, coordinates)
+
+
+def _outcomes(kinds: Sequence[Kind], checkup: Checkup) -> list[Outcome]:
+    """Run some kinds, whose findings the checkup keeps."""
     outcomes: dict[tuple[str, str], Outcome] = {}
     with single_blas_thread():
-        for kind in sorted(STEPS, key=lambda own: own.order if own.runs_at is None else own.runs_at):
+        for kind in sorted(kinds, key=lambda own: own.order if own.runs_at is None else own.runs_at):
             # Listed first, so that what a kind finds in one view does not change how it sees the next.
             for entry in list(kind.scope(kind, checkup)):
                 if isinstance(entry, Finding):
@@ -71,10 +98,7 @@ def diagnose(
                 elif entry.status == "found" or (entry.kind, entry.view) not in outcomes:
                     outcomes[entry.kind, entry.view] = entry
     checkup.release()
-    rows = map(vars, sorted(outcomes.values(), key=lambda outcome: KINDS[outcome.kind].order))
-    checks = pd.DataFrame(rows, columns=[own.name for own in fields(Outcome)]).astype({"power": float})
-    findings = ranked(checkup.findings)
-    return Diagnosis(variance, residuals, findings, checks, checkup.covariates, dict(positions), seed)
+    return sorted(outcomes.values(), key=lambda outcome: KINDS[outcome.kind].order)
 
 
 def ranked(findings: Sequence[Finding]) -> list[Finding]:

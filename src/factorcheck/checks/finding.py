@@ -1,9 +1,14 @@
 """What a check has seen, and the record that it ran."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import nan
 from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from factorcheck.core.text import number, percent
 
 Level = Literal["warning", "note"]
 Status = Literal["passed", "found", "not run", "low power"]
@@ -12,6 +17,57 @@ Status = Literal["passed", "found", "not run", "low power"]
 def level_of(is_serious: object) -> Level:
     """A warning or a note."""
     return "warning" if is_serious else "note"
+
+
+#: A finding's chart has at most this many bars for what it names, and this many for their peers.
+MOST_MARKED, MOST_PEERS = 14, 6
+
+
+class Evidence(NamedTuple):
+    """The numbers behind a finding. Its message quotes these, and its chart draws them as bars."""
+
+    #: The title of the axis, and what the labels are: "sample", "feature", "factor", "view" or "".
+    measure: str
+    of: str
+    labels: tuple[str, ...]
+    values: tuple[float, ...]
+    #: The first so many are what the finding is about; the rest are there to compare with.
+    marked: int = 1
+    #: A level to compare with, such as what the model's own draws reach; NaN if there is none.
+    limit: float = nan
+    limit_label: str = ""
+    is_fraction: bool = False
+
+    @classmethod
+    def of_values(
+        cls, measure: str, values: Mapping[str, float], of: str = "", marked: int = 1
+    ) -> "Evidence":
+        """From a few labelled values, in order."""
+        return cls(measure, of, as_names(values), tuple(map(float, values.values())), marked)
+
+    @classmethod
+    def of_named(
+        cls, measure: str, of: str, ids: ArrayLike, values: ArrayLike, named: Sequence[int] | ArrayLike
+    ) -> "Evidence":
+        """The values at the `named` positions, in that order, and then the highest of the others."""
+        ids, values, named = np.asarray(ids), np.asarray(values, float), np.asarray(named, int)
+        others = np.setdiff1d(np.flatnonzero(np.isfinite(values)), named)
+        shown = np.append(
+            named[:MOST_MARKED], others[np.argsort(-values[others], kind="stable")[:MOST_PEERS]]
+        )
+        return cls(measure, of, as_names(ids[shown]), tuple(values[shown].tolist()), len(named[:MOST_MARKED]))
+
+    def beside(self, limit: ArrayLike, label: str) -> "Evidence":
+        """With a level to compare with."""
+        return self._replace(limit=float(np.asarray(limit)), limit_label=label)
+
+    def as_fractions(self) -> "Evidence":
+        """To be shown as percentages."""
+        return self._replace(is_fraction=True)
+
+    def text(self, value: float | None = None) -> str:
+        """A value as the message writes it; by default, the first."""
+        return (percent if self.is_fraction else number)(self.values[0] if value is None else value)
 
 
 @dataclass(frozen=True)
@@ -24,6 +80,7 @@ class Finding:
         views: The views concerned, worst first; and likewise `samples`, `features` and `factors`.
         effect: How large it is, in the measure that docs/findings.md gives for the kind.
         message: What was seen, what may cause it and what to try.
+        evidence: The labelled numbers that the message quotes and the report draws.
     """
 
     kind: str
@@ -34,6 +91,7 @@ class Finding:
     factors: tuple[str, ...] = ()
     effect: float = nan
     message: str = ""
+    evidence: Evidence | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -71,6 +129,7 @@ class Observation:
     #: Which of several pieces of advice applies (by default, the level's); and what fills its {fields}.
     case: str = ""
     words: Mapping[str, object] = field(default_factory=dict)
+    evidence: Evidence | None = None
 
 
 class Unable(NamedTuple):

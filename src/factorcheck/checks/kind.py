@@ -27,7 +27,7 @@ class Kind:
     order: int
     #: What the function is given: `each_view`, `all_views`, `each_score_set` or `whole_study`.
     scope: Callable[["Kind", Checkup], Iterable[Entry]]
-    #: The name of the chart, or the id of the table, that shows it.
+    #: The name of the chart, or the id of the table, that shows more than the finding's own evidence.
     chart: str
     #: The end of the message; by `Observation.case`, if that depends on what was seen.
     advice: str | Mapping[str, str]
@@ -42,8 +42,6 @@ class Kind:
     is_input_fault: bool = False
     #: What the charts of errors pick out among its names.
     marks: Literal["samples", "features", "stretches"] | None = None
-    #: The charts of every view pick out its names, not only those of the views that it is about.
-    marks_every_view: bool = False
     #: Its names are in the page's tables of samples and features, and can be looked up there.
     has_table_rows: bool = True
     name: str = ""
@@ -74,7 +72,8 @@ class Kind:
         named = (views if own.views is None else own.views, own.samples, own.features, own.factors)
         views, samples, features, factors = map(as_names, named)
         message = f"{own.seen} {advice.format_map(own.words)}"
-        return Finding(self.name, own.level, views, samples, features, factors, float(own.effect), message)
+        effect = float(own.effect)
+        return Finding(self.name, own.level, views, samples, features, factors, effect, message, own.evidence)
 
 
 def whole_study(kind: Kind, checkup: Checkup) -> list[Entry]:

@@ -1,12 +1,10 @@
 """Thresholds and scores that a few faulty values do not move."""
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtri
 
 from factorcheck.core.types import Array
 
-#: The chance that one check, on one clean view, raises a warning; or a note.
-WARNING_RATE, NOTE_RATE = 0.002, 0.05
 MAD_TO_SD = 1.4826  # For normal values.
 #: The upper side is read where this many values lie beyond, and no lower than this quantile.
 TAIL_VALUES, LOWEST_TAIL = 15, 0.75
@@ -14,12 +12,6 @@ LONGEST_TAIL = 1.4  # Times the bulk's SD.
 SAME_SIZE = 1e-6  # Log sizes this close differ by rounding.
 PER_BIN, MOST_BINS = 12, 24  # Enough values for a steady median, and bins for a smooth trend.
 NOISE_SLOPES = -0.5, 1.0  # Log noise on log size: from logs of counts to a constant ratio.
-
-
-def critical_value(count: int, rate: float = WARNING_RATE, df: float | None = None) -> float:
-    """What the largest of `count` z scores passes at that rate; or t scores of `df` degrees of freedom."""
-    tail = rate / max(count, 1)
-    return float(-ndtri(tail) if df is None else -stdtrit(max(df, 1), tail))
 
 
 def spread_of(deviations: Array) -> float:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 import factorcheck as fc
+from factorcheck.checks.advice import for_command_line
 from factorcheck.cli.console import say
 from factorcheck.cli.inputs import named_paths
 
@@ -44,6 +45,7 @@ class RunOptions:
             raise fc.InputError(f"--memory is in gigabytes and must be positive, not {self.memory:g}.")
         with ExitStack() as stack:
             stack.enter_context(fc.options(threads=self.threads, memory=max(int(self.memory * 2**30), 1)))
+            stack.enter_context(for_command_line())
             if self.scheduler is not None:
                 from factorcheck.matrix.cluster import connect
 
@@ -64,6 +66,8 @@ class CheckOptions:
         survival: TIME EVENT: two metadata columns, to test as a censored time.
         positions: VIEW=FILE: a table of feature, chromosome and position, where the features' order means
             something. Repeat it for each such view.
+        coordinates: The samples' place in space, time or run order: an obsm key, a table by sample, or a
+            metadata column. Repeat it for several columns.
         gene_sets: A GMT file, or a table of set and feature, to test on each factor.
         feature_metadata: FILE or VIEW=FILE: a table of feature ids, with readable names or the spelling of
             the gene sets.
@@ -79,6 +83,7 @@ class CheckOptions:
     subject: str | None = None
     survival: tuple[str, str] | None = None
     positions: tuple[str, ...] = ()
+    coordinates: tuple[str, ...] = ()
     gene_sets: Path | None = None
     feature_metadata: tuple[str, ...] = ()
     active_share: float | None = None
@@ -101,6 +106,7 @@ class CheckOptions:
             "subject": self.subject,
             "survival": self.survival,
             "positions": self._position_files() or None,
+            "coordinates": self.coordinates or None,
             "gene_sets": self.gene_sets,
             "feature_metadata": self._feature_files().get(None) or self._feature_files() or None,
             "active_share": self.active_share,
@@ -119,6 +125,7 @@ class CheckOptions:
         preface: str | None = None,
     ) -> int:
         """Save the result with any further tables and files, print it, and give the exit status."""
+        result = result.with_stability(stability)
         try:
             if self.output is not None:
                 inputs = [*inputs, *self._position_files().values(), *self._feature_files().values()]

@@ -38,6 +38,7 @@ class Check(Content):
         covariates: How scores and errors relate to the metadata, depth and missingness.
         enrichment: The table of `fc.enrich`, with the leftover components too. Empty without `gene_sets`.
         positions: By view, the feature positions that were given.
+        coordinates: By sample, the places that were given; or None.
         seed: The seed of the subsamples and chance levels.
     """
 
@@ -58,7 +59,8 @@ class Check(Content):
             stability: A result of `stability` to show.
             anonymise: Leave out every sample's id, values and annotation, in messages too.
         """
-        page = report.render_page(anonymised(self) if anonymise else self, rank=rank, stability=stability)
+        result = self.with_stability(stability)
+        page = report.render_page(anonymised(result) if anonymise else result, rank=rank, stability=stability)
         if path is not None:
             write_page(page, Path(path))
         return page
@@ -90,7 +92,8 @@ class Check(Content):
         """
         if anonymise and (tables or files):
             raise InputError("Further tables and files cannot be anonymised. Save them in another folder.")
-        result = anonymised(self) if anonymise else self
+        result = self.with_stability(stability)
+        result = anonymised(result) if anonymise else result
         all_tables = tables_of(result) | dict(tables or {})
         if rank is not None:
             all_tables["rank"] = rank.table

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import Any
 
+from factorcheck.checks.coordinates import sample_coordinates
 from factorcheck.checks.diagnosis import diagnose
 from factorcheck.core.errors import InputError
 from factorcheck.fit.projection.api import Projection
@@ -30,6 +31,7 @@ def check(
     subject: str | None = None,
     survival: tuple[str, str] | None = None,
     positions: Mapping[str, Any] | None = None,
+    coordinates: Any = None,
     gene_sets: Any = None,
     feature_metadata: Any = None,
     seed: int = 0,
@@ -48,6 +50,8 @@ def check(
         survival: The metadata columns of a time and of its event, to test as a censored time.
         positions: By view, where its features lie: one number each, or a table of chromosome and position, or
             its path.
+        coordinates: The samples' place in space, time or run order: a table by sample or its path, metadata
+            column names, or an `obsm` key. The residuals are searched for patterns along it.
         gene_sets: As for `enrich`. They are tested on the factors and on the leftover components.
         feature_metadata: A table with a column of feature ids, or its path; or a dict of them by view. It
             gives the features readable names, and the spelling that the gene sets use.
@@ -62,14 +66,14 @@ def check(
     sets = None if gene_sets is None else read_gene_sets(gene_sets)
     sums = (outliers,) if samples == "all" else ()
     study = restrict(prepare(as_model(model, data), data, match=match, metadata=metadata, sums=sums), samples)
-    placed = _positions_by_view(study, positions)
+    placed, places = _positions_by_view(study, positions), sample_coordinates(study, coordinates)
     for view in study.views.values():
         view.sums.make("components", outliers)
     variance, residuals = variance_of(study, active_share), residuals_of(study, outliers, seed)
     covariates = associate(variance, residuals, subject, survival)
     meaning = Meaning.of(residuals.source, feature_metadata, sets)
     enrichment = meaning.enrichment(residuals.structure)
-    diagnosis = diagnose(variance, residuals, covariates, placed, seed)
+    diagnosis = diagnose(variance, residuals, covariates, placed, seed, places)
     return Check(meaning=meaning, enrichment=enrichment, **vars(diagnosis))
 
 

@@ -1,6 +1,6 @@
 """What goes into `summary.json` and `tables/`. docs/command-line.md describes both."""
 
-from dataclasses import asdict, fields
+from dataclasses import fields
 from typing import Any
 
 import pandas as pd
@@ -55,7 +55,7 @@ def summary_of(result: Content) -> dict[str, Any]:
         "views": views,
         "pooled": variance.pooled.to_dict("index"),
         "pooled_headline": variance.pooled_headline.to_dict("index"),
-        "findings": [asdict(finding) for finding in result.findings],
+        "findings": findings_table(result.findings).to_dict("records"),
         "checks": result.checks.to_dict("records"),
         "notes": result.notes.to_dict("records"),
     }
@@ -68,7 +68,7 @@ def _records_of(table: pd.DataFrame, view: str) -> Any:
 
 def findings_table(findings: list[Finding]) -> pd.DataFrame:
     """One row for each finding."""
-    return pd.DataFrame(map(asdict, findings), columns=[item.name for item in fields(Finding)])
+    return pd.DataFrame(map(vars, findings), columns=[item.name for item in fields(Finding) if item.repr])
 
 
 def _factor_tables(model: Model) -> dict[str, pd.DataFrame]:

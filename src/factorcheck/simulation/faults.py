@@ -96,7 +96,7 @@ def view_error(draft: Draft, view: ViewDraft) -> None:
 
 @Fault("data", "Counts fitted with squared error", needs_amounts=True)
 def mean_variance(draft: Draft, view: ViewDraft) -> None:
-    if view.type != "counts":
+    if not view.is_counts:
         view.values = np.asarray(draft.rng.poisson(np.maximum(draft.expected(view), 0)), dtype=float)
     view.loss = "squared"
 
@@ -120,7 +120,7 @@ def redundant_factors(draft: Draft, _: ViewDraft) -> Places:
 def sample_concentration(draft: Draft, view: ViewDraft) -> Places:
     row = draft.free_samples.pop()
     mean = draft.expected(view)[row]
-    multiple = 3 if view.type == "counts" else 3 / view.sample_scale[row]
+    multiple = 3 if view.is_counts else 3 / view.sample_scale[row]
     view.values[row] = view.in_range(mean + multiple * (view.values[row] - mean))
     return Places(samples=[row])
 
@@ -141,7 +141,7 @@ def residual_structure(draft: Draft, view: ViewDraft) -> None:
     """The truth's intercepts take the factor's mean, so that only its variation is left out."""
     scores = 1.6 * draft.batch + 0.6 * np.abs(draft.new_scores(1)[:, 0])
     loadings = _like_first_factor(draft, view)
-    view.values = draft.draw(view, draft.expected(view) + np.outer(scores, loadings))
+    view.values = draft.draw(view, draft.expected(view, np.outer(scores, loadings)))
     view.intercepts += scores.mean() * loadings
 
 
@@ -158,7 +158,7 @@ def depth_factor(draft: Draft, _: ViewDraft) -> Places:
 def feature_bias(draft: Draft, view: ViewDraft) -> Places:
     columns = _some_features(draft, view)
     shift = view.noise_sd[columns]
-    view.values[:, columns] += np.ceil(shift) if view.type == "counts" else shift
+    view.values[:, columns] += np.ceil(shift) if view.is_counts else shift
     return Places(features=columns)
 
 
@@ -166,7 +166,7 @@ def feature_bias(draft: Draft, view: ViewDraft) -> Places:
 def feature_misfit(draft: Draft, view: ViewDraft) -> Places:
     columns = _some_features(draft, view)
     # Noise differs among sound features too, so these go well beyond that range.
-    typical = view.noise_sd[columns] if view.type == "counts" else np.median(view.noise_sd)
+    typical = view.noise_sd[columns] if view.is_counts else np.median(view.noise_sd)
     spread = 5 * np.exp(2.5 * draft.noise.feature_spread) * typical
     errors = spread * draft.rng.standard_normal((len(view.values), len(columns)))
     view.values[:, columns] = view.in_range(view.values[:, columns] + errors)

@@ -62,6 +62,8 @@ def simulate(
     sample_spread: float = 0.05,
     tails: float = np.inf,
     dispersion: float = 0.0,
+    depth_spread: float = 0.0,
+    covariate_effect: float = 0.0,
     missing: float = 0.0,
     absent: float = 0.0,
     n_groups: int = 1,
@@ -75,12 +77,16 @@ def simulate(
         n_features: The size of each view, in a list or by name.
         rank: The number of factors. A third of them are specific to one view.
         faults: Their names (see docs/simulation.md), or a dict from name to view. By default, the first view.
-        types: "gaussian", "nonnegative", "counts" or "binary": one for all views, or one for each.
+        types: "gaussian", "nonnegative", "counts" (an NMF's), "negative_binomial" (signed factors under the
+            log link) or "binary": one for all views, or one for each.
         signal: The fraction of a Gaussian view's variance that the factors hold.
         feature_spread: The SD of the log of the noise SD, across features.
         sample_spread: The same across samples.
         tails: The degrees of freedom of the t-distributed noise; more than 2.
-        dispersion: Counts have the variance `mean + dispersion * mean**2`.
+        dispersion: Counts have the variance `mean + dispersion * mean**2`. In negative binomial views it
+            differs by feature about this, or about 0.2, and the true model holds it.
+        depth_spread: The SD of the log of the samples' depths in count views: the true model's size factors.
+        covariate_effect: The effects of `batch` and `dose`, beside a factor's: the true model's covariates.
         missing: The fraction of entries that are missing.
         absent: The fraction of samples that lack one view.
         n_groups: The number of sample groups, which have their own means in Gaussian views.
@@ -94,10 +100,14 @@ def simulate(
     for name, fraction in (("signal", signal), ("missing", missing), ("absent", absent)):
         if not 0 <= fraction < 1:
             raise InputError(f"`{name}` is a fraction from 0 to below 1, not {fraction!r}.")
-    if not (tails > 2 and min(feature_spread, sample_spread, dispersion) >= 0):
-        raise InputError("`tails` must exceed 2, and the spreads and `dispersion` cannot be negative.")
+    if not (
+        tails > 2 and min(feature_spread, sample_spread, dispersion, depth_spread, covariate_effect) >= 0
+    ):
+        raise InputError("`tails` must exceed 2, and no spread, dispersion or effect can be negative.")
     plan = _fault_plan(faults, views)
-    noise = Noise(signal, feature_spread, sample_spread, tails, dispersion)
+    if fit is None and "mean_variance" in plan and views[plan["mean_variance"]][0] == "negative_binomial":
+        raise InputError("In a negative binomial view, the fault 'mean_variance' needs `fit`.")
+    noise = Noise(signal, feature_spread, sample_spread, tails, dispersion, depth_spread, covariate_effect)
     draft = draw_truth(n_samples, views, rank, n_groups, noise, np.random.default_rng(seed))
     labels = _Labels(draft, absent if len(views) > 1 else 0.0)
 
@@ -174,6 +184,10 @@ class _Labels:
             "batch": pd.Categorical.from_codes(draft.batch, ["first", "second"]),
         }
         self.metadata = pd.DataFrame(columns, self.samples)
+        #: The arguments of `Model` that a fit has, and that no fault changes.
+        self.fitted_terms: dict[str, Any] = {}
+        if draft.covariates is not None:
+            self.metadata["dose"] = draft.covariates[:, 1]
         if draft.groups.any():
             self.metadata["group"] = self.groups.astype("category")
 
@@ -202,19 +216,34 @@ class _Labels:
                 else view.intercepts[0]
                 for name, view in views
             },
-            loss={name: view.loss for name, view in views},
             nonnegative=bool(draft.scores.min() >= 0),
             groups=self.groups if has_groups else None,
+            **self.fitted_terms or self._true_terms(draft),
         )
+
+    def _true_terms(self, draft: Draft) -> dict[str, Any]:
+        views = draft.views.items()
+        terms: dict[str, Any] = {
+            "loss": {name: view.loss for name, view in views},
+            "link": {name: view.link for name, view in views if view.link} or None,
+            "dispersion": {name: view.dispersion for name, view in views if view.link} or None,
+            "size_factors": {name: view.size_factors for name, view in views},
+        }
+        if draft.covariates is not None:
+            terms["covariates"] = pd.DataFrame(draft.covariates, self.samples, ["batch", "dose"])
+            terms["coefficients"] = {name: view.coefficients for name, view in views}
+        return terms
 
     def adopt(self, draft: Draft, model: Model) -> None:
         """Replace the draft's parameters by those of a fit to its data."""
         if not model.has_common_scores:
             raise InputError("`fit` must return a model whose views have the same scores.")
         self.factors = model.factors
+        kept = "size_factors", "covariates", "coefficients", "scales", "transform"
+        terms = {name: getattr(model, name) for name in kept}
+        self.fitted_terms = terms | {"loss": model.losses, "coefficients": model.coefficients or None}
         draft.scores = _ordered(model.scores, self.samples)
         for name, view in draft.views.items():
-            view.loss = str(model.loss[name])
             view.loadings = _ordered(model.loadings[name], self.features[name])
             intercepts = model.intercepts[name]
             own = intercepts if model.groups is None else intercepts.loc[self.groups.unique()].T

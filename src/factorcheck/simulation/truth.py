@@ -9,7 +9,15 @@ from factorcheck.families import resolve_family
 from factorcheck.model.predictor import Predictor
 
 #: Each type of view, and the loss that suits it.
-LOSSES = {"gaussian": "squared", "nonnegative": "squared", "counts": "kl", "binary": "bernoulli"}
+LOSSES = {
+    "gaussian": "squared",
+    "nonnegative": "squared",
+    "counts": "kl",
+    "binary": "bernoulli",
+    "negative_binomial": "negative_binomial",
+}
+#: Of negative binomial views, where none is asked for.
+DEFAULT_DISPERSION = 0.2
 
 
 @dataclass(frozen=True)
@@ -21,6 +29,8 @@ class Noise:
     sample_spread: float
     tails: float
     dispersion: float
+    depth_spread: float
+    covariate_effect: float
 
 
 @dataclass
@@ -36,6 +46,20 @@ class ViewDraft:
     noise_sd: Array
     sample_scale: Array
     values: Array = field(init=False)
+    #: For counts, each sample's depth and each feature's dispersion; and features x covariates.
+    size_factors: Array | None = None
+    dispersion: Array | float = 0.0
+    coefficients: Array | None = None
+
+    @property
+    def is_counts(self) -> bool:
+        """Under either link."""
+        return self.type in ("counts", "negative_binomial")
+
+    @property
+    def link(self) -> str | None:
+        """Where the loss leaves a choice."""
+        return "log" if self.loss == "negative_binomial" else None
 
     def in_range(self, values: Array) -> Array:
         """The nearest values that the view can hold."""
@@ -58,19 +82,24 @@ class Draft:
     rng: np.random.Generator
     #: The samples that no fault has used yet, and that every view has.
     free_samples: list[int]
+    #: Samples x (`batch`, `dose`), if they have effects.
+    covariates: Array | None = None
 
-    def expected(self, view: ViewDraft) -> Array:
-        """The mean of each entry under the present parameters."""
-        family = resolve_family(view.loss, None, "")
-        return Predictor.of(family, self.scores, view.loadings, view.intercepts, self.groups).mean()
+    def expected(self, view: ViewDraft, hidden: Array | float = 0.0) -> Array:
+        """The mean of each entry under the present parameters, with `hidden` added on the link's scale."""
+        family = resolve_family(view.loss, view.link, "")
+        known = {"covariates": self.covariates, "coefficients": view.coefficients}
+        eta = Predictor.of(family, self.scores, view.loadings, view.intercepts, self.groups, **known).eta()
+        mean = family.mean(eta + hidden)
+        return mean if view.size_factors is None else np.asarray(mean * view.size_factors[:, None])
 
     def draw(self, view: ViewDraft, mean: Array) -> Array:
         """Data about `mean`."""
-        rng, tails, dispersion = self.rng, self.noise.tails, self.noise.dispersion
+        rng, tails, dispersion = self.rng, self.noise.tails, view.dispersion
         if view.type == "binary":
             return np.asarray(rng.random(mean.shape) < mean, dtype=float)
-        if view.type == "counts":
-            rate = mean * rng.gamma(1 / dispersion, dispersion, mean.shape) if dispersion else mean
+        if view.is_counts:
+            rate = mean * rng.gamma(1 / dispersion, dispersion, mean.shape) if np.any(dispersion) else mean
             return np.asarray(rng.poisson(rate), dtype=float)
         if np.isinf(tails):
             errors = rng.standard_normal(mean.shape)
@@ -102,7 +131,30 @@ def draw_truth(
     groups, batch = np.arange(n_samples) * n_groups // n_samples, rng.permutation(n_samples) % 2
     draft = Draft(np.empty(0), groups, batch, drafts, noise, rng, rng.permutation(n_samples).tolist())
     draft.scores = draft.new_scores(rank)
+    if noise.covariate_effect:
+        draft.covariates = np.column_stack([batch, rng.uniform(0, 2, n_samples).round(2)])
+    for view in drafts.values():
+        _add_known_terms(draft, view)
     return draft
+
+
+def _add_known_terms(draft: Draft, view: ViewDraft) -> None:
+    noise, rng = draft.noise, draft.rng
+    if view.is_counts and noise.depth_spread:
+        view.size_factors = rng.lognormal(0, noise.depth_spread, len(draft.scores))
+    if draft.covariates is not None:
+        effects = rng.standard_normal((len(view.loadings), draft.covariates.shape[1]))
+        size = np.sqrt(np.square(view.loadings).mean())
+        if view.type in ("nonnegative", "counts"):
+            effects, size = np.abs(effects), view.loadings.mean(axis=1, keepdims=True)
+        view.coefficients = noise.covariate_effect * size * effects
+    if view.type == "negative_binomial":
+        typical = noise.dispersion or DEFAULT_DISPERSION
+        view.dispersion = typical * rng.lognormal(0, noise.feature_spread, len(view.loadings))
+        mean = draft.expected(view)
+        view.noise_sd = np.sqrt(np.mean(mean + view.dispersion * np.square(mean), axis=0))
+    else:
+        view.dispersion = noise.dispersion
 
 
 def _draw_view(
@@ -110,7 +162,7 @@ def _draw_view(
 ) -> ViewDraft:
     n_samples, n_features = shape
     size = n_features, len(active)
-    is_signed = kind in ("gaussian", "binary")
+    is_signed = kind in ("gaussian", "binary", "negative_binomial")
     loadings = rng.standard_normal(size) * (rng.random(size) < 0.7) if is_signed else rng.gamma(0.6, 1, size)
     loadings *= active * np.linspace(1.0, 0.7, len(active))
     noise_sd = rng.lognormal(0, noise.feature_spread, n_features)
@@ -122,6 +174,9 @@ def _draw_view(
     elif kind == "binary":
         loadings *= 1.5
         intercepts += rng.normal(-0.5, 0.7, n_features) - loadings.sum(axis=1) / 2
+    elif kind == "negative_binomial":
+        loadings *= 0.4
+        intercepts += rng.normal(1, 1, n_features)
     elif kind == "nonnegative":
         # Noise that is small beside a feature's level, so that little of it is cut off at zero.
         loadings += 0.5 * active * noise_sd[:, None]

@@ -1,6 +1,7 @@
 """Data drawn from a fitted model: the one source behind `replicate` and every check."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from factorcheck.families.links import IDENTITY
 from factorcheck.families.negative_binomial import NegativeBinomial
 from factorcheck.study.subsample import Subsample
 
-ALL = slice(None)
 #: A dispersion is taken from the residuals only this many standard errors above the one assumed so far.
 DISPERSION_ERRORS = 3
 #: Beyond this, a feature's draws would be nearly all 0.
@@ -34,9 +34,9 @@ class FamilyNoise:
     family: Family
     mean: Array
 
-    def draw(self, rng: np.random.Generator, rows: Array | slice) -> Array:
-        """Values for some of the rows."""
-        return self.family.draw(self.mean[rows], rng)
+    def draw(self, rng: np.random.Generator) -> Array:
+        """A value for every entry."""
+        return self.family.draw(self.mean, rng)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,41 +56,45 @@ class ResidualNoise:
     highest: float
     is_whole: bool
 
-    def draw(self, rng: np.random.Generator, rows: Array | slice) -> Array:
-        """Values for some of the rows."""
-        level = self.level[rows]
+    def draw(self, rng: np.random.Generator) -> Array:
+        """A value for every entry."""
+        level = self.level
         width, height = self.residuals.shape
         donors = (rng.random(level.shape) * self.count).astype(np.intp) + np.arange(width) * height
-        values: Array = level + self.spread[rows] * self.residuals.take(donors)
-        np.clip(values, self.lowest[rows], self.highest, out=values)
+        values: Array = level + self.spread * self.residuals.take(donors)
+        np.clip(values, self.lowest, self.highest, out=values)
         if self.is_whole:
             values = np.floor(values + rng.random(level.shape))
         if self.chance is not None:
-            values *= rng.random(level.shape) < self.chance[rows]
+            values *= rng.random(level.shape) < self.chance
         return values
 
 
 class Draws:
-    """Stand-ins for the data of a subsample, with the same gaps, in which the model holds."""
+    """Stand-ins for the data of a subsample, with the same gaps, in which the model holds.
 
-    def __init__(self, subsample: Subsample) -> None:
+    A check that looks for noisy samples or features asks for draws in which those are `alike`: samples then
+    share one noise level, and counts get no dispersion beyond their loss's.
+    """
+
+    def __init__(self, subsample: Subsample, alike: Literal["samples", "features"] | None = None) -> None:
         self.missing = ~subsample.observed
         family, summary = subsample.predictor.family, subsample.view.summary
         data = np.where(self.missing, 0.0, subsample.data)
         mean = np.clip(np.nan_to_num(subsample.fit()), *family.mean_range)
         self.noise: FamilyNoise | ResidualNoise
         if family.fixes_distribution and summary.is_counts:
-            if isinstance(family, Counts) and family.overdispersion is None:
+            if isinstance(family, Counts) and family.overdispersion is None and alike != "features":
                 dispersion = dispersion_of(data, mean * ~self.missing)
                 family = NegativeBinomial(IDENTITY, dispersion=dispersion)
             self.noise = FamilyNoise(family, mean)
         else:
-            self.noise = _residual_noise(subsample, data, mean)
+            self.noise = _residual_noise(subsample, data, mean, by_sample=alike != "samples")
 
-    def draw(self, rng: np.random.Generator, rows: Array | slice = ALL) -> Array:
-        """One draw of all or some of the rows; NaN where the data are missing."""
-        values = self.noise.draw(rng, rows)
-        values[self.missing[rows]] = np.nan
+    def draw(self, rng: np.random.Generator) -> Array:
+        """One draw; NaN where the data are missing."""
+        values = self.noise.draw(rng)
+        values[self.missing] = np.nan
         return values
 
 
@@ -123,7 +127,7 @@ def dispersion_of(counts: Array, mean: Array) -> Array:
     return np.asarray(np.clip(np.where(differs, own, pooled), 0, MOST_DISPERSION))
 
 
-def _residual_noise(subsample: Subsample, data: Array, mean: Array) -> ResidualNoise:
+def _residual_noise(subsample: Subsample, data: Array, mean: Array, *, by_sample: bool) -> ResidualNoise:
     family, summary, observed = subsample.predictor.family, subsample.view.summary, subsample.observed
     filled = np.nan_to_num(ratio(np.count_nonzero(data, axis=0), observed.sum(axis=0)))
     has_zeros = filled < 1 - MANY_ZEROS
@@ -139,7 +143,7 @@ def _residual_noise(subsample: Subsample, data: Array, mean: Array) -> ResidualN
     residuals = np.divide(data - level, spread, out=np.zeros(data.shape), where=used)
     count = np.maximum(used.sum(axis=0), 1)
     residuals -= used * (residuals.sum(axis=0) / count)
-    if not has_zeros.any():
+    if by_sample and not has_zeros.any():
         sizes = _sample_sizes(residuals, used)
         residuals /= sizes[:, None]
         residuals -= used * (residuals.sum(axis=0) / count)

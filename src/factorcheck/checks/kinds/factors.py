@@ -1,17 +1,17 @@
-"""Factors that are empty, repeat another, rest on a few samples, or track depth or missingness."""
+"""Factors that are empty, repeat another, or rest on a few samples."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
 from factorcheck.checks.checkup import CheckedView, Checkup, ScoreSet
-from factorcheck.checks.finding import Observation, Verdict, as_names, level_of
+from factorcheck.checks.finding import Evidence, Observation, Verdict, as_names, level_of
 from factorcheck.checks.kind import Kind, each_score_set, enough_samples, usable_scores, whole_study
+from factorcheck.checks.robust import worst_first
 from factorcheck.core.errors import counted, listing
-from factorcheck.core.numerics import ratio, unit_columns
+from factorcheck.core.numerics import ratio
 from factorcheck.core.text import percent
 from factorcheck.core.types import Array
 from factorcheck.linalg.svd import orthonormal
@@ -23,13 +23,10 @@ LEAST_SAMPLES, LEAST_FEATURES = 20, 5
 SAME_SCORES, SAME_LOADINGS = 0.93, 0.997
 #: Those from which they are alike, as a spare factor often is to a real one. Alike in both is one.
 ALIKE_SCORES, ALIKE_LOADINGS = 0.8, 0.97
-#: The rank correlation from which a factor tracks depth or missingness.
-TRACKS = 0.8
 MOST_RANKED = 5000
 #: A factor's own samples are outliers if it moves their typical feature by this many residual SDs.
 OUTLIER_REACH = 1.6
 LEVERAGE = 0.75
-_TRACKED = {"depth": "totals", "missingness": "numbers of missing entries"}
 
 
 @Kind(
@@ -39,8 +36,8 @@ _TRACKED = {"depth": "totals", "missingness": "numbers of missing entries"}
     scope=whole_study,
     chart="factor_shares",
     needs=[usable_scores],
-    advice="The rank may be higher than the data need. Look at the scores before you interpret such a "
-    "factor.",
+    advice="Look at the scores before you interpret such a factor. The rank may be higher than the data "
+    "need{option}.",
 )
 def inactive_factor(checkup: Checkup) -> Verdict:
     """Factors with a negligible share and energy in every view."""
@@ -50,12 +47,18 @@ def inactive_factor(checkup: Checkup) -> Verdict:
     table = variance.factors[variance.factors["role"] == "inactive"]
     if table.empty:
         return None
+    shares = variance.factors["headline_share"].abs().groupby(level="factor", sort=False).max().fillna(0.0)
+    named = worst_first(shares.to_numpy(), shares.index.isin(table.index.unique("factor")))
     factors = as_names(table.index.unique("factor"))
+    evidence = Evidence.of_named(
+        "Largest share of a view", "factor", shares.index, shares, named
+    ).as_fractions()
     message = (
-        f"{counted(len(factors), 'factor')} of {len(variance.study.factors)} held no more than "
-        f"{percent(variance.active_share)} of any view: {listing(factors)}."
+        f"{counted(len(factors), 'factor')} of {len(shares)} had no more of any view than noise would, "
+        f"with shares of {evidence.text()} or less: {listing(factors)}."
     )
-    return Observation("note", table["deviance_share"].abs().max(), message, factors=factors)
+    words = {"option": checkup.rank_option(-len(factors))}
+    return Observation("note", evidence.values[0], message, factors=factors, words=words, evidence=evidence)
 
 
 class Narrow(NamedTuple):
@@ -87,9 +90,10 @@ EFFECT_ERRORS = 1.5  # Over the root of the number of features: a lower bound, a
     chart="scores",
     needs=[enough_samples(LEAST_SAMPLES)],
     advice={
-        "warning": "Such a factor describes outliers, not a pattern of the study. Look at their raw data, "
-        "and refit without them.",
-        "note": "Such a factor fits little more than noise or a few extreme values. Try a lower rank.",
+        "warning": "Such a factor describes outliers or a rare type, not a pattern of the study. Look at "
+        "their raw data, and refit without them.",
+        "note": "Such a factor fits a few extreme values, or marks a rare type. Look at those samples before "
+        "you interpret it.",
     },
 )
 def outlier_factor(scores: ScoreSet) -> Verdict:
@@ -148,7 +152,12 @@ def _describe_narrow(scores: ScoreSet, narrow: list[Narrow]) -> Observation:
             f" The like holds for {listing(factors[1:])}, with {counted(len(samples), 'sample')} in all."
         )
     level, views = level_of(first.is_outlier), scores.views_of(numbers)
-    return Observation(level, first.held, message, views, samples, factors=factors)
+    held = {scores.study.factors[own.factor]: own.held for own in reversed(narrow)}
+    held = {name: held[name] for name in factors}
+    evidence = Evidence.of_values("Variance that lies in these samples", held, "factor", len(held))
+    return Observation(
+        level, first.held, message, views, samples, factors=factors, evidence=evidence.as_fractions()
+    )
 
 
 def _typical_effect(checked: CheckedView, place: int, own: Array, others: Array) -> float:
@@ -180,7 +189,7 @@ BULK, BULK_COSINE = 0.9, 0.7  # Values are clipped at this quantile, and must st
     chart="score_correlation",
     needs=[enough_samples(LEAST_SAMPLES)],
     advice="They act as one factor, and how its share divides among them means little. Read them together, "
-    "or lower the rank.",
+    "or lower the rank{option}.",
 )
 def redundant_factors(scores: ScoreSet) -> Verdict:
     """Sets of factors with nearly the same scores, or nearly the same loadings."""
@@ -207,9 +216,19 @@ def redundant_factors(scores: ScoreSet) -> Verdict:
             what, effect, enough = "loadings (cosine", on_loadings, SAME_LOADINGS
         is_same = on_scores > SAME_SCORES or on_loadings > enough
         factors = as_names(scores.study.factors[live[members]])
-        message = f"{listing(factors)} have nearly the same {what} {effect:.2f} in size)."
-        views = scores.views_of(live[members])
-        found.append(Observation(level_of(is_same), effect, message, views, factors=factors))
+        evidence = Evidence.of_values("Likeness", {"Scores": on_scores, "Loadings": on_loadings})
+        if what.startswith("loadings"):
+            evidence = Evidence.of_values("Likeness", {"Loadings": on_loadings, "Scores": on_scores})
+        message = f"{listing(factors)} have nearly the same {what} {evidence.text()} in size)."
+        views, words = (
+            scores.views_of(live[members]),
+            {"option": scores.checkup.rank_option(1 - len(members))},
+        )
+        found.append(
+            Observation(
+                level_of(is_same), effect, message, views, factors=factors, words=words, evidence=evidence
+            )
+        )
     return found
 
 
@@ -238,53 +257,3 @@ def _robust_cosine(values: Array) -> Array:
         np.nan_to_num(ratio(own, np.linalg.norm(own, axis=0))) for own in (values, values.clip(-limit, limit))
     )
     return np.asarray(plain.T @ plain * (np.abs(clipped.T @ clipped) > BULK_COSINE))
-
-
-ONE_WAY = 0.8  # The net sum of loadings over their size: nine tenths have one sign.
-
-
-@Kind(
-    "Depth and missingness",
-    "Factor that tracks depth",
-    order=150,
-    scope=each_score_set,
-    chart="covariates",
-    needs=[enough_samples(LEAST_SAMPLES)],
-    advice={
-        "depth": "That may reflect library size or loading. If the totals are technical, normalise them and "
-        "refit, or leave such a factor out of the interpretation.",
-        "missingness": "That may reflect sample quality or a detection limit. Find out why entries are "
-        "missing before you interpret such a factor.",
-    },
-)
-def depth_factor(scores: ScoreSet) -> Verdict:
-    """Factors whose scores rank the samples as their totals, or their numbers of gaps, do."""
-    strongest: dict[int, tuple[float, str, str]] = {}
-    for own in scores.views:
-        summary, view = own.summary, own.view
-        rows = own.residuals.source.rows(view, MOST_RANKED)
-        if len(rows) < LEAST_SAMPLES:
-            continue
-        count = summary.row_count[rows]
-        columns = np.column_stack([summary.row_total[rows] / count, count, view.scores[rows]])
-        unit = np.nan_to_num(unit_columns(pd.DataFrame(columns).rank().to_numpy(), view.groups[rows]))
-        depth, gaps = np.abs(unit[:, :2].T @ unit[:, 2:])
-        # Some factor always follows the mean of signed data; depth moves nearly all features the same way.
-        loadings = own.scaled_loadings
-        depth *= np.abs(loadings.sum(axis=0)) > ONE_WAY * np.abs(loadings).sum(axis=0)
-        for what, sizes in (("depth", depth), ("missingness", gaps)):
-            for k in scores.live[sizes[scores.live] > TRACKS].tolist():
-                strongest[k] = max(strongest.get(k, (0.0, "", "")), (float(sizes[k]), what, own.name))
-    return [_tracking(scores, what, strongest) for what in {what: 0 for _, what, _ in strongest.values()}]
-
-
-def _tracking(scores: ScoreSet, what: str, strongest: dict[int, tuple[float, str, str]]) -> Observation:
-    ordered = sorted((k for k in strongest if strongest[k][1] == what), key=lambda k: -strongest[k][0])
-    factors = as_names(scores.study.factors[ordered])
-    views = tuple(dict.fromkeys(strongest[k][2] for k in ordered))
-    effect = strongest[ordered[0]][0]
-    message = (
-        f"The scores of {listing(factors)} have a rank correlation of up to {effect:.2f} in size with the "
-        f"samples' {_TRACKED[what]} ({what}) in {listing(views)}."
-    )
-    return Observation(level_of(what == "missingness"), effect, message, views, factors=factors, case=what)

@@ -2,14 +2,16 @@
 
 import numpy as np
 
+from factorcheck.checks.chance import NOTE_RATE, against_draws, critical_value
 from factorcheck.checks.checkup import EXACT, CheckedView
-from factorcheck.checks.finding import Observation, Unable, Verdict, level_of, too_few
+from factorcheck.checks.excerpt import CLIP, LEAST_FILLED, filled_entries
+from factorcheck.checks.finding import Evidence, Observation, Unable, Verdict, level_of, too_few
 from factorcheck.checks.kind import Kind, each_view, inexact_fit, of_panel
-from factorcheck.checks.robust import NOTE_RATE, above_trend, critical_value, spread_of, worst_first
+from factorcheck.checks.robust import above_trend, spread_of, worst_first
 from factorcheck.core.errors import counted, listing
 from factorcheck.core.numerics import ratio
-from factorcheck.core.text import number, percent
 from factorcheck.core.types import Array
+from factorcheck.study.draws import SIZE_VARIANCE, Draws
 
 #: Fewer give no steady mean, and no typical feature to compare with.
 LEAST_SAMPLES, LEAST_FEATURES = 15, 15
@@ -17,15 +19,17 @@ LEAST_SAMPLES, LEAST_FEATURES = 15, 15
 SERIOUS_BIAS, NOTABLE_BIAS = 0.55, 0.4
 #: The multiple of the typical feature's residual size that counts as far worse.
 FAR_WORSE = 2.0
+#: Unequal noise is part of any model's draws, so a warning takes this multiple.
+SWAMPED = 2.8
 #: The fraction of a feature's residual that other loadings must be able to remove.
 REMOVABLE = 0.25
-#: The variance of the size of a normal residual, over its squared mean.
-ENTRY_VARIANCE = np.pi / 2 - 1
-BINARY_VARIANCE = 0.25  # The most that 0/1 data can have.
-LOW_COUNT = 0.5  # Up to this mean, counts are given Poisson noise under any loss.
+#: Only so many of the worst features are drawn.
+MOST_SUSPECTS = 250
+LOW_COUNT = 0.25  # Up to this mean, counts are given Poisson noise under any loss.
 MAE_TO_SD = 1.5  # 1.25 for normal residuals, and a margin.
 BIAS_IN_MAE = 0.64  # 2 / pi: what a small squared bias adds to the squared MAE.
 ONE_SIDED = 0.25  # Three residuals in four have the same sign.
+ALSO_NAMED = 0.7  # Of the way to the draws' limit.
 SAME_MEAN = 1e-3  # Of the variance: the intercept is the observed mean, but for rounding.
 
 
@@ -42,24 +46,35 @@ SAME_MEAN = 1e-3  # Of the variance: the intercept is the observed mean, but for
     "Compare their means with the fitted ones.",
 )
 def feature_bias(checked: CheckedView) -> Verdict:
-    """A t test of each feature's mean residual, with a floor on its size."""
+    """Mean residuals that are large beside the feature's noise, and beyond those of draws."""
     count = checked.summary.overall.count
     if count.max() < LEAST_SAMPLES:
         return too_few(LEAST_SAMPLES, "samples")
     effect = np.nan_to_num(ratio(np.abs(checked.bias), _noise_sd(checked)))
     effect[(count < LEAST_SAMPLES) | checked.columns_named("ordered_region", "feature_misfit")] = 0
-    score = effect * np.sqrt(count / (1 + _gap_variance(checked)))
-    df = float(np.median(count[count >= LEAST_SAMPLES]))
-    chosen = (effect > NOTABLE_BIAS) & (score > critical_value(2 * len(count), NOTE_RATE, df))
-    if not chosen.any():
+    if not len(suspects := worst_first(effect, effect > NOTABLE_BIAS)[:MOST_SUSPECTS]):
         return None
-    is_serious = (effect > SERIOUS_BIAS) & (score > critical_value(2 * len(count), df=df))
-    features = checked.view.features[worst_first(effect, chosen)]
+    subsample = checked.to_draw(columns=suspects)
+    fit, side = subsample.fit(), np.sign(checked.bias[suspects])
+    widening = np.sqrt(1 + _gap_variance(checked)[suspects])
+
+    def shifts(values: Array) -> Array:
+        total = np.nansum(values - fit, axis=0) * side
+        return np.asarray(total / widening if values is subsample.data else total)
+
+    chance = against_draws(shifts, subsample, checked.rng(), among=2 * len(count))
+    if not chance.is_beyond.any():
+        return None
+    # Beside features that are surely off, those that are nearly so are likely to be too.
+    named = suspects[chance.observed - chance.centre > ALSO_NAMED * (chance.limit - chance.centre)]
+    features = checked.view.features
+    evidence = Evidence.of_named("Mean residual, in residual SDs", "feature", features, effect, named)
     message = (
-        f"In view {checked.name!r}, the fit of {counted(len(features), 'feature')} is too high or too low "
-        f"in most samples, by up to {number(effect[chosen].max())} residual SDs: {listing(features)}."
+        f"In view {checked.name!r}, the fit of {counted(len(named), 'feature')} is too high or too low in "
+        f"most samples, by up to {evidence.text()} residual SDs: {listing(features[named])}."
     )
-    return Observation(level_of(is_serious.any()), effect[chosen].max(), message, features=features)
+    level = level_of(effect[suspects[chance.is_beyond]].max() > SERIOUS_BIAS)
+    return Observation(level, effect[named[0]], message, features=features[named], evidence=evidence)
 
 
 def _noise_sd(checked: CheckedView) -> Array:
@@ -71,9 +86,9 @@ def _noise_sd(checked: CheckedView) -> Array:
     floor = np.where(summary.total_ss > 0, np.sqrt(EXACT * checked.data_variance), typical)
     if summary.is_counts:
         fitted = np.abs(summary.overall.mean - bias)
-        if not checked.view.family.describes_counts:
-            fitted = np.minimum(fitted, BINARY_VARIANCE if checked.is_binary else LOW_COUNT)
-        floor = np.maximum(floor, np.sqrt(fitted))
+        floor = np.maximum(
+            floor, np.sqrt(fitted if checked.has_distribution else np.minimum(fitted, LOW_COUNT))
+        )
     # Heavy tails inflate the SD; the mean absolute residual, less the bias, is steadier.
     mae = np.nan_to_num(table["mae"].to_numpy())
     steady = MAE_TO_SD * np.sqrt(np.maximum(mae**2 - BIAS_IN_MAE * bias**2, 0))
@@ -102,6 +117,7 @@ LEAST_DESCENT = 0.2  # The cosine of residual and scores at which moving a loadi
 WELL_FITTED = 0.5  # Where less is typically left, errors are compared by their ratio,
 LEAST_LEFT = 0.01  # if they are at least this much of the variance.
 TAIL_MARGIN = 0.5  # Noise levels have a longer tail than the t distribution.
+NOISIER = 1.3  # Times the size of the deviance residuals in draws.
 LEAST_APART = 3  # So many features that stand apart are no accident.
 ALSO_SCORE, ALSO_EXCESS = 3, 0.7  # Named beside sure features: this score, and this much of their excess.
 GAP, APART_SCORE = 1, 2.7  # In SDs: normal scores leave no such gap below several that are this high.
@@ -145,22 +161,42 @@ def _wrong_loadings(checked: CheckedView, columns: Array) -> Verdict:
     removable = np.minimum(np.nan_to_num(ratio(energy, n * seen**2)), 1)
     suspects = np.flatnonzero(removable * seen > REMOVABLE * seen + rank / n)
     suspects = suspects[_could_be_refitted(checked, columns[suspects])]
-    # The null allows for rows of high leverage that happen to have large residuals.
-    by_leverage = np.square(basis).sum(axis=1) @ np.square(panel.values[:, columns[suspects]])
-    null, score = np.maximum(by_leverage, rank * seen[suspects]), np.zeros(len(columns))
-    # The Wilson-Hilferty transform of a chi-squared with `rank` degrees of freedom.
-    score[suspects] = (np.cbrt(energy[suspects] / null) - 1 + 2 / (9 * rank)) / np.sqrt(2 / (9 * rank))
-    chosen = score > critical_value(len(columns), NOTE_RATE)
-    # When a large part of the view is affected, a factor is missing from it: that is leftover structure.
-    if not (score > critical_value(len(columns))).any() or chosen.sum() > max(len(columns) / FEW_OF, FEW):
+    if not len(suspects := columns[suspects[np.argsort(-removable[suspects])][:MOST_SUSPECTS]]):
         return None
-    features = checked.view.features[columns[worst_first(removable, chosen)]]
+    if not len(suspects := suspects[filled_entries(checked.to_draw(columns=suspects)) >= LEAST_FILLED]):
+        return None
+    subsample = checked.to_draw(columns=suspects)
+    basis, fit = checked.score_basis(subsample.rows), subsample.fit()
+    gain = np.nan_to_num(ratio(1.0, np.sqrt(subsample.predictor.family.variance(fit))))
+
+    def along_scores(values: Array) -> Array:
+        residuals = np.nan_to_num(values - fit) * gain
+        residuals = np.nan_to_num(ratio(residuals, np.sqrt(np.square(residuals).mean(axis=0)))).clip(
+            -CLIP, CLIP
+        )
+        # The cube root makes a chi-squared about normal.
+        return np.asarray(np.cbrt(np.square(basis.T @ residuals).sum(axis=0)))
+
+    chance = against_draws(along_scores, subsample, checked.rng(), among=len(columns))
+    named = suspects[chance.observed - chance.centre > ALSO_NAMED * (chance.limit - chance.centre)]
+    # When a large part of the view is affected, a factor is missing from it: that is leftover structure.
+    if (
+        not chance.is_beyond.any()
+        or len(named) > max(len(columns) / FEW_OF, FEW)
+        or len(named) == MOST_SUSPECTS
+    ):
+        return None
+    features, places = checked.view.features, np.searchsorted(columns, named)
+    measure = "Error that other loadings would remove"
+    evidence = Evidence.of_named(measure, "feature", features[columns], removable, places).as_fractions()
     message = (
-        f"In view {checked.name!r}, the residuals of {counted(len(features), 'feature')} follow the "
-        f"scores, so that other loadings would remove up to {percent(removable[chosen].max())} of the "
-        f"error: {listing(features)}."
+        f"In view {checked.name!r}, the residuals of {counted(len(named), 'feature')} follow the scores, so "
+        f"that other loadings would remove up to {evidence.text()} of the error: {listing(features[named])}."
     )
-    return Observation("warning", removable[chosen].max(), message, features=features, case="loadings")
+    effect = evidence.values[0]
+    return Observation(
+        "warning", effect, message, features=features[named], case="loadings", evidence=evidence
+    )
 
 
 def _could_be_refitted(checked: CheckedView, columns: Array) -> Array:
@@ -184,7 +220,7 @@ def _large_errors(checked: CheckedView, columns: Array) -> Verdict:
     evenness = error / checked.residual_sd[columns]
     error = error * np.minimum(evenness / np.median(evenness), 1)
     excess = above_trend(np.log(error), size)
-    score = excess / max(spread_of(excess), np.sqrt(ENTRY_VARIANCE / checked.n_samples))
+    score = excess / max(spread_of(excess), np.sqrt(SIZE_VARIANCE / checked.n_samples))
     squares = np.square(checked.residual_sd) * summary.overall.count
     left = squares[columns] / summary.total_ss[columns]
     # A feature with large values and a large error is sound if the factors explain it as well as the others.
@@ -192,6 +228,11 @@ def _large_errors(checked: CheckedView, columns: Array) -> Verdict:
     if checked.view.family.is_quadratic and np.median(left) < WELL_FITTED:
         is_poor |= left > max(FAR_WORSE**2 * np.median(left), LEAST_LEFT)
     is_poor &= excess > np.log(FAR_WORSE)
+    if checked.has_distribution and (is_poor & (score > APART_SCORE)).any():
+        suspects = worst_first(excess, is_poor)[:MOST_SUSPECTS]
+        is_poor = np.isin(
+            np.arange(len(columns)), suspects[_are_noisier_than_draws(checked, columns[suspects])]
+        )
     chosen = is_poor & (score > critical_value(len(columns), NOTE_RATE))
     if not chosen.any():
         return None
@@ -200,14 +241,29 @@ def _large_errors(checked: CheckedView, columns: Array) -> Verdict:
     chosen |= is_poor & apart
     is_serious |= min(apart.sum(), chosen.sum()) >= LEAST_APART
     chosen |= is_poor & (score > ALSO_SCORE) & (excess > ALSO_EXCESS * np.median(excess[chosen]))
-    features = checked.view.features[columns[worst_first(excess, chosen)]]
-    times = np.exp(excess[chosen].max())
+    named, features = worst_first(excess, chosen), checked.view.features[columns]
+    measure = "Residual size over that of comparable features"
+    evidence = Evidence.of_named(measure, "feature", features, np.exp(excess), named).beside(1, "Typical")
     message = (
-        f"In view {checked.name!r}, the residuals of {counted(len(features), 'feature')} are up to "
-        f"{number(times)} times those of comparable features, and the factors explain little of them: "
-        f"{listing(features)}."
+        f"In view {checked.name!r}, the residuals of {counted(len(named), 'feature')} are up to "
+        f"{evidence.text()} times those of comparable features, and the factors explain little of them: "
+        f"{listing(features[named])}."
     )
-    return Observation(level_of(is_serious), times, message, features=features, case="noisy")
+    level, effect = level_of(is_serious and evidence.values[0] > SWAMPED), evidence.values[0]
+    return Observation(level, effect, message, features=features[named], case="noisy", evidence=evidence)
+
+
+def _are_noisier_than_draws(checked: CheckedView, columns: Array) -> Array:
+    """Whether the loss of these features is far above what their distribution gives, beyond chance."""
+    subsample = checked.to_draw(columns=columns)
+    family, eta = subsample.predictor.family, subsample.predictor.eta()
+
+    def sizes(values: Array) -> Array:
+        return np.asarray(np.sqrt(np.nansum(np.minimum(family.divergence(values, eta), CLIP**2), axis=0)))
+
+    draws = Draws(subsample, alike="features")
+    chance = against_draws(sizes, subsample, checked.rng(), among=checked.n_varying, draws=draws)
+    return np.asarray(chance.is_beyond & (chance.observed > NOISIER * chance.centre))
 
 
 def _stand_apart(score: Array) -> Array:

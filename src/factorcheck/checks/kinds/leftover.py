@@ -1,141 +1,47 @@
-"""Patterns that remain in the residuals: along ordered features, or in any group of features."""
+"""Patterns that remain in the residuals of any group of features."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from factorcheck.checks.checkup import CheckedView
-from factorcheck.checks.finding import Observation, Unable, Verdict, as_names, level_of, too_few
-from factorcheck.checks.kind import Kind, all_views, each_view, inexact_fit, of_panel
+from factorcheck.checks.checkup import EXACT, CheckedView, Checkup
+from factorcheck.checks.finding import Evidence, Observation, Verdict, as_names, level_of, too_few
+from factorcheck.checks.kind import Kind, all_views, inexact_fit, of_panel
 from factorcheck.checks.robust import worst_first
-from factorcheck.core.errors import counted, listing
+from factorcheck.core.errors import listing
 from factorcheck.core.numerics import ratio
-from factorcheck.core.text import number, percent
 from factorcheck.core.types import Array
 from factorcheck.linalg.svd import orthonormal
 from factorcheck.results.residuals.spectrum import leading_components, surely_above
 
 #: With fewer, the fit absorbs whatever pattern there was.
 LEAST_SAMPLES, LEAST_FEATURES = 20, 12
-#: A region gets a warning from this multiple of the typical energy.
-STRONG_REGION = 2.0
-#: A pattern that is spread over all features does not give one stretch this score.
-SURE_REGION = 10.0
-#: The autocorrelation from which neighbours are said to agree everywhere.
-SMOOTH = 0.3
-#: Fewer adjacent features than this, shifted in all samples alike, are biased features and no region.
-LEAST_SHIFTED = 10
-#: A component gets a warning from this multiple of chance, if it holds this much of the scaled residuals
-ABOVE_CHANCE, SERIOUS_FRACTION = 1.12, 0.015
-#: or this much of the residual of each of so many features.
-CARRIED, LEAST_CARRIERS = 0.25, 10
-#: In either case it must hold as much as the whole residual of this many features.
-LEAST_IN_FEATURES = 2.5
-MOST_NAMED = 100
-MOSTLY_BIAS = 0.7  # Of a stretch's excess energy: with more from bias, it is a shift.
-SWAPPED = 0.3  # A swap explains a stretch if it names this fraction of its samples.
-LOCAL = 5  # A stretch is local below one feature in this many.
-HOLDS_PATTERN = 0.4  # With this much of a component inside, the pattern is the stretch's own.
-STRONG_REPEAT = 0.2  # A smaller excess of autocorrelation changes little.
-REPEAT_ERRORS = 4  # Times the scatter of the lags, of which many are tried.
-
-
-@Kind(
-    "Ordered regions",
-    "Region of ordered features",
-    order=130,
-    scope=each_view,
-    chart="track",
-    needs=[inexact_fit],
-    remark=of_panel,
-    marks="stretches",
-    advice={
-        "region": "The factors miss something local, real or technical. See `residuals.along`, and try more "
-        "factors.",
-        "repeat": "A plate or array layout, or a periodic signal, can do that. See `residuals.along`.",
-        "smooth": "The view holds less independent information than its number of features suggests. See "
-        "`residuals.along`.",
-    },
-)
-def ordered_region(checked: CheckedView) -> Verdict:
-    """The stretches and repeats that `Residuals.along` finds."""
-    if checked.name not in checked.checkup.positions:
-        return Unable("No `positions` were given for this view.")
-    if checked.n_samples < LEAST_SAMPLES or len(checked.view.features) < LEAST_FEATURES:
-        return Unable(f"It needs {LEAST_SAMPLES} samples and {LEAST_FEATURES} features.")
-    along = checked.residuals.along(checked.name, checked.checkup.positions[checked.name])
-    regions = along.regions
-    shifted = regions["n_features"] * regions["bias"] ** 2 > MOSTLY_BIAS * (regions["strength"] - 1)
-    regions = regions[~shifted | (regions["n_features"] >= LEAST_SHIFTED)]
-    swapped = checked.sample_names(checked.rows_named("sample_swap"))
-    is_swapped = [np.isin(as_names(own), swapped).mean() > SWAPPED for own in regions["samples"]]
-    regions = regions[~_are_part_of_a_pattern(checked, regions) & np.logical_not(is_swapped)]
-    # A fit can absorb much of a region. What is left is still serious if it makes a clear pattern.
-    held = (_members(checked, regions) @ np.square(checked.clear_patterns.features)).max(axis=1, initial=0)
-    is_local = regions["n_features"] < len(checked.view.features) / LOCAL
-    strong = regions[(regions["strength"] > STRONG_REGION) | (is_local & (held > HOLDS_PATTERN))]
-    if len(regions):
-        shown = strong if len(strong) else regions
-        top = shown.iloc[0]
-        chromosome = f"chromosome {top['chromosome']}, " if top["chromosome"] else ""
-        message = (
-            f"In view {checked.name!r}, the residuals of neighbouring features move together in "
-            f"{counted(len(shown), 'stretch', 'stretches')}. The clearest has {top['n_features']} features, "
-            f"from {str(top['first_feature'])!r} to {str(top['last_feature'])!r} "
-            f"({chromosome}{top['start']:,.12g} to {top['end']:,.12g}), has {number(top['strength'])} times "
-            f"the usual energy, and is strongest in the samples {listing(top['samples'], 3)}."
-        )
-        features = [name for own in shown["features"] for name in own]
-        level, effect = level_of(len(strong)), top["strength"]
-        return Observation(level, effect, message, samples=top["samples"], features=features, case="region")
-    if len(along.repeats):
-        lag, excess = along.repeats["excess"].idxmax(), along.repeats["excess"].max()
-        message = (
-            f"In view {checked.name!r}, residuals repeat every {lag} features: their autocorrelation there "
-            f"is {excess:.2f} above that of the lags around it."
-        )
-        # Any leftover factor gives the lags a scatter of about one over the root of the number of features.
-        level = level_of(excess > max(STRONG_REPEAT, REPEAT_ERRORS / np.sqrt(len(along.track))))
-        return Observation(level, excess, message, case="repeat")
-    if (smoothness := along.autocorrelation["autocorrelation"].get(1, 0.0)) > SMOOTH:
-        message = (
-            f"In view {checked.name!r}, the residuals of neighbouring features agree all along the order "
-            f"(autocorrelation {smoothness:.2f}), and no stretch stands out from that."
-        )
-        return Observation("note", smoothness, message, case="smooth")
-    return None
-
-
-def _members(checked: CheckedView, regions: pd.DataFrame) -> Array:
-    """Regions x features: 1 where the feature lies in the region."""
-    features = checked.view.features
-    inside = [features.isin(own) for own in regions["features"]]
-    return np.array(inside, dtype=float).reshape(-1, len(features))
-
-
-def _are_part_of_a_pattern(checked: CheckedView, regions: pd.DataFrame) -> Array:
-    """Whether most of each region's energy is leftover structure that lies mainly outside the regions."""
-    patterns = checked.clear_patterns
-    inside = _members(checked, regions)
-    is_broad = inside.max(axis=0, initial=0) @ np.square(patterns.features) < HOLDS_PATTERN
-    energy = np.square(inside @ patterns.features * patterns.singular) @ is_broad
-    entries = inside @ checked.summary.overall.count * len(checked.panel.rows) / checked.n_samples
-    is_mostly = energy / entries > (regions["strength"].to_numpy() - 1) / 2
-    return np.asarray(is_mostly & (regions["score"].to_numpy() < SURE_REGION))
+#: Real data always leave something. It matters from this part of what a kept factor explains on average,
+RIVALS = 1 / 3
+#: or where a covariate holds this much of it. From the second figure, the covariate is named.
+FOLLOWS_CLOSELY, FOLLOWS = 0.4, 0.1
+#: Either way it must be this multiple of chance, and as large as the whole residual of so many features.
+ABOVE_CHANCE, LEAST_IN_FEATURES = 1.12, 2.5
+#: Real leftovers come in many of like size. For one this far above the next, half of `RIVALS` will do.
+ALONE = 1.5
+#: Below this part of a kept factor, it is not worth a note.
+TRIFLE = 0.1
+MOST_NAMED, MORE_FACTORS = 100, 2
 
 
 class Leftover(NamedTuple):
     """The strongest residual component of some views that better scores could not remove."""
 
-    #: Its name and number in `Residuals.structure`.
-    label: str
-    component: int
-    above_chance: float
-    #: What it holds of the noise-scaled residuals, and of the views' variance.
+    #: What it would explain of its views beyond chance, and what a factor that was kept does on average.
+    share: float
+    kept_share: float
+    #: The metadata column that it follows most closely, and how much of it that holds.
+    covariate: str
+    held: float
+    #: What it holds of the noise-scaled residuals.
     fraction: float
-    of_variance: float
     views: tuple[str, ...]
     features: tuple[str, ...]
     samples: tuple[str, ...]
@@ -147,7 +53,6 @@ SPARE_FEATURES = 5  # likewise with fewer features beyond the rank.
 NAMED_WITHIN, VIEWS_WITHIN = 4, 5  # Features and samples, and views, so many times below the top go unnamed.
 SPAN_ROWS = 200  # Enough rows to span a fitted matrix.
 LIVE_LOADINGS = 0.005  # In residual variances for each feature: less was shrunk away.
-FOLLOWS_Q, FOLLOWS = 0.01, 0.1  # A covariate is named if it is this sure, and holds this much of a component.
 
 
 @Kind(
@@ -159,8 +64,14 @@ FOLLOWS_Q, FOLLOWS = 0.01, 0.1  # A covariate is named if it is this sure, and h
     runs_at=175,  # It leaves out the features that other findings name.
     needs=[lambda views: inexact_fit(*views)],
     remark=of_panel,
-    advice="A factor may be missing, or a batch uncorrected. Try a higher rank; the nearest component in "
-    "`residuals.structure` is number {component}.",
+    advice={
+        "rank": "A factor may be missing, or a batch uncorrected. Try a higher rank{higher}.",
+        "spare": "The fit already has factors to spare, so more would not help. A batch, a nonlinear effect "
+        "or the choice of loss may be the cause: look at those features.",
+        "covariate": "If {covariate!r} is technical, give it a term of its own{known}. If it is biology, the "
+        "factors miss part of it.",
+        "usual": "Real data always leave some pattern, and this one needs no action.",
+    },
 )
 def residual_structure(views: Sequence[CheckedView]) -> Verdict:
     """One finding for all views, since a missing factor often shows in several."""
@@ -178,24 +89,46 @@ def residual_structure(views: Sequence[CheckedView]) -> Verdict:
     is_serious = any(own and own.is_serious for own in found)
     if len(views) == len(views[0].variance.study.views) > 1 and not is_serious:
         found.append(_leftover(list(structure.sample_vectors)[-1], views))
-    ordered = sorted(filter(None, found), key=lambda own: (not own.is_serious, -own.fraction))
+    ordered = sorted(filter(None, found), key=lambda own: (not own.is_serious, -own.share / own.kept_share))
     if not ordered:
         return None
     top = ordered[0]
     ordered = [own for own in ordered if own.is_serious == top.is_serious]
     names = tuple(dict.fromkeys(name for own in ordered for name in own.views))
-    others = [f"{own.label!r} ({percent(own.fraction)})" for own in ordered[1:] if len(own.views) == 1]
     where = f"view {top.views[0]!r}" if len(top.views) == 1 else f"the views {listing(top.views)}"
+    shares = {f"Leftover in {', '.join(own.views)}": own.share for own in reversed(ordered)}
+    evidence = Evidence.of_values("Share of the view", dict(reversed(shares.items())), marked=len(shares))
+    evidence = evidence.as_fractions().beside(top.kept_share, "An average factor")
     message = (
-        f"Residuals move together in {where}: one pattern holds {percent(top.fraction)} of the noise-scaled "
-        f"residuals and about {percent(top.of_variance)} of the variance, at {number(top.above_chance)} "
-        "times the chance level. It is strongest in "
-        f"{listing(top.features[:4])}{_followed(top, views[0].checkup.covariates)}."
+        f"Residuals move together in {where}: beyond chance, one pattern holds about {evidence.text()} of "
+        f"the variation, and an average factor {evidence.text(top.kept_share)}. It is strongest in "
+        f"{listing(top.features[:4])}"
     )
-    if others:
-        message += f" There is leftover structure in {', '.join(others)} too."
-    level, words = level_of(top.is_serious), {"component": top.component}
-    return Observation(level, top.fraction, message, names, top.samples, top.features, words=words)
+    message += f", and follows the covariate {top.covariate!r}." if top.held > FOLLOWS else "."
+    if others := [name for name in names if name not in top.views]:
+        message += f" The like holds in {listing(others)}."
+    case, words = _advice(views[0].checkup, top)
+    found_one = Observation(level_of(top.is_serious), top.fraction, message, names, top.samples, top.features)
+    return replace(found_one, case=case, words=words, evidence=evidence)
+
+
+def _advice(checkup: Checkup, top: Leftover) -> tuple[str, dict[str, object]]:
+    model = checkup.model
+    if top.is_serious and top.held > FOLLOWS_CLOSELY:
+        tested = checkup.covariates[checkup.covariates["covariate"] == top.covariate]
+        groups = (
+            ("groups", top.covariate)
+            if model.groups is None and (tested["statistic"] == "eta2").any()
+            else None
+        )
+        known = checkup.option(factors=("covariates", [*model.covariate_columns, top.covariate]), nmf=groups)
+        return "covariate", {"covariate": top.covariate, "known": known}
+    asked = model.fit.settings.get("rank") if model.fit else None
+    has_spare = isinstance(asked, int) and asked > len(model.factors)
+    has_spare |= (checkup.variance.factors["role"] == "inactive").any()
+    has_spare |= any(own.kind == "redundant_factors" for own in checkup.findings)
+    case = "usual" if not top.is_serious else "spare" if has_spare else "rank"
+    return case, {"higher": checkup.rank_option(MORE_FACTORS)}
 
 
 def _leftover(label: str, views: Sequence[CheckedView]) -> Leftover | None:
@@ -207,39 +140,48 @@ def _leftover(label: str, views: Sequence[CheckedView]) -> Leftover | None:
     edges = np.cumsum([len(own.view.features) for own in views])[:-1]
     blocks = np.split(right * table["singular_value"].to_numpy(), edges)
     patterns = np.concatenate([_unexplained(own, block) for own, block in zip(views, blocks, strict=True)])
-    singular, weights, rotation = leading_components(patterns, 1)
+    singular, weights, rotation = leading_components(patterns, 2)
     first = table.iloc[0]
     if not len(singular) or not singular[0] > first["chance"] * surely_above(len(left), len(patterns)):
         return None
     above_chance = float(singular[0] / first["chance"])
     fraction = float(first["variance_fraction"] * (singular[0] / first["singular_value"]) ** 2)
     shares = np.split(np.square(weights[:, 0]) * fraction * len(views), edges)
-    carried, of_variance = [], []
-    for own, share in zip(views, shares, strict=True):
-        carried.append(share * np.count_nonzero(own.residual_sd > 0))
-        errors = np.nan_to_num(own.residual_sd**2 * own.summary.overall.count)
-        of_variance.append(carried[-1] @ errors / own.totals["total_ss"])
+    carried = [
+        share * np.count_nonzero(own.residual_sd > 0) for own, share in zip(views, shares, strict=True)
+    ]
     by_feature = np.concatenate(carried)
     named = worst_first(by_feature, by_feature > np.sort(by_feature)[-3] / NAMED_WITHIN)[:MOST_NAMED]
     features = np.concatenate([own.view.features.astype(str) for own in views])[named]
     by_sample = np.square(left.to_numpy() @ rotation[:, 0])
     samples = left.index[worst_first(by_sample, by_sample > by_sample.max() / NAMED_WITHIN)[:MOST_NAMED]]
     by_view = np.array([share.sum() for share in shares])
-    is_large = fraction > SERIOUS_FRACTION or (by_feature > CARRIED).sum() >= LEAST_CARRIERS
+    felt = worst_first(by_view, by_view > by_view.max() / VIEWS_WITHIN)
+    share, kept = np.mean([_beside_factors(views[at], carried[at]) for at in felt], axis=0)
+    share *= 1 - above_chance**-2
+    component = str(np.abs(rotation[:, 0]).argmax() + 1)
+    covariate, held = views[0].checkup.followed("residual_component", component, label)
+    is_alone = singular[0] > ALONE * singular[-1] or len(singular) == 1
+    is_serious = share > RIVALS * kept / (1 + is_alone) or held > FOLLOWS_CLOSELY
     # Among few features and many samples, even a trifle is above chance and a sizeable fraction.
-    is_large &= by_feature.sum() > LEAST_IN_FEATURES
-    is_explained = any(own.found("mean_variance", "weak_sharing") for own in views)
-    return Leftover(
-        label,
-        int(np.abs(rotation[:, 0]).argmax()) + 1,
-        above_chance,
-        fraction,
-        float(np.mean(of_variance)),
-        as_names(views[at].name for at in worst_first(by_view, by_view > by_view.max() / VIEWS_WITHIN)),
-        as_names(features),
-        as_names(samples),
-        bool(above_chance > ABOVE_CHANCE and is_large and not is_explained),
+    is_serious &= above_chance > ABOVE_CHANCE and by_feature.sum() > LEAST_IN_FEATURES
+    is_serious &= not any(own.found("mean_variance", "weak_sharing", "sample_pattern") for own in views)
+    if is_serious and not any(views[at].leaves_a_pattern for at in felt):
+        return None
+    if not (is_serious or share > TRIFLE * kept or held > FOLLOWS):
+        return None
+    named_all = as_names(views[at].name for at in felt), as_names(features), as_names(samples)
+    return Leftover(share, kept, covariate, held, fraction, *named_all, bool(is_serious))
+
+
+def _beside_factors(checked: CheckedView, carried: Array) -> tuple[float, float]:
+    """The share of a pattern that has these parts of the features' losses, and of an average factor."""
+    explained = float(np.clip(checked.explained, EXACT, 1))
+    active = (
+        checked.rank if checked.view.parts else checked.variance.factors.loc[checked.name, "active"].sum()
     )
+    losses = np.nan_to_num(checked.features["divergence"].to_numpy(), posinf=0.0)
+    return (1 - explained) * float(ratio(carried @ losses, losses.sum())), explained / max(active, 1)
 
 
 def _unexplained(checked: CheckedView, patterns: Array) -> Array:
@@ -260,15 +202,3 @@ def _unexplained(checked: CheckedView, patterns: Array) -> Array:
     kept = ~checked.columns_named("ordered_region", "feature_misfit")[:, None]
     basis, patterns = orthonormal(loadings * kept), patterns * kept
     return np.asarray(patterns - basis @ (basis.T @ patterns))
-
-
-def _followed(leftover: Leftover, covariates: pd.DataFrame) -> str:
-    """The covariate that the component follows most closely, as the end of a sentence."""
-    own = covariates[(covariates["tested"] == "residual_component") & (covariates["view"] == leftover.label)]
-    own = own[own["name"] == str(leftover.component)]
-    held = own["effect"].where(own["statistic"] == "eta2", own["effect"] ** 2)[own["q"] < FOLLOWS_Q]
-    if not (held > FOLLOWS).any():
-        return ", and follows no covariate closely" if (own["source"] == "metadata").any() else ""
-    best = own.loc[held.idxmax()]
-    measure = "eta²" if best["statistic"] == "eta2" else "Spearman's rho"
-    return f", and follows the covariate {best['covariate']!r} ({measure} {best['effect']:.2f})"

@@ -4,26 +4,27 @@ All three faults show in how the data regress on the fit. The slope is 1 for a s
 the scales for rescaled data, and the fraction of rows left in place for shuffled ones.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from factorcheck.checks.advice import spelled
+from factorcheck.checks.chance import against_draws
 from factorcheck.checks.checkup import CheckedView, Checkup
-from factorcheck.checks.excerpt import Excerpt, column_products
-from factorcheck.checks.finding import Observation, Unable, Verdict, too_few
+from factorcheck.checks.excerpt import LEAST_FILLED, Excerpt, column_products, excerpt_of
+from factorcheck.checks.finding import Evidence, Observation, Unable, Verdict, too_few
 from factorcheck.checks.kind import Kind, each_view, of_excerpt
 from factorcheck.checks.robust import worst_first
 from factorcheck.core.errors import counted, listing
 from factorcheck.core.numerics import ratio
-from factorcheck.core.text import number, percent
+from factorcheck.core.text import number
 from factorcheck.core.types import Array
 from factorcheck.linalg.svd import orthonormal
 
-#: With fewer, the slope's standard error is itself unknown.
+#: With fewer, rows in the wrong place cannot be told from noise.
 LEAST_SAMPLES = 12
-#: A slope is taken to differ from another at this many standard errors.
-ERRORS = 4.0
 #: Beyond this slope the fit is nearly flat beside the data, which weak loadings explain as well as scale.
 FLAT_SLOPE = 6.0
 #: Fewer misplaced rows than this are left to the search for swaps.
@@ -36,7 +37,7 @@ OVERSHOOT = 2  # The fit's variance over the data's, in a quarter of the feature
 OVERSHOOT_OVERALL = 3  # and in the whole view. A fit to them stays near or below 1.
 LEAST_SPREAD = 1e-2  # In data SDs: keeps a near-exact fit from magnifying its gaps.
 WRONG_MEAN = 0.3  # In residual SDs: shrinkage leaves smaller gaps.
-CHANCE_ERRORS = 3  # Standard errors, for what only supports another sign.
+CHANCE_ERRORS = 3  # Standard errors, for the signs that tell these faults apart.
 MANY_FEATURES = 0.4  # Wrong means in fewer of the features are left to feature_bias.
 
 
@@ -83,14 +84,39 @@ class Regression:
         overall = 1 + float(ratio(totals["fit_residual_cross"], 2 * totals["reconstruction_fraction"]))
         median = np.quantile(self.feature_slopes, 0.5, weights=self.weights, method="inverted_cdf")
         estimates = [self.pooled[0], median]
+        if not self.checked.view.family.is_quadratic:
+            estimates.append(self._slope_as_the_loss_weighs())
         if not totals["reconstruction_fraction"] < LEAST_ENERGY:
             estimates.append(overall)
         return float(np.clip(1.0, np.nanmin(estimates), np.nanmax(estimates)))
 
-    @property
+    def _slope_as_the_loss_weighs(self) -> float:
+        """A fit under a count loss may miss the few largest values, which decide a plain slope."""
+        excerpt, family = self.excerpt, self.checked.view.family.select(self.excerpt.columns)
+        spread = np.sqrt(self.checked.data_variance[excerpt.columns])
+        level = (excerpt.fit_means.mean(axis=0) + np.maximum(excerpt.fit, 0)) * spread
+        weighted = np.nan_to_num(ratio(excerpt.fit * spread**2, family.variance(level)))
+        return float(ratio(np.vdot(weighted, excerpt.data), np.vdot(weighted, excerpt.fit)))
+
+    def is_beyond_draws(self, statistic: Callable[["Regression"], float]) -> bool:
+        """Whether a sign of a fault is stronger than in the model's own draws."""
+        subsample = self.checked.to_draw()
+
+        def of(values: Array) -> float:
+            excerpt = excerpt_of(subsample.with_data(values))
+            return 0.0 if excerpt is None else statistic(Regression(self.checked, excerpt))
+
+        return bool(against_draws(of, subsample, self.checked.rng()).is_beyond)
+
+    @cached_property
     def is_off(self) -> bool:
         """Whether the slope surely differs from 1."""
-        return len(self.excerpt.rows) >= LEAST_SAMPLES and abs(self.pooled[0] - 1) > ERRORS * self.pooled[1]
+        slope, error = self.pooled
+        # Draws have independent features. The samples' own scatter shows what a missed pattern adds.
+        if len(self.excerpt.rows) >= LEAST_SAMPLES and abs(slope - 1) < CHANCE_ERRORS * error:
+            return False
+        side = np.sign(self.slope - 1)
+        return self.is_beyond_draws(lambda own: side * own.pooled[0])
 
     @property
     def is_related(self) -> bool:
@@ -107,11 +133,19 @@ class Regression:
         return bool(squared.mean() > by_chance + LEAST_FITTED)
 
     @property
+    def overshoot(self) -> float:
+        """The fit's variance over the data's, as a quarter of the features pass it."""
+        return float(np.quantile(self.sums[2] / self.sums[0], 0.75))
+
+    @cached_property
     def overshoots(self) -> bool:
         """Whether the fit varies far more than the data do, which no fit to them would."""
-        typical = np.quantile(self.sums[2] / self.sums[0], 0.75)
-        overall = self.checked.totals["reconstruction_fraction"]
-        return bool(typical > OVERSHOOT and not overall <= OVERSHOOT_OVERALL)
+        totals = self.checked.totals
+        is_far = self.overshoot > OVERSHOOT and not totals["reconstruction_fraction"] <= OVERSHOOT_OVERALL
+        if not is_far or totals["deviance_explained"] > 0:
+            return False
+        # Only data with zeros can vary so much less than their mean by chance.
+        return self.checked.summary.lowest != 0 or self.is_beyond_draws(lambda own: -1 / own.overshoot)
 
     @cached_property
     def gain(self) -> float:
@@ -128,11 +162,15 @@ class Regression:
         spread = np.sqrt(column_products(excerpt.residual, excerpt.residual) / excerpt.count)
         return np.asarray(gaps / np.maximum(spread, LEAST_SPREAD))
 
-    @property
+    @cached_property
     def means_are_wrong(self) -> bool:
         """Whether that goes for the view, and not only for some features."""
-        chance = np.sqrt(len(self.excerpt.data_means) / self.excerpt.count)
-        return bool(np.mean(self.mean_gaps > np.maximum(WRONG_MEAN, CHANCE_ERRORS * chance)) > MANY_FEATURES)
+        return self.typical_gap > WRONG_MEAN and self.is_beyond_draws(lambda own: own.typical_gap)
+
+    @property
+    def typical_gap(self) -> float:
+        """The gap that many of the features pass."""
+        return float(np.quantile(self.mean_gaps, 1 - MANY_FEATURES))
 
 
 def _by_chance(terms: Array) -> float:
@@ -189,21 +227,21 @@ def row_order(checked: CheckedView) -> Verdict:
     distance = np.square(seen - fitted).sum(axis=1)
     misplaced = distance > FAR_OFF * np.square(fitted).sum(axis=1).mean()
     if own.slope < ALL_SHUFFLED:
-        is_shuffled = own.is_off and size > PATTERN_LEFT and own.slope < SLOPE_LEFT * size
-        extent = "Its rows do"
+        is_shuffled = size > PATTERN_LEFT and own.slope < SLOPE_LEFT * size
     else:
         misplaced &= distance > BEYOND_IN_PLACE * np.quantile(distance, own.slope / 2)
         is_whole = size > PATTERN_WHOLE and own.slope < LOW_SLOPE * size
         is_shuffled = is_whole and misplaced.sum() >= LEAST_MISPLACED
-        extent = f"About {1 - own.slope:.0%} of its rows do"
-    if not is_shuffled:
+    if not (is_shuffled and own.is_off):
         return None
     samples = checked.sample_names(excerpt.rows[worst_first(distance, misplaced)])
+    moved = min(1 - own.slope, 1)
+    evidence = Evidence.of_values("Rows", {"Out of place": moved, "In place": 1 - moved}).as_fractions()
     message = (
-        f"View {checked.name!r} holds the model's patterns, but in other samples. {extent} not line up "
-        f"with the scores (R² {percent(checked.totals['r2'])}; farthest off: {listing(samples, 3)})."
+        f"View {checked.name!r} holds the model's patterns, but in other samples: about {evidence.text()} of "
+        f"its rows do not line up with the scores. The farthest off are {listing(samples, 3)}."
     )
-    return Observation("warning", min(1 - own.slope, 1), message, samples=samples)
+    return Observation("warning", moved, message, samples=samples, evidence=evidence)
 
 
 def _was_fitted_so(checked: CheckedView) -> bool:
@@ -249,10 +287,7 @@ def scale_mismatch(checked: CheckedView) -> Verdict:
     """The data follow the fit, but on another scale."""
     own = checked.checkup.once(_regressions)[checked.name]
     if own.overshoots:
-        times = np.sqrt(checked.totals["reconstruction_fraction"])
-        seen = f"The fit varies {number(times)} times as much as the data"
-    elif len(own.excerpt.rows) < LEAST_SAMPLES:
-        return Unable(f"Below {LEAST_SAMPLES} samples only a gross mismatch shows.", "low power")
+        seen = "The fit varies far more than the data"
     elif np.isnan(own.slope):
         return Unable("The fit of this view does not vary.")
     elif own.is_related and _logs_were_fitted(own):
@@ -260,43 +295,55 @@ def scale_mismatch(checked: CheckedView) -> Verdict:
     elif checked.is_binary or not own.is_related or (own.slope > FLAT_SLOPE and _fit_is_at_fault(own)):
         return None
     elif _slope_is_wrong(own):
-        seen = f"The data change {number(own.slope)} times as much as the fit does"
+        seen = "The data follow the fit, but at another size"
     elif _features_are_rescaled(own):
         seen = "The data follow the fit, but with another slope in each feature"
-    elif own.means_are_wrong and checked.view.family.link.is_identity and _is_curved(own):
+    elif checked.view.family.link.is_identity and own.means_are_wrong and _is_curved(own):
         seen = "The data follow the fit along a curve, and at another level"
     else:
         return None
-    message = (
-        f"View {checked.name!r} may not be on the scale that the model was fitted to. {seen} (R² "
-        f"{percent(checked.totals['r2'])})."
+    low, high = np.quantile(
+        own.feature_slopes, [0.1, 0.9], weights=own.weights + ROUNDING, method="inverted_cdf"
     )
-    return Observation("warning", own.slope, message)
+    slopes = {"Overall": own.slope, "Lowest tenth of features": low, "Highest tenth of features": high}
+    evidence = Evidence.of_values("Change in the data for a change of 1 in the fit", slopes, marked=3)
+    message = (
+        f"View {checked.name!r} may not be on the scale that the model was fitted to. {seen}: they change "
+        f"{evidence.text()} times as much (from {number(low)} to {number(high)} in most features)."
+    )
+    return Observation("warning", own.slope, message, evidence=evidence.beside(1, "A sound fit"))
 
 
 def _slope_is_wrong(own: Regression) -> bool:
     """Priors and penalties shrink a fit, so a slope alone has to be far from 1."""
-    if not (own.is_off or own.slope > FLAT_SLOPE) or own.slope <= 0 or _was_fitted_so(own.checked):
+    if own.slope <= 0 or _was_fitted_so(own.checked):
         return False
     checked, factor = own.checked, max(own.slope, 1 / own.slope)
+    if factor <= SUPPORTED_FACTOR or not (own.slope > FLAT_SLOPE or own.is_off):
+        return False
     if own.means_are_wrong and not checked.view.family.link.is_identity and not checked.view.intercepts.any():
         return False  # Under a link, a lost intercept changes the slope too.
     warnings = {(note.view, note.topic) for note in checked.variance.study.notes if note.level == "warning"}
     if own.means_are_wrong or (checked.name, "stored_r2") in warnings or own.slope > FLAT_SLOPE:
-        return factor > SUPPORTED_FACTOR
+        return True
     return own.beats_chance and (factor > SURE_FACTOR or (factor > COSTLY_FACTOR and own.gain > PAYS))
 
 
 def _features_are_rescaled(own: Regression) -> bool:
     if not own.checked.view.family.link.is_identity or own.gain < PAYS:
         return False
+    return _rescaled_features(own) > 1 and own.is_beyond_draws(_rescaled_features)
+
+
+def _rescaled_features(own: Regression) -> float:
+    """The features that follow the fit at another slope, as a multiple of the number that it takes."""
     slopes, fit = own.feature_slopes, own.excerpt.fit
     leverage = (own.excerpt.data - slopes * fit) * fit
-    errors = ratio(np.sqrt(column_products(leverage, leverage)), own.sums[2])
-    is_far = (slopes > FEATURE_FACTOR) | (slopes < 1 / FEATURE_FACTOR)
-    follows = slopes > CHANCE_ERRORS * errors
-    n_off = np.count_nonzero(follows & is_far & (np.abs(slopes - 1) > ERRORS * errors))
-    return bool(n_off > max(OFF_OF_FITTED * follows.sum(), OFF_OF_ALL * len(slopes), LEAST_OFF))
+    margins = CHANCE_ERRORS * ratio(np.sqrt(column_products(leverage, leverage)), own.sums[2])
+    is_off = (np.abs(slopes - 1) > margins) & ((slopes > FEATURE_FACTOR) | (slopes < 1 / FEATURE_FACTOR))
+    follows = (slopes > margins) & (own.excerpt.filled >= LEAST_FILLED)
+    needed = max(OFF_OF_FITTED * follows.sum(), OFF_OF_ALL * len(slopes), LEAST_OFF)
+    return float(np.count_nonzero(is_off & follows) / needed)
 
 
 def _is_curved(own: Regression) -> bool:
@@ -366,25 +413,28 @@ MOSTLY_MEANS = 0.5  # unless the means make most of the error.
     advice={
         "shifted": "The data may have been centred or shifted otherwise for the fit. Pass them as the "
         "fitter saw them.",
-        "absent": "The model has no intercepts. If its tool centred the data, pass the feature means as "
-        "`intercepts`.",
+        "absent": "The model has no intercepts. If its tool centred the data, give the model the feature "
+        "means{option}.",
     },
 )
 def missing_intercept(checked: CheckedView) -> Verdict:
     """Most features are off by a constant, and that is much of the error."""
     own = checked.checkup.once(_regressions)[checked.name]
     share = float(ratio(-checked.totals["offset"], 1 - checked.totals["r2"]))
-    if checked.is_exact or not own.means_are_wrong or not max(share, 0) > MEANS_SHARE:
+    if checked.is_exact or not max(share, 0) > MEANS_SHARE or not own.means_are_wrong:
         return None
     factors_hold_means = not checked.view.intercepts.any() and checked.view.loadings.min(initial=0) >= 0
     if own.weights.mean() < EMPTY_FIT and (factors_hold_means or share < MOSTLY_MEANS):
         return None  # Empty loadings take with them whatever part of the means the factors held.
     worst = own.excerpt.columns[worst_first(own.mean_gaps, own.mean_gaps > WRONG_MEAN)]
     case = "shifted" if checked.view.intercepts.any() else "absent"
-    without = checked.totals["r2"] - checked.totals["offset"]
+    errors = {"Wrong feature means": share, "Everything else": 1 - share}
+    evidence = Evidence.of_values("Part of the squared error", errors).as_fractions()
     message = (
-        f"Wrong feature means make {percent(share)} of the error in view {checked.name!r}, in "
-        f"{counted(len(worst), 'feature')} of the {len(own.mean_gaps):,} examined: R² is "
-        f"{percent(checked.totals['r2'])}, and would be {percent(without)} with the right ones."
+        f"Wrong feature means make {evidence.text()} of the error in view {checked.name!r}, in "
+        f"{counted(len(worst), 'feature')} of the {len(own.mean_gaps):,} examined."
     )
-    return Observation("warning", share, message, case=case, features=checked.view.features[worst])
+    features, words = checked.view.features[worst], {"option": spelled(("intercepts", ...))}
+    return Observation(
+        "warning", share, message, features=features, case=case, words=words, evidence=evidence
+    )

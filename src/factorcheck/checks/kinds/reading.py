@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from factorcheck.checks.checkup import CheckedView
-from factorcheck.checks.finding import Observation, Unable, Verdict, as_names
+from factorcheck.checks.finding import Evidence, Observation, Unable, Verdict, as_names
 from factorcheck.checks.kind import Kind, all_views
 from factorcheck.core.errors import listing
 from factorcheck.core.text import percent
@@ -45,7 +45,10 @@ def nonadditive_energies(views: Sequence[CheckedView]) -> Verdict:
         f"The factors overlap: in view {names[0]!r} their energies sum to {percent(whole - cross)} of the "
         f"variance, while the whole fit has {percent(whole)}.{_likewise(names)}"
     )
-    return Observation("note", cross, message, names)
+    evidence = Evidence.of_values(
+        "Part of the variance", {"Sum of energies": whole - cross, "Whole fit": whole}
+    )
+    return Observation("note", cross, message, names, evidence=evidence.as_fractions())
 
 
 @Kind(
@@ -68,7 +71,8 @@ def not_projection(views: Sequence[CheckedView]) -> Verdict:
         f"Fitted and residual energy do not add up to the total: in view {names[0]!r} R² is {percent(r2)}, "
         f"but the reconstruction fraction {percent(energy)}.{_likewise(names)}"
     )
-    return Observation("note", gap[names[0]], message, names)
+    evidence = Evidence.of_values("Part of the variance", {"R²": r2, "Reconstruction fraction": energy})
+    return Observation("note", gap[names[0]], message, names, evidence=evidence.as_fractions())
 
 
 @Kind(
@@ -88,10 +92,10 @@ def dominant_view(views: Sequence[CheckedView]) -> Verdict:
     name = str(held.idxmax())
     if not held[name] > DOMINANT or name not in [own.name for own in views]:
         return None
-    by_energy, equally = np.asarray(variance.pooled["r2"])
+    by_size = held.sort_values(ascending=False)
+    evidence = Evidence.of_values("Part of the pooled variance", by_size.to_dict(), "view").as_fractions()
     message = (
-        f"View {name!r} holds {percent(held[name])} of the pooled variance, through its size or units, so "
-        f"figures pooled by energy describe little else (R² {percent(by_energy)}; with equal weights, "
-        f"{percent(equally)})."
+        f"View {name!r} holds {evidence.text()} of the pooled variance, through its size or units, so "
+        "figures pooled by energy describe little else."
     )
-    return Observation("note", held[name], message, (name,))
+    return Observation("note", held[name], message, (name,), evidence=evidence)

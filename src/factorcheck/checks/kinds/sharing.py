@@ -1,27 +1,30 @@
 """Whether the views have anything in common, and whether they agree about the shared factors."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
-from factorcheck.checks.checkup import CheckedView, Checkup
-from factorcheck.checks.finding import Observation, Unable, Verdict, as_names, level_of
+from factorcheck.checks.chance import DRAWN_CELLS, NOTE_RATE, chance_of, critical_value
+from factorcheck.checks.checkup import DRAWN_ROWS, CheckedView, Checkup
+from factorcheck.checks.finding import Evidence, Observation, Unable, Verdict, as_names, level_of
 from factorcheck.checks.kind import Kind, all_views, of_excerpt
 from factorcheck.checks.kinds.pairing import row_order
 from factorcheck.checks.kinds.signal import is_large_enough
 from factorcheck.core.errors import listing
-from factorcheck.core.numerics import centre_within, ratio
+from factorcheck.core.numerics import centre_within, unit_columns
 from factorcheck.core.types import Array
 from factorcheck.linalg.svd import orthonormal
+from factorcheck.matrix.base import InMemory
+from factorcheck.results.variance.agreement import scores_from_view
 from factorcheck.results.variance.result import Variance
+from factorcheck.study.draws import Draws
 
 #: With fewer samples in common, a real link between two views can go unseen.
 LEAST_COMMON = 50
-PERMUTATIONS, BATCH = 400, 50
-#: Views disagree about a factor below this correlation, if noise alone would allow twice as much.
+#: Views disagree about a factor below this correlation, if their draws agree far more.
 DISAGREEMENT = 0.5
 #: A joint fit to unrelated views makes them agree somewhat, but not this much; more if both are wide.
 AGREEMENT, WIDE_AGREEMENT = 0.7, 0.9
@@ -29,8 +32,6 @@ LEAST_LINKED = LEAST_COMMON // 3  # A strong link shows in this many samples,
 LEAST_COMPARED = LEAST_COMMON // 2  # and a disagreement in this many.
 SAMPLES_PER_COMPONENT = 5  # With fewer, any two sets of components correlate.
 WELL_ESTIMATED = 1.25  # Times the noise edge: nearer to it, a component is mostly noise.
-AHEAD = 4  # SDs of the permutations, for the tail that they did not reach.
-FAR_AHEAD = 10  # More permutations would change nothing.
 
 
 def _links(checkup: Checkup) -> dict[tuple[str, str], bool]:
@@ -59,24 +60,18 @@ def _is_clear(checked: CheckedView) -> bool:
 
 
 def _are_related(left: Array, right: Array, rng: np.random.Generator) -> bool:
-    """Whether the first canonical correlation, or the RV coefficient, beats every permutation of the rows."""
+    """Whether the first canonical correlation, or the RV coefficient, is beyond that of shuffled rows."""
     bases = orthonormal(left), orthonormal(right)
     if not (bases[0].size and bases[1].size):
         return False
 
-    def statistics(orders: Array) -> Array:
-        canonical = np.linalg.svd(bases[0].T @ bases[1][orders], compute_uv=False)[:, 0]
-        return np.column_stack([canonical, np.square(left.T @ right[orders]).sum(axis=(1, 2))])
+    def statistics(order: Array) -> list[float]:
+        canonical = np.linalg.svd(bases[0].T @ bases[1][order], compute_uv=False)[0]
+        return [canonical, np.cbrt(np.square(left.T @ right[order]).sum())]
 
-    in_place = np.arange(len(left))
-    observed = statistics(in_place[None])[0]
-    is_ahead = np.ones(2, dtype=bool)
-    for _ in range(PERMUTATIONS // BATCH):
-        null = statistics(rng.permuted(np.tile(in_place, (BATCH, 1)), axis=1))
-        is_ahead &= observed > np.maximum(null.max(axis=0), null.mean(axis=0) + AHEAD * null.std(axis=0))
-        if not is_ahead.any() or (observed > null.mean(axis=0) + FAR_AHEAD * null.std(axis=0)).any():
-            break
-    return bool(is_ahead.any())
+    observed = statistics(np.arange(len(left)))
+    chance = chance_of(observed, lambda: statistics(rng.permutation(len(left))), right.size, len(observed))
+    return bool(chance.is_beyond.any())
 
 
 def _agreeing(variance: Variance) -> set[str]:
@@ -111,9 +106,8 @@ def stray_view(checked: CheckedView) -> Verdict:
     return Observation("warning", 1.0, message)
 
 
-OF_ATTAINABLE = 0.5  # Leaves room for error in the estimate of what noise allows.
-SHORTFALL_ERRORS = 3  # Standard errors by which a correlation must miss what noise allows.
-NO_DIRECTION = 1e-6  # Loadings this weak beside the strongest estimate nothing.
+ALMOST = 0.999  # Keeps Fisher's transform of a correlation finite.
+OF_ATTAINABLE = 0.5  # Of the agreement in the model's own draws.
 
 
 @Kind(
@@ -127,7 +121,7 @@ NO_DIRECTION = 1e-6  # Loadings this weak beside the strongest estimate nothing.
         "unrelated": "Check that the rows of each table belong to its ids; if they do, analyse the views "
         "separately.",
         "disagree": "Such a factor blends patterns that belong to different views. Do not read it as a link "
-        "between them; see `variance.agreement`, and try view-specific factors.",
+        "between them; try factors that are specific to each view{option}.",
     },
 )
 def weak_sharing(views: Sequence[CheckedView]) -> Verdict:
@@ -139,10 +133,14 @@ def weak_sharing(views: Sequence[CheckedView]) -> Verdict:
     if model.shared == [] or (model.shared is None and not model.has_common_scores):
         return Unable("The model claims no shared factor.")
     linked = views[0].checkup.once(_links)
-    table = _shared_agreement(variance, {own.name: own for own in views if own.n_samples >= LEAST_COMPARED})
+    compared = {own.name: own for own in views if own.n_samples >= LEAST_COMPARED}
+    table = _agreement(variance, compared, "shared")
     best = table.sort_values("correlation").groupby("factor").tail(1)
-    poor = best[best["correlation"] < np.minimum(DISAGREEMENT, OF_ATTAINABLE * best["attainable"])]
-    poor = poor[poor["attainable"] - poor["correlation"] > SHORTFALL_ERRORS / np.sqrt(poor["n_samples"])]
+    poor = best[best["correlation"] < DISAGREEMENT]
+    is_poor = pd.Series(False, poor.index)
+    for (view, other), own in poor.groupby(["view", "other"]):
+        is_poor[own.index] = _agree_less_than_draws(compared[str(view)], compared[str(other)], own["factor"])
+    poor = poor[is_poor]
     factors = as_names(poor["factor"])
     if linked and not any(linked.values()) and not _agreeing(variance):
         names = tuple(dict.fromkeys(name for pair in linked for name in pair))
@@ -152,42 +150,103 @@ def weak_sharing(views: Sequence[CheckedView]) -> Verdict:
             f"The views {listing(names)} each have clear patterns, but these are related no more than in "
             f"shuffled samples, so {outcome}."
         )
+        evidence = _agreement_evidence(best.iloc[::-1], len(best)) if len(best) else None
         effect = best["correlation"].max()
-        return Observation("warning", effect, message, names, factors=factors, case="unrelated")
+        return Observation(
+            "warning", effect, message, names, factors=factors, case="unrelated", evidence=evidence
+        )
     if poor.empty:
         return None if linked or len(table) else Unable("Too few samples or patterns to tell.", "low power")
     is_general = len(poor) == len(best) > 1 and poor["n_samples"].min() >= LEAST_COMMON
+    evidence = _agreement_evidence(pd.concat([poor.iloc[::-1], best.drop(poor.index)]), len(poor))
     message = (
         f"The views disagree about {listing(factors)}, called shared: scores estimated from each view alone "
-        f"correlate by {poor['correlation'].max():z.2f} at most."
+        f"correlate by {evidence.text()} at most."
     )
     names = as_names(pd.unique(poor[["view", "other"]].to_numpy().ravel()))
     level, effect = level_of(model.shared is not None or is_general), poor["correlation"].min()
-    return Observation(level, effect, message, names, factors=factors, case="disagree")
+    words = {"option": views[0].checkup.option(nmf=("specific_rank", len(poor)))}
+    return Observation(
+        level, effect, message, names, factors=factors, case="disagree", words=words, evidence=evidence
+    )
 
 
-def _shared_agreement(variance: Variance, views: dict[str, CheckedView]) -> pd.DataFrame:
-    """The agreement about shared factors, beside what is `attainable` given each view's noise."""
+def _agreement_evidence(table: pd.DataFrame, marked: int) -> Evidence:
+    measure = "Correlation of the scores from two views"
+    return Evidence.of_named(measure, "factor", table["factor"], table["correlation"], range(marked))
+
+
+def _agreement(variance: Variance, views: Collection[str], role: str) -> pd.DataFrame:
+    """The rows of `Variance.agreement` for shared factors where both views use them, or for specific ones."""
     table = variance.agreement.reset_index().dropna()
     roles = variance.factors["role"].groupby(level="factor").first()
-    is_shared = table["active_in_both"].astype(bool) & (table["factor"].map(roles) == "shared")
-    table = table[is_shared & table["view"].isin(list(views)) & table["other"].isin(list(views))]
-    compared = {*table["view"], *table["other"]}
-    reliability = {name: pd.Series(_reliability(views[name]), variance.study.factors) for name in compared}
-    attainable = [
-        np.sqrt(reliability[view][factor] * reliability[other][factor])
-        for factor, view, other in table[["factor", "view", "other"]].itertuples(index=False)
+    is_wanted = (table["active_in_both"] == (role == "shared")) & (table["factor"].map(roles) == role)
+    return table[is_wanted & table["view"].isin(list(views)) & table["other"].isin(list(views))]
+
+
+def _agree_less_than_draws(one: CheckedView, other: CheckedView, names: pd.Series) -> Array:
+    """Noisy views agree little even about a factor that they truly share."""
+    study, source, rng = one.variance.study, one.residuals.source, one.rng()
+    factors, common = study.factors.get_indexer(names), study.common_rows(one.view, other.view)
+    kept = np.searchsorted(common[0], source.rows(one.view, DRAWN_ROWS, common[0]))
+    sides = []
+    for checked, rows in zip((one, other), (own[kept] for own in common), strict=True):
+        telling = np.argsort(-np.abs(checked.scaled_loadings[:, factors]).max(axis=1))
+        subsample = source.take(checked.view, np.sort(rows), np.sort(telling[: DRAWN_CELLS // DRAWN_ROWS]))
+        sides.append((subsample, Draws(subsample), rows.argsort().argsort()))
+
+    def disagreement(*values: Array) -> Array:
+        units = []
+        for (subsample, _, order), own in zip(sides, values, strict=True):
+            view = replace(subsample.view.select(subsample.rows, subsample.columns), matrix=InMemory(own))
+            units.append(unit_columns(scores_from_view(view, order)[:, factors], view.groups[order]))
+        return np.asarray(-np.arctanh(ALMOST * np.nan_to_num(units[0] * units[1]).sum(axis=0)))
+
+    observed = disagreement(*(subsample.data for subsample, _, _ in sides))
+    chance = chance_of(
+        observed, lambda: disagreement(*(draws.draw(rng) for _, draws, _ in sides)), DRAWN_CELLS, len(factors)
+    )
+    return np.asarray(chance.is_beyond & (np.tanh(-observed) < OF_ATTAINABLE * np.tanh(-chance.centre)))
+
+
+#: The correlation, in held-out samples, from which a view is said to predict a factor.
+PREDICTS = 0.5
+
+
+@Kind(
+    "Hidden sharing",
+    "Specific factor that another view predicts",
+    order=185,
+    scope=all_views,
+    chart="agreement",
+    advice="Such a factor is a small part of that view, but it does link the two. Do not read it as absent "
+    "there.",
+)
+def hidden_sharing(views: Sequence[CheckedView]) -> Verdict:
+    """The correlation is that of left-out samples, so chance leaves it about 0, to one over the root of n."""
+    if len(views) < 2 or not views[0].checkup.model.has_common_scores:
+        return Unable("It needs two sound views or more, with the same scores.")
+    variance = views[0].variance
+    table = _agreement(variance, [own.name for own in views], "specific")
+    active = variance.factors["active"]
+    at_home = [
+        np.array([active[pair] for pair in zip(table[side], table["factor"], strict=True)], bool)
+        for side in ("view", "other")
     ]
-    return table.assign(attainable=np.array(attainable, dtype=float))
-
-
-def _reliability(checked: CheckedView) -> Array:
-    """For each factor, the fraction of the variance of its one-view estimate that is not noise."""
-    sd = np.nan_to_num(checked.residual_sd)[:, None]
-    if not checked.view.family.is_quadratic:
-        sd = np.ones_like(sd)
-    loadings = checked.scaled_loadings * sd * checked.view.scores.std(axis=0)
-    errors = np.square(np.linalg.pinv(loadings, rcond=NO_DIRECTION) * sd.T).sum(axis=1)
-    # Loadings fitted to noise promise a signal that is not there.
-    errors += ratio(np.square(sd).sum() / checked.n_samples, np.square(loadings).sum(axis=0))
-    return np.asarray(1 / (1 + errors))
+    table = table.assign(weak=table["other"].where(at_home[0], table["view"]))[at_home[0] != at_home[1]]
+    needed = np.maximum(PREDICTS, critical_value(len(table), NOTE_RATE) / np.sqrt(table["n_samples"]))
+    table = table[table["correlation"] > needed].sort_values("correlation", ascending=False)
+    if table.empty:
+        return None
+    table = table.drop_duplicates("factor")
+    first, evidence = table.iloc[0], _agreement_evidence(table, len(table))
+    message = (
+        f"{first['factor']!r} is called specific, yet view {first['weak']!r} predicts its scores in left-out "
+        f"samples, with a correlation of {evidence.text()}."
+    )
+    if len(table) > 1:
+        message += f" The like holds for {listing(table['factor'][1:])}."
+    names = pd.unique(table["weak"])
+    return Observation(
+        "note", first["correlation"], message, names, factors=table["factor"], evidence=evidence
+    )

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from factorcheck.checks.chance import against_draws
 from factorcheck.checks.checkup import CheckedView
-from factorcheck.checks.excerpt import column_products
-from factorcheck.checks.finding import Observation, Unable, Verdict, level_of
-from factorcheck.checks.kind import Kind, all_views, each_view, enough_samples, of_excerpt
+from factorcheck.checks.excerpt import column_products, excerpt_of
+from factorcheck.checks.finding import Evidence, Observation, Unable, Verdict, level_of
+from factorcheck.checks.kind import Kind, all_views, each_view, of_excerpt
 from factorcheck.core.errors import counted
 from factorcheck.core.numerics import ratio
 from factorcheck.core.text import percent
+from factorcheck.core.types import Array
+from factorcheck.results.residuals.spectrum import leading_components
 
 #: With fewer, noise has components as large as any pattern.
 LEAST_SAMPLES, LEAST_FEATURES = 20, 8
@@ -32,6 +35,7 @@ def noise_level(checked: CheckedView) -> float:
 
 
 ABOVE_NOISE = 2  # Times the noise level, which is only rough.
+FLAT = 0.02  # Times the noise level: a fit that varies less has found nothing.
 
 
 @Kind(
@@ -42,8 +46,8 @@ ABOVE_NOISE = 2  # Times the noise level, which is only rough.
     chart="explained",
     remark=of_excerpt,
     is_root_cause=True,
-    advice="Do not interpret the factors. Check the preprocessing, and whether choose_rank finds any rank "
-    "that predicts held-out entries.",
+    advice="These data give no ground to interpret the factors. Check the preprocessing, and whether "
+    "any rank predicts held-out entries{option}.",
 )
 def noise_fit(views: Sequence[CheckedView]) -> Verdict:
     """No view has features that vary together, so there was nothing for factors to find."""
@@ -58,12 +62,35 @@ def noise_fit(views: Sequence[CheckedView]) -> Verdict:
     explained = float(np.mean([checked.explained for checked in views]))
     noise = float(np.mean([noise_level(checked) for checked in views]))
     factors, rank = views[0].variance.study.factors, max(own.rank for own in views)
+    evidence = Evidence.of_values("Explained, on average", {"The model": explained, "A fit to noise": noise})
     message = (
         "The features vary together no more than independent noise does. The model explains "
         f"{percent(explained)} of a view on average, and {counted(rank, 'factor')} could explain up to "
         f"about {percent(noise)} of noise."
     )
-    return Observation("warning", explained, message, [own.name for own in views], factors=factors)
+    words = {"option": views[0].checkup.option(factors=("rank", "auto"), nmf=("rank", "auto"))}
+    names, evidence = [own.name for own in views], evidence.as_fractions()
+    level = level_of(any(map(_claims_patterns, views)) or all(map(_is_flat, views)))
+    return Observation(level, explained, message, names, factors=factors, words=words, evidence=evidence)
+
+
+def _claims_patterns(checked: CheckedView) -> bool:
+    """Whether the model's draws show more of a pattern than the data. True but faint factors do not."""
+    if checked.excerpt is None or not is_large_enough(checked):
+        return False
+    if checked.excerpt.remark:  # A part of a view hides factors that were fitted to the noise of all of it.
+        return bool(checked.totals["r2"] > noise_level(checked) / ABOVE_NOISE**2)
+    subsample = checked.excerpt.subsample
+
+    def faintness(values: Array) -> float:
+        excerpt = excerpt_of(subsample.with_data(values))
+        return -leading_components(excerpt.tamed(), 1)[0].sum() if excerpt else 0.0
+
+    return bool(against_draws(faintness, subsample, checked.rng()).is_beyond)
+
+
+def _is_flat(checked: CheckedView) -> bool:
+    return bool(checked.totals["reconstruction_fraction"] < FLAT * noise_level(checked))
 
 
 def beyond_chance(checked: CheckedView) -> float:
@@ -83,6 +110,8 @@ def beyond_chance(checked: CheckedView) -> float:
 OTHER_LOSS = 0.4  # Scales POOR and WEAK where the best view has another loss.
 REAL_FIT = 0.05  # A view or feature that is explained less sets no standard.
 WORSE_THAN_MEANS = -0.05  # Further below 0 than shrinkage takes a fit.
+FAR_WORSE = -1  # Twice the error of the means, which chance does not give a fit to continuous data.
+MORE_FACTORS = 3
 NOTHING = 0.002  # Too little for a view with patterns of its own.
 
 
@@ -92,35 +121,63 @@ NOTHING = 0.002  # Too little for a view with patterns of its own.
     order=80,
     scope=each_view,
     chart="explained",
-    needs=[enough_samples(LEAST_SAMPLES)],
     is_root_cause=True,
     advice={
-        "missed": "The view has patterns of its own that the factors miss. Give it more weight or more "
-        "factors, and check that its loadings and features are the right ones.",
-        "noise": "Its features hardly vary together, so it may be mostly noise. Check its preprocessing, "
-        "and do not interpret its loadings.",
+        "worse": "The data, or the loadings, may not be the ones that belong to this fit. Check their units, "
+        "their scaling and their ids.",
+        "missed": "The view has patterns of its own that the factors miss. Give it more factors{option}, and "
+        "check that its loadings and features are the right ones.",
+        "noise": "What is left shows no pattern, so its features may be noisy or vary apart. Read its "
+        "loadings with care.",
     },
 )
 def view_error(checked: CheckedView) -> Verdict:
     """The model leaves one view unexplained while it fits another, or fits it worse than its means do."""
-    others = [own for own in checked.checkup.sound if own is not checked and own.n_samples >= LEAST_SAMPLES]
-    best = max(others, key=beyond_chance, default=None)
-    own, reference = beyond_chance(checked), 0.0 if best is None else beyond_chance(best)
-    # Counts and 0/1 data are noisy even when their means are known exactly.
-    allowance = 1.0 if best is None or checked.view.family == best.view.family else OTHER_LOSS
-    if best is not None and reference > REAL_FIT and own < WEAK * allowance * reference:
-        is_serious = own < POOR * allowance * reference
-        comparison = f", against {percent(best.explained)} of view {best.name!r}"
-    elif checked.explained < WORSE_THAN_MEANS or (
-        checked.explained < NOTHING and checked.own_components.size
-    ):
-        is_serious, comparison = True, ", which is no better than the feature means"
+    others = [own for own in checked.checkup.sound if own is not checked]
+    best = max((own for own in others if own.n_samples >= LEAST_SAMPLES), key=beyond_chance, default=None)
+    if checked.explained < WORSE_THAN_MEANS and _is_worse_than_draws(checked):
+        is_serious, case, comparison = True, "worse", ", which is worse than the feature means alone"
+    elif checked.n_samples < LEAST_SAMPLES or best is None:
+        if not (checked.explained < NOTHING and is_large_enough(checked) and _misses_a_pattern(checked)):
+            return None
+        is_serious, case, comparison = True, "missed", ", which is no better than the feature means"
     else:
-        return None
-    # A few features can hold most of a view's variance, and unrelated views compete for the factors.
-    typical = checked.features["r2"].median() - checked.rank / checked.n_samples
-    is_serious &= not typical > max(POOR * reference, REAL_FIT) and not checked.found("weak_sharing")
-    case = "missed" if checked.own_components.size else "noise"
-    message = f"The model explains {percent(checked.explained)} of view {checked.name!r}{comparison}."
+        own, reference = beyond_chance(checked), beyond_chance(best)
+        # Counts and 0/1 data are noisy even when their means are known exactly.
+        allowance = 1.0 if checked.view.family == best.view.family else OTHER_LOSS
+        if not own < (WEAK * allowance * reference if reference > REAL_FIT else NOTHING):
+            return None
+        # The model's own draws are explained as little, so only patterns left in the residuals are a fault.
+        case = "missed" if _misses_a_pattern(checked) else "noise"
+        # A few features can hold most of a view's variance, and unrelated views compete for the factors.
+        typical = checked.features["r2"].median() - checked.rank / checked.n_samples
+        is_serious = case == "missed" and own < max(POOR * allowance * reference, NOTHING)
+        is_serious &= not typical > max(POOR * reference, REAL_FIT) and not checked.found("weak_sharing")
+        comparison = f", against {percent(best.explained)} of view {best.name!r}"
+    explained = {view.name: view.explained for view in (checked, *others)}
+    evidence = Evidence.of_values("Explained", explained, "view").as_fractions()
+    message = f"The model explains {evidence.text()} of view {checked.name!r}{comparison}."
     error = checked.residuals.views.loc[checked.name, "centred_relative_error"]
-    return Observation(level_of(is_serious), error, message, case=case)
+    checkup = checked.checkup
+    option = checkup.option(checked.name, nmf=("specific_rank", MORE_FACTORS)) if others else ""
+    words = {"option": option or checkup.rank_option(MORE_FACTORS)}
+    return Observation(level_of(is_serious), error, message, case=case, words=words, evidence=evidence)
+
+
+def _misses_a_pattern(checked: CheckedView) -> bool:
+    return bool(checked.clear_patterns.singular.size) and checked.leaves_a_pattern
+
+
+def _is_worse_than_draws(checked: CheckedView) -> bool:
+    """The means are fitted to these very samples, so among few of them they can beat the true model."""
+    if checked.explained < FAR_WORSE and checked.view.family.is_quadratic and checked.summary.lowest != 0:
+        return True
+    subsample = checked.to_draw()
+    family, eta = subsample.predictor.family, subsample.predictor.eta()
+
+    def loss_over_that_of_means(values: Array) -> float:
+        means = family.link(ratio(np.nansum(values, axis=0), subsample.observed.sum(axis=0)))
+        own, of_means = (family.divergence(values, np.broadcast_to(at, values.shape)) for at in (eta, means))
+        return float(np.log1p(ratio(np.nansum(own), np.nansum(of_means))))
+
+    return bool(against_draws(loss_over_that_of_means, subsample, checked.rng()).is_beyond)

@@ -1,150 +1,228 @@
-"""Whether the residual spread follows the fitted value as the loss expects.
+"""Whether the noise is as the loss expects: in how it follows the fit, its size and its tails.
 
 Features differ in noise for many reasons, so entries are compared only within a feature.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from factorcheck.checks.checkup import CLIP, CheckedView
-from factorcheck.checks.excerpt import Excerpt, column_products
-from factorcheck.checks.finding import Observation, Unable, Verdict, level_of, too_few
-from factorcheck.checks.kind import Kind, each_view, inexact_fit, of_excerpt
+from factorcheck.checks.chance import chance_of
+from factorcheck.checks.checkup import CheckedView
+from factorcheck.checks.excerpt import CLIP, column_products
+from factorcheck.checks.finding import Evidence, Observation, Unable, Verdict, level_of
+from factorcheck.checks.kind import Kind, each_view, enough_samples, inexact_fit
+from factorcheck.checks.robust import MAD_TO_SD
 from factorcheck.core.numerics import ratio
 from factorcheck.core.text import number
 from factorcheck.core.types import Array
+from factorcheck.families.counts import Counts
+from factorcheck.study.draws import Draws, dispersion_of
+from factorcheck.study.subsample import Subsample
 
 #: Also the fewest low, middling or high entries that give a steady spread.
 LEAST_SAMPLES = 30
 #: Entries are low, middling or high in their feature, split at this many SDs of its fit.
 SPLIT = 0.7
-ERRORS = 4.0
+PLACES = "low", "middling", "high"
 #: The ratios of spreads that get a warning, and a note.
 SERIOUS, NOTABLE = 1.8, 1.4
-
-
-class Trend(NamedTuple):
-    """How the spread differs between entries with a low, a middling and a high fit."""
-
-    #: The widest spread over the narrowest, and where those are.
-    times: float
-    wide: str
-    narrow: str
-    rises: bool
-    #: The power of the fitted value that the variance follows, beyond what the loss expects.
-    power: float
-
-
 FLAT_FIT = 1e-3  # In data SDs: such a fit has no low or high entries.
 COUNT_POWER = 0.5  # Half of the Poisson's power marks counts,
 NOTABLE_IN_COUNTS = 1.05  # in which any sure trend is the wrong loss.
 STEEP_POWER, STEEP = 1.2, 2.5  # Steeper than Poisson noise, or wider than logs of counts leave it.
-ZERO = 1e-6  # What centring and uncentring leave of a 0.
 SPARSE = 0.7  # With fewer of the entries filled, the zeros shape the spread.
 LIKE_SIZE = 1.5  # Mean square over squared mean: 1 for equal values, 2 for exponential ones.
+OVERDISPERSED = 1.5  # Times the Poisson's variance, in a typical common feature.
+HEAVY_TAILS = 0.01  # Of the residuals beyond `CLIP` robust SDs. Normal ones have a 150th of that.
+UNEQUAL = 5  # The noise of the noisiest tenth of the features, over that of the quietest.
+_ALLOWED_FOR = "The other checks allow for that."
+
+
+class Trend(NamedTuple):
+    """The spread at a low, a middling and a high fit, over that in draws; the narrowest is 1."""
+
+    spreads: Array
+    #: The power of the fitted value that the variance follows, beyond what the loss expects.
+    power: float
 
 
 @Kind(
-    "Mean and variance",
-    "Spread that follows the mean",
+    "Noise",
+    "Noise unlike the loss's",
     order=90,
     scope=each_view,
     chart="by_fitted",
     runs_at=115,  # The checks of factors take the noise as the loss describes it.
-    needs=[inexact_fit],
-    remark=of_excerpt,
+    needs=[inexact_fit, enough_samples(LEAST_SAMPLES)],
     advice={
-        "binary": "Rare features then count for little. A Bernoulli loss suits such data.",
-        "flatter": "The noise grows less with the level than the loss expects. Try squared error.",
-        "overdispersed": "The data are more dispersed than the loss expects, so large values steer the fit "
-        "more than they should. That is common in counts; a beta below 1, or logs, gives them less weight.",
-        "counts": 'These look like counts, which squared error does not suit: refit with loss="kl", or '
-        "normalise and take logs. If the model was fitted with another loss, give that as its `loss`.",
-        "sparse": "Squared error expects one spread, so the noisiest entries steer the fit. Data with many "
-        "zeros keep some of this even as logs; a count model avoids it.",
-        "uneven": "Squared error expects one spread, so the noisiest entries steer the fit. Try a transform "
-        "that steadies the variance, or another loss.",
+        "binary": "Rare features then count for little. A Bernoulli loss suits such data{bernoulli}.",
+        "flatter": "The noise grows less with the level than the loss expects. Try squared error{squared}.",
+        "steeper": "Large values then steer the fit more than they should. Try squared error on logs{logs}.",
+        "overdispersed": "That is usual in real counts, and the other checks allow for it. A negative "
+        "binomial loss gives the noisiest features less weight{dispersed}.",
+        "counts": "These look like counts, which squared error does not suit. Refit with a loss for "
+        "counts{counts}; or, if the model was fitted with one, say so when you load it.",
+        "sparse": "Data with many zeros keep this even as logs, and the other checks allow for it. A model "
+        "of the raw counts avoids it.",
+        "skewed": "The noisiest entries then steer the fit. Try taking logs{logs}.",
+        "uneven": "The noisiest entries then steer the fit. A transform that steadies the variance may help.",
+        "tails": f"{_ALLOWED_FOR} A few extreme values can steer a fit, so look at the largest.",
+        "unequal": f"{_ALLOWED_FOR} A fit that weighs all features alike follows the noisiest; scaling the "
+        "features, or a fitter that learns their noise, avoids that.",
     },
 )
 def mean_variance(checked: CheckedView) -> Verdict:
-    """Compares squared Pearson residuals between the entries with a low and a high fit."""
-    excerpt, loss = checked.excerpt, checked.view.family
-    if excerpt is None or len(excerpt.rows) < LEAST_SAMPLES:
-        return too_few(LEAST_SAMPLES, "samples")
+    """One finding for a view at most: a trend of the spread, else overdispersion, tails or unequal noise."""
+    family, checkup, name = checked.view.family, checked.checkup, checked.name
+    if checked.is_binary and not family.is_quadratic:
+        return Unable("The spread of 0/1 data is fixed by their mean.")
+    subsample = checked.to_draw()
     if checked.is_binary:
-        if not loss.is_quadratic:
-            return Unable("The spread of 0/1 data is fixed by their mean.")
-        message = (
-            f"View {checked.name!r} holds only 0 and 1 but was fitted with squared error, which expects "
-            "the same spread everywhere."
-        )
-        return Observation("note", np.nan, message, case="binary")
-    groups = np.unique(checked.view.groups[excerpt.rows], return_inverse=True)[1]
-    trend = _trend(checked, excerpt, excerpt.fit + excerpt.fit_means[groups])
-    if not isinstance(trend, Trend):
-        return trend
-    values = (excerpt.data + excerpt.data_means[groups]) * excerpt.observed
-    least, is_serious, case = _reading(checked, trend, _are_sparse_logs(values, excerpt.count))
-    if trend.times < least:
+        seen = f"View {name!r} holds only 0 and 1, but squared error expects the same spread everywhere."
+        found: Observation | None = Observation("note", np.nan, seen, case="binary")
+    else:
+        found = _of_trend(checked, subsample) or _of_noise(checked, subsample)
+    negative_binomial, logs = ("loss", "negative_binomial"), ("transform", "log")
+    words = {
+        "bernoulli": checkup.option(name, factors=("loss", "bernoulli")),
+        "squared": checkup.option(name, factors=("loss", "squared"), nmf=("loss", "squared")),
+        "logs": checkup.option(name, factors=logs, nmf=logs if family.is_quadratic else None),
+        "dispersed": checkup.option(name, factors=negative_binomial, nmf=negative_binomial),
+        "counts": checkup.option(name, factors=negative_binomial, nmf=("loss", "kl")),
+    }
+    return found and replace(found, words=words)
+
+
+def _of_trend(checked: CheckedView, subsample: Subsample) -> Observation | None:
+    family, summary = checked.view.family, checked.summary
+    if (trend := _trend(checked, subsample)) is None:
         return None
+    times, rises = trend.spreads.max(), trend.spreads[2] > trend.spreads[0]
+    if not family.is_quadratic:
+        if rises and checked.has_distribution:
+            return None  # A matter of the dispersion.
+        least, is_serious, case = (
+            (SERIOUS, False, "steeper") if rises else (NOTABLE, times > SERIOUS, "flatter")
+        )
+    elif summary.is_counts and rises:
+        least, is_serious, case = NOTABLE_IN_COUNTS if trend.power > COUNT_POWER else NOTABLE, True, "counts"
+    elif _are_sparse_logs(subsample):
+        least, is_serious, case = NOTABLE, False, "sparse"
+    else:
+        is_steep = rises and (trend.power > STEEP_POWER or times > STEEP)
+        least, is_serious = NOTABLE, times > SERIOUS and (is_steep or summary.lowest < 0)
+        case = "skewed" if is_steep and summary.lowest >= 0 else "uneven"
+    if times < least:
+        return None
+    order = np.argsort(-trend.spreads)
+    spreads = {f"At a {PLACES[at]} fit": trend.spreads[at] for at in order}
+    evidence = Evidence.of_values("Residual spread, as a multiple of the narrowest", spreads)
     message = (
-        f"Within the features of view {checked.name!r}, residuals spread {number(trend.times)} times as "
-        f"widely at {trend.wide} fitted values as at {trend.narrow} ones, beyond what the "
-        f"{loss.description} loss expects."
+        f"Within the features of view {checked.name!r}, residuals spread {evidence.text()} times as widely "
+        f"at {PLACES[order[0]]} fitted values as at {PLACES[order[-1]]} ones, beyond what the "
+        f"{family.description} loss expects."
     )
-    return Observation(level_of(is_serious), trend.times, message, case=case)
+    return Observation(level_of(is_serious), times, message, case=case, evidence=evidence)
 
 
-def _trend(checked: CheckedView, excerpt: Excerpt, level: Array) -> Trend | Unable | None:
-    """None if the differences are within chance. `level` is the uncentred fit."""
-    loss, fit = checked.view.family, excerpt.fit
-    expected = loss.variance(level)
-    used = excerpt.observed & (expected > 0) & np.isfinite(expected)
-    squares = np.divide(np.square(excerpt.residual), expected, out=np.zeros(level.shape), where=used)
-    squares *= np.nan_to_num(ratio(used.sum(axis=0), squares.sum(axis=0)))
-    # In sparse counts the large values are the signal.
-    if loss.is_quadratic and not checked.summary.is_counts:
-        np.minimum(squares, CLIP**2, out=squares)
-    edge = SPLIT * np.sqrt(column_products(fit, fit) / excerpt.count)
-    used &= edge > FLAT_FIT
-    is_low, is_high = fit < -edge, fit > edge
+def _trend(checked: CheckedView, subsample: Subsample) -> Trend | None:
+    """None if the fit hardly varies, or if the differences are within those of draws."""
+    family, level, rng = subsample.predictor.family, subsample.fit(), checked.rng()
+    expected = family.variance(level)
+    used = subsample.observed & (expected > 0) & np.isfinite(expected)
+    count = np.maximum(used.sum(axis=0), 1)
+    level = np.where(used, level, 0.0)
+    fit = (level - level.sum(axis=0) / count) * used
+    spread = np.sqrt(column_products(fit, fit) / count)
+    used &= spread > FLAT_FIT * np.sqrt(checked.data_variance[subsample.columns])
+    is_low, is_high = fit < -SPLIT * spread, fit > SPLIT * spread
     if np.count_nonzero(used & is_low) < LEAST_SAMPLES:  # A skewed fit has nothing that far below its mean.
         is_low = fit < fit.min(axis=0) / 2
-    classes = used & is_low, used & ~is_low & ~is_high, used & is_high
-    counts = np.array([own.sum(axis=1) for own in classes])
-    if counts.sum(axis=1).min() < LEAST_SAMPLES:
-        return Unable("The fit varies too little within features to tell.", "low power")
-    sums = np.array([np.einsum("ij,ij->i", squares, own) for own in classes])
-    means = np.maximum(sums.sum(axis=1) / counts.sum(axis=1), 1e-12)
-    # A sample's entries share its noise level, so the samples are the independent units.
-    influence = (sums / means[:, None] - counts) / counts.sum(axis=1, keepdims=True)
-    wide, narrow = int(means.argmax()), int(means.argmin())
-    times = float(np.sqrt(means[wide] / means[narrow]))
-    if 2 * np.log(times) <= ERRORS * np.linalg.norm(influence[wide] - influence[narrow]):
+    classes = np.array([used & is_low, used & ~is_low & ~is_high, used & is_high], float).reshape(3, -1)
+    if (sizes := classes.sum(axis=1)).min() < LEAST_SAMPLES:
         return None
-    relative = np.nan_to_num(ratio(level, np.abs(level).mean(axis=0)))
-    low, _, high = (float(np.vdot(relative, own) / own.sum()) for own in classes)
-    rises = bool(means[2] > means[0])
-    power = np.log(means[2] / means[0]) / np.log(high / low) if 0 < low < high else 2.0 * rises
-    places = "low", "middling", "high"
-    return Trend(times, places[wide], places[narrow], rises, power)
+    # In sparse counts the large values are the signal.
+    most = np.inf if family.is_quadratic and checked.summary.is_counts else CLIP**2
+
+    def squares_of(values: Array) -> Array:
+        squares = np.divide(np.square(values - level), expected, out=np.zeros(level.shape), where=used)
+        return np.asarray(np.minimum(squares * np.nan_to_num(ratio(count, squares.sum(axis=0))), most))
+
+    def contrasts(squares: Array) -> Array:
+        logs = np.log(np.maximum(classes @ squares.ravel() / sizes, 1e-12)) / 2
+        return np.asarray(np.subtract.outer(logs, logs))
+
+    squares = squares_of(subsample.data)
+    if family.is_quadratic:  # It expects one spread, whatever zeros or bounds the data have.
+        order = np.argsort(~used, axis=0, kind="stable")
+        packed = np.take_along_axis(squares, order, axis=0)
+
+        def drawn() -> Array:
+            return contrasts(np.take_along_axis(packed, (rng.random(used.shape) * count).astype(int), axis=0))
+    else:
+        draws = Draws(subsample)
+
+        def drawn() -> Array:
+            return contrasts(squares_of(draws.draw(rng)))
+
+    observed = contrasts(squares)
+    if observed.max() < np.log(NOTABLE_IN_COUNTS if most == np.inf else NOTABLE):
+        return None
+    wide, narrow = np.unravel_index(observed.argmax(), observed.shape)
+    chance = chance_of(observed[:, narrow], lambda: drawn()[:, narrow], level.size, among=len(PLACES))
+    if not chance.is_beyond[wide]:
+        return None
+    logs = chance.observed - chance.centre
+    low, _, high = classes @ np.nan_to_num(ratio(level, np.abs(level).mean(axis=0))).ravel() / sizes
+    power = 2 * (logs[2] - logs[0]) / np.log(high / low) if 0 < low < high else 2.0 * (logs[2] > logs[0])
+    return Trend(np.exp(logs - logs.min()), float(power))
 
 
-def _reading(checked: CheckedView, trend: Trend, is_sparse: bool) -> tuple[float, bool, str]:
-    """The least ratio that gets a finding, whether this one gets a warning, and which advice."""
-    if not checked.view.family.is_quadratic:
-        if trend.rises:
-            return SERIOUS, False, "overdispersed"
-        return NOTABLE, trend.times > SERIOUS, "flatter"
-    if checked.summary.is_counts and trend.rises:
-        return NOTABLE_IN_COUNTS if trend.power > COUNT_POWER else NOTABLE, True, "counts"
-    is_steep = trend.power > STEEP_POWER or trend.times > STEEP or checked.summary.lowest < 0
-    return NOTABLE, trend.times > SERIOUS and is_steep and not is_sparse, "sparse" if is_sparse else "uneven"
-
-
-def _are_sparse_logs(values: Array, count: Array) -> bool:
+def _are_sparse_logs(subsample: Subsample) -> bool:
     """Many zeros, and other values of like size. No transform steadies the spread next to zero."""
-    filled = np.count_nonzero(np.abs(values) > ZERO, axis=0)
-    unevenness = ratio(column_products(values, values) * filled, np.square(np.abs(values).sum(axis=0)))
-    return bool(filled.sum() < SPARSE * count.sum() and np.median(unevenness) < LIKE_SIZE)
+    values = np.nan_to_num(subsample.data)
+    values = values - np.where(subsample.observed, values, np.inf).min(axis=0)  # Scaling moves the zeros.
+    values = np.where(subsample.observed, values, 0.0)
+    filled, count = np.count_nonzero(values, axis=0), subsample.observed.sum(axis=0)
+    unevenness = ratio(column_products(values, values) * filled, np.square(values.sum(axis=0)))
+    is_sparse = filled < SPARSE * count
+    has_zeros = is_sparse.mean() > 1 - SPARSE or subsample.view.summary.lowest == 0
+    return bool(has_zeros and np.median(np.nan_to_num(unevenness)) < LIKE_SIZE and is_sparse.any())
+
+
+def _of_noise(checked: CheckedView, subsample: Subsample) -> Observation | None:
+    """What the draws take from the residuals, where that is far from what the loss assumes."""
+    family, observed, where = subsample.predictor.family, subsample.observed, f"In view {checked.name!r}"
+    data, fit = np.nan_to_num(subsample.data), np.where(observed, subsample.fit(), 0.0)
+    if checked.has_distribution:
+        if not isinstance(family, Counts) or family.overdispersion is not None:
+            return None
+        multiples = 1 + dispersion_of(data, fit) * ratio(data.sum(axis=0), observed.sum(axis=0))
+        times = float(np.median(np.nan_to_num(multiples, nan=1.0)))
+        evidence = Evidence.of_values("Variance over the Poisson's", {"A typical common feature": times})
+        seen = f"{where}, common features vary {number(times)} times as much as the loss expects of counts."
+        found = Observation("note", times, seen, case="overdispersed", evidence=evidence.beside(1, "Poisson"))
+        return found if times > OVERDISPERSED else None
+    sizes = np.abs(np.nan_to_num(ratio(data - fit, np.sqrt(family.variance(fit))))) * observed
+    is_dense = np.count_nonzero(data, axis=0) > SPARSE * len(data)
+    if not is_dense.any():
+        return None
+    sizes, count = sizes[:, is_dense], observed[:, is_dense].sum(axis=0)
+    noise = MAD_TO_SD * np.sort(sizes, axis=0)[len(sizes) - count // 2 - 1, np.arange(len(count))]
+    if (far := np.count_nonzero(sizes > CLIP * noise) / count.sum()) > HEAVY_TAILS:
+        evidence = Evidence.of_values(
+            f"Residuals beyond {CLIP:g} robust SDs", {"The data": far}
+        ).as_fractions()
+        seen = (
+            f"{where}, the noise has heavy tails: {evidence.text()} of the residuals lie far beyond the rest."
+        )
+        return Observation("note", far, seen, case="tails", evidence=evidence)
+    model = checked.checkup.model
+    is_weighted = checked.name in model.weights and model.weights[checked.name].nunique() > 1
+    if not is_weighted and (times := float(ratio(*np.quantile(noise, [0.9, 0.1])))) > UNEQUAL:
+        evidence = Evidence.of_values("Noise", {"Noisiest tenth of features": times, "Quietest tenth": 1})
+        seen = f"{where}, the noisiest features have {evidence.text()} times the noise of the quietest."
+        return Observation("note", times, seen, case="unequal", evidence=evidence)
+    return None

@@ -24,7 +24,6 @@ def _with_own_outcomes(kind: Kind, checkup: Checkup) -> list[Entry]:
     "the two, and refit.",
     is_input_fault=True,
     marks="samples",
-    marks_every_view=True,  # The fit may follow the swapped view, and miss the others.
 )
 def sample_swap(checkup: Checkup) -> tuple[list[Finding], list[Outcome]]:
     """The search measures its own power in each view, so it writes its outcomes itself."""

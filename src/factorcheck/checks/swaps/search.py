@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from factorcheck.checks.finding import Finding, Outcome, Status
+from factorcheck.checks.finding import Evidence, Finding, Outcome, Status
 from factorcheck.checks.swaps.embedding import Embedding, embed
 from factorcheck.checks.swaps.pairs import random_pairs, screen_pairs
 from factorcheck.core.errors import listing
@@ -138,11 +138,18 @@ def _findings(
             holders = [name for name, own in embeddings.items() if np.isin(pair, own.places).all()]
             views, verdict = _blame(pair, {name: screens[name] for name in holders})
             one, other = (str(study.samples[place]) for place in pair)
+            by_view = {
+                name: max(
+                    screens[name].against_views.get(pair, 0.0), screens[name].against_model.get(pair, 0.0)
+                )
+                for name in dict.fromkeys([*views, *holders])
+            }
+            shown = Evidence.of_values("Log likelihood ratio of the swap", by_view, "view", len(views))
             message = (
                 f"The samples {one!r} and {other!r} fit each other's place better than their own {verdict} "
-                f"(log likelihood ratio {strength[pair]:.0f})."
+                f"(log likelihood ratio {shown.text()})."
             )
-            yield Finding(KIND, "warning", views, (one, other), effect=strength[pair], message=message)
+            yield Finding(KIND, "warning", views, (one, other), (), (), strength[pair], message, shown)
 
 
 def _blame(pair: Pair, screens: dict[str, Screen]) -> tuple[tuple[str, ...], str]:

@@ -1,0 +1,41 @@
+"""Factors that do not come back when the model is refitted."""
+
+import numpy as np
+
+from factorcheck.checks.checkup import Checkup
+from factorcheck.checks.finding import Evidence, Observation, Unable, Verdict, level_of
+from factorcheck.checks.kind import Kind, whole_study
+from factorcheck.checks.robust import worst_first
+from factorcheck.core.errors import counted, listing
+from factorcheck.selection.stability import STABLE
+
+
+@Kind(
+    "Stability",
+    "Unstable factors",
+    order=115,
+    scope=whole_study,
+    chart="stability",
+    advice="Such a factor may rest on a few samples, or mix with another of like size. Do not interpret it "
+    "on its own; try a lower rank{option}.",
+)
+def unstable_factor(checkup: Checkup) -> Verdict:
+    """A warning if one of them is among the larger half of the factors. The weakest seldom come back."""
+    if checkup.stability is None:
+        return Unable("The model was not refitted to halves of the samples.")
+    table = checkup.stability.factors
+    values = table["reproducibility"].to_numpy(float)
+    named = worst_first(-values, ~table["stable"].to_numpy(bool) & ~np.isnan(values))
+    if not len(named):
+        return None
+    factors = table.index[named]
+    shares = checkup.variance.factors["headline_share"].abs().groupby(level="factor").max()
+    evidence = Evidence.of_named("Reproducibility", "factor", table.index, values, named)
+    message = (
+        f"{counted(len(named), 'factor')} of {len(table)} did not come back in separate halves of the "
+        f"samples: {listing(factors)}. The scores of the least stable correlate by {evidence.text()} between "
+        "refits."
+    )
+    level = level_of((shares.reindex(factors) >= shares.median()).any())
+    words, evidence = {"option": checkup.rank_option(-len(named))}, evidence.beside(STABLE, "Stable")
+    return Observation(level, values[named[0]], message, factors=factors, words=words, evidence=evidence)
