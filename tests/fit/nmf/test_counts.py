@@ -184,3 +184,11 @@ def test_a_start_from_a_subsample_ends_as_well(monkeypatch, loss, is_joint):
     assert model.fitted("a").iloc[7, 0] > 1e-5
     errors = [np.linalg.norm(own.fitted("a") - mean[:, : data["a"].shape[1]]) for own in (model, whole)]
     assert errors[0] < 1.05 * errors[1]
+
+
+def test_counts_too_erratic_for_the_negative_binomial_get_kl(shared_data):
+    x = pd.read_csv(shared_data / "real/infant_gut/genera.csv.gz", index_col=0)
+    model = fc.fit_nmf(x, 6)
+    assert model.losses["data"].spec == "kl"
+    assert_allclose(model.fitted().sum(axis=1), x.sum(axis=1), rtol=1e-3)
+    assert "too erratic" in fc.fit_nmf(x, 6, loss="nb").notes.query("level == 'warning'")["message"].item()

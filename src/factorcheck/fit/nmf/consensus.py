@@ -11,22 +11,22 @@ from factorcheck.linalg.matching import cosines, partners
 
 #: Two factors are the same if their parts of the fit have this cosine: about 0.95 in scores and in loadings.
 SAME = 0.9
-#: Rounds in which each cluster takes its most central factor, and the starts are paired with those again.
-ROUNDS = 5
+#: A factor this like one that has been taken is a variant of it, such as its union with another.
+VARIANT = 0.7
 
 
 def recurring(problem: Problem, starts: Sequence[Factors]) -> Factors:
-    """The mean of each cluster of factors. A cluster holds at most one factor of each start."""
+    """The factors that most starts found, each averaged over those starts, and none a variant of another."""
     rank, pooled = starts[0].scores.shape[1], _pooled(starts)
     alike = likeness(problem, pooled, pooled)
-    by_start = alike.reshape(len(starts), rank, len(starts), rank)
-    centres = rank * np.argmax(by_start.max(axis=3).sum(axis=(1, 2))) + np.arange(rank)
-    for _ in range(ROUNDS):
-        clusters = _paired(alike[centres])
-        centres = np.array([own[np.argmax(alike[np.ix_(own, own)].sum(axis=0))] for own in clusters])
+    votes, nearest = alike * (alike >= SAME), np.zeros(len(alike))
     weights = np.zeros((len(alike), rank))
-    for factor, (centre, own) in enumerate(zip(centres, clusters, strict=True)):
-        weights[own, factor] = (alike[centre, own] >= SAME) | (own == centre)
+    for factor in range(rank):
+        is_free = nearest < VARIANT
+        centre = np.argmax(np.where(is_free, votes @ is_free, -nearest))
+        weights[:, factor] = (votes[centre] > 0) & is_free
+        nearest = np.maximum(nearest, alike[centre])
+        weights[centre, factor] = nearest[centre] = 1
     weights /= weights.sum(axis=0)
     # Each start divides a factor's size between scores and loadings in its own way.
     sizes = np.linalg.norm(pooled.scores, axis=0)[:, None]

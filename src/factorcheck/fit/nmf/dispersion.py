@@ -8,7 +8,7 @@ import numpy as np
 
 from factorcheck.core.types import Array
 from factorcheck.families import Family
-from factorcheck.fit.dispersion import shrunken_dispersion
+from factorcheck.fit.nmf.shrinkage import shrunken_dispersion
 from factorcheck.fit.nmf.views import NmfView, ViewFit
 from factorcheck.matrix.blocks import Partial
 from factorcheck.matrix.standardised import StandardisedBlock

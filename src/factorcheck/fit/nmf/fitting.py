@@ -7,9 +7,11 @@ from typing import Any
 
 from factorcheck.core.errors import whole_number
 from factorcheck.core.types import Array, Block
+from factorcheck.families.kullback_leibler import KULLBACK_LEIBLER
 from factorcheck.families.links import IDENTITY
 from factorcheck.fit.data_kinds import DataKind
 from factorcheck.fit.fitter import Fitter
+from factorcheck.fit.nmf.inflation import inflated_views, inflation_note
 from factorcheck.fit.nmf.problem import Problem
 from factorcheck.fit.nmf.result import build_model
 from factorcheck.fit.nmf.scores import exact_scores
@@ -42,18 +44,31 @@ class NmfFitter(Fitter):
         return Problem.of(self.inputs, self.settings)
 
     def fit(self, rank: Any, seed: int = 0, warm: Model | None = None, final: bool = True) -> Model:
-        inputs, settings = self.inputs, self.settings
-        shared_rank, seed = settings.require_rank(inputs, rank), whole_number("seed", seed, 0)
-        hidden = {name: view.mask.nnz for name, view in inputs.views.items() if view.mask is not None}
+        shared_rank, seed = self.settings.require_rank(self.inputs, rank), whole_number("seed", seed, 0)
+        inputs, views = self.inputs, self.inputs.views
+        hidden = {name: view.mask.nnz for name, view in views.items() if view.mask is not None}
         with single_blas_thread():
             problem = replace(self._problem, is_trial=bool(hidden) and not final)
             found = search(problem, shared_rank, seed, warm)
+            inflation = {} if problem.is_trial else inflated_views(found.run.solver)
+            if chosen := [name for name in inflation if views[name].kind is not None]:
+                inputs = replace(
+                    inputs, views=views | {n: views[n].chosen_again(KULLBACK_LEIBLER) for n in chosen}
+                )
+                settings = replace(self.settings, losses={n: own.family for n, own in inputs.views.items()})
+                found = search(Problem.of(inputs, settings), shared_rank, seed, warm)
             factors = found.run.solver.factors
             if not problem.is_trial:
                 factors = factors._replace(scores=exact_scores(found.run.solver.sweep, factors))
-            record = {"rank": shared_rank, "seed": seed, "hidden_entries": hidden, **settings.as_record()}
+            record = {
+                "rank": shared_rank,
+                "seed": seed,
+                "hidden_entries": hidden,
+                **self.settings.as_record(),
+            }
             record["tolerance"] = problem.stopping.tolerance
-            return build_model(inputs, found, factors, record, final)
+            model = build_model(inputs, found, factors, record, final)
+        return model.with_details(notes=[inflation_note(n, own, n in chosen) for n, own in inflation.items()])
 
     @classmethod
     def keywords_to_refit(cls, study: Study, scores: Array) -> dict[str, Any] | None:
