@@ -37,6 +37,14 @@ class SparsityPattern(NamedTuple):
         pointers = np.searchsorted(positions, starts)
         return cls.of(positions - np.repeat(starts[:-1], np.diff(pointers)), pointers)
 
+    def of_rows(self, rows: Array) -> tuple["SparsityPattern", Array]:
+        """The pattern of some rows, and the positions of its entries in this one."""
+        pointers = self.pointers.view(np.int64)
+        counts = pointers[rows + 1] - pointers[rows]
+        ends = np.cumsum(counts)
+        entries = np.arange(counts.sum()) + np.repeat(pointers[rows + 1] - ends, counts)
+        return SparsityPattern(self.columns[entries], np.append(0, ends).astype(np.uint64)), entries
+
     def in_tile(self, start: int, stop: int, width: int) -> tuple[slice, Array]:
         """The entries of some rows, and their positions in those rows' flattened dense tile."""
         pointers = self.pointers[start : stop + 1].astype(int)

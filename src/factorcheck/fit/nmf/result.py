@@ -24,7 +24,7 @@ from factorcheck.linalg.terms import LossTerm
 from factorcheck.model.model import Model
 from factorcheck.model.objective import GapPrior, Objective
 from factorcheck.model.records import FitRecord
-from factorcheck.results.variance.shares import Headline, pool
+from factorcheck.results.variance.shares import Headline, Terms, pool
 
 #: A factor whose part of the fit is this small beside the data is empty.
 EMPTY = 1e-7
@@ -60,7 +60,7 @@ def build_model(
     order = np.arange(len(sizes))
     if ordered and len(order) > 1:
         # By falling headline share, pooled as `decompose` pools it.
-        by_view = []
+        by_view: list[Terms] = []
         for view in problem.views:
             fit = ViewFit(loadings[view.name], terms[view.name].predictor.scales)
             sums = inputs.views[view.name].sums(view.predictor(scores, fit, inputs.codes))

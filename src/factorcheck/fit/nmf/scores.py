@@ -6,8 +6,8 @@ from factorcheck.core.types import Array
 from factorcheck.core.vectors import padded
 from factorcheck.fit.absent_prior import absent_prior_term, condensed
 from factorcheck.fit.gap_prior import GapTerm
-from factorcheck.fit.nmf.problem import Factors
-from factorcheck.fit.nmf.sweep import LAST_STEP, MOST_LAST_STEPS, Sweep
+from factorcheck.fit.nmf.problem import NEWTON_RANK, Factors
+from factorcheck.fit.nmf.sweep import LAST_STEP, Sweep
 from factorcheck.linalg.solver import TOLERANCE, Constraints, solve_scores
 from factorcheck.model.objective import AbsentPrior
 
@@ -15,8 +15,10 @@ from factorcheck.model.objective import AbsentPrior
 def exact_scores(sweep: Sweep, factors: Factors) -> Array:
     """The scores that minimise the objective, sample by sample. The factors' own are the first guess."""
     problem, rank = sweep.problem, factors.scores.shape[1]
-    if problem.takes_newton_steps(rank) and not problem.is_small:
-        return _settled_scores(sweep, factors)
+    # The fit's own Newton steps visit fewer entries. A lone view needs its Hessians for one block at a time.
+    is_lone = len(problem.views) == 1 and not problem.is_squared and rank <= NEWTON_RANK
+    if not problem.is_small and (is_lone or problem.takes_newton_steps(rank)):
+        return sweep.settled_scores(_padded(factors))[:, :rank]
     terms, at_gaps = [], gap_priors(sweep)
     for number, view in enumerate(problem.views):
         fit, thresholds = factors.of_view(number), sweep.thresholds.get(view.name)
@@ -33,18 +35,18 @@ def exact_scores(sweep: Sweep, factors: Factors) -> Array:
     return solve_scores(terms, len(factors.scores), constraints, start, tolerance).scores
 
 
-def _settled_scores(sweep: Sweep, factors: Factors) -> Array:
-    """The same by the fit's own Newton steps, which visit fewer entries than the shared solver's."""
-    rank, dtype = factors.scores.shape[1], factors.scores.dtype
-    now = Factors(
+def rough_scores(sweep: Sweep, factors: Factors) -> Array:
+    """Scores that an iteration can go on from, for factors whose own say nothing of the samples."""
+    if sweep.problem.is_squared:
+        return exact_scores(sweep, factors)
+    return sweep.settled_scores(_padded(factors), is_rough=True)[:, : factors.scores.shape[1]]
+
+
+def _padded(factors: Factors) -> Factors:
+    dtype = factors.scores.dtype
+    return Factors(
         padded(factors.scores, dtype), [padded(own, dtype) for own in factors.loadings], factors.scales
     )
-    for _ in range(MOST_LAST_STEPS):
-        scores, is_settled = sweep.next_scores(now)
-        now = now._replace(scores=scores)
-        if is_settled:
-            break
-    return now.scores[:, :rank]
 
 
 def gap_priors(sweep: Sweep) -> dict[str, tuple[Array, Array]]:

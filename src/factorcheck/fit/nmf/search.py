@@ -8,7 +8,7 @@ import numpy as np
 from factorcheck.core.types import Array
 from factorcheck.fit.nmf.consensus import recurring, support
 from factorcheck.fit.nmf.problem import Factors, Problem
-from factorcheck.fit.nmf.scores import exact_scores
+from factorcheck.fit.nmf.scores import rough_scores
 from factorcheck.fit.nmf.solver import NmfSolver
 from factorcheck.fit.nmf.start import Starter
 from factorcheck.fit.starts import Run, best_run, generator, run
@@ -62,4 +62,4 @@ def _extended(rough: NmfSolver, problem: Problem) -> NmfSolver:
     ]
     scores = np.outer(problem.sample_levels / problem.sample_levels.mean(), typical).astype(typical.dtype)
     factors = Factors(scores, loadings, factors.scales)
-    return NmfSolver(sweep, factors._replace(scores=exact_scores(sweep, factors)))
+    return NmfSolver(sweep, factors._replace(scores=rough_scores(sweep, factors)))

@@ -24,6 +24,8 @@ _SCORE_SUMS = ("up", "down", "hessian")
 LAST_STEP, MOST_LAST_STEPS = 1e-3, 20
 #: With the loadings fixed, a score may fall further in one step.
 LAST_SHRINK = 0.1
+#: Multiplicative steps cost a fraction of Newton's, and these bring scores from nothing to near their best.
+ROUGH_STEPS, ROUGH_MOMENTUM = 10, 0.6
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,8 @@ class Sweep:
 
     def __call__(self, start: Factors, old: Factors, momentum: float, caution: float) -> Swept:
         """Iterate from `start`. The momentum acts on the step from `old`, the previous plain factors."""
-        problem, terms, pace = self.problem, self._terms(start), Pace(momentum, caution)
+        problem, rank, pace = self.problem, self.allowed.shape[1], Pace(momentum, caution)
+        terms = self._terms(start, rank if problem.takes_newton_steps(rank) else 0)
         scores, sums = self._move_scores(terms, start.scores, old.scores, pace)
         objective, moves, scales = problem.score_penalty.of(scores.ahead), [], []
         for number, term in enumerate(terms):
@@ -75,20 +78,30 @@ class Sweep:
         may_rise = terms[0].rank or start.scales
         return Swept(plain, ahead, objective, start._replace(scores=scores.ahead) if may_rise else None)
 
-    def next_scores(self, factors: Factors) -> tuple[Array, bool]:
-        """One pass that moves the scores alone, and whether they have settled."""
-        terms, start, pace = self._terms(factors), factors.scores, Pace(0.0, 1.0, LAST_SHRINK)
-        sizes = np.vstack(factors.loadings).sum(axis=0)
-        if len(terms) > 1:
-            scores = self._move_scores(terms, start, start, pace, with_sums=False)[0].plain
-            return scores, not _is_moving(start, scores, sizes).any()
-        rule, levels = self._score_rule(terms, pace)
-        return self._fold(partial(_Worker.settle, rule=rule, sizes=sizes), terms, 0, start, levels).rows[
-            "scores"
-        ], True
+    def settled_scores(self, factors: Factors, is_rough: bool = False) -> Array:
+        """The best scores for these loadings, by Newton's steps; or rough ones, by multiplicative steps."""
+        terms = self._terms(factors, 0 if is_rough else self.allowed.shape[1])
+        scores, sizes = factors.scores, np.vstack(factors.loadings).sum(axis=0)
+        pace = Pace(ROUGH_MOMENTUM if is_rough else 0.0, 1.0, LAST_SHRINK)
+        if len(terms) == 1:
+            rule, levels = self._score_rule(terms, pace)
+            kernel = (
+                partial(_Worker.rough, rule=rule)
+                if is_rough
+                else partial(_Worker.settle, rule=rule, sizes=sizes)
+            )
+            return np.asarray(self._fold(kernel, terms, 0, scores, levels).rows["scores"])
+        moved = Moved(scores, scores)
+        for _ in range(ROUGH_STEPS if is_rough else MOST_LAST_STEPS):
+            old, moved = (
+                moved.plain,
+                self._move_scores(terms, moved.ahead, moved.plain, pace, with_sums=False)[0],
+            )
+            if not _is_moving(old, moved.plain, sizes).any():
+                break
+        return moved.plain
 
-    def _terms(self, factors: Factors) -> list[Term]:
-        rank = self.allowed.shape[1] if self.problem.takes_newton_steps(self.allowed.shape[1]) else 0
+    def _terms(self, factors: Factors, rank: int) -> list[Term]:
         return [
             _term(view, factors.of_view(number), self.thresholds.get(view.name), rank)
             for number, view in enumerate(self.problem.views)
@@ -242,12 +255,23 @@ class _Worker(NamedTuple):
             sums = self.prior.add_to_loadings(sums, rows.gaps, scores)
         return Partial(sums)
 
+    def rough(self, rows: Rows, scores: Array, levels: Array, rule: Any) -> Partial:
+        """Several steps of the scores of a lone view's block, so that it is read but once."""
+        moved = Moved(scores, scores)
+        for _ in range(ROUGH_STEPS):
+            moved = rule.move(moved.ahead, moved.plain, self.score_rows(rows, moved.ahead).rows, levels)
+        return Partial(rows={"scores": moved.plain})
+
     def settle(self, rows: Rows, scores: Array, levels: Array, rule: Any, sizes: Array) -> Partial:
-        """Move the scores of a lone view's block until they rest, so that the block is read but once."""
+        """Likewise, until each row rests."""
+        scores, active = scores.copy(), np.arange(len(scores))
         for _ in range(MOST_LAST_STEPS):
-            old, scores = scores, rule.move(scores, scores, self.score_rows(rows, scores).rows, levels).plain
-            if not _is_moving(old, scores, sizes).any():
+            old = scores[active]
+            scores[active] = new = rule.move(old, old, self.score_rows(rows, old).rows, levels[active]).plain
+            if not len(moving := np.flatnonzero(_is_moving(old, new, sizes))):
                 break
+            if 2 * len(moving) < len(active):
+                rows, active = rows.only(moving), active[moving]
         return Partial(rows={"scores": scores})
 
     def lead(

@@ -6,6 +6,7 @@ the block, so it carries small arrays only.
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -32,6 +33,17 @@ class Rows(NamedTuple):
     def gaps(self) -> SparsityPattern | None:
         """Where its entries are missing."""
         return self.block.gaps
+
+    def only(self, rows: Array) -> "Rows":
+        """A copy of some rows."""
+        block = self.block
+        stored, entries = (None, rows) if block.stored is None else block.stored.of_rows(rows)
+        gaps = None if block.gaps is None else block.gaps.of_rows(rows)[0]
+        shape = len(rows), block.shape[1]
+        return Rows(
+            replace(block, shape=shape, values=block.values[entries], stored=stored, gaps=gaps),
+            self.groups[rows],
+        )
 
 
 def added(sums: Sums, more: Sums) -> Sums:
