@@ -1,10 +1,11 @@
-"""Rank choice and stability: python benchmarks/rank.py [planted] [stability] [real] [speed] [--full]."""
+"""python benchmarks/rank.py [planted] [stability] [real] [cells] [speed] [--full]."""
 
 import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from real import REAL, cells, yardstick
 from timing import best_time, report
 
 import factorcheck as fc
@@ -12,8 +13,6 @@ import factorcheck as fc
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
 from tests.selection.planted import FITTERS, planted  # noqa: E402
-
-BREAST = ROOT.parent / "shared" / "data" / "real" / "breast_tcga"
 
 
 def random_study(kind, rank, rng):
@@ -41,7 +40,7 @@ def stability(trials):
             tables = []
             for _ in range(trials):
                 views = random_study(kind, rank, rng)
-                loss = fitter.get("loss", "squared")
+                loss = fitter.get("loss", "auto")
                 model = fc.fit_factors(views, 4) if kind == "signed" else fc.fit_nmf(views, 4, loss=loss)
                 tables.append(fc.stability(model, views, n_shuffles=0).factors)
             table = pd.concat(tables)
@@ -52,17 +51,24 @@ def stability(trials):
 
 
 def real():
-    views = {
-        name: pd.read_csv(BREAST / f"{name}.csv.gz", index_col=0) for name in ("mrna", "mirna", "protein")
-    }
-    for method, data in (("factors", views), ("nmf", {name: x - x.min() for name, x in views.items()})):
-        choice = fc.choose_rank(data, [5, 10, 20, 30, 40], method=method)
-        pooled = choice.table.xs("pooled", level="view")
+    kang = cells("kang")
+    signatures = fc.read_data(REAL / "breast_signatures" / "catalogue.txt", samples_in="columns")
+    for loss in ("auto", "kl"):
         print(
-            f"breast_tcga, {method}: best {choice.best}, still falling {choice.still_falling}",
-            pooled,
-            sep="\n",
+            f"breast_signatures, {loss}:",
+            [fc.choose_rank(signatures, loss=loss, seed=s).best for s in range(10, 15)],
         )
+        print(f"kang, {loss}:", [fc.choose_rank(kang, loss=loss, seed=s).best for s in (10, 11)], flush=True)
+
+
+def cells_speed():
+    counts = cells("pbmc_facs")
+    model = fc.fit_nmf(counts, 10, loss="kl")
+    for name, call in {
+        "choose_rank, KL, ranks 2 to 20": lambda: fc.choose_rank(counts, range(2, 21, 2), loss="kl"),
+        "stability, KL, rank 10": lambda: fc.stability(model, counts),
+    }.items():
+        print(f"pbmc_facs, {name}: {best_time(call, 2, False)[0] / yardstick():.1f} yardsticks", flush=True)
 
 
 def speed():
@@ -80,13 +86,15 @@ def speed():
 
 
 if __name__ == "__main__":
-    full, names = "--full" in sys.argv, {"planted", "stability", "real", "speed"}
+    full, names = "--full" in sys.argv, {"planted", "stability", "real", "cells", "speed"}
     parts = names & set(sys.argv) or names
     if "planted" in parts:
         planted_ranks(20 if full else 4)
     if "stability" in parts:
         stability(6 if full else 2)
-    if "real" in parts and BREAST.is_dir():
+    if "real" in parts:
         real()
+    if "cells" in parts:
+        cells_speed()
     if "speed" in parts:
         speed()

@@ -8,6 +8,7 @@ FITTERS = {
     "signed": {"method": "factors"},
     "positive": {"method": "nmf"},
     "counts": {"method": "nmf", "loss": "kl"},
+    "overdispersed": {"method": "nmf"},
 }
 
 
@@ -22,6 +23,8 @@ def planted(kind, n, widths, rank, seed=0, noise=1.0):
         errors = noise * rng.normal(size=(n, p))
         if kind == "counts":
             x = rng.poisson(mean / noise**2)
+        elif kind == "overdispersed":
+            x = rng.poisson(mean * rng.gamma(3 / noise, noise / 3, mean.shape))
         else:
             x = (
                 mean + errors * rng.uniform(0.5, 1.5, p)

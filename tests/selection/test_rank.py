@@ -8,6 +8,7 @@ from scipy import sparse
 import factorcheck as fc
 from factorcheck.fit.nmf import NmfFitter
 from factorcheck.fit.ranks.folds import make_folds
+from factorcheck.fit.ranks.thinning import Thinner
 from factorcheck.selection.rank import RankChoice
 from tests.selection.planted import FITTERS, planted
 
@@ -23,7 +24,8 @@ def test_a_planted_rank_is_found_by_the_stated_rule(kind):
     least = pooled.loc[pooled["heldout_error"].idxmin()]
     assert choice.best == 3
     assert (
-        choice.best == (pooled["heldout_error"] <= least["heldout_error"] + least["standard_error"]).idxmax()
+        choice.best
+        == (pooled["heldout_error"] <= least["heldout_error"] + 2 * pooled["difference_error"]).idxmax()
     )
     assert not choice.still_falling
     assert (pooled["training_error"] < pooled["heldout_error"]).iloc[1:].all()
@@ -70,9 +72,8 @@ def test_the_standard_error_is_the_spread_between_masks():
 
 def test_storage_units_and_row_order_of_other_views_do_not_matter():
     x = small("counts")["v0"].to_numpy()
-    tables = [fc.choose_rank(own, [2], loss="kl").table for own in (x, sparse.csr_array(x), x * 1e-9)]
-    for table in tables[1:]:
-        pd.testing.assert_frame_equal(table, tables[0], rtol=0.02)
+    for pair in ((x, sparse.csr_array(x)), (x * 0.3, sparse.csr_array(x * 1e-9))):
+        pd.testing.assert_frame_equal(*(fc.choose_rank(own, [2], loss="kl").table for own in pair), rtol=0.02)
     views = small("signed")
     views["v1"] = views["v1"].iloc[:5:-1].mask(lambda own: own > 4)
     assert fc.choose_rank(views, range(2, 5), method="factors").best == 3
@@ -147,3 +148,28 @@ def test_the_tumours_curve_is_still_falling(shared_data):
         name: shared_data / "real" / "breast_tcga" / f"{name}.csv.gz" for name in ("mrna", "mirna", "protein")
     }
     assert fc.choose_rank(files, [20, 40], method="factors").still_falling
+
+
+@pytest.mark.parametrize("dispersion", [1e-8, 0.5])
+def test_the_parts_of_a_count_are_independent(dispersion):
+    rng = np.random.default_rng(0)
+    x = rng.poisson(rng.gamma(1 / dispersion, 8 * dispersion, (200, 100))).astype(float)
+    x[0, 0] = np.nan
+    parts = Thinner(sparse.csr_array(x), np.full(100, dispersion)).split(rng)
+    training, held_out = (part.read(0, 200).toarray() for part in parts)
+    np.testing.assert_array_equal(training + held_out, x)
+    assert np.isnan(training[0, 0]) and np.isnan(held_out[0, 0])
+    assert training[1:].mean() == pytest.approx(0.8 * 8, rel=0.02)
+    assert abs(np.corrcoef(training[1:].ravel(), held_out[1:].ravel())[0, 1]) < 0.02
+
+
+def test_the_callers_holdout_is_never_seen_in_counts():
+    x = small("counts")["v0"]
+    mask = np.random.default_rng(0).random(x.shape) < 0.1
+    tables = [fc.choose_rank(own, [2], loss="kl", holdout=mask).table for own in (x, x.mask(mask, 999))]
+    pd.testing.assert_frame_equal(*tables)
+
+
+def test_breast_tumours_have_four_to_six_signatures(shared_data):
+    catalogue = fc.read_data(shared_data / "real/breast_signatures/catalogue.txt", samples_in="columns")
+    assert 4 <= fc.choose_rank(catalogue, loss="kl").best <= 6

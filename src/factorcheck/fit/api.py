@@ -147,7 +147,7 @@ def _fit_loaded(
     assert model.fit is not None
     message = "Rank 1 was fitted, as the least possible."
     if choice["best"]:
-        message = f"Rank {choice['best']} was chosen by the error on {choice['n_hidden']:,} hidden entries."
+        message = f"Rank {choice['best']} was chosen by the error on {choice['n_hidden']:,} held-out entries."
     notes = [Note("", "rank_choice", message), *(Note(*note) for note in choice["notes"])]
     record = replace(model.fit, settings={**model.fit.settings, "rank_choice": choice})
     # The fitter's hint that a higher rank may find more is one that the search has followed up.

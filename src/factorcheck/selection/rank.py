@@ -25,8 +25,9 @@ class RankChoice:
 
     Attributes:
         table: By (rank, view), with "pooled" after the views: `heldout_error`, its `standard_error` and
-            `training_error`, as fractions of the loss of the feature means (rank 0); and `n_factors` kept.
-        best: The smallest rank within one standard error of the least pooled error. 0 means no structure.
+            `training_error`, as fractions of the loss of the feature means (rank 0); `n_factors` kept;
+            and `difference_error`, the standard error of the excess over the least error.
+        best: The smallest rank within two `difference_error`s of the least pooled error; 0 for no structure.
         still_falling: Whether the error is still falling at the largest rank tried.
         method: "nmf" or "factors".
         n_hidden: The entries that were scored, over all `n_folds` folds.
@@ -50,7 +51,11 @@ class RankChoice:
     @classmethod
     def of_record(cls, record: Mapping[str, Any]) -> "RankChoice":
         """From what the search returns."""
-        table = pd.DataFrame(list(record["rows"]), columns=COLUMNS).astype(dict.fromkeys(COLUMNS[2:5], float))
+        # Version 1 of the model file lacks the last column.
+        table = pd.DataFrame(
+            [dict(zip(COLUMNS, row, strict=False)) for row in record["rows"]], columns=COLUMNS
+        )
+        table = table.astype({name: float for name in COLUMNS if name.endswith("error")})
         return cls(
             table=table.set_index(["rank", "view"]),
             notes=notes_table(Note(*note) for note in record["notes"]),
@@ -65,13 +70,14 @@ class RankChoice:
         views = views if 1 < len(views) <= MOST_VIEWS_SHOWN else []
         rows = [["rank", "factors", "held out", "SE", "training", *views]]
         for rank, own in self.table.groupby("rank"):
-            error, spread, training, n_factors = own.iloc[-1]
+            error, _, training, n_factors, spread = own.iloc[-1]
             label = f"{rank} <" if rank == self.best else str(rank)
             others = map(percent, (training, *own["heldout_error"].iloc[: len(views)]))
             rows.append([label, f"{n_factors:.0f}", percent(error), f"{spread:.2%}", *others])
         legend = (
-            f"Errors are percentages of the loss of the feature means, over {self.n_hidden:,} entries hidden "
-            f"in {counted(self.n_folds, 'fold')}. The best rank is the smallest within one SE of the least."
+            f"Errors are percentages of the loss of the feature means, over {self.n_hidden:,} entries in "
+            f"{counted(self.n_folds, 'fold')}. SE is that of the difference from the least error, and the "
+            "best rank is the smallest within two of them."
         )
         body = f"{self._headline()}\n{text_table(rows)}\n{wrap(legend, '  ')}"
         return paragraphs(body, notes_text(self.notes))
@@ -89,7 +95,7 @@ def choose_rank(
     seed: int = 0,
     **keywords: Any,
 ) -> RankChoice:
-    """Hide entries at random, fit each rank to the rest, and see which predicts them best.
+    """Hold out entries or counts at random, fit each rank to the rest, and see which predicts best.
 
     Args:
         data: Anything that `read_data` takes.

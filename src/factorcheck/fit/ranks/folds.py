@@ -1,5 +1,6 @@
-"""Entries hidden at random, and how well a fit to the others predicts them."""
+"""Data held out at random, and how well a fit to the rest predicts them."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -12,10 +13,19 @@ from factorcheck.core.types import Array, Block
 from factorcheck.families import Family
 from factorcheck.fit.fitter import Fitter
 from factorcheck.fit.holdout import Entries, hide, masked_entries, random_mask
+from factorcheck.fit.inputs import FitInput, FitView
+from factorcheck.fit.ranks.thinning import TRAINING_PART, Thinner, can_be_thinned
 from factorcheck.fit.starts import generator
-from factorcheck.model.data import Data
+from factorcheck.matrix.base import Matrix
+from factorcheck.matrix.transformed import rescaled
+from factorcheck.model.arguments import by_view
+from factorcheck.model.data import Data, View
 from factorcheck.model.model import Model
+from factorcheck.model.predictor import Predictor
+from factorcheck.stats.moments import Summary, summarise
 from factorcheck.stats.residual_sums import DIVERGENCE
+from factorcheck.stats.tables import FitSums
+from factorcheck.study.subsample import in_memory
 
 #: A fold hides this fraction of each view, up to this many entries.
 HIDDEN_FRACTION, MOST_HIDDEN = 0.1, 2_000_000
@@ -25,87 +35,169 @@ ENOUGH_HIDDEN, MOST_FOLDS = 10_000, 5
 FEWEST_HIDDEN = 10
 #: Where a fit of 0 would cost infinitely much, predictions are at least this fraction of the feature's mean.
 LEAST_PREDICTION = 0.01
+#: Under a link, stands for the infinite predictor of a feature that never leaves the edge of its range.
+FAR_ETA = 100.0
 #: Keeps the masks' random numbers apart from those of the fitters' starts.
 _STREAM = 1_000_003
 
 
 class Losses(NamedTuple):
-    """Of one view: the loss at each hidden entry, and the total over the others."""
+    """Of one view: the held-out loss, in independent pieces; and the total over what was fitted."""
 
     hidden: Array
     training: float
 
 
 @dataclass(frozen=True)
+class HiddenEntries:
+    """A view that a fitter saw without these entries."""
+
+    view: FitView
+    entries: Entries
+    #: At each, the mean of its feature in its group.
+    means: Array
+
+    @classmethod
+    def of(cls, inputs: FitInput, name: str, entries: Entries) -> "HiddenEntries":
+        """Without the entries whose sample the fit never saw, or whose feature it never saw vary."""
+        view = inputs.views[name]
+        entries, (lowest, highest) = view.on_own_scale(entries), view.family.mean_range
+        samples = view.rows[entries.rows]
+        by_group = np.array([np.where(own.count > 0, own.mean, np.nan) for own in view.summary.groups])
+        means = by_group[inputs.codes[samples], entries.columns]
+        # A mean at the edge of the loss's range would make any other value infinitely surprising.
+        kept = inputs.is_observed[samples] & (means > lowest) & (means < highest)
+        kept &= view.summary.total_ss[entries.columns] > 0
+        return cls(view, Entries(*(part[kept] for part in entries)), means[kept])
+
+    @property
+    def size(self) -> int:
+        """The entries that are scored."""
+        return len(self.means)
+
+    def family(self, first: Model) -> Family:
+        """The loss that scores every rank, since each fit has dispersions of its own: the first fit's."""
+        return first.losses[self.view.name]
+
+    def losses(self, fit: Predictor) -> Array:
+        """At each entry. `fit` covers the view's rows."""
+        rows, columns, values = self.entries
+        eta = fit.eta_at(rows, columns)
+        if fit.family.link.is_identity and not fit.family.is_quadratic:
+            eta = np.maximum(eta, LEAST_PREDICTION * self.means)
+        return fit.family.select(columns).divergence(values, eta)
+
+
+@dataclass(frozen=True)
+class HeldOutCounts:
+    """A view that a fitter saw a part of each count of, and the other part."""
+
+    view: FitView
+    counts: Matrix
+    summary: Summary
+    dispersion: Array
+
+    @classmethod
+    def of(cls, inputs: FitInput, name: str, counts: Matrix, dispersion: Array) -> "HeldOutCounts":
+        """A feature whose counts were all held out cannot be predicted, and is taken to have none."""
+        view = inputs.views[name]
+        divisors = np.where(view.summary.overall.mean > 0, 1, np.inf)
+        counts = in_memory(rescaled(counts, np.ones(counts.shape[0]), divisors))
+        summary = summarise(counts, name, view.features, inputs.codes[view.rows], len(view.summary.groups))
+        return cls(view, counts, summary, dispersion / (1 - TRAINING_PART))
+
+    @property
+    def size(self) -> int:
+        """The entries that are scored."""
+        return int(self.summary.row_count.sum())
+
+    def family(self, first: Model) -> Family:
+        """The loss that scores every rank, with the dispersions of the held-out part."""
+        family = first.losses[self.view.name]
+        parameters: dict[str, Any] = dict.fromkeys(family.feature_parameters, self.dispersion)
+        return replace(family, **parameters)
+
+    def losses(self, fit: Predictor) -> Array:
+        """For each sample or, if there are more of them, each feature."""
+        part, means = (1 - TRAINING_PART) / TRAINING_PART, self.view.summary.overall.mean
+        intercepts = part * (fit.intercepts + LEAST_PREDICTION * means)
+        fit = replace(fit, loadings=part * fit.loadings, intercepts=intercepts)
+        sums = FitSums(self.counts, fit, self.summary, self.view.name).residuals()
+        return np.asarray(max(sums.total("features"), sums.rows["samples"], key=len)[:, DIVERGENCE])
+
+
+@dataclass(frozen=True)
 class Fold:
-    """A fitter that has not seen some entries, and those of them that can be predicted."""
+    """A fitter that has not seen all of the data, and by view what it has to predict."""
 
     fitter: Fitter
-    hidden: dict[str, Entries]
+    hidden: dict[str, HiddenEntries | HeldOutCounts]
 
-    def losses(self, model: Model, name: str, family: Family) -> Losses:
-        """What a fit to this fold loses in one view, under a `family` that is the same for every rank."""
-        rows, columns, values = self.hidden[name]
-        sums = self.fitter.inputs.views[name].sums(replace(model.predictor(name), family=family))
-        eta = sums.predictor.eta_at(rows, columns)
-        if family.link.is_identity and not family.is_quadratic:
-            eta = np.maximum(eta, LEAST_PREDICTION * self._means(name))
+    def losses(self, model: Model | None, name: str, first: Model) -> Losses:
+        """What a fit to this fold loses in one view; or, for None, the feature means. `first` is any fit."""
+        held_out = self.hidden[name]
+        view, family = held_out.view, held_out.family(first)
+        if model is not None:
+            fit = replace(model.predictor(name), family=family)
+        else:
+            codes, means = self.fitter.inputs.codes, np.array([own.mean for own in view.summary.groups])
+            no_factor = np.zeros((len(codes), 1)), np.zeros((len(view.features), 1))
+            intercepts = np.nan_to_num(family.link(means), posinf=FAR_ETA, neginf=-FAR_ETA)
+            fit = Predictor.of(family, *no_factor, intercepts, codes)
+        sums = view.sums(fit)
         training = sums.residuals().total("features")[:, DIVERGENCE].sum()
-        return Losses(family.select(columns).divergence(values, eta), training)
-
-    def null_losses(self, model: Model, name: str) -> Losses:
-        """The same for the feature means, under the family of `model`, which is any fit to this fold."""
-        energies = self.fitter.inputs.views[name].sums(model.predictor(name)).energies
-        family = model.losses[name].select(self.hidden[name].columns)
-        hidden = family.divergence(self.hidden[name].values, family.link(self._means(name)))
-        return Losses(hidden, sum(own.null_deviance for own in energies))
-
-    def _means(self, name: str) -> Array:
-        view, (rows, columns, _) = self.fitter.inputs.views[name], self.hidden[name]
-        means = np.array([group.mean for group in view.summary.groups])
-        return np.asarray(means[self.fitter.inputs.codes[view.rows[rows]], columns])
+        return Losses(held_out.losses(sums.predictor), training)
 
 
 def make_folds(
     method: type[Fitter], data: Data, given: Mapping[str, Block], keywords: Mapping[str, Any], seed: int
 ) -> list[Fold]:
-    """Folds that hide different entries. Those of the `given` masks are hidden from all, and never scored."""
-    sizes = {name: data[name].matrix.shape[0] * data[name].matrix.shape[1] for name in data.views}
-    n_folds = int(np.clip(np.ceil(ENOUGH_HIDDEN / (HIDDEN_FRACTION * sum(sizes.values()))), 1, MOST_FOLDS))
-    masks: list[dict[str, Block]] = [{} for _ in range(n_folds)]
-    entries: list[dict[str, Entries]] = [{} for _ in range(n_folds)]
-    for number, name in enumerate(data.views):
-        random, matrix = generator(seed, _STREAM, number), data[name].matrix
-        count = int(n_folds * min(HIDDEN_FRACTION * sizes[name], MOST_HIDDEN))
-        drawn = random_mask(matrix.shape, count, random)
-        found = masked_entries(hide(matrix, given[name]) if name in given else matrix, drawn)
-        owners = random.permutation(len(found.rows)) % n_folds
-        for fold in range(n_folds):
-            own = entries[fold][name] = Entries(*(part[owners == fold] for part in found))
-            mask = sparse.csr_array((np.ones(len(own.rows), bool), (own.rows, own.columns)), matrix.shape)
-            masks[fold][name] = mask + given[name] if name in given else mask
+    """Folds that hold out different data. Entries under the `given` masks are never fitted or scored."""
+    n_entries = sum(math.prod(data[name].matrix.shape) for name in data.views)
+    n_folds = int(np.clip(np.ceil(ENOUGH_HIDDEN / (HIDDEN_FRACTION * n_entries)), 1, MOST_FOLDS))
+    whole = method(data, given, **keywords)
+    views, thinners, dealt = whole.inputs.views, {}, {}
+    random = {name: generator(seed, _STREAM, number) for number, name in enumerate(views)}
+    for name, view in views.items():
+        if can_be_thinned(view):
+            thinners[name] = Thinner.of(whole, view, random[name])
+        else:
+            dealt[name] = _deal_entries(data[name].matrix, given.get(name), n_folds, random[name])
+    # A thinned view keeps the loss of the whole one, and has had its features chosen and entries hidden.
+    losses = by_view(keywords.get("loss", "auto"), data.views, "loss", "auto")
+    keywords = {**keywords, "loss": losses | {name: views[name].family for name in thinners}}
     folds = []
-    for own_masks, own_entries in zip(masks, entries, strict=True):
-        fitter = method(data, own_masks, **keywords)
-        hidden = {name: _predictable(fitter, name, own) for name, own in own_entries.items()}
+    for fold in range(n_folds):
+        split = {name: own.split(random[name]) for name, own in thinners.items()}
+        thinned = {
+            name: View(own[0], data[name].samples, views[name].features) for name, own in split.items()
+        }
+        training = data.with_views({name: thinned.get(name, data[name]) for name in views})
+        fitter = method(training, {name: own[fold][1] for name, own in dealt.items()}, **keywords)
+        hidden: dict[str, HiddenEntries | HeldOutCounts] = {
+            name: HeldOutCounts.of(fitter.inputs, name, split[name][1], thinners[name].dispersion)
+            if name in split
+            else HiddenEntries.of(fitter.inputs, name, dealt[name][fold][0])
+            for name in views
+        }
         folds.append(Fold(fitter, hidden))
-    if sum(len(own.rows) for fold in folds for own in fold.hidden.values()) < FEWEST_HIDDEN:
+    if min(sum(own.size for fold in folds for own in fold.hidden.values()), n_entries) < FEWEST_HIDDEN:
         raise InputError(
             "The data have too few varying entries to choose a rank by hiding some. Give a rank."
         )
     return folds
 
 
-def _predictable(fitter: Fitter, name: str, entries: Entries) -> Entries:
-    """Without the entries whose sample the fit never saw, or whose feature it never saw vary."""
-    view = fitter.inputs.views[name]
-    entries = view.on_own_scale(entries)
-    samples, counts = view.rows[entries.rows], np.array([group.count for group in view.summary.groups])
-    kept = fitter.inputs.is_observed[samples] & (view.summary.total_ss[entries.columns] > 0)
-    kept &= counts[fitter.inputs.codes[samples], entries.columns] > 0
-    # A group's mean at the edge of the loss's range would make any other value infinitely surprising.
-    means = np.array([group.mean for group in view.summary.groups])[
-        fitter.inputs.codes[samples], entries.columns
-    ]
-    kept &= (means > view.family.mean_range[0]) & (means < view.family.mean_range[1])
-    return Entries(*(part[kept] for part in entries))
+def _deal_entries(
+    matrix: Matrix, given: Block | None, n_folds: int, random: np.random.Generator
+) -> list[tuple[Entries, Block]]:
+    """For each fold, its entries and the mask that hides them along with the `given` ones."""
+    count = int(n_folds * min(HIDDEN_FRACTION * math.prod(matrix.shape), MOST_HIDDEN))
+    drawn = random_mask(matrix.shape, count, random)
+    found = masked_entries(matrix if given is None else hide(matrix, given), drawn)
+    owners, dealt = random.permutation(len(found.rows)) % n_folds, []
+    for fold in range(n_folds):
+        own = Entries(*(part[owners == fold] for part in found))
+        mask = sparse.csr_array((np.ones(len(own.rows), bool), (own.rows, own.columns)), matrix.shape)
+        dealt.append((own, mask if given is None else mask + given))
+    return dealt

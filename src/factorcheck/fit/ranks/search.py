@@ -1,6 +1,6 @@
 """The curve of held-out error against rank, and the rank that it points to."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -18,13 +18,23 @@ from factorcheck.model.model import Model
 
 #: The ranks that a search climbs, until `PATIENCE` of them in a row bring nothing.
 LADDER, PATIENCE = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 19, 24, 30, 39, 50), 2
+#: A rank is clearly worse from this many standard errors. One would chase the luck of a single fit.
+CLEAR = 2
 #: Differences in error below this come from where the fits stopped.
 RESOLUTION = 1e-4
 #: This part of the highest rank counts as that rank: the curve is rough, and a fit may drop a factor or two.
 NEAR_TOP = 0.9
 #: The best rank is settled to one part in this many; finer steps are lost in the error's noise.
 FINEST_STEP = 15
-COLUMNS = ("rank", "view", "heldout_error", "standard_error", "training_error", "n_factors")
+COLUMNS = (
+    "rank",
+    "view",
+    "heldout_error",
+    "standard_error",
+    "training_error",
+    "n_factors",
+    "difference_error",
+)
 
 
 class Point(NamedTuple):
@@ -46,8 +56,7 @@ class Curve:
     notes: list[Note] = field(default_factory=list)
     unconverged: list[int] = field(default_factory=list)
     _latest: list[Model] = field(default_factory=list)
-    _null: list[Losses] = field(default_factory=list)
-    #: Each fold's first fit, whose losses score all ranks: each fit has dispersions of its own.
+    _losses: dict[int, list[Losses]] = field(default_factory=dict)
     _first: list[Model] = field(default_factory=list)
 
     @property
@@ -65,21 +74,37 @@ class Curve:
         starts = self._latest if self.points and rank > max(self.points) else [None] * len(self.folds)
         pairs = zip(self.folds, starts, strict=True)
         models = [fold.fitter.fit(rank, self.seed, warm, final=False) for fold, warm in pairs]
-        fits, views = list(zip(self.folds, models, strict=True)), self.views
         if not self.points:
             self._first = models
-            self._null = [_joined(fold.null_losses(model, view) for fold, model in fits) for view in views]
-            self.points[0] = _point(self._null, self._null, 0)
+            self._record(0, [None] * len(models), 0)
             self.notes += [note for note in notes_from(models[0].notes) if note.topic == "counts"]
-        scored = list(zip(self.folds, models, self._first, strict=True))
-        losses = [
-            _joined(fold.losses(model, view, first.losses[view]) for fold, model, first in scored)
-            for view in views
-        ]
-        self.points[rank] = _point(losses, self._null, max(_n_live_factors(own) for own in models))
+        self._record(rank, models, max(_n_live_factors(own) for own in models))
         self._latest = models
         if not all(model.fit and model.fit.converged for model in models):
             self.unconverged.append(rank)
+
+    def _record(self, rank: int, models: Sequence[Model | None], n_factors: int) -> None:
+        fits = list(zip(self.folds, models, self._first, strict=True))
+        self._losses[rank] = [
+            _joined(fold.losses(model, view, first) for fold, model, first in fits) for view in self.views
+        ]
+        self.points[rank] = _point(self._losses[rank], self._losses[0], n_factors)
+
+    def difference_errors(self, rank: int) -> Array:
+        """The standard error of a rank's excess over the least error, by view and pooled.
+
+        Both ranks are scored on the same data, so most of their luck cancels.
+        """
+        views = zip(self._losses[rank], self._losses[self.lowest], self._losses[0], strict=True)
+        spreads = np.array(
+            [
+                ratio(np.std(own.hidden - least.hidden) * np.sqrt(len(own.hidden)), null.hidden.sum())
+                if len(own.hidden)
+                else np.nan
+                for own, least, null in views
+            ]
+        )
+        return _with_pooled_spread(spreads)
 
     @property
     def lowest(self) -> int:
@@ -88,10 +113,15 @@ class Curve:
 
     @property
     def best(self) -> int:
-        """The smallest rank within one standard error of the least."""
-        least = self.points[self.lowest]
-        limit = least.heldout[-1] + max(least.standard_error[-1], RESOLUTION)
-        return min((rank for rank, point in self.points.items() if point.heldout[-1] <= limit), default=0)
+        """The smallest rank whose excess over the least error is not clear."""
+        least = self.points[self.lowest].heldout[-1]
+        near = (
+            rank
+            for rank in sorted(self.points)
+            if self.points[rank].heldout[-1]
+            <= least + max(CLEAR * self.difference_errors(rank)[-1], RESOLUTION)
+        )
+        return next(near, 0)
 
     @property
     def still_falling(self) -> bool:
@@ -141,10 +171,15 @@ def _point(losses: list[Losses], null: list[Losses], n_factors: int) -> Point:
     count = scored.sum()
     return Point(
         np.append(errors, ratio(errors[scored].sum(), count)),
-        np.append(spreads, ratio(np.linalg.norm(spreads[scored]), count)),
+        _with_pooled_spread(spreads),
         np.append(training, ratio(training[scored].sum(), count)),
         n_factors,
     )
+
+
+def _with_pooled_spread(spreads: Array) -> Array:
+    scored = spreads[~np.isnan(spreads)]
+    return np.append(spreads, ratio(np.linalg.norm(scored), len(scored)))
 
 
 def _standard_error(losses: Array, null: Array) -> float:
@@ -174,19 +209,25 @@ def search_ranks(
         _try_each(curve, wanted)
     pooled = "pooled" if "pooled" not in curve.views else "(pooled)"
     rows = [
-        [rank, view, *(None if np.isnan(value) else float(value) for value in values), point.n_factors]
+        [rank, view, *map(_plain, values), point.n_factors, _plain(paired)]
         for rank, point in sorted(curve.points.items())
-        for view, *values in zip([*curve.views, pooled], *point[:3], strict=True)
+        for view, paired, *values in zip(
+            [*curve.views, pooled], curve.difference_errors(rank), *point[:3], strict=True
+        )
     ]
     return {
         "method": method.name,
         "best": curve.best,
         "still_falling": curve.still_falling,
         "n_folds": len(curve.folds),
-        "n_hidden": sum(len(own.rows) for fold in curve.folds for own in fold.hidden.values()),
+        "n_hidden": sum(own.size for fold in curve.folds for own in fold.hidden.values()),
         "rows": rows,
         "notes": [list(note) for note in (*_remarks(curve), *curve.notes)],
     }
+
+
+def _plain(value: float) -> float | None:
+    return None if np.isnan(value) else float(value)
 
 
 def _read_ranks(ranks: Any) -> list[int]:
