@@ -157,9 +157,10 @@ def _results(study: Study, residuals: Residuals) -> Iterator[tuple[tuple[str, st
     for owner, own in scores.items():
         for factor, column in zip(study.factors, own.T, strict=False):
             yield ("factor", factor, owner), column
-    errors = residuals.samples["rmse"].to_numpy().reshape(len(study.views), -1)
-    for name, column in zip(study.views, errors, strict=True):
-        yield ("error", "rmse", name), column
+    for name, view in study.views.items():
+        # Under any other loss the RMSE follows depth, whether or not the model holds.
+        measure = "rmse" if view.family.is_quadratic else "excess"
+        yield ("error", measure, name), residuals.samples.loc[name, measure].to_numpy()
     structure = residuals.structure
     for name, vectors in structure.sample_vectors.items():
         placed = vectors.reindex(study.samples)
