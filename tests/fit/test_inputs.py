@@ -149,6 +149,17 @@ def test_covariates_are_coded_and_centred(counts, metadata):
         }
 
 
+def test_numbered_batches_are_pointed_out(counts, metadata):
+    assert [note.topic for note in prepared(counts, covariates=metadata[["age"]]).notes()] == ["covariates"]
+    assert not prepared(counts, covariates=metadata[["age"]] ** 2).notes()
+
+
+def test_another_model_s_transformed_data_take_no_second_transform(counts):
+    logs = fc.project_model(fc.fit_factors(counts, 2, transform="log"), counts).data
+    with pytest.raises(fc.InputError, match="another model's data"):
+        fc.fit_factors(logs, 2, transform="clr")
+
+
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [

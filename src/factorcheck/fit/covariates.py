@@ -8,6 +8,7 @@ import pandas as pd
 
 from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import require_unique
+from factorcheck.core.notes import Note
 from factorcheck.core.types import Array
 from factorcheck.matrix.tiles import group_totals
 from factorcheck.model.coding import Coding, annotation, coded
@@ -15,6 +16,8 @@ from factorcheck.model.data import Data
 
 #: A column is collinear with others if they leave less than this part of its sum of squares.
 COLLINEAR = 1e-8
+#: Up to this many consecutive numbers may well be labels.
+MOST_NUMBERED = 12
 
 
 def read_covariates(
@@ -44,6 +47,21 @@ def read_covariates(
     owners = [own.name for own in codings for _ in own.columns]
     _require_independent(columns.to_numpy()[used], owners, codes[used])
     return codings, columns
+
+
+def numbered_levels(name: str, values: pd.Series) -> list[Note]:
+    """A note, if a numeric covariate looks like the numbers of batches."""
+    distinct = np.unique(values.to_numpy().round(6))
+    if not (
+        2 < len(distinct) <= MOST_NUMBERED
+        and np.array_equal(distinct, np.arange(len(distinct)) + distinct[0])
+    ):
+        return []
+    message = (
+        f"The covariate {name!r} was taken as a number, with one slope. If its {len(distinct)} values are "
+        "categories, such as batches, write them as text."
+    )
+    return [Note("", "covariates", message)]
 
 
 def _are_equal(one: pd.Series, other: pd.Series) -> bool:

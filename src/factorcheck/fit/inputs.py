@@ -11,7 +11,7 @@ from factorcheck.core.errors import InputError, counted, listing, whole_number
 from factorcheck.core.ids import has_ids, mismatch_hint
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Array, Block
-from factorcheck.fit.covariates import read_covariates
+from factorcheck.fit.covariates import numbered_levels, read_covariates
 from factorcheck.fit.views import SQUARED_ONLY, FitView, LossPolicy, prepare_view, view_requests
 from factorcheck.model.arguments import sample_groups
 from factorcheck.model.coding import Coding
@@ -146,6 +146,11 @@ class FitInput:
             for (view, kind), ids in unseen.items()
             if len(ids)
         ]
+        for own in self.codings:
+            if self.covariates is not None and own.levels is None:
+                notes += numbered_levels(
+                    own.name, self.covariates[own.name][self.is_observed] + own.centres[0]
+                )
         for name, by_group in self.unmeasured.items():
             for group, places in by_group.items():
                 ids = self.views[name].features[places]

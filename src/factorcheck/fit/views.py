@@ -182,6 +182,11 @@ def prepare_view(
         notes.append(Note(name, "top_features", message))
     unmasked = None
     if transform is not None:
+        if view.is_transformed:  # No later call would transform them again.
+            raise InputError(
+                f"View {name!r} holds another model's data, which that model has transformed. To use "
+                "`transform` or `top_features`, pass the original data, or `data.to_frame(view)`."
+            )
         row_terms = transform.row_terms(view, name)
         unmasked = None if mask is None else transform.apply(whole, name, row_terms).matrix
         view = _held(transform.apply(view, name, row_terms), whole.matrix)
@@ -202,7 +207,7 @@ def _loss_and_transform(
         if not is_auto:
             return policy.family(request.loss, name), None, None
         kind = kind_of(view.matrix, summary)
-        takes_logs = kind.needs_logs and asked is None
+        takes_logs = kind.needs_logs and asked is None and not view.is_transformed
         transform = log_transform("log", view, name, summary, True) if takes_logs else None
         return policy.family(policy.auto.get(kind, "squared"), name), transform, kind
     family = policy.family("squared" if is_auto else request.loss, name)
@@ -223,7 +228,7 @@ def _choice_notes(
     message = choice_in_words(kind, family, transform)
     if kind is not None and transform is not None:
         message += ' Pass loss="squared" to fit them as they are.'
-    elif kind is not None and family.is_quadratic:
+    elif kind is DataKind.CODES:
         message += f' If they are counts, pass loss="{policy.auto.get(DataKind.COUNTS)}".'
     elif kind is not None:
         message += " Pass `loss` to choose another."
