@@ -100,9 +100,7 @@ def energies_of(view: AlignedView) -> Energies:
 
 def gains_of(energies: Energies) -> Array:
     """Each component's part of the fall in squared error."""
-    return np.asarray(
-        2 * energies.data_cross - energies.gram.sum(axis=0) - energies.known_overlap - energies.known_overlap
-    )
+    return np.asarray(2 * energies.data_cross - energies.gram.sum(axis=0) - energies.known_overlap)
 
 
 def unique_gains(ground: CommonView, name: str) -> Array:

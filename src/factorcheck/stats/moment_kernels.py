@@ -56,12 +56,19 @@ def _add_four_rows(a: Array, b: Array, c: Array, d: Array, sums: Array) -> None:
 
 
 @kernel
-def _row_totals(row: Array) -> tuple[float, float, float]:
-    missing = total = fractions = 0.0
+def _row_totals(row: Array, seeks_fractions: bool) -> tuple[float, float, float]:
+    # One sum to a loop, and no branches in it, or it does not vectorise.
+    total, missing, fractions = 0.0, 0, 0
     for column in range(len(row)):
-        missing += 0.0 if row[column] == row[column] else 1.0
-        total += row[column] if row[column] == row[column] else 0.0
-        fractions += 1.0 if row[column] > np.floor(row[column]) else 0.0
+        total += row[column]
+    if math.isnan(total):
+        total = 0.0
+        for column in range(len(row)):
+            missing += row[column] != row[column]
+        for column in range(len(row)):
+            total += _gap(row[column], 0.0)
+    for column in range(len(row) if seeks_fractions else 0):
+        fractions += row[column] > np.floor(row[column])
     return missing, total, fractions
 
 
@@ -69,7 +76,8 @@ def _row_totals(row: Array) -> tuple[float, float, float]:
 def add_dense(x: Array, nothing: Array, sums: Array, by_row: Array) -> None:
     """Add a tile to `sums`; fill `by_row` with each row's missing count, total and count of fractions.
 
-    `nothing` is a row of NaN, which pads the tile to a multiple of four rows.
+    Once there is a fraction, no more are counted. `nothing` is a row of NaN, which pads the tile to a
+    multiple of four rows.
     """
     for column in range(x.shape[1]):
         if sums[COUNT, column] == 0:
@@ -77,10 +85,12 @@ def add_dense(x: Array, nothing: Array, sums: Array, by_row: Array) -> None:
                 if not math.isnan(x[row, column]):
                     sums[ANCHOR, column] = x[row, column]
                     break
+    seeks_fractions = True
     for first in range(0, len(x), 4):
         left = len(x) - first
         for row in range(first, first + min(left, 4)):
-            by_row[row, 0], by_row[row, 1], by_row[row, 2] = _row_totals(x[row])
+            by_row[row, 0], by_row[row, 1], by_row[row, 2] = _row_totals(x[row], seeks_fractions)
+            seeks_fractions &= by_row[row, 2] == 0
         second = x[first + 1] if left > 1 else nothing
         third = x[first + 2] if left > 2 else nothing
         _add_four_rows(x[first], second, third, x[first + 3] if left > 3 else nothing, sums)

@@ -161,10 +161,13 @@ class FitSums:
             drift = sums["score_sums"] * observed_share[:, None] * predictor.loadings
 
         if predictor.family.link.is_identity:
-            gram, data_cross = sums["gram"] - (drift.T * moments.count) @ drift, sums["data_cross"]
-            np.fill_diagonal(gram, np.maximum(np.diag(gram), 0.0))
+            gram, data_cross = sums["gram"].copy(), sums["data_cross"]
             mean_fit = predictor.loadings @ (centres.score_anchors[group] + centres.score_shifts[group])
-            mean_fit += drift.sum(axis=1) + centres.part_means[group].sum(axis=0)
+            mean_fit += centres.part_means[group].sum(axis=0)
+            if "score_sums" in sums:
+                gram -= (drift.T * moments.count) @ drift
+                mean_fit += drift.sum(axis=1)
+            np.fill_diagonal(gram, np.maximum(np.diag(gram), 0.0))
             bias = (moments.anchor - predictor.intercepts[group]) + moments.shift - mean_fit
             offset_ss = float(moments.count @ np.square(bias))
             fitted, cross = max(gram.sum(), 0.0), data_cross.sum()

@@ -43,8 +43,8 @@ def noise_level(view: AlignedView, energies: Energies, gains: Array, whole: floa
     if family.is_quadratic and view.predictor.size_factors is None and not view.parts:
         left, held = _variances(view, energies, varies)
     else:
-        left, held = 2 * np.array([energies.deviance]), 2 * np.abs(gains)[None]
-        left, held = (own / summary.overall.count[varies].sum() for own in (left, held))
+        count = summary.overall.count[varies].sum()
+        left, held = np.array([2 * energies.deviance / count]), np.sqrt(2 * np.abs(gains)[None] / count)
 
     def gain_of_noise(variances: Array, rank: int) -> float:
         variances = variances * n * p / ((n - rank) * (p - rank))
@@ -56,7 +56,7 @@ def noise_level(view: AlignedView, energies: Energies, gains: Array, whole: floa
     level = gain_of_noise(left, rank)
     for factor in used[np.argsort(np.abs(gains[used]), kind="stable")]:
         # At most as much as is left: a factor that is all of one feature is not that feature's noise.
-        left, rank = left + np.minimum(held[:, factor], left), rank - 1
+        left, rank = left + np.minimum(held[:, factor] ** 2, left), rank - 1
         if abs(gains[factor]) > (with_it := gain_of_noise(left, rank)):
             level = min(level, with_it)
             break
@@ -65,7 +65,7 @@ def noise_level(view: AlignedView, energies: Energies, gains: Array, whole: floa
 
 
 def _variances(view: AlignedView, energies: Energies, varies: Array) -> tuple[Array, Array]:
-    """By feature: about its residual variance, without another pass; and, by factor, that of the fit."""
+    """By feature: about its residual variance, without another pass; and the spread of each component."""
     observed, count = view.summary.row_count > 0, view.summary.overall.count[varies]
     scores = centre_within(flat_scores(view.predictor)[observed], view.groups[observed])
     covariance = scores.T @ scores / len(scores)
@@ -73,9 +73,8 @@ def _variances(view: AlignedView, energies: Energies, varies: Array) -> tuple[Ar
     total = view.summary.total_ss[varies] / count
     left = np.maximum(total - np.einsum("jk,jk->j", loadings @ covariance, loadings), 0.0)
     left = left if left.any() else total
-    return left * max(energies.residual_ss - energies.offset_ss, 0.0) / (left @ count), np.square(
-        loadings
-    ) * np.diag(covariance)
+    left = left * max(energies.residual_ss - energies.offset_ss, 0.0) / (left @ count)
+    return left, loadings * np.sqrt(np.diag(covariance))
 
 
 def _largest_eigenvalue(variances: Array, n: int, p: int) -> float:
