@@ -95,15 +95,27 @@ def test_positions_and_gc_content_are_not(read):
     assert_frame_equal(read(annotation.join(COUNTS.T).T, "columns").to_frame(), COUNTS)
 
 
+def test_annotation_that_is_numbered_like_the_samples_or_named_after_their_groups(read):
+    counts = COUNTS.set_axis([f"{group}_{at}" for group in ("WT", "KO") for at in range(6)])
+    extra = pd.DataFrame(RNG.normal(size=(50, 2)), GENES, ["PC_1", "PC_2"]).assign(
+        WT=SAMPLES["size"], KO=0.5 + SAMPLES["size"]
+    )
+    with pytest.raises(fc.InputError, match=re.escape("drop=['PC_1', 'PC_2', 'WT', 'KO']")):
+        read(pd.concat([counts, extra.T]), "columns")
+
+
 def test_a_failed_or_absent_sample_is_left_to_the_findings(read):
     table = COUNTS.copy()
     table.iloc[0], table.iloc[-1] = np.nan, (table.iloc[-1] / 300).round()
     for side in ("rows", "columns"):
         assert_frame_equal(read(table, side).to_frame(), table)
+    runs = table.set_axis([f"{name}.raw" for name in table.index[:-1]] + ["second try.raw"])
+    assert_frame_equal(read(runs, "columns").to_frame(), runs)
 
 
 @pytest.mark.parametrize(
-    ("first", "second"), [("{}_count", "{}_fpkm"), ("{}", "{} %"), ("reads.{}", "vst.{}"), ("{}_a", "{}_b")]
+    ("first", "second"),
+    [("{}_count", "{}_fpkm"), ("{}", "{} %"), ("reads.{}", "vst.{}"), ("{}_a", "{}_b"), ("{}Count", "{}TPM")],
 )
 def test_a_second_quantity_is_questioned(read, first, second):
     counts = COUNTS.rename(index=first.format)

@@ -63,6 +63,13 @@ def test_a_drift_is_seen_and_the_dates_are_saved(read, tmp_path):
     assert list(fc.read_model(tmp_path / "model.h5").data.metadata["x"]) == list(DATES)
 
 
+def test_dates_as_groups_keep_their_labels(read):
+    data = read(["2024-01-31", "2024-02-14"] * 15)
+    model = fc.fit_factors(data, 1, groups="x")
+    assert set(model.groups) == {"2024-01-31", "2024-02-14"}
+    assert fc.project(model, data, groups="x").shape == (30, 1)
+
+
 def test_categories_that_differ_in_case_or_spaces_are_one(read):
     data = read(["M", "m", "M ", "F", " f", "F", "wild  type", "Wild type"])
     assert list(data.metadata["x"]) == [*"MMMFFF", "wild type", "wild type"]

@@ -65,6 +65,8 @@ def as_text(label: object) -> str:
         return label.decode()
     if isinstance(label, float | np.floating) and label.is_integer():
         return str(int(label))
+    if isinstance(label, pd.Timestamp):
+        return str(label).removesuffix(" 00:00:00")
     return str(label)
 
 

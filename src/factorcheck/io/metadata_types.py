@@ -1,7 +1,8 @@
 """Sample annotation as people type it: dates in any spelling, and categories that differ only in case."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
@@ -13,6 +14,7 @@ from factorcheck.core.notes import Note
 STRAY = 0.2
 #: A long column with more distinct values than this for each sample holds ids, in which case may matter.
 ID_LIKE, LONG = 0.8, 10
+MOST_CATEGORIES = 10_000
 _MISSING = ("", "-", "?", "na", "n/a", "#n/a", "nan", "nat", "null", "<na>")
 _TIME = r"(?P<time>(?:[ T]|, )\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M|Z|[-+]\d\d:?\d\d)?)?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -29,12 +31,12 @@ _GENOTYPE = re.compile(r"(([a-z])[/|]?\2[ ;]?)+", re.IGNORECASE)
 
 def tidied(name: str, column: pd.Series) -> tuple[pd.Series, list[Note]]:
     """A column of text as dates, or with one spelling for each category. Notes quote no cell."""
-    if column.dtype.kind != "O" or not column.count():
+    is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
+    if pd.api.types.infer_dtype(column.cat.categories if is_categorical else column) != "string":
         return column, []
-    counts = Counter(column.dropna().astype(object).map(lambda cell: cell if isinstance(cell, str) else None))
-    if None in counts:
-        return column, []
-    cells = {cell: " ".join(cell.split()) for cell in counts if cell.strip().lower() not in _MISSING}
+    counts = column.value_counts(sort=False)
+    counts = counts[counts > 0].sort_values(ascending=False, kind="stable")
+    cells = (cell for cell in counts.index if cell.strip().lower() not in _MISSING)
     readings = _as_dates(cells)
     if len(readings) == 1:
         return pd.to_datetime(column.astype(object).map(readings[0])), []
@@ -47,13 +49,15 @@ def tidied(name: str, column: pd.Series) -> tuple[pd.Series, list[Note]]:
     return _one_spelling(name, column, counts)
 
 
-def _as_dates(cells: dict[str, str]) -> list[dict[str, Any]]:
+def _as_dates(given: Iterable[str]) -> list[dict[str, Any]]:
     """Each different way in which all the cells can be read as dates."""
     readings: list[dict[str, Any]] = []
-    patterns = (_YEAR_FIRST, _YEAR_LAST, _NAMED_MONTH)
-    if not cells or not all(any(own.fullmatch(text) for own in patterns) for text in cells.values()):
-        return readings
-    for order in ("dmy", "mdy", "ymd"):
+    cells = {}
+    for cell in given:
+        cells[cell] = " ".join(cell.split())
+        if not any(own.fullmatch(cells[cell]) for own in (_YEAR_FIRST, _YEAR_LAST, _NAMED_MONTH)):
+            return readings
+    for order in ("dmy", "mdy", "ymd") if cells else ():
         spelled = [_unambiguous(text, order) for text in cells.values()]
         dates = pd.to_datetime(spelled, format="mixed", errors="coerce", utc=True).tz_localize(None)
         if not dates.hasnans and (reading := dict(zip(cells, dates, strict=True))) not in readings:
@@ -79,9 +83,11 @@ def _unambiguous(text: str, order: str) -> str | None:
     return f"{year}-{parts['m']:0>2}-{parts['d']:0>2}{match['time'] or ''}"
 
 
-def _one_spelling(name: str, column: pd.Series, counts: Counter[str]) -> tuple[pd.Series, list[Note]]:
+def _one_spelling(name: str, column: pd.Series, counts: pd.Series) -> tuple[pd.Series, list[Note]]:
+    if len(counts) > MOST_CATEGORIES:
+        return column, []
     groups = defaultdict(list)
-    for cell, _ in counts.most_common():
+    for cell in counts.index:
         plain = " ".join(cell.split())
         groups[plain if _GENOTYPE.fullmatch(plain) else plain.casefold()].append(cell)
     are_ids = column.count() >= LONG and len(groups) > ID_LIKE * column.count()

@@ -141,7 +141,7 @@ def narrowed(found: ParsedView, name: str, reading: Reading) -> ParsedView:
     chosen: list[Array | None] = []
     axes = (view.features, view.samples)
     for kind, ids, kept, dropped in zip(("feature", "sample"), axes, keep, drop, strict=True):
-        out = dropped | ~kept if kept.any() else dropped
+        out = dropped | ~kept if kept.sum() > 1 else dropped
         if out.all() and len(out):
             raise InputError(f"View {name!r}: `keep` and `drop` leave no {kind}.")
         if out.any():

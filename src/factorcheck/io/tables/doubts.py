@@ -24,6 +24,7 @@ LEAST_FEATURES = 10
 MOST_NAMES = 20_000
 SCALED, AMONG_TEXT, TOTAL = "scaled unlike the rest", "among the annotation", "a total of others"
 _PLAIN_WORD = re.compile(r"(?<![^\W_])[A-Z]?[a-z]{3,}(?![a-z\d])")
+_TOKEN = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W_]|%")
 _AFFIXES = (
     re.compile(r"(?P<rest>.+)[\W_](?P<affix>[^\W_]+)"),
     re.compile(r"(?P<affix>[^\W_]+)[\W_](?P<rest>.+)"),
@@ -63,7 +64,10 @@ def odd_samples(profile: Profile, known: Array, runs: Array, n_lines: int) -> di
         "unrelated to the other samples": profile.unrelated(block) if free.any() else free,
         "named like a statistic": suspect & ~has_digit,
     }
-    return {reason: lines & free for reason, lines in reasons.items()}
+    reasons = {reason: lines & free for reason, lines in reasons.items()}
+    # 'PC_1' is numbered like 'WT_1'. A failed sample may be as small, but does not turn negative.
+    reasons[SCALED] |= ends & ~known & profile.other_sign(block) & profile.other_size(block, SAMPLE_FACTOR)
+    return reasons
 
 
 def _is_summary(name: str) -> bool:
@@ -130,7 +134,7 @@ def second_quantity(names: pd.Index, lines: Array) -> Rivals | None:
     by_words: dict[str, dict[int, str]] = defaultdict(dict)
     by_affix: list[dict[str, dict[int, str]]] = [defaultdict(dict), defaultdict(dict)]
     for at, name in enumerate(names):
-        parts = re.findall(r"[^\W_]+|%", name)
+        parts = _TOKEN.findall(name)
         is_quantity = [part.lower() in vocabulary.QUANTITY_WORDS for part in parts]
         kinds = [
             [part for part, own in zip(parts, is_quantity, strict=True) if own == wanted] for wanted in (1, 0)
@@ -138,7 +142,7 @@ def second_quantity(names: pd.Index, lines: Array) -> Rivals | None:
         by_words[" ".join(kinds[0])][at] = " ".join(kinds[1])
         for groups, pattern in zip(by_affix, _AFFIXES, strict=True):
             groups[""][at] = name
-            if (match := pattern.fullmatch(name)) and not match["rest"].isdigit():
+            if (match := pattern.fullmatch(name)) and not any(map(str.isdigit, match.groups())):
                 groups[match["affix"]][at] = match["rest"]
     # A word such as 'norm' may as well be a condition, but then both sets hold the same kind of number.
     for groups in (by_words, *by_affix):
@@ -174,10 +178,10 @@ def _differ_in_kind(one: Array, other: Array) -> bool:
 def _pattern_for(names: pd.Index, wanted: Array) -> str:
     """A short pattern that matches exactly these names."""
     own = names[wanted].tolist()
-    parts = re.split(r"(?<=[^\W_])(?=[\W_])|(?<=[\W_])(?=[^\W_])", own[0])
-    ends = [re.escape("".join(parts[-size:])) + "$" for size in range(1, len(parts))]
-    starts = ["^" + re.escape("".join(parts[:size])) for size in range(1, len(parts))]
-    others = {part.lower() for name in names[~wanted] for part in re.findall(r"[^\W_]+|%", name)}
+    cuts = sorted({at for token in _TOKEN.finditer(own[0]) for at in token.span()} - {0, len(own[0])})
+    ends = [re.escape(own[0][at:]) + "$" for at in cuts]
+    starts = ["^" + re.escape(own[0][:at]) for at in cuts]
+    others = {part.lower() for name in names[~wanted] for part in _TOKEN.findall(name)}
     lacking = "|".join(sorted(others & vocabulary.QUANTITY_WORDS))
     for pattern in (*sorted([*ends, *starts], key=len), f"(?i)^(?!.*({lacking}))"):
         if [re.search(pattern, name) is not None for name in names] == wanted.tolist():

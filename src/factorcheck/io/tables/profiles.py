@@ -21,6 +21,7 @@ FAR = 6
 ROUNDING = 2e-3
 #: Among so many lines, every run of neighbours is tried as the parts of a total, on so many entries.
 MOST_PARTS, TOTAL_ENTRIES = 60, 12
+_RAW_FILE = re.compile(r"\.(d|raw|mzx?ml|wiff2?|dia|htrms|[bs]am|cram|cel|f(ast)?q)(\.gz)?$", re.IGNORECASE)
 _BARCODE = re.compile(r"[ACGTN]{8,}")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|%")
 
@@ -36,7 +37,7 @@ def spaced(size: int, most: int) -> Array:
 
 
 def named_alike(names: list[str], known: Array) -> Array:
-    """Which names are numbered in the same way as most: 'kid_1' and 'liv_2', but not 'log2FC' or 'Score'."""
+    """Which names are of raw files, or numbered as most are: 'kid_1' and 'liv_2', but not 'log2FC'."""
     shapes = [re.sub(r"[^\W_]+", "a", name) if re.search(r"\d", name) else None for name in names]
     shapes = [
         "barcode" if _BARCODE.fullmatch(name) else shape for name, shape in zip(names, shapes, strict=True)
@@ -48,7 +49,8 @@ def named_alike(names: list[str], known: Array) -> Array:
     alike = np.array([shape == usual and count > 1 for shape in shapes])
     stems = pd.Series([re.split(r"[\W\d_]", name)[0] for name in names])
     shared = stems.where(alike).duplicated(keep=False).to_numpy() & alike
-    return np.asarray(shared if 2 * shared.sum() > alike.sum() else alike)
+    are_files = np.array([_RAW_FILE.search(name) is not None for name in names])
+    return np.asarray((shared if 2 * shared.sum() > alike.sum() else alike) | are_files)
 
 
 def _middle(values: Array) -> tuple[float, float]:

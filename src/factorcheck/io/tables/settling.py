@@ -40,7 +40,7 @@ class Known:
         ids = self.cut(ids) if are_samples else ids
         for own in filter(has_ids, [*self.samples, self.listed] if are_samples else self.features):
             exact = ids.isin(own)
-            is_respelled = are_samples and not exact.any()
+            is_respelled = are_samples and len(own) > 0 and not exact.any()
             found |= ids.map(loose_spelling).isin(own.map(loose_spelling)) if is_respelled else exact
         return found
 
