@@ -52,7 +52,8 @@ FORMATS = {
     "Olink wide": "Study;Olink NPX Signature;;;;;\nPanel;P;Q;P;Q;P;P\nAssay;g;h;Plate ID;Plate ID;Inc Ctrl;"
     "QC Deviation from median\nUniprot ID;X;Y;;;;Det Ctrl\nOlinkID;OID1;OID2;;;OID3;\n;;;;;;\n"
     "a;1;3;p;q;5;0,1\n"
-    "b;2,0;4;p;q;5;0,2\n;;;;;;\nMax LOD;1;1;;;;\nMissing Data freq.;5%;0%;;;;\n",
+    "b;2,0;4;p;q;5;0,2\n;;;;;;\nCONTROL_SAMPLE_1;7;7;p;q;5;0\n"
+    "Max LOD;1;1;;;;\nMissing Data freq.;5%;0%;;;;\n",
     "Olink long": "SampleID;SampleType;OlinkID;Assay;AssayType;LOD;NPX\na;SAMPLE;OID1;g;assay;0;1\n"
     "b;SAMPLE;OID1;g;assay;0;2\nb;SAMPLE;OID2;h;assay;1;4\na;SAMPLE;OID2;h;assay;1;3\n"
     "n;NEGATIVE_CONTROL;OID1;g;assay;0;0\na;SAMPLE;OID9;Extension control 1;ext_ctrl;0;0\n",

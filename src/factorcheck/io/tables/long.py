@@ -15,7 +15,7 @@ from factorcheck.io.tables.cells import key
 from factorcheck.io.tables.formats import LONG_FORMATS, LongFormat
 from factorcheck.io.tables.grid import Grid
 from factorcheck.io.tables.numbers import measurements, with_numbers
-from factorcheck.io.tables.wrappers import OLINK_CONTROL, assay_names
+from factorcheck.io.tables.wrappers import OLINK_CONTROL, OLINK_PLATE_CONTROL, assay_names
 from factorcheck.matrix.base import InMemory
 from factorcheck.model.data import View
 
@@ -89,6 +89,7 @@ def _without_controls(table: pd.DataFrame, known: LongFormat, remarks: list[str]
             is_control |= kinds != usual
     if known.label in table:
         is_control |= table[known.label].astype(str).str.match(OLINK_CONTROL.pattern, case=False)
+        is_control |= table[known.sample].str.match(OLINK_PLATE_CONTROL.pattern)
     if is_control.any():
         remarks.append(f"Set aside {counted(int(is_control.sum()), 'row')} of control samples and assays.")
     return table[~is_control]

@@ -102,6 +102,12 @@ class ParsedTable:
             raise InputError(
                 f"{self.path}: sample {np.argmax(samples == '') + 1:,} has values but no id. Give it one."
             )
+        if samples.has_duplicates:
+            repeated = listing(samples[samples.duplicated()].unique())
+            raise InputError(
+                f"{self.path}: sample ids are repeated: {repeated}. Give each its own id, choose other ids "
+                "with `id_column`, or leave them out with `drop` (--drop)."
+            )
         if has_ids(features) and (blank := np.flatnonzero(features == "")).size:
             features = pd.Index([name or f"unnamed_{at + 1}" for at, name in enumerate(features)])
             remarks.append(

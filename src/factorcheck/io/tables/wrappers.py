@@ -23,6 +23,8 @@ _OLINK_FOOTER = words(
     "lod maxlod platelod missingdatafreq normalization assaywarning lloq uloq lowestquantifiablelevel"
 )
 OLINK_CONTROL = re.compile(r"(inc|det|ext|amp)[a-z]* (ctrl|control)", re.IGNORECASE)
+#: What Olink calls the controls on every plate. A study's own 'Control_1' is a sample.
+OLINK_PLATE_CONTROL = re.compile(r"CONTROL_SAMPLE|NEG_CTRL|PLATE_CTRL|IPC(?![A-Za-z])")
 #: A format announces itself within so many bytes.
 HEAD_BYTES = 2**20
 
@@ -161,10 +163,11 @@ def _olink(text: bytes) -> Unwrapped:
     writer = csv.writer(table, delimiter="\t")
     writer.writerow(["sample", *names])
     for label, row in zip(labels[last + 1 : stop], rows[last + 1 : stop], strict=True):
-        is_sample = label not in ("unit", "lod") and any(row)
+        is_sample = label not in ("unit", "lod") and any(row) and not OLINK_PLATE_CONTROL.match(row[0])
         writer.writerow([row[at] for at in (0, *measured, *others) if is_sample and at < len(row)])
-    footer = dict.fromkeys(row[0] for row in rows[stop:] if row[0])
-    remarks = (f"Set aside the rows {listing(footer)}, which describe the assays.",) if footer else ()
+    controls = [row[0] for row in rows[last:stop] if OLINK_PLATE_CONTROL.match(row[0])]
+    aside = dict.fromkeys([*controls, *(row[0] for row in rows[stop:] if row[0])])
+    remarks = (f"Set aside the rows {listing(aside, 8)}, which are no samples.",) if aside else ()
     plain = b"\n" * last + table.getvalue().encode()
     return Unwrapped("Olink", plain, slice(1, 1 + len(measured)), "rows", remarks=remarks)
 
