@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -60,7 +61,7 @@ def test_simulated_kinds_however_they_are_stored(expected, draw):
         ("COUNTS", "real/kang/counts.h5ad real/citeseq/adt.csv.gz real/infant_gut/genera.csv.gz"),
         ("COUNTS", "real/breast_signatures/catalogue.txt wild/featureCounts.txt wild/qiime1_otu_table.txt"),
         ("BINARY", "real/cll/mutations.csv.gz"),
-        ("INTENSITIES", "real/kostic/mtb.tsv.gz real/infant_gut/metabolites.csv.gz models/r_nmf/data.csv"),
+        ("INTENSITIES", "real/kostic/mtb.tsv.gz real/infant_gut/metabolites.csv.gz"),
         ("INTENSITIES", "wild/maxquant_proteinGroups.txt wild/gastric_cancer_nmr.xlsx"),
         ("PER_MILLION", "models/cnmf/pbmc/cnmf_tmp/pbmc.tpm.h5ad"),
         ("CONTINUOUS", "real/cll/drugs.csv.gz real/nutrimouse/lipid.csv.gz real/gbm/copy_number.csv.gz"),
@@ -71,3 +72,7 @@ def test_real_kinds(expected, files, shared_data):
     sides = {"catalogue.txt": "columns", "data.csv": "columns", "mtb.tsv.gz": "rows"}
     paths = [shared_data / name for name in files.split()]
     assert {kind(path, samples_in=sides.get(path.name)) for path in paths} == {expected}
+
+
+def test_whole_intensities_that_were_raised_to_a_floor(shared_data):
+    assert kind(pd.read_csv(shared_data / "models/r_nmf/data.csv", index_col=0).T) == "INTENSITIES"
