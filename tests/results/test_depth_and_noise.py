@@ -81,9 +81,19 @@ def test_components_are_inactive_exactly_where_they_are_noise(n, p, uneven):
 
 def test_a_factor_that_stands_out_only_in_views_side_by_side_is_shared():
     rng = np.random.default_rng(0)
-    z, w = rng.normal(size=(200, 1)), {view: rng.choice([-0.3, 0.3], (15, 1)) for view in "abcd"}
-    variance = fc.decompose(
-        fc.Model(z, w), {view: z @ own.T + rng.normal(size=(200, 15)) for view, own in w.items()}
-    )
+    z = rng.normal(size=(200, 1))
+    data = {view: z @ rng.choice([-0.3, 0.3], (1, 15)) + rng.normal(size=(200, 15)) for view in "abcd"}
+    data = {view: x - x.mean(axis=0) for view, x in data.items()}
+    pca = PCA(1).fit(whole := np.hstack(list(data.values())))
+    model = fc.Model(pca.transform(whole), dict(zip(data, np.split(pca.components_.T, 4), strict=True)))
+    variance = fc.decompose(model, data)
     assert (variance.factors["share"].to_numpy() < variance.views["noise_share"]).all()
     assert set(variance.factors["role"]) == {"shared"}
+
+
+def test_a_true_factor_of_a_narrow_view_is_active_though_noise_could_give_its_share():
+    rng = np.random.default_rng(0)
+    z, w = rng.normal(size=(1000, 1)), rng.choice([-0.15, 0.15], (30, 1))
+    variance = fc.decompose(fc.Model(z, w), z @ w.T + rng.normal(size=(1000, 30)))
+    assert variance.factors["share"].item() < variance.views["noise_share"].item()
+    assert variance.factors["role"].item() == "specific"

@@ -15,7 +15,7 @@ from factorcheck.core.numerics import ratio, unit_columns
 from factorcheck.core.quantities import GROUP_QUANTITIES, VIEW_QUANTITIES, WHOLE_VIEW_QUANTITIES
 from factorcheck.core.types import Array
 from factorcheck.matrix.borrowed import one_call
-from factorcheck.results.variance.noise import noise_level
+from factorcheck.results.variance.noise import is_least_squares, noise_level
 from factorcheck.results.variance.notes import variance_notes
 from factorcheck.results.variance.result import Variance
 from factorcheck.results.variance.shares import (
@@ -102,7 +102,8 @@ def variance_of(study: Study, active_share: float | None = None) -> Variance:
     levels = [
         noise_level(study.views[name], energies[name], own.gain, own.whole) for name, own in headlines.items()
     ]
-    sharing = Sharing.of(study.model, factor_fractions, levels)
+    unshrunk = np.array([is_least_squares(own) for own in energies.values()])
+    sharing = Sharing.of(study.model, factor_fractions, levels, unshrunk)
     shared, thresholds = sharing.shared(active_share), sharing.thresholds(active_share)
 
     names = pd.Index(list(study.views), name="view")

@@ -18,6 +18,8 @@ LEAST_SHARE = 1e-5
 #: Small counts have a mean deviance well under 1, but a factor gains nearly as much from them as from unit
 #: noise: about this power of the mean deviance, in Poisson draws with 95% zeros.
 SMALL_COUNTS_POWER = 0.25
+#: A factor whose best scale is this close to 1 was fitted by plain least squares.
+AT_OPTIMUM = 1e-4
 
 
 class NoiseLevel(NamedTuple):
@@ -62,6 +64,12 @@ def noise_level(view: AlignedView, energies: Energies, gains: Array, whole: floa
             break
         level = with_it
     return NoiseLevel(max(level / whole, LEAST_SHARE), n, p)
+
+
+def is_least_squares(energies: Energies) -> Array:
+    """Whether each factor takes all that it can. One that was shrunk, or given, takes less from noise."""
+    slope = energies.data_cross - energies.gram.sum(axis=0) - energies.known_overlap
+    return np.asarray(np.abs(slope) <= AT_OPTIMUM * np.diag(energies.gram))
 
 
 def _variances(view: AlignedView, energies: Energies, varies: Array) -> tuple[Array, Array]:

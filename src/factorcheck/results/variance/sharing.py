@@ -21,18 +21,27 @@ class Sharing:
     headline: Array
     energy: Array
     levels: Sequence[NoiseLevel]
+    #: Only for such factors does a share above `USUAL_SHARE` leave it open whether they are noise.
+    is_least_squares: Array
 
     @classmethod
-    def of(cls, model: Model, views: Sequence[dict[str, Array]], levels: Sequence[NoiseLevel]) -> "Sharing":
+    def of(
+        cls, model: Model, views: Sequence[dict[str, Array]], levels: Sequence[NoiseLevel], unshrunk: Array
+    ) -> "Sharing":
         """From the factor fractions of each view. Where the loss is infinite, squared error stands in."""
         by_view = {name: np.array([view[name] for view in views]) for name in views[0]}
         headline = np.where(np.isnan(by_view["headline_share"]), by_view["share"], by_view["headline_share"])
-        return cls(model, headline, by_view["energy_fraction"], levels)
+        return cls(model, headline, by_view["energy_fraction"], levels, unshrunk)
 
     @property
     def noise(self) -> Array:
         """By view, the share that a factor of noise reaches; `USUAL_SHARE` where that is unknown."""
         return np.nan_to_num([level.share for level in self.levels], nan=USUAL_SHARE)
+
+    @property
+    def _needed(self) -> Array:
+        """Views x factors: the share with which a factor stands out from noise."""
+        return np.where(self.is_least_squares, self.noise[:, None], self.thresholds(None)[:, None])
 
     def thresholds(self, threshold: float | None) -> Array:
         """By view."""
@@ -48,14 +57,14 @@ class Sharing:
     def matters(self, threshold: float | None) -> Array:
         """Whether each factor's share, of either sign, or its energy exceeds the threshold in any view."""
         if threshold is None:
-            has_energy = self.energy > np.maximum(self.noise, USUAL_SHARE)[:, None]
+            has_energy = self.energy > np.maximum(self._needed, USUAL_SHARE)
             return np.asarray(self._stands_out | has_energy.any(axis=0))
         return np.asarray(((np.abs(self.headline) > threshold) | (self.energy > threshold)).any(axis=0))
 
     @property
     def _stands_out(self) -> Array:
         """Whether each factor is stronger than noise in one view, or in all side by side."""
-        alone = (np.abs(self.headline) > self.noise[:, None]).any(axis=0)
+        alone = (np.abs(self.headline) > self._needed).any(axis=0)
         share, n, p = np.array(self.levels, float).T
         if not self.model.has_common_scores or (known := share > 0).sum() < 2:
             return np.asarray(alone)
