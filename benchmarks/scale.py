@@ -156,6 +156,35 @@ def warm_up():
     factorcheck.check(factorcheck.Model(np.ones((40, RANK)), np.ones((40, RANK)), loss="kl"), counts)
 
 
+def case_factors(folder):
+    data, start = opened(folder)[1], time.perf_counter()
+    model = fc.fit_factors(data)
+    seconds = f"{time.perf_counter() - start:.0f} s ({time.process_time():.0f} s of CPU)"
+    return f"fit_factors: {seconds}, {len(model.factors)} factors, {len(model.fit.trace)} iterations"
+
+
+def wide(width):
+    rng = np.random.default_rng(0)
+    loadings = rng.standard_normal((5, width), np.float32) * (rng.random((5, width)) < 0.3)
+    x = np.empty((50, width), np.float32)
+    for row in x:
+        row[:] = rng.normal(size=5) @ loadings + rng.normal(size=width)
+        row[rng.random(width) < 0.01] = np.nan
+    start = time.perf_counter()
+    rank = len(fc.fit_factors(x).factors)
+    return (
+        f"fit_factors, 50 x {width:,}, 1% missing: {time.perf_counter() - start:.0f} s, {rank} factors of 5"
+    )
+
+
+def case_wide(folder):
+    return wide(300_000)
+
+
+def case_wider(folder):
+    return wide(900_000)
+
+
 def case_growth(folder):
     calls = {
         "decompose": fc.decompose,

@@ -50,7 +50,7 @@ def fit_factors(
             model keeps it, and applies it to whatever data it is given.
         top_features: Fit only this many features: those that vary most, or counts most beyond depth.
         size_factors: For counts: a number for each sample, a metadata column, or False for none. By default,
-            each sample's total over that of the median sample.
+            each sample's total over that of the median sample, corrected for its composition in the fit.
         covariates: What is known of the samples, and is to get its own effects beside the factors: the names
             of metadata columns, or a table. Text, booleans and categoricals are categories.
         groups: A label for each sample, or the name of a metadata column. Each group gets its own

@@ -228,3 +228,15 @@ def test_many_samples_of_few_features_leave_no_factor_for_one_features_noise():
     model = fc.fit_factors(planted.views)
     assert len(model.factors) == 6
     assert signal_error(planted.signal, fitted(model)) < 0.14
+
+
+def test_rounding_does_not_decide_where_a_slow_fit_stops(shared_data):
+    folder, rng = shared_data / "real" / "breast_tcga", np.random.default_rng(5)
+    views = {
+        view: pd.read_csv(folder / f"{view}.csv.gz", index_col=0) for view in ("mrna", "mirna", "protein")
+    }
+    first, *others = (
+        fc.fit_factors({view: x * rng.normal(1, 1e-7, x.shape) for view, x in views.items()})
+        for _ in range(4)
+    )
+    assert min(match(first.scores.to_numpy(), other.scores) for other in others) > 0.999

@@ -96,7 +96,8 @@ class LinkedLoadings(Loadings):
 
     @property
     def rounding(self) -> float:
-        return float(np.linalg.norm(self.magnitudes))
+        """The errors of a feature's entries are independent, since the data are never rescaled."""
+        return float(np.linalg.norm(self.magnitudes) / np.sqrt(len(self.view.rows)))
 
     def update(self, scores: Array, covariances: Array, kinds: Array) -> ElboTerms:
         view, rank, before = self.view, len(self.means), np.vstack([self.means, self.coefficients])

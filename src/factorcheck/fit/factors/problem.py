@@ -13,7 +13,7 @@ from factorcheck.fit.inputs import FitInput, FitView
 
 #: With gaps, a Gaussian view takes about `rank²` numbers for each feature while it is updated. So a wider
 #: one is dealt into slabs, each of which has features enough to learn the same priors by itself.
-WIDEST_SLAB = 2**16
+WIDEST_SLAB = 2**14
 
 
 @dataclass(frozen=True, eq=False)

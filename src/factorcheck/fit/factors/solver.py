@@ -13,21 +13,21 @@ import numpy as np
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.fit.factors import kernels
-from factorcheck.fit.factors.damping import RECOVERY
 from factorcheck.fit.factors.gaussian_loadings import GaussianLoadings
 from factorcheck.fit.factors.linked_loadings import LinkedLoadings
-from factorcheck.fit.factors.loadings import STRIDE, Loadings
+from factorcheck.fit.factors.loadings import Loadings
 from factorcheck.fit.factors.packed import triangle
 from factorcheck.fit.factors.problem import FactorInput
+from factorcheck.fit.factors.rotation import RotationStep
 from factorcheck.fit.factors.start import quartimax
-from factorcheck.fit.factors.views import GaussianView
+from factorcheck.fit.factors.views import NOISE_FLOOR, GaussianView
 
 #: Iterations in which a weak factor may find its features before it has to pay for itself.
 GRACE = 3
 #: What a factor must add to the ELBO; one that has shrunk to nothing adds rounding error.
 LEAST_GAIN = 0.01
-#: Of the rotation step: what it keeps of the last, and its largest norm.
-MOMENTUM, LARGEST_STEP = 0.45, 0.5
+#: In a near-exact fit, a spare factor can live on as a mixture of others: it adds less variance than this.
+COLLINEAR_SCORES = 0.1
 #: The error of a float32 product, in units of the default tolerance.
 ROUNDING = 0.25
 #: The last Newton steps on the scores end below this length, which leaves an error of about its square.
@@ -69,9 +69,9 @@ class FactorSolver:
             self.views_of_kind, self.kinds = np.unique(present, axis=0, return_inverse=True)
         self.kind_sizes = np.bincount(self.kinds, self.is_present, len(self.views_of_kind))
         self.n_entries = prepared.n_entries
-        self.iteration, self.negative_elbo, self.stride = 0, np.inf, STRIDE
+        self.iteration, self.negative_elbo = 0, np.inf
         self.change: tuple[Array, Array, Array] | None = None
-        self.velocity, self.gains = np.zeros((self.rank, self.rank)), np.zeros(self.rank)
+        self.rotation, self.gains = RotationStep.none(self.rank), np.zeros(self.rank)
         if prepared.is_complete:
             self._fit_loadings()
             for own in self.loadings:
@@ -108,12 +108,14 @@ class FactorSolver:
         gains = sum(view.gains for view in views) - own_divergence
         gradient = sum(view.gradient for view in views) - gram
         curvature = sum(view.curvature for view in views) + gram.diagonal()[:, None]
-        rotation = self._rotation(gradient / curvature, overshot=bool(negative_elbo > self.negative_elbo))
+        self.rotation = self.rotation.next(
+            gradient / curvature, overshot=bool(negative_elbo > self.negative_elbo)
+        )
         self.negative_elbo, self.gains = float(negative_elbo), gains
         # Only the worse half of the idle go at once: a piece of a factor may pay when the others are gone.
         idle = np.count_nonzero(gains < LEAST_GAIN) if self.iteration >= GRACE else 0
         kept = np.sort(np.argsort(gains)[(idle + 1) // 2 :])
-        self.change = rotation, np.sqrt(gram.diagonal() / n_samples), kept
+        self.change = self.rotation.for_loadings, np.sqrt(gram.diagonal() / n_samples), kept
         return self.negative_elbo
 
     def scores(self) -> ScorePosterior:
@@ -152,11 +154,20 @@ class FactorSolver:
         rotation[kept] = left @ right @ leading.T
         other = copy(self)
         other.loadings, other.negative_elbo, other.iteration = [copy(own) for own in self.loadings], np.inf, 0
+        other._change(self._whitening(), np.ones(self.rank), np.arange(self.rank))
         other._change(rotation, np.ones(self.rank), kept)
         return other
 
     def _energy(self) -> Array:
-        return sum((own.energy for own in self.loadings), np.zeros((self.rank, self.rank)))
+        whitening = self._whitening()
+        return np.asarray(whitening @ sum((own.energy for own in self.loadings), 0 * whitening) @ whitening)
+
+    def _whitening(self) -> Array:
+        """What the loadings take on if directions in which the scores are collinear get variance 1."""
+        spread = np.linalg.norm(self.means, axis=0).clip(np.finfo(float).eps)
+        variances, directions = np.linalg.eigh(self.means.T @ self.means / np.outer(spread, spread))
+        roots = np.sqrt(np.where(variances < COLLINEAR_SCORES, variances.clip(NOISE_FLOOR), 1))
+        return np.asarray(directions * roots @ directions.T)
 
     def finish(self, is_ordered: bool) -> Array:
         """Settle signs and, if asked, order; and give the scores that the final loadings imply."""
@@ -228,12 +239,4 @@ class FactorSolver:
             own.rotate(rotation, scales, kept)
         self.means = self.means @ (np.linalg.pinv(rotation) / scales)[:, kept]
         self.rank, self.change = len(kept), None
-        self.velocity = self.velocity[np.ix_(kept, kept)]
-
-    def _rotation(self, newton: Array, *, overshot: bool) -> Array:
-        """The matrix for the loadings: a damped Newton step, with momentum unless the last overshot."""
-        self.stride = self.stride / 2 if overshot else min(self.stride * RECOVERY, STRIDE)
-        self.velocity = self.stride * newton + (0 if overshot else MOMENTUM) * self.velocity
-        np.fill_diagonal(self.velocity, 0)
-        self.velocity *= LARGEST_STEP / max(float(np.linalg.norm(self.velocity, 2)), LARGEST_STEP)
-        return np.linalg.inv(np.eye(self.rank) + self.velocity)
+        self.rotation = self.rotation.among(kept)
