@@ -131,19 +131,7 @@ def second_quantity(names: pd.Index, lines: Array) -> Rivals | None:
     """Columns such as 'a count' and 'a %', which give each sample twice."""
     if len(names) > MOST_NAMES:
         return None
-    by_words: dict[str, dict[int, str]] = defaultdict(dict)
-    by_affix: list[dict[str, dict[int, str]]] = [defaultdict(dict), defaultdict(dict)]
-    for at, name in enumerate(names):
-        parts = _TOKEN.findall(name)
-        is_quantity = [part.lower() in vocabulary.QUANTITY_WORDS for part in parts]
-        kinds = [
-            [part for part, own in zip(parts, is_quantity, strict=True) if own == wanted] for wanted in (1, 0)
-        ]
-        by_words[" ".join(kinds[0])][at] = " ".join(kinds[1])
-        for groups, pattern in zip(by_affix, _AFFIXES, strict=True):
-            groups[""][at] = name
-            if (match := pattern.fullmatch(name)) and not any(map(str.isdigit, match.groups())):
-                groups[match["affix"]][at] = match["rest"]
+    by_words, *by_affix = _groupings(names)
     # A word such as 'norm' may as well be a condition, but then both sets hold the same kind of number.
     for groups in (by_words, *by_affix):
         largest = sorted(groups.items(), key=lambda group: -len(group[1]))[:EDGE]
@@ -163,6 +151,24 @@ def second_quantity(names: pd.Index, lines: Array) -> Rivals | None:
             patterns = [_pattern_for(names, mask) for mask in masks]
             return Rivals("hold several quantities for each sample", dict(zip(patterns, masks, strict=True)))
     return None
+
+
+def _groupings(names: pd.Index) -> list[dict[str, dict[int, str]]]:
+    """The names by their words for a quantity, their last word and their first; each with what is left."""
+    by_words: dict[str, dict[int, str]] = defaultdict(dict)
+    by_affix: list[dict[str, dict[int, str]]] = [defaultdict(dict), defaultdict(dict)]
+    for at, name in enumerate(names):
+        parts = _TOKEN.findall(name)
+        is_quantity = [part.lower() in vocabulary.QUANTITY_WORDS for part in parts]
+        kinds = [
+            [part for part, own in zip(parts, is_quantity, strict=True) if own == wanted] for wanted in (1, 0)
+        ]
+        by_words[" ".join(kinds[0])][at] = " ".join(kinds[1])
+        for groups, pattern in zip(by_affix, _AFFIXES, strict=True):
+            groups[""][at] = name
+            if (match := pattern.fullmatch(name)) and not any(map(str.isdigit, match.groups())):
+                groups[match["affix"]][at] = match["rest"]
+    return [by_words, *by_affix]
 
 
 def _differ_in_kind(one: Array, other: Array) -> bool:

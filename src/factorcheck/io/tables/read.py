@@ -14,6 +14,7 @@ from factorcheck.io.narrowing import Reading
 from factorcheck.io.parsed import Choice, Expected, ParsedView
 from factorcheck.io.tables import long, row_ids, vocabulary
 from factorcheck.io.tables.cells import key, keys_of
+from factorcheck.io.tables.columns import Columns
 from factorcheck.io.tables.formats import Format
 from factorcheck.io.tables.grid import Grid, read_grid
 from factorcheck.io.tables.header_rows import n_describing_rows, row_cells, with_true_header
@@ -130,12 +131,8 @@ def _as_table(path: Path, grid: Grid, view: str, expected: Expected, reading: Re
         if grid.names is None
         else pd.Index([header.measured[at] for at in numeric])
     )
-    taken = {*numeric, header.id_at}
-    others = {name: columns.cells(at) for at, name in enumerate(header.names) if at not in taken and name}
-    texts = sorted(
-        at for at in columns.text if at in header.measured and at not in taken and header.names[at]
-    )
-    name, samples_in = _format_of(grid, known)
+    others, runs = _other_columns(columns, header, numeric)
+    name, samples_in, is_declared = _format_of(grid, known)
     return ParsedTable(
         path,
         found.values,
@@ -143,12 +140,12 @@ def _as_table(path: Path, grid: Grid, view: str, expected: Expected, reading: Re
         ids,
         annotation=with_numbers(pd.DataFrame(others, index=rows)),
         metadata=_describing(grid, header, above, numeric, ids, remarks),
-        runs=np.searchsorted(texts, numeric),
+        runs=runs,
         kept={"columns": kept[0][numeric], "rows": kept[1][~dropped]},
         mixed=found.mixed,
         format=name,
         samples_in=samples_in,
-        is_declared=bool(grid.wrapper or (known and (known.quantities or known.samples_in == "rows"))),
+        is_declared=is_declared,
         hint=row_ids.orientation_hint(path, grid, _corner(header), rows, ids),
         remarks=remarks,
     )
@@ -158,10 +155,21 @@ def _corner(header: _Header) -> str:
     return "" if header.id_at is None else header.names[header.id_at]
 
 
-def _format_of(grid: Grid, known: Format | None) -> tuple[str, str]:
+def _format_of(grid: Grid, known: Format | None) -> tuple[str, str, bool]:
+    """The format's name, where it puts the samples, and whether it says which columns are measured."""
     if grid.wrapper:
-        return grid.wrapper.format, grid.wrapper.samples_in
-    return (known.name, known.samples_in) if known else ("", "")
+        return grid.wrapper.format, grid.wrapper.samples_in, True
+    if known:
+        return known.name, known.samples_in, bool(known.quantities) or known.samples_in == "rows"
+    return "", "", False
+
+
+def _other_columns(columns: Columns, header: _Header, numeric: list[int]) -> tuple[dict[str, Array], Array]:
+    """The named columns of annotation; and for each column of numbers, how many of text precede it."""
+    taken = {*numeric, header.id_at}
+    others = [at for at, name in enumerate(header.names) if at not in taken and name]
+    texts = [at for at in others if at in header.measured]
+    return {header.names[at]: columns.cells(at) for at in others}, np.searchsorted(texts, numeric)
 
 
 def _read_header(grid: Grid, view: str, expected: Expected, reading: Reading, remarks: list[str]) -> _Header:

@@ -1,7 +1,9 @@
 """Which column of a table holds its row ids, and what the header suggests that they are."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,36 +33,71 @@ def possible_ids(keys: list[str]) -> set[int]:
     return {0, *range(first_named)} | {at for at, name in enumerate(keys) if name in _MAYBE_IDS}
 
 
+class _Candidate(NamedTuple):
+    """A column that may hold the ids, and its filled cells."""
+
+    at: int
+    key: str
+    cells: Array
+
+    @property
+    def has_words(self) -> bool:
+        return not all(is_number(cell) or cell in MISSING for cell in self.cells)
+
+    @property
+    def is_unique(self) -> bool:
+        return len(set(self.cells)) == len(self.cells)
+
+
 def id_position(grid: Grid, names: list[str], keys: list[str], expected: Expected) -> int | None:
     """In a table of no known format, the column of row ids; None if all columns are measurements."""
-    places = [at for at in grid.columns.text if at < vocabulary.LEADING_COLUMNS or keys[at] in _MAYBE_IDS]
-    filled = {at: cells[cells != ""] for at in places if ((cells := grid.columns.cells(at)) != "").any()}
-    if not filled or any(names[: min(filled)]):
+    filled = _candidates(grid, keys)
+    if not filled or any(names[: filled[0].at]):
         return None
-    first = min(filled)
-    cells = filled[first]
-    words = {at for at, own in filled.items() if not all(is_number(cell) or cell in MISSING for cell in own)}
-    unique = {at for at, own in filled.items() if len(set(own)) == len(own)}
-    # A column of numbers called 'protein' is a measurement; one called 'sample' or 'gene_id' is not.
-    named = [
-        at
-        for name in _BEST_IDS
-        for at in filled
-        if keys[at] == name and (at in words or name in vocabulary.SAMPLE_IDS or name.endswith("id"))
-    ]
-    if keys[first] in vocabulary.COUNTERS and (is_running(cells) or (keys[first] == "idx" and named)):
-        usable = [at for at in named if at in unique or keys[at] in vocabulary.FEATURE_IDS]
-        beside = first + 1 in words & unique and len(filled[first + 1]) == len(cells)
-        return usable[0] if usable else first + beside
-    if keys[first] in ("", "unnamed0") and all(map(str.isdigit, cells)) and not expected.knows(cells[-1]):
-        # The row numbers of a table that was filtered or sorted before it was saved.
-        first = next((at for at in named if at in unique and keys[at] in vocabulary.OWN_IDS), first)
-    if keys[first] in vocabulary.ID_NAMES or first in words:
-        may_repeat = first in unique or keys[first] in ("", *vocabulary.FEATURE_IDS)
-        return first if may_repeat else next((at for at in named if at in unique), first)
+    first, named = filled[0], _named_as_ids(filled)
+    if first.key in vocabulary.COUNTERS and (is_running(first.cells) or (first.key == "idx" and named)):
+        return _beside_counter(filled, named)
+    if _are_row_numbers(first, expected):
+        first = _first_unique(named, vocabulary.OWN_IDS) or first
+    if first.key in vocabulary.ID_NAMES or first.has_words:
+        may_repeat = first.is_unique or first.key in ("", *vocabulary.FEATURE_IDS)
+        return first.at if may_repeat else (_first_unique(named, _BEST_IDS) or first).at
     if named:
-        return named[0]
-    return None if _is_measured(names[first:], cells, expected) else first
+        return named[0].at
+    return None if _is_measured(names[first.at :], first.cells, expected) else first.at
+
+
+def _candidates(grid: Grid, keys: list[str]) -> list[_Candidate]:
+    places = [at for at in grid.columns.text if at < vocabulary.LEADING_COLUMNS or keys[at] in _MAYBE_IDS]
+    columns = ((at, grid.columns.cells(at)) for at in sorted(places))
+    return [_Candidate(at, keys[at], cells[cells != ""]) for at, cells in columns if (cells != "").any()]
+
+
+def _named_as_ids(filled: list[_Candidate]) -> list[_Candidate]:
+    """Best first. A column of numbers called 'protein' is a measurement; one called 'gene_id' is not."""
+    named = [own for name in _BEST_IDS for own in filled if own.key == name]
+    return [
+        own for own in named if own.key in vocabulary.SAMPLE_IDS or own.key.endswith("id") or own.has_words
+    ]
+
+
+def _first_unique(named: list[_Candidate], keys: Collection[str]) -> _Candidate | None:
+    return next((own for own in named if own.key in keys and own.is_unique), None)
+
+
+def _are_row_numbers(first: _Candidate, expected: Expected) -> bool:
+    """Those of a table that was filtered or sorted before it was saved."""
+    is_unnamed = first.key in ("", "unnamed0")
+    return is_unnamed and all(map(str.isdigit, first.cells)) and not expected.knows(first.cells[-1])
+
+
+def _beside_counter(filled: list[_Candidate], named: list[_Candidate]) -> int:
+    """The ids of a table whose first column counts its rows: a named column, the next, or else that one."""
+    if usable := [own for own in named if own.is_unique or own.key in vocabulary.FEATURE_IDS]:
+        return usable[0].at
+    counter, *others = filled
+    beside = [own for own in others[:1] if own.at == counter.at + 1 and len(own.cells) == len(counter.cells)]
+    return next((own.at for own in beside if own.has_words and own.is_unique), counter.at)
 
 
 def _is_measured(names: list[str], cells: Array, expected: Expected) -> bool:

@@ -148,17 +148,8 @@ def _olink(text: bytes) -> Unwrapped:
     rows = [row or [""] for row in csv.reader(text.decode().splitlines(), delimiter=found[1].decode())]
     labels = [key(row[0]) for row in rows]
     last = labels.index("olinkid")
-    ids, assays = rows[last], rows[labels.index("assay") if "assay" in labels[:last] else last]
     stop = next((at for at in range(last, len(rows)) if labels[at] in _OLINK_FOOTER), len(rows))
-    measured = [at for at in range(1, len(ids)) if ids[at] and not OLINK_CONTROL.match(assays[at])]
-    others = [at for at in range(1, len(ids)) if at not in measured and assays[at]]
-    details = rows[labels.index("uniprotid")] if "uniprotid" in labels[:last] else [""] * len(ids)
-    names = assay_names([assays[at] for at in measured], [ids[at] for at in measured])
-    # Each panel has its own plate and warning.
-    seen: Counter[str] = Counter()
-    for at in others:
-        seen[name := f"{assays[at]} {details[at]}".strip()] += 1
-        names.append(name if seen[name] == 1 else f"{name} {seen[name]}")
+    measured, others, names = _olink_columns(dict(zip(labels[: last + 1], rows, strict=False)))
     table = io.StringIO()
     writer = csv.writer(table, delimiter="\t")
     writer.writerow(["sample", *names])
@@ -170,6 +161,21 @@ def _olink(text: bytes) -> Unwrapped:
     remarks = (f"Set aside the rows {listing(aside, 8)}, which are no samples.",) if aside else ()
     plain = b"\n" * last + table.getvalue().encode()
     return Unwrapped("Olink", plain, slice(1, 1 + len(measured)), "rows", remarks=remarks)
+
+
+def _olink_columns(head: dict[str, list[str]]) -> tuple[list[int], list[int], list[str]]:
+    """The columns of assays, those that describe the samples, and the names of both."""
+    ids = head["olinkid"]
+    assays, details = head.get("assay", ids), head.get("uniprotid", [""] * len(ids))
+    measured = [at for at in range(1, len(ids)) if ids[at] and not OLINK_CONTROL.match(assays[at])]
+    others = [at for at in range(1, len(ids)) if at not in measured and assays[at]]
+    names = assay_names([assays[at] for at in measured], [ids[at] for at in measured])
+    # Each panel has its own plate and warning.
+    seen: Counter[str] = Counter()
+    for at in others:
+        seen[name := f"{assays[at]} {details[at]}".strip()] += 1
+        names.append(name if seen[name] == 1 else f"{name} {seen[name]}")
+    return measured, others, names
 
 
 def assay_names(assays: list[str], ids: list[str]) -> list[str]:
