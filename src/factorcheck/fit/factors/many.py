@@ -46,7 +46,7 @@ def subsampled(inputs: FitInput) -> FitInput:
         include(known.codes == group)
     for column in known.columns.T:
         include(column != 0)
-    include(~known.columns.any(axis=1))
+    include(np.count_nonzero(known.columns, axis=1) == 0)
     for view in views:
         include(np.isin(np.arange(len(is_chosen)), view.rows[view.summary.row_count > 0]))
     smaller = {}
