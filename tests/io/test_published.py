@@ -150,6 +150,10 @@ def test_real_tables_get_no_question(shared_data):
         assert fc.read_data(path, samples_in="rows").to_frame().shape == expected.shape
 
 
+def test_a_second_disease_is_no_annotation(shared_data):
+    assert len(fc.read_data(shared_data / "models/r_nmf/data.csv", samples_in="columns").samples) == 38
+
+
 def test_the_sample_sheet_orients_tables(shared_data):
     folder = shared_data / "real/kostic"
     data = fc.read_data(folder / "mtb.tsv.gz", metadata=folder / "metadata.tsv.gz")

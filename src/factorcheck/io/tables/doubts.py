@@ -61,7 +61,8 @@ def odd_samples(profile: Profile, known: Array, runs: Array, n_lines: int) -> di
         TOTAL: profile.totals(free, n_lines),
         AMONG_TEXT: ~np.isin(runs, runs[block] if block.sum() < len(block) else np.bincount(runs).argmax()),
         SCALED: scaled & (not scaled[~ends].any()),
-        "unrelated to the other samples": profile.unrelated(block) if free.any() else free,
+        # A numbered sample that is unlike the rest is another tissue or disease.
+        "unrelated to the other samples": profile.unrelated(block) & ~has_digit if free.any() else free,
         "named like a statistic": suspect & ~has_digit,
     }
     reasons = {reason: lines & free for reason, lines in reasons.items()}
