@@ -10,6 +10,7 @@ import factorcheck as fc
 from factorcheck.families import Family, resolve_family
 from factorcheck.families.negative_binomial import NegativeBinomial
 from factorcheck.fit.nmf import problem
+from factorcheck.fit.nmf import scores as scores_module
 from factorcheck.linalg.matching import cosines
 
 
@@ -192,3 +193,20 @@ def test_counts_too_erratic_for_the_negative_binomial_get_kl(shared_data):
     assert model.losses["data"].spec == "kl"
     assert_allclose(model.fitted().sum(axis=1), x.sum(axis=1), rtol=1e-3)
     assert "too erratic" in fc.fit_nmf(x, 6, loss="nb").notes.query("level == 'warning'")["message"].item()
+
+
+@pytest.mark.parametrize(("loss", "l2"), [("kl", 0), ("kl", 0.02), (1.5, 0), ("negative_binomial", 0)])
+def test_the_fits_own_last_steps_give_the_scores_of_a_projection(monkeypatch, loss, l2):
+    monkeypatch.setattr(scores_module, "PROJECTED_ENTRIES", 0)
+    x = with_gaps(draw(11, (500, 300), dispersion=0.1)[0], 0.02)
+    model = fc.fit_nmf(x, 4, loss=loss, l2=l2, max_iterations=3)
+    assert_allclose(fc.project(model, x), model.scores, rtol=2e-3, atol=2e-3)
+
+
+def test_a_bursty_feature_is_not_fitted_far_above_its_counts(shared_data):
+    import anndata
+
+    x = anndata.read_h5ad(shared_data / "real/kang/counts.h5ad").X[::2]
+    model = fc.fit_nmf(x, 10)
+    assert model.losses["data"].spec == "negative_binomial"
+    assert (model.fitted().sum().to_numpy() < 2.5 * np.asarray(x.sum(axis=0)).ravel() + 1).all()

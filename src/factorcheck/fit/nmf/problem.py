@@ -176,7 +176,12 @@ class Problem:
     @cached_property
     def is_small(self) -> bool:
         """Whether an iteration costs next to nothing, in any precision."""
-        return sum(view.matrix.shape[0] * view.matrix.shape[1] for view in self.views) <= SMALL_ENTRIES
+        return self.n_entries <= SMALL_ENTRIES
+
+    @property
+    def n_entries(self) -> int:
+        """Of all views, zeros and gaps included."""
+        return sum(view.matrix.shape[0] * view.matrix.shape[1] for view in self.views)
 
     @cached_property
     def stopping(self) -> Stopping:

@@ -87,7 +87,7 @@ class PositiveRule:
 
     def _newton(self, start: Array, up: Array, down: Array, hessians: Array, floors: Array) -> Array:
         if self.penalty.l2:
-            factors = np.arange(len(self.used))
+            factors, hessians = np.arange(len(self.used)), hessians.copy()
             hessians[:, factors * (factors + 3) // 2] += self.penalty.l2
         plain, lower = aligned_zeros(start.shape, start.dtype), np.maximum(self.pace.shrink * start, floors)
         kernels.newton(start, up, down, hessians, lower, self.used.astype(start.dtype), plain)

@@ -54,7 +54,7 @@ def _with_even_noise(problem: Problem) -> SideBySide:
     """The views, with means where they are missing, weighted so that the noise is about even."""
     views, dtype, levels = problem.views, problem.dtype, problem.sample_levels
     by_column = [
-        _noise_weights(view.feature_means, view.family.variance_power) * np.sqrt(max(weight, LEAST_WEIGHT))
+        _feature_weights(view) * np.sqrt(max(weight, LEAST_WEIGHT))
         for view, weight in zip(views, problem.weights, strict=True)
     ]
     mean_power = float(np.mean([view.family.variance_power for view in views]))
@@ -77,6 +77,14 @@ def _divide(scales: Array, block: Block, groups: Array) -> Block:
         return block / scales[groups]
     values = block.data / scales[np.repeat(groups, np.diff(block.indptr)), block.indices]
     return sparse.csr_array((values, block.indices, block.indptr), block.shape)
+
+
+def _feature_weights(view: NmfView) -> Array:
+    """A feature with a dispersion counts for less, or bursty ones would begin with their own factors."""
+    means = view.feature_means
+    if not len(view.family.curved_at_zero):
+        return _noise_weights(means, view.family.variance_power)
+    return np.asarray(view.family.variance(means + RAISED_BY * means.mean()) ** -0.5)[:, None]
 
 
 def _noise_weights(levels: Array, variance_power: float) -> Array:

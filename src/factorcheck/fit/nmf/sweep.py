@@ -11,21 +11,28 @@ from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.core.vectors import padded
 from factorcheck.fit.nmf.count_term import CountTerm
+from factorcheck.fit.nmf.kernels import group_totals
 from factorcheck.fit.nmf.momentum import Swept
 from factorcheck.fit.nmf.priors import AbsentSamplePrior, PriorAtGaps, ScalePrior
 from factorcheck.fit.nmf.problem import Factors, Problem
 from factorcheck.fit.nmf.rules import LeastSquaresRule, Moved, Pace, PositiveRule, pushed
-from factorcheck.fit.nmf.terms import HuberTerm, Rows, SquaredTerm, Sums, Term, TiledTerm, added, packed
+from factorcheck.fit.nmf.terms import HuberTerm, SquaredTerm, Sums, Term, TiledTerm, packed
 from factorcheck.fit.nmf.views import NmfView, ViewFit
+from factorcheck.fit.nmf.worker import (
+    MOST_LAST_STEPS,
+    ROUGH_STEPS,
+    SCORE_SUMS,
+    BlockWorker,
+    is_moving,
+    on_rows,
+)
 from factorcheck.matrix.blocks import Partial
 
-_SCORE_SUMS = ("up", "down", "hessian")
-#: A last step of the scores this small leaves an error near to that of float32.
-LAST_STEP, MOST_LAST_STEPS = 1e-3, 20
+#: Under a large dispersion too high a fit costs little, and a bursty gene's could total 50 times its counts.
+MOST_OVERSHOOT = 2.0
 #: With the loadings fixed, a score may fall further in one step.
 LAST_SHRINK = 0.1
-#: Multiplicative steps cost a fraction of Newton's, and these bring scores from nothing to near their best.
-ROUGH_STEPS, ROUGH_MOMENTUM = 10, 0.6
+ROUGH_MOMENTUM = 0.6
 
 
 @dataclass(frozen=True)
@@ -86,9 +93,9 @@ class Sweep:
         if len(terms) == 1:
             rule, levels = self._score_rule(terms, pace)
             kernel = (
-                partial(_Worker.rough, rule=rule)
+                partial(BlockWorker.rough, rule=rule)
                 if is_rough
-                else partial(_Worker.settle, rule=rule, sizes=sizes)
+                else partial(BlockWorker.settle, rule=rule, sizes=sizes)
             )
             return np.asarray(self._fold(kernel, terms, 0, scores, levels).rows["scores"])
         moved = Moved(scores, scores)
@@ -97,7 +104,7 @@ class Sweep:
                 moved.plain,
                 self._move_scores(terms, moved.ahead, moved.plain, pace, with_sums=False)[0],
             )
-            if not _is_moving(old, moved.plain, sizes).any():
+            if not is_moving(old, moved.plain, sizes).any():
                 break
         return moved.plain
 
@@ -115,8 +122,8 @@ class Sweep:
         rule, by_row = self._score_rule(terms, pace)
         others = [number for number in range(len(terms)) if number != lead]
         parts = self._other_parts(terms, others, start) if others else {}
-        kernel = partial(_Worker.lead, rule=rule, with_sums=with_sums)
-        found = self._fold(kernel, terms, lead, start, old, by_row, *map(parts.get, _SCORE_SUMS))
+        kernel = partial(BlockWorker.lead, rule=rule, with_sums=with_sums)
+        found = self._fold(kernel, terms, lead, start, old, by_row, *map(parts.get, SCORE_SUMS))
         scores = Moved(found.rows["plain"], found.rows["ahead"])
         if len(scores.plain) < len(start):
             rest = slice(len(scores.plain), None)
@@ -127,7 +134,7 @@ class Sweep:
         sums = [found.sums] * len(terms)
         for number in others if with_sums else ():
             own = scores.ahead[problem.places[number]]
-            sums[number] = self._fold(_Worker.loading_sums, terms, number, own).sums
+            sums[number] = self._fold(BlockWorker.loading_sums, terms, number, own).sums
         return scores, sums
 
     def _fold(self, kernel: Callable[..., Partial], terms: list[Term], number: int, *by_row: Any) -> Partial:
@@ -137,15 +144,15 @@ class Sweep:
         if strength := self.gap_strengths.get(view.name):
             weights = strength * view.precision
             prior = PriorAtGaps(term, weights.astype(dtype), view.feature_means.astype(dtype))
-        worker = _Worker(term, prior, float(problem.weights[number]), problem.is_squared)
-        return view.standardised(dtype).blocks.fold(partial(_on_rows, kernel, worker), view.groups, *by_row)
+        worker = BlockWorker(term, prior, float(problem.weights[number]), problem.is_squared)
+        return view.standardised(dtype).blocks.fold(partial(on_rows, kernel, worker), view.groups, *by_row)
 
     def _other_parts(self, terms: list[Term], others: list[int], scores: Array) -> Sums:
         """The sums for all samples' scores, from all but the leading view's data."""
         problem, parts = self.problem, Sums()
         for number in others:
             places = problem.places[number]
-            for name, own in self._fold(_Worker.score_rows, terms, number, scores[places]).rows.items():
+            for name, own in self._fold(BlockWorker.score_rows, terms, number, scores[places]).rows.items():
                 if name not in parts:
                     parts[name] = np.zeros((len(scores), own.shape[1]), scores.dtype)
                 parts[name][places] += own
@@ -193,6 +200,8 @@ class Sweep:
         own = own if prior is None else prior.added_to_others(own, scores, term)
         positive = PositiveRule(allowed, penalty, self.problem.exponent, pace)
         moved = positive.move(term.loadings, old.loadings, own, view.feature_means)
+        if len(view.family.curved_at_zero):
+            moved = _within_totals(moved, view, scores[self.problem.places[number]], term.scales)
         loss = float(term.constant + own["loss"]) + penalty.of(term.loadings)
         if term.scales is None or old.scales is None:
             return _ViewMove(moved, None, loss)
@@ -222,62 +231,12 @@ def _term(view: NmfView, fit: ViewFit, thresholds: Array | None, rank: int) -> T
     return (CountTerm if skips_zeros else TiledTerm)(view, fit, thresholds, rank)
 
 
-def _is_moving(old: Array, new: Array, sizes: Array) -> Array:
-    return np.asarray(np.abs(new - old) @ sizes > LAST_STEP * (new @ sizes))
-
-
-def _on_rows(
-    kernel: Callable[..., Partial], worker: "_Worker", block: Any, groups: Array, *by_row: Any
-) -> Partial:
-    return kernel(worker, Rows(block, groups), *by_row)
-
-
-class _Worker(NamedTuple):
-    """All that a block needs of its view."""
-
-    term: Any
-    prior: PriorAtGaps | None
-    weight: float
-    is_squared: bool
-
-    def score_rows(self, rows: Rows, scores: Array) -> Partial:
-        term = self.term
-        sums = {"up": term.target(rows, scores)} if self.is_squared else term.score_sums(rows, scores)
-        if self.prior and rows.gaps:
-            sums = self.prior.add_to_scores(sums, rows.gaps, scores)
-        return Partial(
-            rows=sums if self.weight == 1 else {name: self.weight * own for name, own in sums.items()}
-        )
-
-    def loading_sums(self, rows: Rows, scores: Array) -> Partial:
-        sums = self.term.loading_sums(rows, scores)
-        if self.prior and rows.gaps:
-            sums = self.prior.add_to_loadings(sums, rows.gaps, scores)
-        return Partial(sums)
-
-    def rough(self, rows: Rows, scores: Array, levels: Array, rule: Any) -> Partial:
-        """Several steps of the scores of a lone view's block, so that it is read but once."""
-        moved = Moved(scores, scores)
-        for _ in range(ROUGH_STEPS):
-            moved = rule.move(moved.ahead, moved.plain, self.score_rows(rows, moved.ahead).rows, levels)
-        return Partial(rows={"scores": moved.plain})
-
-    def settle(self, rows: Rows, scores: Array, levels: Array, rule: Any, sizes: Array) -> Partial:
-        """Likewise, until each row rests."""
-        scores, active = scores.copy(), np.arange(len(scores))
-        for _ in range(MOST_LAST_STEPS):
-            old = scores[active]
-            scores[active] = new = rule.move(old, old, self.score_rows(rows, old).rows, levels[active]).plain
-            if not len(moving := np.flatnonzero(_is_moving(old, new, sizes))):
-                break
-            if 2 * len(moving) < len(active):
-                rows, active = rows.only(moving), active[moving]
-        return Partial(rows={"scores": scores})
-
-    def lead(
-        self, rows: Rows, start: Array, old: Array, by_row: Array, *rest: Any, rule: Any, with_sums: bool
-    ) -> Partial:
-        """Move the block's scores, given the `rest` of the views' sums, and sum for the loadings."""
-        others: Sums = {name: own for name, own in zip(_SCORE_SUMS, rest, strict=True) if own is not None}
-        moved = rule.move(start, old, added(self.score_rows(rows, start).rows, others), by_row)
-        return Partial(self.loading_sums(rows, moved.ahead).sums if with_sums else {}, moved._asdict())
+def _within_totals(loadings: Moved, view: NmfView, scores: Array, scales: Array | None) -> Moved:
+    """With the loadings of each feature that has a dispersion cut back to `MOST_OVERSHOOT` times its data."""
+    curved = view.family.curved_at_zero
+    totals = group_totals(scores, view.groups, view.groups.max() + 1 if scales is None else len(scales))
+    by_feature = totals.sum(axis=0) if scales is None else scales[:, curved].T @ totals
+    limits = MOST_OVERSHOOT * len(scores) * view.feature_means[curved]
+    for own in loadings:
+        own[curved] *= np.fmin(ratio(limits, (own[curved] * by_feature).sum(axis=1)), 1)[:, None]
+    return loadings
