@@ -9,7 +9,16 @@ from scipy import sparse
 
 import factorcheck as fc
 from factorcheck.core.quantities import FACTOR_QUANTITIES, VIEW_QUANTITIES, WHOLE_VIEW_QUANTITIES
-from tests.results.twin import LOSSES, WITH_KNOWN, Twin, assert_columns, energy, random_study, stored
+from tests.results.twin import (
+    ALL_KNOWN,
+    LOSSES,
+    WITH_KNOWN,
+    Twin,
+    assert_columns,
+    energy,
+    random_study,
+    stored,
+)
 
 
 def shared_of(variance):
@@ -215,6 +224,15 @@ def test_cross_covariance_and_its_strongest_pairs(loss, link, part):
     )
     assert list(zip(top["feature"], top["other_feature"], strict=True)) == list(expected.index)
     assert_allclose(top["covariance"], expected)
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_the_fitted_covariance_has_the_known_terms(grouped):
+    model, frames, twins = random_study(7, "kl", grouped=grouped, known=ALL_KNOWN)
+    fits = [pd.DataFrame(twin.fit[3:]) for twin in twins.values()]
+    left, right = (fit - fit.groupby(twins["a"].groups[3:]).transform("mean") for fit in fits)
+    table = fc.decompose(model, frames).cross_covariance("a", "b", part="fitted")
+    assert_allclose(table, left.T @ right / (22 - grouped))
 
 
 def test_strongest_covariances_over_many_tiles():

@@ -9,6 +9,7 @@ from factorcheck.core.errors import InputError, require_holdable
 from factorcheck.core.numerics import centre_within
 from factorcheck.core.strongest import Strongest, tiled
 from factorcheck.core.types import Array
+from factorcheck.stats.flat import common_loadings, flat_scores
 from factorcheck.study.aligned import AlignedView, Study
 
 
@@ -50,8 +51,10 @@ def _fit(view: AlignedView, rows: Array, columns: Array, chosen: Array | None) -
         parts = [part[np.ix_(rows, columns)] for part, use in zip(view.parts, used, strict=True) if use]
         return sum(parts, np.zeros((len(rows), len(columns)))), None
     scores, loadings = view.scores[rows][:, used], view.loadings[columns][:, used]
-    if view.family.link.is_identity or chosen is not None:
+    if chosen is not None:
         return scores, loadings
+    if view.family.link.is_identity and (common := common_loadings(view.predictor)) is not None:
+        return flat_scores(view.predictor.select(rows)), common[columns]
     require_holdable(f"The fit of view {view.name!r}", len(rows), len(columns), "Choose some `features`.")
     return view.predictor.select(rows, columns).mean(), None
 

@@ -102,7 +102,7 @@ class Variance:
     ) -> pd.DataFrame:
         """The covariance between two views' fitted features, over the samples that both have.
 
-        `part` is "shared", "specific" or "fitted". Under a link the first two are on the link's scale.
+        `part` is "shared", "specific" or "fitted". The first two are inside the link and any size factors.
         `attrs["n_samples"]` holds the number of samples.
         """
         first, second = self.study.view(view), self.study.view(other)
