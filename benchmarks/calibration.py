@@ -137,7 +137,12 @@ class Victim:
 
     def feature_misfit(self):
         size = 10 * np.maximum(self.noise[self.columns], np.median(self.noise))
-        self.values[:, self.columns] += size * self.rng.standard_normal((len(self.values), len(self.columns)))
+        values = self.values[:, self.columns]
+        if self.is_positive:  # Noise that is cut off at 0 would be a bias.
+            variance = np.minimum(size / np.nanmean(values, axis=0), 2) ** 2
+            self.values[:, self.columns] *= self.rng.gamma(1 / variance, variance, values.shape)
+        else:
+            self.values[:, self.columns] += size * self.rng.standard_normal(values.shape)
         return self.frame.columns[self.columns]
 
     def residual_structure(self, batch):

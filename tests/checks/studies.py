@@ -43,3 +43,22 @@ def svd(data, rank, losses=None):
         {view: loadings.loc[view] for view in frames},
         intercepts={view: frame.mean() for view, frame in frames.items()},
     )
+
+
+def new_samples(n_novel, n_known=300, depth=1, seed=0):
+    """A model of counts with three programmes, and new samples of which the first have a fourth."""
+    rng = np.random.default_rng(seed)
+    loadings = rng.gamma(0.5, 1, (200, 4))
+    scores = rng.gamma(1, 1, (n_novel + n_known, 4)) * rng.lognormal(0, 0.7, (n_novel + n_known, 1))
+    scores[:, 3] = scores[:, :3].sum(axis=1) / 2 * (np.arange(len(scores)) < n_novel)
+    model = fc.Model(np.ones((5, 3)), loadings[:, :3] + 0.02, loss="kl", nonnegative=True)
+    return model, rng.poisson(depth * scores @ (loadings + 0.02).T)
+
+
+def with_faint_link():
+    """A model and data whose first factor holds under 1% of the wide view "b", which still shows it."""
+    scores, loadings, _ = centred(300, widths=(60, 600))
+    loadings["b"][:, 0] *= 0.16
+    rng = np.random.default_rng(1)
+    data = {name: scores @ own.T + rng.standard_normal((300, len(own))) for name, own in loadings.items()}
+    return fc.Model(scores, loadings), data

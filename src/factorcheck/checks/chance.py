@@ -20,6 +20,8 @@ FIRST_DRAWS, MOST_DRAWS, MOST_DRAWN = 5, 160, 2**20
 DRAWN_CELLS = 2**16
 #: Less than this part of the way to the limit of endless draws, more draws would change nothing.
 HOPELESS = 0.6
+#: Each look is another chance to err, so all but the last are this many times stricter.
+EARLY = 5
 
 
 class Chance(NamedTuple):
@@ -60,16 +62,18 @@ def chance_of(
     """
     observed, values, count = np.asarray(observed, float), list[ArrayLike](), FIRST_DRAWS
     while True:
+        is_last = 2 * count > min(MOST_DRAWS, max(MOST_DRAWN // cells, 2 * FIRST_DRAWS))
+        reach = critical_value(among if is_last else EARLY * among, df=count - 1)
         values += [drawn() for _ in range(count - len(values))]
         draws = np.nan_to_num(np.array(values, float))
         centre, spread = draws.mean(axis=0), draws.std(axis=0, ddof=1) * np.sqrt(1 + 1 / count)
-        limit = np.maximum(centre + critical_value(among, df=count - 1) * spread, draws.max(axis=0))
+        limit = np.maximum(centre + reach * spread, draws.max(axis=0))
         is_open = (observed <= limit) & (observed > centre + HOPELESS * critical_value(among) * spread)
         # Draws that are all alike may only have missed a rare event.
         is_open |= (spread == 0) & (observed > limit)
-        count *= 2
-        if not is_open[only].any() or count > min(MOST_DRAWS, max(MOST_DRAWN // cells, 2 * FIRST_DRAWS)):
+        if is_last or not is_open[only].any():
             return Chance(observed, centre, limit)
+        count *= 2
 
 
 def against_draws(

@@ -155,6 +155,12 @@ class CheckedView:
         return float(self.totals["r2"]) if np.isnan(headline) else headline
 
     @property
+    def beyond_means(self) -> float:
+        """The same as a part of what the feature means leave, where the headline is of what depth leaves."""
+        whole = float(self.totals["deviance_explained"])
+        return float(self.totals["r2"]) if np.isnan(whole) else whole
+
+    @property
     def is_exact(self) -> bool:
         """Whether the residuals are only rounding error."""
         return bool(self.residuals.views.loc[self.name, "centred_relative_error"] ** 2 < EXACT)

@@ -81,6 +81,7 @@ class Finding:
         effect: How large it is, in the measure that docs/findings.md gives for the kind.
         message: What was seen, what may cause it and what to try.
         evidence: The labelled numbers that the message quotes and the report draws.
+        advice: The end of the message: the causes, and what to try.
     """
 
     kind: str
@@ -92,6 +93,7 @@ class Finding:
     effect: float = nan
     message: str = ""
     evidence: Evidence | None = field(default=None, repr=False, compare=False)
+    advice: str = field(default="", repr=False, compare=False)
 
 
 @dataclass(frozen=True)

@@ -71,9 +71,9 @@ class Kind:
         advice = self.advice if isinstance(self.advice, str) else self.advice[own.case or own.level]
         named = (views if own.views is None else own.views, own.samples, own.features, own.factors)
         views, samples, features, factors = map(as_names, named)
-        message = f"{own.seen} {advice.format_map(own.words)}"
-        effect = float(own.effect)
-        return Finding(self.name, own.level, views, samples, features, factors, effect, message, own.evidence)
+        advice = advice.format_map(own.words)
+        told = float(own.effect), f"{own.seen} {advice}", own.evidence, advice
+        return Finding(self.name, own.level, views, samples, features, factors, *told)
 
 
 def whole_study(kind: Kind, checkup: Checkup) -> list[Entry]:

@@ -68,13 +68,13 @@ def _trackers(checked: CheckedView, live: Array) -> Iterator[Tracker]:
         factor = str(checked.variance.study.factors[k])
         if gaps[k] > TRACKS:
             yield Tracker(float(gaps[k]), factor, "missingness", checked.name)
-        if depth[k] > TRACKS and not checked.is_binary and _acts_as_depth(checked, k, depth[k], live):
+        if depth[k] > TRACKS and not checked.is_binary and _acts_as_depth(checked, k, depth[k]):
             held = checked.checkup.followed("factor", factor, checked.name)[1]
             if depth[k] > IS_DEPTH or held < IS_BIOLOGY:
                 yield Tracker(float(depth[k]), factor, "depth", checked.name)
 
 
-def _acts_as_depth(checked: CheckedView, k: int, correlation: float, live: Array) -> bool:
+def _acts_as_depth(checked: CheckedView, k: int, correlation: float) -> bool:
     """Any strong factor moves the totals. Depth moves all features alike, and changes no proportions."""
     view, varies = checked.view, checked.summary.total_ss > 0
     loadings, mean = view.loadings[varies], checked.summary.overall.mean[varies]
@@ -82,7 +82,7 @@ def _acts_as_depth(checked: CheckedView, k: int, correlation: float, live: Array
         # Here each factor is a whole profile, and every score grows with depth.
         root = np.sqrt(np.maximum(mean, 0))
         departures = 1 - np.square(_cosines(np.nan_to_num(ratio(loadings, root[:, None])), root))
-        others = np.setdiff1d(live, k)
+        others = np.setdiff1d(np.flatnonzero(checked.variance.factors.loc[checked.name, "active"]), k)
         return bool(len(others) and PLAINER * departures[k] < np.median(departures[others]))
     scaled = checked.scaled_loadings[:, k]
     if abs(scaled.sum()) < ONE_WAY * np.abs(scaled).sum():

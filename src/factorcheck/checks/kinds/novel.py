@@ -55,11 +55,15 @@ def novel_samples(checked: CheckedView) -> Verdict:
     for _ in range(TRIMMINGS):
         centre = np.median(logs[is_known])
         spread = MAD_TO_SD * np.median(centre - logs[logs <= centre])
-        real = max(spread**2 - np.median(by_chance[is_known]), 0)
-        scores = (logs - centre) / np.sqrt(real + by_chance)
+        # What chance does not account for is the known samples' own variety.
+        usual = np.median(by_chance[is_known])
+        of_chance = np.clip(spread**2 / usual, 1 / LOSS_VARIANCE, 1)
+        errors = np.sqrt(max(spread**2 - usual, 0) + of_chance * by_chance)
+        scores = (logs - centre) / errors
         is_known = scores < KNOWN_SCORE
     if centre > np.log(most):
-        centre, scores = np.log(most / MOST_UNSEEN), (logs - np.log(most)) / np.sqrt(by_chance)
+        centre = np.log(most / MOST_UNSEEN)
+        scores = np.where(logs > np.log(most), logs - centre, 0) / np.sqrt(by_chance)
     is_novel = (scores > NOVEL_SCORE) & (logs - centre > np.log(NOVEL))
     is_plain = is_novel & (logs - centre > np.log(PLAINLY_NOVEL))
     if not is_plain.any() and is_novel.sum() <= max(KNOWN_TAIL * len(rows), 1):

@@ -332,6 +332,8 @@ def _slope_is_wrong(own: Regression) -> bool:
 def _features_are_rescaled(own: Regression) -> bool:
     if not own.checked.view.family.link.is_identity or own.gain < PAYS:
         return False
+    if _was_fitted_so(own.checked) or _means_agree(own.excerpt):
+        return False
     return _rescaled_features(own) > 1 and own.is_beyond_draws(_rescaled_features)
 
 

@@ -1,6 +1,7 @@
 """Whether the model explains more than noise would allow, overall and in each view."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -135,10 +136,12 @@ def view_error(checked: CheckedView) -> Verdict:
     """The model leaves one view unexplained while it fits another, or fits it worse than its means do."""
     others = [own for own in checked.checkup.sound if own is not checked]
     best = max((own for own in others if own.n_samples >= LEAST_SAMPLES), key=beyond_chance, default=None)
-    if checked.explained < WORSE_THAN_MEANS and _is_worse_than_draws(checked):
-        is_serious, case, comparison = True, "worse", ", which is worse than the feature means alone"
-    elif checked.n_samples < LEAST_SAMPLES or best is None:
-        if not (checked.explained < NOTHING and is_large_enough(checked) and _misses_a_pattern(checked)):
+    if checked.beyond_means < WORSE_THAN_MEANS and _most_features_fit(checked):
+        return None  # The checks of samples and features may find the few at fault.
+    if _is_worse_than_means(checked):
+        return _worse(checked)
+    if checked.n_samples < LEAST_SAMPLES or best is None:
+        if not (checked.beyond_means < NOTHING and is_large_enough(checked) and _misses_a_pattern(checked)):
             return None
         is_serious, case, comparison = True, "missed", ", which is no better than the feature means"
     else:
@@ -154,23 +157,53 @@ def view_error(checked: CheckedView) -> Verdict:
         is_serious = case == "missed" and own < max(POOR * allowance * reference, NOTHING)
         is_serious &= not typical > max(POOR * reference, REAL_FIT) and not checked.found("weak_sharing")
         comparison = f", against {percent(best.explained)} of view {best.name!r}"
-    explained = {view.name: view.explained for view in (checked, *others)}
-    evidence = Evidence.of_values("Explained", explained, "view").as_fractions()
-    message = f"The model explains {evidence.text()} of view {checked.name!r}{comparison}."
-    error = checked.residuals.views.loc[checked.name, "centred_relative_error"]
     checkup = checked.checkup
     option = checkup.option(checked.name, nmf=("specific_rank", MORE_FACTORS)) if others else ""
     words = {"option": option or checkup.rank_option(MORE_FACTORS)}
-    return Observation(level_of(is_serious), error, message, case=case, words=words, evidence=evidence)
+    found = Observation(level_of(is_serious), 0, comparison, case=case, words=words)
+    return _described(checked, found, is_of_means=checked.n_samples < LEAST_SAMPLES or best is None)
+
+
+@replace(view_error, runs_at=178, is_root_cause=False)
+def worse_through_a_few(checked: CheckedView) -> Verdict:
+    """A fit that is worse than the feature means always gets a warning, if no other has named the cause."""
+    is_named = any(own.level == "warning" and checked.name in own.views for own in checked.checkup.findings)
+    return (
+        _worse(checked)
+        if not is_named and _most_features_fit(checked) and _is_worse_than_means(checked)
+        else None
+    )
+
+
+def _most_features_fit(checked: CheckedView) -> bool:
+    return bool(checked.features["r2"].median() > 0 and checked.n_samples >= LEAST_SAMPLES)
+
+
+def _worse(checked: CheckedView) -> Observation:
+    comparison = ", which is worse than the feature means alone"
+    return _described(checked, Observation("warning", 0, comparison, case="worse"), is_of_means=True)
+
+
+def _described(checked: CheckedView, found: Observation, *, is_of_means: bool) -> Observation:
+    """With its effect, its evidence, and the start of its message."""
+    views = checked, *checked.checkup.sound
+    explained = {view.name: view.beyond_means if is_of_means else view.explained for view in views}
+    evidence = Evidence.of_values("Explained", explained, "view").as_fractions()
+    seen = f"The model explains {evidence.text()} of view {checked.name!r}{found.seen}."
+    error = checked.residuals.views.loc[checked.name, "centred_relative_error"]
+    return replace(found, effect=error, seen=seen, evidence=evidence)
 
 
 def _misses_a_pattern(checked: CheckedView) -> bool:
     return bool(checked.clear_patterns.singular.size) and checked.leaves_a_pattern
 
 
-def _is_worse_than_draws(checked: CheckedView) -> bool:
+def _is_worse_than_means(checked: CheckedView) -> bool:
     """The means are fitted to these very samples, so among few of them they can beat the true model."""
-    if checked.explained < FAR_WORSE and checked.view.family.is_quadratic and checked.summary.lowest != 0:
+    if not checked.beyond_means < WORSE_THAN_MEANS:
+        return False
+    is_steady = checked.view.family.is_quadratic and checked.summary.lowest != 0
+    if _most_features_fit(checked) or (is_steady and checked.beyond_means < FAR_WORSE):
         return True
     subsample = checked.to_draw()
     family, eta = subsample.predictor.family, subsample.predictor.eta()

@@ -162,7 +162,7 @@ def _trend(checked: CheckedView, subsample: Subsample) -> Trend | None:
         def drawn() -> Array:
             return contrasts(np.take_along_axis(packed, (rng.random(used.shape) * count).astype(int), axis=0))
     else:
-        draws = Draws(subsample)
+        draws = Draws(subsample, alike="samples")  # Their own noise levels would bring the trend back.
 
         def drawn() -> Array:
             return contrasts(squares_of(draws.draw(rng)))

@@ -33,6 +33,8 @@ NO_SPREAD, NO_ENERGY = 1e-12, 1e-6
 LARGEST = 1e30
 #: A sample is placed if it has this part of the typical number of entries.
 LEAST_OBSERVED = 0.25
+#: And this many counts: fewer could have come from nearly any sample.
+LEAST_DEPTH = 10
 #: Its gaps are filled in this many rounds, from a start that assumes it shows this much of each direction.
 FILLING_ROUNDS, LEAST_SEEN = 3, 0.05
 #: Spare columns make a sketch converge; spare components keep what lies just under the noise.
@@ -140,7 +142,12 @@ def embed(sampler: Sampler, view: AlignedView, rng: np.random.Generator) -> Embe
     dispersion = summary.overall.total_ss[varying]
     columns = np.sort(varying[np.lexsort((-dispersion, -stored))[:MOST_FEATURES]])
     counts = summary.row_count
-    usable = np.flatnonzero(counts > LEAST_OBSERVED * np.median(counts[counts > 0]))
+    is_deep = summary.row_total >= (
+        LEAST_DEPTH if view.family.describes_counts and summary.is_counts else -np.inf
+    )
+    usable = np.flatnonzero(is_deep & (counts > LEAST_OBSERVED * np.median(counts[counts > 0])))
+    if not len(usable):
+        return None
     whole = sampler.take(view, usable, columns)
     learning = sampler.take(view, sampler.rows(view, MOST_ROWS, usable), columns)
     values, for_others = learning.data, len(learning.rows) < len(usable)

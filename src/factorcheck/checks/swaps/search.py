@@ -1,7 +1,7 @@
 """`find_swaps`: each view against the other views, and against the model's scores."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -42,11 +42,16 @@ class Screen:
 
 
 def find_swaps(
-    residuals: Residuals, *, skip_views: Collection[str] = (), seed: int = 0
+    residuals: Residuals,
+    *,
+    skip_views: Collection[str] = (),
+    seed: int = 0,
+    confirm: Callable[[str, Pair], bool] = lambda view, pair: True,
 ) -> tuple[list[Finding], list[Outcome]]:
     """One finding for each swapped pair, the clearest first, and one outcome for each view.
 
-    Views in `skip_views` are neither examined nor used to judge the others.
+    Views in `skip_views` are neither examined nor used to judge the others. A pair that a view shows against
+    the model's scores is kept only if `confirm` agrees.
     """
     study = residuals.study
     sampler = Sampler(study, residuals.outliers, seed)
@@ -58,12 +63,15 @@ def find_swaps(
             elif len(view.rows) < LEAST_SAMPLES:
                 reasons[name] = f"It needs {LEAST_SAMPLES} samples or more."
             elif (found := embed(sampler, view, np.random.default_rng(seed))) is None:
-                reasons[name] = "Nothing varies in this view."
+                reasons[name] = "Nothing varies in this view, or its samples have too few counts."
             elif len(found.places) < LEAST_SAMPLES:
                 reasons[name] = f"It needs {LEAST_SAMPLES} well-observed samples or more."
             else:
                 embeddings[name] = found
         screens = {name: _screen(sampler, name, embeddings) for name in embeddings}
+    for name, screen in screens.items():
+        kept = {pair: own for pair, own in screen.against_model.items() if confirm(name, pair)}
+        screens[name] = replace(screen, against_model=kept)
     findings = list(_findings(study, screens, embeddings))
     named = {view for finding in findings for view in finding.views}
     outcomes = {name: Outcome(KIND, name, "not run", detail=reason) for name, reason in reasons.items()}
@@ -99,7 +107,9 @@ def _screen(sampler: Sampler, name: str, embeddings: dict[str, Embedding]) -> Sc
     pairs = random_pairs(n, COVERAGE_PAIRS, rng)
     chances = [power * np.isin(pairs, rows).all(axis=0) for rows, power in before]
     power_before = float(np.max(chances, axis=0).mean()) if before else np.nan
-    return Screen(against_views, against_model, power_before, float(np.fmax(power_before, after)))
+    placed = float(n / np.count_nonzero(view.summary.row_count)) ** 2
+    power_after = float(np.fmax(power_before, after))
+    return Screen(against_views, against_model, placed * power_before, placed * power_after)
 
 
 def _balanced(block: Array) -> Array:
