@@ -142,3 +142,12 @@ def test_quantile_residuals_keep_growing_in_the_far_tails():
 def test_one_rare_mutation_makes_no_outlier(shared_data):
     residuals = fc.inspect_residuals(shared_data / "models" / "mofapy2_c_bernoulli" / "model.hdf5")
     assert (residuals.samples["excess"].xs("H096", level="sample") < 1).all()
+
+
+def test_features_of_zeros_are_neither_the_worst_nor_a_pattern():
+    model, x = drawn("poisson", "log", n=100)
+    intercepts, x[:, :100] = model.intercepts["data"].to_numpy().copy(), 0
+    intercepts[:100], intercepts[0] = -6, 3
+    residuals = fc.inspect_residuals(model.with_terms(intercepts=intercepts), x)
+    assert set(residuals.worst_features(300).loc["data"].index) & set(range(100)) == {0}
+    assert not residuals.source.panel(residuals.study.view("data")).values[:, :100].any()

@@ -40,6 +40,8 @@ class Panel:
         unit = rmse / np.where(np.isfinite(spread) & (spread > 0), spread, 1.0)
         values = subsample.entries("pearson", np.float32, unit)
         missing = zero_missing(values)
+        # The residuals of a constant feature are its fit. Scaled up, all-zero ones would move together.
+        values[:, view.summary.total_ss[subsample.columns] == 0] = 0
         values = _to_unit_mean_square(values, missing, UNDERFLOW)
         return cls(view, subsample.rows, subsample.places, values, missing, subsample.omits_rows)
 

@@ -22,6 +22,8 @@ from factorcheck.study.subsample import SUBSAMPLE_CELLS
 
 #: The worst features and samples of each view that a print-out names.
 SHOWN = 3
+#: A constant feature, such as one of zeros, is among the worst only if its excess is at least this.
+CONSTANT_MISFIT = 2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,7 +58,9 @@ class Residuals:
 
     def worst_features(self, n: int = 10) -> pd.DataFrame:
         """The `n` features of each view with the highest `excess`; infinite losses come first."""
-        return self._worst(self.features, n)
+        table = self.features
+        is_idle = table["r2"].isna() & (table["excess"] < CONSTANT_MISFIT)
+        return self._worst(table[~is_idle], n)
 
     def worst_samples(self, n: int = 10) -> pd.DataFrame:
         """The `n` samples of each view with the highest `excess`; infinite losses come first."""
