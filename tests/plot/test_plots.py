@@ -38,7 +38,7 @@ def test_shares_and_their_totals():
     )
     bars = fc.plot.explained(result).data.set_index("part")
     assert bars["value"].to_dict() == pytest.approx(
-        {"specific": 25 / 64, "offset": -29 / 64, "unexplained": 17 / 16}
+        {"factors": 25 / 64, "offset": -29 / 64, "unexplained": 17 / 16}
     )
     np.testing.assert_allclose(bars["end"], [25 / 64, -29 / 64, 93 / 64])
 

@@ -148,6 +148,7 @@ def test_a_reader_meets_findings_factors_and_shares_and_asks_for_the_rest(browse
         page.click("#marker_table .paging button")
         assert set(cells(page, "marker_table", 2)) == {"Factor1"}
 
+        page.select_option("#score_scatter [name=map]", label="two factors")
         page.select_option("#score_scatter [name=x]", label="Factor7")
         page.select_option("#score_scatter [name=colour]", label="subtype")
         page.wait_for_selector("#score_scatter svg:has-text('Factor7'):has-text('luminal')")
@@ -156,7 +157,7 @@ def test_a_reader_meets_findings_factors_and_shares_and_asks_for_the_rest(browse
         )
         scores = result.variance.study.model.scores["Factor7"]
         assert {dot["sample"]: dot["x"] for dot in dots} == pytest.approx(scores.to_dict(), abs=0.01)
-        page.select_option("#score_scatter [name=map]", index=1)
+        page.select_option("#score_scatter [name=map]", label="X_umap")
         page.select_option("#score_scatter [name=colour]", label="excess (protein)")
         page.wait_for_selector("#score_scatter svg:has-text('X_umap 2'):has-text('excess (protein)')")
 

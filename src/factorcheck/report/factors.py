@@ -168,6 +168,7 @@ class FactorCards:
         least = np.where(related["source"] == "metadata", LEAST_HELD, LEAST_TECHNICAL)
         related = related[(related["held"] >= least) | (related["statistic"] == "cox")]
         related = related.drop_duplicates("covariate")
+        related = related.sort_values("source", key=lambda own: own != "metadata", kind="stable")
         related = pd.concat([related.head(CARD_COVARIATES), related[related["statistic"] == "cox"]])
         found, picture, annotation = [], None, ""
         for row in related.drop_duplicates("covariate").itertuples():
@@ -180,16 +181,18 @@ class FactorCards:
                         f"scores_by-{k + 1}", scores_against(study.samples, values.get(factor), by)
                     )
                     annotation = name if row.source == "metadata" else ""
+            gist = f"follows {name}"
             if row.statistic == "eta2":
                 is_quotable = by is not None and row.high in by.cat.categories
                 how = f"highest in {printable(row.high)}; " if is_quotable else ""
+                gist += f" (highest in {printable(row.high)})" if is_quotable else ""
                 how += f"η² {row.effect:.2f}"
             elif row.statistic == "cox":
                 how = f"hazard ratio {np.exp(row.effect):.2f} per SD"
             else:
                 how = f"{'rises' if row.effect > 0 else 'falls'} with it; rho {row.effect:.2f}"
             unit = f", by {printable(row.unit, 24)}" if row.unit else ""
-            found.append((f"follows {name}", _labelled(name, f"{how}, q {_small(row.q)}{unit}")))
+            found.append((gist, _labelled(name, f"{how}, q {_small(row.q)}{unit}")))
         if not found and (self.result.covariates["source"] == "metadata").any():
             found = [("", "None of the annotation, beyond a weak effect.")]
         return found, picture, annotation

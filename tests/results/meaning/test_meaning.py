@@ -168,7 +168,9 @@ def test_an_imported_model_names_its_drugs(shared_data):
     )
     found = fc.markers(path, n=400, feature_metadata=names)
     assert set(found.query("feature == 'D_002_3'")["name"]) == {"ibrutinib_3"}
-    assert found.query("view == 'mutations'")["name"].iloc[0] == "IGHV"
+    mutations = found.query("view == 'mutations'")
+    assert mutations["name"].iloc[0] == "IGHV"
+    assert list(mutations["name"]) == list(mutations["feature"])  # BRAF is also a drug's target.
 
 
 def test_blood_programmes_are_named_by_their_cell_types(shared_data):

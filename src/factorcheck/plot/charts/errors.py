@@ -72,14 +72,15 @@ def error_map(result: Any) -> Figure:
         bins = zip(table["row"], table["start"], table["end"], strict=True)
         places = [start + ranked[row, start:end].argmax() for row, start, end in bins]
         table["sample"] = short(study.samples[places])
-    table = table.assign(
-        multiple=np.where(np.isinf(worst), np.nan, worst), shade=np.log2(worst.clip(0.25, 4))
-    )
+    # Against the view's median, or counts that are all overdispersed would all be red.
+    usual = pd.DataFrame(losses).replace(np.inf, np.nan).median(axis=1).where(lambda own: own > 0, 1.0)
+    shade = np.log2((worst / usual.to_numpy()[table["row"]]).clip(0.25, 4))
+    table = table.assign(excess=np.where(np.isinf(worst), np.nan, worst), shade=shade)
     ticks = {"values": [-2, -1, 0, 1, 2], "labelExpr": "['≤¼', '½', '1', '2', '≥4'][datum.value + 2]"}
-    encoding = strips(short(views, 24), len(study.samples), "samples, in the model's order", multiple=".3~g")
+    encoding = strips(short(views, 24), len(study.samples), "samples, in the model's order", excess=".3~g")
     binned = f"Binned: a column shows the worst of up to {-(-len(study.samples) // len(starts)):,} samples."
     note = sentences("Grey is absent." if np.isnan(worst).any() else "", binned if is_binned else "", note)
-    colour = vl.diverging("shade", 2, SIGNED, "excess: loss / expected loss", **ticks)
+    colour = vl.diverging("shade", 2, SIGNED, "excess / the view's median", **ticks)
     layers = [vl.seamless(encoding, colour)]
     named = [
         {"row": row, "start": place + 0.5}

@@ -148,13 +148,9 @@ def _telling_features(result: Any, view: str, most: int) -> Array:
     # Genes that are each seen in the same one cell agree perfectly, and say little. They come last.
     carriers = own["n_observed"] * np.square(ratio(own["mae"], own["rmse"]))
     sizes[:, carriers < np.minimum(FEW_SAMPLES, own["n_observed"] / 4)] -= 1
-    named = _named(result, view, "features", own.index)[:MAP_NAMED]
+    named = named_in_findings(result, view, "features", own.index)[:MAP_NAMED]
     others = in_turn([largest(size, most) for size in sizes], most)
     return np.asarray(pd.unique(np.append(named, others))[: max(most, len(named) + most // 3)])
-
-
-def _named(result: Any, view: str, what: str, ids: pd.Index) -> Array:
-    return named_in_findings(result, view, what, ids, what, "stretches", "residual_map")
 
 
 @chart("residuals", per_view=True)
@@ -169,7 +165,7 @@ def residual_map(result: Any, view: str, features: Any = None) -> Figure:
         _telling_features(result, view, MAP_FEATURES) if features is None else own.locate_features(features)
     )
     samples = residuals.study.samples[own.rows]
-    named = _named(result, view, "samples", samples)
+    named = named_in_findings(result, view, "samples", samples)
     named = named[own.summary.row_count[named] > 0]
     extreme = largest(np.square(panel.values[:, columns]).sum(axis=1), MAP_SAMPLES)
     others = in_turn([extreme, np.random.default_rng(0).permutation(len(panel.rows))], MAP_SAMPLES)
@@ -181,7 +177,7 @@ def residual_map(result: Any, view: str, features: Any = None) -> Figure:
     table = pd.DataFrame(
         values.T.round(2), feature_names(result, view)[columns], samples[rows].rename("sample")
     )
-    marked = np.isin(columns, _named(result, view, "features", own.features)), np.isin(rows, named)
+    marked = np.isin(columns, named_in_findings(result, view, "features", own.features)), np.isin(rows, named)
     chosen = "The {} features with most pattern: even noise shows some."
     note = sentences(
         cut_note(len(columns), len(own.features), chosen) if features is None else "",

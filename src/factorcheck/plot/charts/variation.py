@@ -54,6 +54,7 @@ _MOST_BARS, _MOST_TERMS = 40, 8
 _PART_COLOURS = {
     "known": KNOWN,
     "model": SHARED,
+    "factors": SHARED,
     "shared": SHARED,
     "specific": SPECIFIC,
     "offset": OFFSET,
@@ -65,7 +66,8 @@ _PART_COLOURS = {
 def explained(result: Any) -> Figure:
     """Each view's known, shared, specific and unexplained shares, which add up to 100%."""
     variance = variance_in(result)
-    return stacked_shares("Variation explained in each view", variance, variance.headline)
+    title = "Variation explained" + (" in each view" if len(variance.views) > 1 else "")
+    return stacked_shares(title, variance, variance.headline)
 
 
 @chart("variation", per_view=True)
@@ -95,6 +97,10 @@ def stacked_shares(title: str, variance: Variance, totals: pd.DataFrame, note: s
     if len(wholes) > 1 and "of" in totals:
         note = sentences(_wholes_note(totals["of"].head(MOST_VIEWS).to_dict()), note)
     parts = totals.assign(unexplained=1 - totals["explained"]).filter(list(_PART_COLOURS))
+    if len(variance.views) == 1 and "shared" in parts and not variance.study.model.parts:
+        parts = parts.assign(shared=0.0, specific=parts["shared"] + parts["specific"]).rename(
+            columns={"specific": "factors"}
+        )
     parts = parts.rename_axis(index="name", columns="part")
     parts = parts.loc[:, (parts.abs() >= 5e-4).any() | (parts.columns == "unexplained")]
 
@@ -115,7 +121,7 @@ def stacked_shares(title: str, variance: Variance, totals: pd.DataFrame, note: s
     table["label"] = [
         label if own > 0.85 * vl.longest([label]) + 2 else "" for label, own in zip(labels, room, strict=True)
     ]
-    table["ink"] = np.where(table["part"].isin(["shared", "model"]), "white", INK)
+    table["ink"] = np.where(table["part"].isin(["shared", "model", "factors"]), "white", INK)
 
     rows = vl.named("row", parts.index, padding=0.25)
     x = vl.percentage("start", f"share of the {wholes[0]}" if len(wholes) == 1 else "share", domain)

@@ -1,4 +1,4 @@
-const MOST_STRETCH = 2, CAPTION_LETTER = 5.2;
+const MOST_STRETCH = 2, SCATTER_STRETCH = 1.25, CAPTION_LETTER = 5.2;
 const config = JSON.parse(document.getElementById("chart-style").textContent);
 const EMBEDDING = { mode: "vega-lite", renderer: "svg", actions: false };
 
@@ -56,7 +56,7 @@ async function setUpChart(figure, stored) {
   async function fitToCard() {
     if (!chart.clientWidth || chart.closest("details:not([open])")) return;
     const wanted = view.width() + chart.clientWidth - drawnWidth();
-    const width = Math.min(Math.max(wanted, stored.leastWidth ?? spec.width), MOST_STRETCH * spec.width);
+    const width = Math.min(Math.max(wanted, stored.leastWidth ?? spec.width), (stored.fields ? SCATTER_STRETCH : MOST_STRETCH) * spec.width);
     if (Math.abs(width - view.width()) >= 4) await view.width(width).runAsync();
     figure.style.setProperty("--drawn", `${drawnWidth()}px`);
     markIfCut(chart);

@@ -14,6 +14,8 @@ MOST_ROWS = 256
 #: The part of a feature's noise SD that is added to its background. Less lets in features seen in a few
 #: samples; more lets in the abundant ones.
 NOISE_FLOOR = 0.15
+#: A factor of few samples gets this many standard errors instead, up to half an SD.
+FLOOR_ERRORS, MOST_FLOOR = 3, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +47,10 @@ class Effects:
         scores = self._scores
         # The score of the samples that a factor is active in, however few they are.
         active = np.nan_to_num(ratio(np.square(scores).sum(axis=0), scores.sum(axis=0)))
-        floor = NOISE_FLOOR * np.sqrt(self._noise(self.predictor.loadings))
-        rise = ratio(self.predictor.loadings * active, self._background + floor[:, None])
+        n_active = np.fmax(ratio(scores.sum(axis=0), active), 1)
+        part = np.clip(FLOOR_ERRORS / np.sqrt(n_active), NOISE_FLOOR, MOST_FLOOR)
+        floor = np.outer(np.sqrt(self._noise(self.predictor.loadings)), part)
+        rise = ratio(self.predictor.loadings * active, self._background + floor)
         return np.asarray(np.log2(1 + np.nan_to_num(rise)) * self.varies[:, None])
 
     @cached_property
@@ -87,8 +91,8 @@ class Effects:
         own, family = self.predictor, self.predictor.family
         fixes_noise = len(own.scores) > 0 and (family.describes_counts or not family.link.is_identity)
         if self.mse is None and not fixes_noise:
-            typical = np.square(loadings * self._spread).sum(axis=1).mean()
-            return np.full(len(loadings), typical)
+            signal = np.square(loadings * self._spread).sum(axis=1)
+            return np.full(len(loadings), np.median(signal[signal > 0]) if signal.any() else 1.0)
         eta = own.eta(slice(None, None, max(len(own.scores) // MOST_ROWS, 1)))
         noise = np.zeros(len(loadings)) if self.mse is None else self.mse
         if fixes_noise and (self.mse is None or not family.link.is_identity):

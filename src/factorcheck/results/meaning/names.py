@@ -11,6 +11,7 @@ import pandas as pd
 
 from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import as_text
+from factorcheck.core.types import Array
 from factorcheck.io.feature_tables import read_feature_table
 from factorcheck.model.arguments import by_view
 from factorcheck.study.aligned import Study
@@ -88,38 +89,44 @@ def with_feature_metadata(own: dict[str, Annotation], views: list[str], source: 
     annotated = dict(own)
     for names, each in tables:
         table = read_feature_table(each, "feature_metadata")
-        matched = {name: found for name in names if (found := _joined(own[name], table))}
-        if not matched:
+        # One column for all views: a table of drugs also lists their targets, which another view may have.
+        key, rows = max(
+            (
+                (place, [_rows(own[name].ids, column) for name in names])
+                for place, (_, column) in enumerate(table.items())
+            ),
+            key=lambda found: sum(np.count_nonzero(each >= 0) for each, _ in found[1]),
+            default=(0, []),
+        )
+        if not any((each >= 0).any() for each, _ in rows):
             raise InputError(
-                f"No column of `feature_metadata` (its first has {listing(table.iloc[:, 0], 3)}) holds the "
-                f"ids of view {names[0]!r} ({listing(own[names[0]].ids, 3)}). Add a column with those ids."
+                f"No column of `feature_metadata` (it has {listing(table.iloc[:4, :1].to_numpy().ravel())}) holds "
+                f"the ids of view {names[0]!r} ({listing(own[names[0]].ids, 3)}). Add a column with those ids."
             )
-        annotated |= matched
+        rest = table.iloc[:, np.arange(table.shape[1]) != key]
+        annotated |= {name: _joined(own[name], rest, *found) for name, found in zip(names, rows, strict=True)}
     return annotated
 
 
-def _joined(own: Annotation, table: pd.DataFrame) -> Annotation | None:
-    """Joined on the column that holds most of the ids, with or without their suffixes."""
-    ids = pd.Series(own.ids.astype(str), dtype=object)
-    stems, suffixes = ids.str.extract(_SUFFIXED).T.to_numpy()
-    best, key, is_stem = np.full(len(ids), -1), 0, np.zeros(len(ids), bool)
-    for place, (_, column) in enumerate(table.items()):
-        labels = column.astype(object).map(as_text, na_action="ignore").dropna().drop_duplicates()
-        whole, by_stem = (pd.Index(labels, dtype=object).get_indexer(side) for side in (ids, stems))
-        rows = np.append(labels.index, -1)[np.where(whole < 0, by_stem, whole)]
-        if (rows >= 0).sum() > (best >= 0).sum():
-            best, key, is_stem = rows, place, whole < 0
-    if (best < 0).all():
-        return None
-    rest = table.iloc[:, np.arange(table.shape[1]) != key].reindex(best).reset_index(drop=True)
-    names = _name_column(rest)
+def _rows(ids: pd.Index, column: pd.Series) -> tuple[Array, Array]:
+    """The row of each id, or -1; and the suffix that had to be set aside to find it."""
+    labels = column.astype(object).map(as_text, na_action="ignore").dropna().drop_duplicates()
+    known, texts = pd.Index(labels, dtype=object), pd.Series(ids.astype(str), dtype=object)
+    places = known.get_indexer(texts)
+    stems, suffixes = texts.where(places < 0, "").str.extract(_SUFFIXED).T.to_numpy(object)
+    return np.append(labels.index, -1)[np.where(places < 0, known.get_indexer(stems), places)], suffixes
+
+
+def _joined(own: Annotation, table: pd.DataFrame, rows: Array, suffixes: Array) -> Annotation:
+    table = table.reindex(rows).reset_index(drop=True)
+    names = _name_column(table)
     if names is None:
-        names = next((column for _, column in rest.items() if column.dtype.kind == "O"), None)
+        names = next((column for _, column in table.items() if column.dtype.kind == "O"), None)
     if names is not None:
         # Features that share a row keep what tells them apart.
-        ending = pd.Series(suffixes).where(is_stem & pd.Series(best).duplicated(keep=False), "")
+        ending = pd.Series(suffixes).where(pd.notna(suffixes) & pd.Series(rows).duplicated(keep=False), "")
         names = names.astype(object).map(as_text, na_action="ignore").astype(object) + ending
-    return Annotation(own.ids, pd.concat([own.table, rest], axis=1), names)
+    return Annotation(own.ids, pd.concat([own.table, table], axis=1), names)
 
 
 def _name_column(table: pd.DataFrame) -> pd.Series | None:
