@@ -5,6 +5,7 @@ from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import factorcheck as fc
@@ -119,6 +120,102 @@ def test_the_error_track_shades_a_noisy_stretch():
     chart = fc.plot.error_track(residuals)
     assert chart.to_dict()["layer"][0]["data"]["values"] == [{"start": 29.5, "end": 41.5}]
     np.testing.assert_allclose(chart.data["value"], residuals.features["rmse"])
+
+
+def test_absent_samples_are_not_counted_as_fitted_where_the_loss_lies():
+    model, data = studies.low_rank({"a": 8, "b": 8}, samples=[f"s{k}" for k in range(40)])
+    data["b"] = data["b"].iloc[:20]
+    curve = fc.plot.divergence(fc.inspect_residuals(model, data), "b").data.query("of == 'samples'")
+    assert curve["worst"].max() == 20
+    assert (curve["loss"].iloc[:-1] < 1).all()
+
+
+def test_what_findings_name_is_marked_and_in_the_heat_map():
+    result = studies.clinic()
+    noisy = next(own for own in result.findings if own.kind == "sample_concentration")
+    biased = next(own for own in result.findings if own.kind == "feature_bias")
+    points = fc.plot.sample_errors(result, "protein").data
+    assert set(points.loc[points["is_named"], "sample"]) == set(noisy.samples)
+    for view, names, (axis, place, layer) in (
+        ("protein", noisy.samples, ("sample", "column", 2)),
+        ("rna", [name.replace("ENSG", "SYM") for name in biased.features], ("feature", "row", 1)),
+    ):
+        chart = fc.plot.residual_map(result, view)
+        pointed = [own[place] for own in chart.to_dict()["layer"][layer]["data"]["values"]]
+        assert set(names) <= set(chart.data.loc[chart.data[place].isin(pointed), axis])
+    drawn = fc.plot.evidence(result, result.findings.index(noisy) + 1).data
+    assert tuple(drawn["value"]) == noisy.evidence.values
+
+
+def test_a_named_sample_outside_the_subsample_joins_the_heat_map(monkeypatch):
+    result = studies.clinic()
+    whole = fc.plot.residual_map(result, "protein").data.set_index(["feature", "sample"])["value"]
+    source, view = result.residuals.source, result.variance.study.view("protein")
+    panel = source.panel(view)
+    cut = replace(panel, rows=panel.rows[1:], values=panel.values[1:], is_subsample=True)
+    monkeypatch.setitem(source._panels, "protein", cut)
+    drawn = fc.plot.residual_map(result, "protein").data.set_index(["feature", "sample"])["value"]
+    first = result.variance.study.samples[0]
+    pairs = pd.concat([own.xs(first, level="sample") for own in (drawn, whole)], axis=1).dropna()
+    assert len(pairs) > 10
+    np.testing.assert_allclose(pairs.iloc[:, 0], pairs.iloc[:, 1], rtol=0.2, atol=0.02)
+
+
+def test_samples_by_factor_annotation_and_map():
+    result = studies.clinic()
+    study = result.variance.study
+    scores, metadata = study.model.scores, study.data.metadata
+    points = fc.plot.score_scatter(result, "Factor3", "Factor2", color="age").data.set_index("sample")
+    np.testing.assert_array_equal(points[["x", "y"]], scores.loc[points.index, ["Factor3", "Factor2"]])
+    np.testing.assert_array_equal(points["colour"], metadata.loc[points.index, "age"])
+    points = fc.plot.score_scatter(result, "X_umap", color="excess", view="protein").data.set_index("sample")
+    np.testing.assert_array_equal(points[["x", "y"]], study.data.embeddings["X_umap"].loc[points.index])
+    np.testing.assert_array_equal(
+        points["colour"], result.residuals.samples.loc["protein", "excess"][points.index]
+    )
+    chart = fc.plot.scores_by(result, "subtype").to_dict()
+    assert chart["title"]["text"] == ["Factor1 by subtype"]
+    medians = scores["Factor1"].groupby(metadata["subtype"]).median()[["basal", "luminal"]]
+    assert [box["median"] for box in chart["layer"][1]["data"]["values"][:2]] == pytest.approx(list(medians))
+    with pytest.raises(fc.InputError, match=r"'sex'.*'subtype'"):
+        fc.plot.scores_by(result, "sex")
+    with pytest.raises(fc.InputError, match="holds categories"):
+        fc.plot.score_scatter(result, "subtype")
+
+
+def test_a_factors_markers_rise_along_its_map_and_its_set_is_drawn():
+    result = studies.clinic()
+    cells = fc.plot.factor_map(result, "Factor1", "rna", n=10).data
+    assert set(cells["feature"]) == set(result.markers.query("view == 'rna'")["name"].head(10))
+    assert cells["value"].corr(cells["column"]) > 0.7
+    drawn = fc.plot.enrichment(result).data.set_index(["set", "factor"])["value"]
+    assert drawn["planted", "Factor1"] == result.enrichment["effect"].iloc[0]
+
+
+def test_shares_of_counts_are_beyond_depth_and_add_up_with_the_covariates():
+    result = studies.counts()
+    shares = fc.plot.factor_shares(result)
+    cells = shares.data.set_index("factor")["value"]
+    assert "deviance beyond depth" in " ".join(shares.to_dict()["title"]["subtitle"])
+    assert cells["explained"] == result.variance.views["explained_beyond_depth"].item()
+    assert cells["dose (known)"] > 0.05
+    assert cells.drop("explained").sum() == pytest.approx(cells["explained"])
+    for chart in (fc.plot.explained(result), fc.plot.groups(result)):
+        np.testing.assert_allclose(chart.data.groupby("name", observed=True)["value"].sum(), 1, atol=1e-3)
+    quantiles = fc.plot.quantiles(result).data.query("abs(normal) < 2.5")
+    np.testing.assert_allclose(quantiles["residual"], quantiles["normal"], atol=0.15)
+
+
+def test_the_strongest_covariates_of_a_wide_table_are_drawn(shared_data):
+    folder = shared_data / "real/kostic"
+    data = fc.read_data({"mtb": folder / "mtb.tsv.gz"}, metadata=folder / "metadata.tsv.gz")
+    drawn = fc.plot.covariates(fc.check(fc.fit_factors(data, 5), data)).data
+    assert "Age (rho)" in set(drawn["covariate"])
+
+
+def test_the_support_of_a_consensus():
+    model = fc.fit_nmf(np.random.default_rng(0).gamma(1, size=(30, 12)), 2, loss="squared", consensus=3)
+    assert list(fc.plot.support(model).data["value"]) == list(model.support)
 
 
 def test_charts_save_without_a_browser(tmp_path):

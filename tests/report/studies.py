@@ -118,6 +118,26 @@ def clinic():
     )
 
 
+@cache
+def counts():
+    """The true model of overdispersed counts with depths, a covariate and two batches."""
+    rng = np.random.default_rng(0)
+    dose = pd.DataFrame({"dose": rng.standard_normal(120)})
+    model = fc.Model(
+        rng.standard_normal((120, 2)),
+        0.5 * rng.standard_normal((60, 2)),
+        intercepts=rng.normal(1, 0.4, (2, 60)),
+        groups=["a", "b"] * 60,
+        loss="negative_binomial",
+        link="log",
+        dispersion=np.full(60, 0.2),
+        size_factors=rng.lognormal(0, 0.5, 120),
+        covariates=dose,
+        coefficients=pd.DataFrame({"dose": 0.4 * rng.standard_normal(60)}),
+    )
+    return fc.check(model, rng.negative_binomial(5, 5 / (5 + model.fitted())))
+
+
 def gene_ids(size):
     return [f"ENSG{number}" for number in range(size)]
 

@@ -12,6 +12,7 @@ import factorcheck as fc
 from factorcheck.checks.kinds import KINDS
 from factorcheck.plot.charts import CHARTS
 from factorcheck.report import bundle, verdict
+from factorcheck.report.prose import prose
 from tests.report import studies
 
 
@@ -87,6 +88,38 @@ def test_awkward_models_get_a_page_without_empty_charts(make):
     assert charts
     assert all(all(own["columns"].values()) for own in map(json.loads, charts) if "columns" in own)
     assert not re.search(r"\(not drawn\)\. *</p>|\bnan\b", page)
+
+
+def test_each_percentage_of_counts_says_what_it_is_a_part_of(tmp_path):
+    result = studies.counts()
+    page, own = (result.save(tmp_path) / "report.html").read_text(), result.variance.views.iloc[0]
+    summary = text_of(page, 'id="summary"', "</p>")
+    assert f"{own['explained_beyond_depth']:.1%} of the deviance beyond depth, its covariates" in summary
+    known = text_of(page, 'id="known"', "</table>")
+    assert f"depth alone{own['depth_explained']:.1%}whole deviance" in known
+    assert all(term in known for term in ("batches", "dose"))
+    methods = text_of(page, 'class="card methods"', "</p>")
+    assert all(words in methods for words in ("beyond depth", "size factor", "dose as covariates"))
+    view = json.loads((tmp_path / "summary.json").read_text())["views"]["data"]
+    assert (view["headline"]["of"], list(view["known"])) == ("deviance beyond depth", ["depth", "dose"])
+    assert view["deviance_explained"] == own["deviance_explained"] > view["headline"]["explained"]
+
+
+def test_messages_are_plain_words_and_links(page):
+    assert "`" not in re.sub("<script.*?</script>", "", page, flags=re.DOTALL)
+    message = "'a`<b>`' and 'D_1': see `residuals.structure`, `variance.agreement` and `loss`."
+    assert prose(message, {"structure-2"}, 2, {"'D_1'": "'aspirin'"}) == (
+        "&#39;a`&lt;b&gt;`&#39; and &#39;aspirin&#39;: see "
+        '<a href="#structure-2">the chart of leftover structure</a>, the agreement between views and '
+        "<code>loss</code>."
+    )
+
+
+def test_the_summary_points_to_peaks_of_error():
+    model, data = studies.low_rank({"a": 80})
+    data["a"].iloc[:, 30:42] += 5 * np.random.default_rng(1).standard_normal((40, 12))
+    page = fc.check(model, data, positions={"a": range(80)}).to_html()
+    assert 'The error along a has <a href="#error_track-1">1 peak</a>.' in page
 
 
 def test_names_are_never_markup():

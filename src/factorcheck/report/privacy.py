@@ -9,7 +9,6 @@ from typing import TypeVar
 import pandas as pd
 
 from factorcheck.checks.finding import Finding
-from factorcheck.checks.kinds import KINDS
 from factorcheck.core.errors import counted
 from factorcheck.report.content import Content
 
@@ -95,13 +94,16 @@ def anonymised(result: Result) -> Result:
 
 def _finding(finding: Finding, redact: Callable[[str], str]) -> Finding:
     """What was seen in single samples may quote their values, so only the advice is kept."""
-    if not finding.samples:
-        return replace(finding, message=redact(finding.message))
-    kind = KINDS[finding.kind]
-    advice = [kind.advice] if isinstance(kind.advice, str) else kind.advice.values()
-    ending = next((own for own in advice if finding.message.endswith(own)), "")
-    message = f"This concerns {counted(len(finding.samples), 'sample')}, not named here. {ending}".strip()
-    return replace(finding, samples=(), message=message)
+    own = finding.evidence
+    if finding.samples or own is None or own.of == "sample":
+        own = None
+    else:
+        labels = own.labels if own.of else tuple(map(redact, own.labels))
+        own = own._replace(measure=redact(own.measure), labels=labels, limit_label=redact(own.limit_label))
+    message = finding.message
+    if finding.samples:
+        message = f"This concerns {counted(len(finding.samples), 'sample')}, not named here. {finding.advice}"
+    return replace(finding, samples=(), message=redact(message), advice=redact(finding.advice), evidence=own)
 
 
 def pooled_tables(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
