@@ -1,6 +1,6 @@
 """What samples can be placed and coloured by: factors, maps, annotation, depth and excess."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,7 @@ class SampleValues:
         if (residuals := getattr(result, "residuals", None)) is not None:
             self.technical |= {f"excess ({name})": partial(_excess, residuals, name) for name in study.views}
         self.scores = study.scores(self.view)
+        self._typed = cache(lambda name: typed(self.metadata[name]).reset_index(drop=True))
         self._axes = {axis: own[axis] for own in self.maps.values() for axis in own}
 
     def get(self, name: str, as_categories: bool | None = None) -> pd.Series:
@@ -46,7 +47,7 @@ class SampleValues:
         if name in self.factors:
             return pd.Series(self.scores[:, self.factors.index(name)], name=name)
         if name in self.metadata:
-            column = typed(self.metadata[name]).reset_index(drop=True)
+            column = self._typed(name)
             is_coded = column.nunique() <= 2 if as_categories is None else as_categories
             return (_categories(column) if is_coded or column.dtype.kind != "f" else column).rename(name)
         if name in self._axes:

@@ -94,16 +94,17 @@ class FactorCards:
             )
             if view in views[:CARD_VIEWS]
         ]
-        markers = {view: self._markers(factor, view) for view in active}
+        markers = {view: self._markers(factor, view) for view in active or views[:1]}
         sets, (follows, picture, annotation) = self._sets(factor, active), self._follows(factor, views[0], k)
         facts = {
-            "Markers": [line for view, own in markers.items() for line in self._marker_lines(view, own)]
-            or ["None: it is no stronger than noise in any view."],
-            "Gene sets": [line for _, line in sets] or self._no_sets(active),
+            "Markers": [line for view, own in markers.items() for line in self._marker_lines(view, own)],
+            "Gene sets": [line for _, line in sets] or self._no_sets(factor, active),
             "Follows": [line for _, line in follows],
             "Stability": self._stability(factor),
         }
-        gist = [", ".join(short(own["name"].head(4), 22)) for own in list(markers.values())[:1]]
+        first = next(iter(markers.values()))
+        is_up = (first["effect"] > 0).to_numpy()
+        gist = [", ".join(short(first["name"][is_up == is_up[:1]].head(4), 22))]
         gist += [name for name, _ in sets[:1] + follows[:1]]
         findings = [
             (number, finding.level, KINDS[finding.kind].title)
@@ -112,7 +113,7 @@ class FactorCards:
         ]
         size = percent(own[views[0]]) + (f" of {printable(views[0], 16)}" if len(views) > 1 else "")
         facts = {heading: lines for heading, lines in facts.items() if lines}
-        gist = list(filter(None, gist)) if active else ["inactive"]
+        gist = list(filter(None, gist)) if active else ["no stronger than noise"]
         name = printable(factor, 40)
         return FactorCard(
             f"factor-{k + 1}",
@@ -156,9 +157,14 @@ class FactorCards:
             )
         return found
 
-    def _no_sets(self, views: list[str]) -> list[str]:
-        is_tested = any(view in self.result.meaning.members for view in views)
-        return [f"None at an FDR of {SIGNIFICANT:.0%}."] if is_tested else []
+    def _no_sets(self, factor: str, views: list[str]) -> list[str]:
+        table = self.result.enrichment
+        own = table[(table["factor"] == factor) & table["view"].isin(views)].sort_values("p", kind="stable")
+        return [
+            f"None at an FDR of {SIGNIFICANT:.0%}. The nearest is {printable(set_label(row.set), 50)} "
+            f"{row.direction} (q {row.q:.2g})."
+            for row in own.head(1).itertuples()
+        ]
 
     def _follows(self, factor: str, view: str, k: int) -> tuple[list[tuple[str, str]], Chart | None, str]:
         """What the scores follow, each in a few words and in a line; and the first's picture and column."""

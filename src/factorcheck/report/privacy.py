@@ -61,7 +61,8 @@ class Redactor:
         study, annotations = self._study, self._meaning.annotations.values()
         lists = [study.model.views, study.data.views, study.factors, study.data.metadata.columns]
         lists += [names for own in annotations for names in (own.ids, own.table.columns)]
-        return {repr(name) for own in lists for name in map(str, own) if name not in self._ids}
+        names = {name for own in lists for name in map(str, own)} - self._ids
+        return {*map(repr, names), *map('"{}"'.format, names)}
 
     def __call__(self, message: str) -> str:
         text = re.sub(QUOTED, lambda found: found[0] if found[0] in self._harmless else HIDDEN, message)

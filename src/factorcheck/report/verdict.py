@@ -89,7 +89,10 @@ def _card(result: Content, number: int, finding: Finding, anchors: Collection[st
     readable = {repr(one): repr(other) for one, other in zip(ids, features, strict=True)}
     place = result.variance.views.index.get_loc(views[0]) + 1 if views else 1
     message, where = prose(finding.message, anchors, place, readable), _where(result, finding.views)
-    return Card(f"finding-{number}", finding.level, finding.kind, kind.title, where, message, evidence, names)
+    figure = CHARTS["evidence"].build(result, number)
+    picture = Chart(f"evidence-{number}", figure) if figure.layers else None
+    anchor = f"finding-{number}"
+    return Card(anchor, finding.level, finding.kind, kind.title, where, message, evidence, names, picture)
 
 
 def model_in_words(model: Model) -> str:

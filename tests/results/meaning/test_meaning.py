@@ -69,6 +69,14 @@ def test_a_signed_effect_is_the_correlation_and_ignores_units():
     pd.testing.assert_frame_equal(fc.markers(rescaled, data * units), fc.markers(model, data), atol=1e-6)
 
 
+def test_reference_signatures_have_markers():
+    model, _ = programmes("kl")
+    found = fc.markers(fc.Model(None, model.loadings, loss="kl", nonnegative=True), n=20)
+    assert [set(own) for _, own in found.groupby("factor")["feature"]] == [
+        set(SETS[f"set{k}"]) for k in range(3)
+    ]
+
+
 def test_one_set_against_the_plain_formula():
     rng = np.random.default_rng(2)
     scores, loadings = pd.DataFrame(rng.standard_normal((60, 1))), pd.DataFrame(rng.normal(size=300), GENES)

@@ -34,7 +34,7 @@ SCORE_POINTS, SCORE_EXTREMES = 70, 8
 #: A sample that a finding names is ringed on the factors where it lies this many SDs out.
 NAMED_SCORE = 2
 MOST_COVARIATES, MOST_TARGETS = 14, 40
-SIGNIFICANT, BEYOND_DOUBT = 0.05, 1e-6
+SIGNIFICANT, BEYOND_DOUBT = 0.05, 1e-10
 NO_FACTORS = "A model given by its fitted matrices has no scores or loadings."
 _TESTED = ["factor", "error", "residual_component"]
 _MEASURES = {"eta2": "η²", "spearman": "rho", "cox": "log HR"}
@@ -184,8 +184,10 @@ def followed(result: Any, view: str) -> pd.DataFrame:
     if not isinstance(table, pd.DataFrame):
         raise wrong_result(result, "check")
     own = table[(table["tested"] == "factor") & table["view"].isin(["", view])].assign(held=_held)
-    # Among those beyond doubt, the larger effect is the better name for a factor.
-    return own.iloc[np.lexsort([-own["held"], own["p"].clip(lower=BEYOND_DOUBT)])]
+    # Among those beyond doubt, the larger effect is the better name. Subjects only repeat what they differ in.
+    is_unit = own["covariate"].isin(table["unit"])
+    keys = -own["held"], own["p"].clip(lower=BEYOND_DOUBT), is_unit, own["q"] >= SIGNIFICANT
+    return own.iloc[np.lexsort(keys)]
 
 
 def _in_model_order(table: pd.DataFrame, study: Study) -> pd.DataFrame:

@@ -38,7 +38,9 @@ def evidence(result: Any, number: int = 1) -> Figure:
     if has_limit := np.isfinite(own.limit):
         layers.append(vl.reference("x", own.limit, dashed=True))
     note = sentences(
-        f"Dashed: {own.limit_label}, {own.text(own.limit)}." if has_limit else "",
+        f"Dashed: {own.limit_label[:1].lower()}{own.limit_label[1:]}, {own.text(own.limit)}."
+        if has_limit
+        else "",
         "Grey bars are for comparison." if own.marked < len(table) else "",
     )
     width = max(WIDTH - vl.longest(table["name"]), 130)

@@ -168,8 +168,11 @@ def _marker_table(
     records = []
     for view, own in effects.items():
         ids, names = annotations[view].ids, annotations[view].names
+        place = max(len(ids) - n, 0)
         for factor, column in zip(model.factors, own.marking.T, strict=True):
-            best = np.argsort(-np.abs(column), kind="stable")[: min(n, np.count_nonzero(column))]
+            size = np.abs(column)
+            best = np.flatnonzero((size > 0) & (size >= np.partition(size, place)[place]))
+            best = best[np.argsort(-size[best], kind="stable")[:n]]
             records += [
                 (view, factor, *row) for row in zip(ids[best], column[best], names[best], strict=True)
             ]

@@ -9,8 +9,8 @@ from factorcheck.core.numerics import centre_within, ratio
 from factorcheck.core.types import Array
 from factorcheck.model.predictor import Predictor
 
-#: The rows over which the fit's mean variance and slope are taken.
-MOST_ROWS = 256
+#: About the entries over which the fit's mean variance and slope are taken.
+MOST_CELLS = 2**21
 #: The part of a feature's noise SD that is added to its background. Less lets in features seen in a few
 #: samples; more lets in the abundant ones.
 NOISE_FLOOR = 0.15
@@ -93,13 +93,13 @@ class Effects:
         if self.mse is None and not fixes_noise:
             signal = np.square(loadings * self._spread).sum(axis=1)
             return np.full(len(loadings), np.median(signal[signal > 0]) if signal.any() else 1.0)
-        eta = own.eta(slice(None, None, max(len(own.scores) // MOST_ROWS, 1)))
         noise = np.zeros(len(loadings)) if self.mse is None else self.mse
-        if fixes_noise and (self.mse is None or not family.link.is_identity):
+        if self.mse is None or not family.link.is_identity:
+            eta = own.eta(slice(None, None, len(own.scores) * len(loadings) // MOST_CELLS + 1))
             # A link lets a fit follow a feature that is seen once, and so hide its noise.
             noise = np.fmax(noise, family.variance(family.mean(eta)).mean(axis=0))
-        if not family.link.is_identity:
-            return np.nan_to_num(ratio(noise, np.square(family.link.slope(eta).mean(axis=0))), nan=np.inf)
+            if not family.link.is_identity:
+                return np.nan_to_num(ratio(noise, np.square(family.link.slope(eta).mean(axis=0))), nan=np.inf)
         size = 1.0 if own.size_factors is None else own.size_factors.mean()
         scale = 1.0 if own.scales is None else own.scales.mean(axis=0)
         return np.nan_to_num(ratio(noise, np.square(size * scale)), nan=np.inf)

@@ -86,7 +86,6 @@ def _best_spelling(annotation: Annotation, members: pd.Index) -> tuple[str, Arra
         # Counts and positions would match Entrez ids by chance.
         if column.dtype.kind == "O" or any(word in str(name).lower() for word in ("id", "entrez")):
             spellings.append((f"the column {name!r}", column))
-    spellings.append(("name", pd.Series(annotation.names)))
     found = [
         (label, members.get_indexer(column.astype(object).map(as_text, na_action="ignore").astype(object)))
         for label, column in spellings

@@ -23,6 +23,8 @@ _NAME_COLUMNS = (
 )  # fmt: skip
 #: An id and what follows it: a dose as in D_001_3, or a version as in ENSG00000105369.9.
 _SUFFIXED = r"^(.+)([_.]\d+)$"
+#: What Bioconductor adds to a repeated gene symbol.
+_ENSEMBL_ENDING = r"(?<=.)_ENS[A-Z]*G\d{11}$"
 _RANK = re.compile(r"\s*([a-z])__(.*)")
 
 
@@ -43,6 +45,7 @@ class Annotation:
             if better is not None:
                 better = better.astype(object).map(as_text, na_action="ignore")
                 names = better.where(better.notna() & (better != ""), names)
+        names = names.str.replace(_ENSEMBL_ENDING, "", regex=True)
         return pd.Index([last_rank(name) if "__" in name else name for name in names], name="feature")
 
     def names_of(self, ids: Any) -> pd.Index:
@@ -99,9 +102,10 @@ def with_feature_metadata(own: dict[str, Annotation], views: list[str], source: 
             default=(0, []),
         )
         if not any((each >= 0).any() for each, _ in rows):
+            theirs, ours = listing(table.iloc[:, :1].to_numpy().ravel(), 3), listing(own[names[0]].ids, 3)
             raise InputError(
-                f"No column of `feature_metadata` (it has {listing(table.iloc[:4, :1].to_numpy().ravel())}) holds "
-                f"the ids of view {names[0]!r} ({listing(own[names[0]].ids, 3)}). Add a column with those ids."
+                f"No column of `feature_metadata` (its first has {theirs}) holds the ids of view "
+                f"{names[0]!r} ({ours}). Add a column with those ids."
             )
         rest = table.iloc[:, np.arange(table.shape[1]) != key]
         annotated |= {name: _joined(own[name], rest, *found) for name, found in zip(names, rows, strict=True)}
