@@ -184,7 +184,7 @@ def followed(result: Any, view: str) -> pd.DataFrame:
     if not isinstance(table, pd.DataFrame):
         raise wrong_result(result, "check")
     own = table[(table["tested"] == "factor") & table["view"].isin(["", view])].assign(held=_held)
-    # Among those beyond doubt, the larger effect is the better name. Subjects only repeat what they differ in.
+    # Among those beyond doubt, the larger effect is the better name. A subject only repeats its traits.
     is_unit = own["covariate"].isin(table["unit"])
     keys = -own["held"], own["p"].clip(lower=BEYOND_DOUBT), is_unit, own["q"] >= SIGNIFICANT
     return own.iloc[np.lexsort(keys)]

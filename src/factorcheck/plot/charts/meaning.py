@@ -41,7 +41,7 @@ MOST_SETS, MOST_SET_FACTORS = 24, 15
 def drawn_samples(drawable: Array, most: int) -> tuple[Array, str]:
     """The places of up to `most` of the `drawable` samples in random order, and a note if that is not all."""
     places = np.random.default_rng(0).permutation(np.flatnonzero(drawable))
-    return places[:most], cut_note(most, len(places), "A random {} samples.")
+    return places[:most], cut_note(most, len(places), "The dots are a random {} samples.")
 
 
 @chart("factors")
