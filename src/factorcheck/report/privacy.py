@@ -94,17 +94,24 @@ def anonymised(result: Result) -> Result:
 
 
 def _finding(finding: Finding, redact: Callable[[str], str]) -> Finding:
-    """What was seen in single samples may quote their values, so only the advice is kept."""
-    own = finding.evidence
-    if finding.samples or own is None or own.of == "sample":
-        own = None
-    else:
+    """Where the numbers are those of single samples, only the advice is kept."""
+    own, message = finding.evidence, finding.message
+    if own is not None and own.of != "sample":
         labels = own.labels if own.of else tuple(map(redact, own.labels))
         own = own._replace(measure=redact(own.measure), labels=labels, limit_label=redact(own.limit_label))
-    message = finding.message
-    if finding.samples:
-        message = f"This concerns {counted(len(finding.samples), 'sample')}, not named here. {finding.advice}"
-    return replace(finding, samples=(), message=redact(message), advice=redact(finding.advice), evidence=own)
+    elif own is not None or finding.samples:
+        count = counted(len(finding.samples), "sample")
+        own, message = None, f"This concerns {count}, not named here. {_advice(finding)}".strip()
+    return replace(finding, samples=(), message=redact(message), evidence=own)
+
+
+def _advice(finding: Finding) -> str:
+    """The end of the message, from where one of its kind's pieces of advice begins."""
+    advice = KINDS[finding.kind].advice
+    openings = (own.partition("{")[0] for own in ([advice] if isinstance(advice, str) else advice.values()))
+    return next(
+        (own + finding.message.rpartition(own)[2] for own in openings if own and own in finding.message), ""
+    )
 
 
 def pooled_tables(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
