@@ -9,6 +9,7 @@ from typing import TypeVar
 import pandas as pd
 
 from factorcheck.checks.finding import Finding
+from factorcheck.checks.kinds import KINDS
 from factorcheck.core.errors import counted
 from factorcheck.report.content import Content
 
