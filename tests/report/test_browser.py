@@ -193,6 +193,15 @@ def test_each_of_100_000_features_can_be_found(browser, tmp_path):
         assert page.inner_text("#feature_table output") == "None of the 100,000 rows matches."
 
 
+def test_markers_of_citeseq_are_found_as_whole_words(browser, shared_data, tmp_path):
+    data = fc.read_data(shared_data / "real/citeseq/citeseq.h5mu")
+    with opened(browser, fc.check(fc.fit_nmf(data, 3, loss="kl"), data), tmp_path, unfold=False) as page:
+        page.click("nav a[href='#samples']")
+        for name in ("hg19_CD4", "hg19_CD14", "hg19_CD19"):
+            page.fill("#feature_table input", name)
+            assert cells(page, "feature_table", 1) == [name]
+
+
 def test_printing_early_and_after_a_search_gives_everything(browser, tmp_path):
     studies.clinic().to_html(tmp_path / "report.html")
     page = browser.new_page(offline=True)

@@ -52,6 +52,8 @@ def test_links_lead_somewhere(page):
 
 def test_every_kind_of_finding_has_its_evidence(page):
     assert set(verdict.KINDS) == set(KINDS)
+    result, _, stability = studies.refitted()
+    page += without_libraries(result.to_html(stability=stability))
     for kind in verdict.KINDS.values():
         assert re.search(f' id="{kind.chart}(-2)?"', page)
         section = CHARTS[kind.chart].section if kind.chart in CHARTS else "inputs"

@@ -77,18 +77,29 @@ def agreement(result: Any) -> Figure:
         return Figure(title, _ONE_VIEW)
     table, (kept, factor_note) = variance.agreement, shown_factors(variance)
     shape = len(variance.study.factors), -1
-    correlation = table["correlation"].where(table["active_in_both"]).to_numpy().reshape(shape)
+    factors, *sides = (table.index.get_level_values(level) for level in range(3))
+    is_active = variance.factors["active"]
+    in_either = np.any(
+        [is_active.reindex(pd.MultiIndex.from_arrays([own, factors])) for own in sides], axis=0
+    )
+    correlation = table["correlation"].where(in_either).to_numpy().reshape(shape)
     pairs = [pair_label(view, other) for _, view, other in table.index[: correlation.shape[1]]]
     values = pd.DataFrame(correlation, variance.study.factors, pd.Index(pairs, name="views")).iloc[kept]
-    values = values.dropna(how="all").dropna(how="all", axis=1)
+    in_one = values.notna() & ~table["active_in_both"].to_numpy(bool).reshape(shape)[kept]
+    shown = np.ix_(values.notna().any(axis=1), values.notna().any(axis=0))
+    values, marked = values.iloc[shown[0].ravel(), shown[1].ravel()], in_one.to_numpy()[shown][:, :MOST_VIEWS]
     if values.empty:
-        return Figure(title, "No factor with scores is active in two views that have samples in common.")
+        return Figure(
+            title, "No factor with scores can be followed in two views that have samples in common."
+        )
     note = sentences(
         "Correlation of a factor's scores as estimated from each view alone, where it is active in both.",
+        "*: active in one, and predicted from the other in left-out samples." if marked.any() else "",
         factor_note,
         cut_note(MOST_VIEWS, values.shape[1], "The first {} pairs."),
     )
-    return forms.number_map(title, values.iloc[:, :MOST_VIEWS], 1, forms.two_decimals, note, colours=SHARES)
+    values = values.iloc[:, :MOST_VIEWS]
+    return forms.number_map(title, values, 1, forms.two_decimals, note, colours=SHARES, marked=marked)
 
 
 def pair_label(view: str, other: str) -> str:

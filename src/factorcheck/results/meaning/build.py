@@ -13,6 +13,7 @@ from factorcheck.core.types import Array
 from factorcheck.io.feature_tables import read_gene_sets
 from factorcheck.matrix.borrowed import one_call
 from factorcheck.model.model import Model
+from factorcheck.model.predictor import Predictor
 from factorcheck.results.meaning.effects import Effects
 from factorcheck.results.meaning.enrichment import COLUMNS, Membership, adjusted, match_sets, set_tests
 from factorcheck.results.meaning.names import Annotation, annotate, with_feature_metadata
@@ -41,13 +42,13 @@ def markers(model: Any, data: Any = None, *, n: int = MARKERS, feature_metadata:
     """
     whole_number("n", n)
     model = _with_factors(as_model(model, data))
-    if data is not None or model.data is not None:
+    if model.scores is not None and (data is not None or model.data is not None):
         return Meaning.of(ResidualSource(prepare(model, data)), feature_metadata).markers(n)
     annotations, effects = {}, {}
     for view, loadings in model.loadings.items():
         annotations[view] = Annotation(loadings.index, pd.DataFrame(index=range(len(loadings))))
         mse = _noise_of_weights(model, view)
-        effects[view] = Effects(model.predictor(view), model.nonnegative, mse, np.ones(len(loadings), bool))
+        effects[view] = Effects(_predictor(model, view), model.nonnegative, mse, np.ones(len(loadings), bool))
     return _marker_table(model, effects, with_feature_metadata(annotations, model.views, feature_metadata), n)
 
 
@@ -152,6 +153,14 @@ def _with_factors(model: Model) -> Model:
     if model.parts:
         raise InputError("A model given by its fitted matrices has no loadings. Pass scores and loadings.")
     return model
+
+
+def _predictor(model: Model, view: str) -> Predictor:
+    """Reference signatures get one without rows."""
+    if model.scores is not None:
+        return model.predictor(view)
+    no_scores = np.empty((0, len(model.factors)))
+    return Predictor.of(model.losses[view], no_scores, model.loadings[view], model.intercepts[view])
 
 
 def _noise_of_weights(model: Model, view: str) -> Array | None:
