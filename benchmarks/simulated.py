@@ -56,7 +56,7 @@ def sklearn_nmf(data, rank, losses):
 
 def fit_factors(data, rank, losses):
     groups = "group" if "group" in data.metadata else None
-    return fc.fit_factors(data, rank, groups=groups, n_starts=1)
+    return fc.fit_factors(data, rank, loss="squared", transform="none", groups=groups, n_starts=1)
 
 
 FITTERS = {

@@ -19,8 +19,8 @@ LEAST_SAMPLES, LEAST_FEATURES = 15, 15
 SERIOUS_BIAS, NOTABLE_BIAS = 0.55, 0.4
 #: The multiple of the typical feature's residual size that counts as far worse.
 FAR_WORSE = 2.0
-#: Unequal noise is part of any model's draws, so a warning takes this multiple; less in several features.
-SWAMPED, SEVERAL_SWAMPED = 4.5, 2.4
+#: Unequal noise is part of any model's draws, so a warning takes this multiple, or several features.
+SWAMPED = 4.5
 #: The fraction of a feature's residual that other loadings must be able to remove.
 REMOVABLE = 0.25
 #: Only so many of the worst features are drawn.
@@ -243,7 +243,7 @@ def _large_errors(checked: CheckedView, columns: Array) -> Verdict:
     chosen |= is_poor & (score > ALSO_SCORE) & (excess > ALSO_EXCESS * np.median(excess[chosen]))
     named, features = worst_first(excess, chosen), checked.view.features[columns]
     worst, several = np.exp(excess[named[0]]), np.exp(excess[named[LEAST_APART - 1 :]]).max(initial=0)
-    is_serious = (is_serious and (worst > SWAMPED or several > SEVERAL_SWAMPED)) or several > SWAMPED
+    is_serious = (is_serious and (worst > SWAMPED or several > FAR_WORSE)) or several > SWAMPED
     measure = "Residual size over that of comparable features"
     evidence = Evidence.of_named(measure, "feature", features, np.exp(excess), named).beside(1, "Typical")
     message = (

@@ -24,10 +24,9 @@ RIVALS = 1 / 3
 FOLLOWS_CLOSELY, FOLLOWS = 0.4, 0.1
 #: Either way it must be this multiple of chance, and as large as the whole residual of so many features.
 ABOVE_CHANCE, LEAST_IN_FEATURES = 1.12, 2.5
-#: Real leftovers come in many of like size. For one this far above the next, half of `RIVALS` will do.
-ALONE = 1.5
-#: Below this part of a kept factor, it is not worth a note.
-TRIFLE = 0.1
+#: Below this part it is not worth a note. Above, it is a missing factor if it stands alone, as real leftovers
+#: do not: the next pattern is within chance, or this many times smaller.
+TRIFLE, ALONE = 0.1, 1.5
 MOST_NAMED, MORE_FACTORS = 100, 2
 
 
@@ -161,8 +160,8 @@ def _leftover(label: str, views: Sequence[CheckedView]) -> Leftover | None:
     share *= 1 - above_chance**-2
     component = str(np.abs(rotation[:, 0]).argmax() + 1)
     covariate, held = views[0].checkup.followed("residual_component", component, label)
-    is_alone = singular[0] > ALONE * singular[-1] or len(singular) == 1
-    is_serious = share > RIVALS * kept / (1 + is_alone) or held > FOLLOWS_CLOSELY
+    is_alone = len(singular) == 1 or singular[1] < max(singular[0] / ALONE, first["chance"])
+    is_serious = share > (TRIFLE if is_alone else RIVALS) * kept or held > FOLLOWS_CLOSELY
     # Among few features and many samples, even a trifle is above chance and a sizeable fraction.
     is_serious &= above_chance > ABOVE_CHANCE and by_feature.sum() > LEAST_IN_FEATURES
     is_serious &= not any(own.found("mean_variance", "weak_sharing", "sample_pattern") for own in views)

@@ -215,7 +215,7 @@ def row_order(checked: CheckedView) -> Verdict:
     if not own.weights.mean() > LEAST_FITTED:
         return Unable("The model fits too little of this view to tell.", "low power")
     is_low = own.slope < min(LOW_SLOPE, 1 - LOW_SLOPE_ERRORS * own.pooled[1])
-    if not is_low or own.overshoots or _was_fitted_so(checked):
+    if not is_low or own.overshoots or was_fitted_so(checked):
         return None
     data, fit = excerpt.data, excerpt.fit
     sketch = fit @ checked.rng().standard_normal((fit.shape[1], checked.rank))
@@ -244,7 +244,7 @@ def row_order(checked: CheckedView) -> Verdict:
     return Observation("warning", moved, message, samples=samples, evidence=evidence)
 
 
-def _was_fitted_so(checked: CheckedView) -> bool:
+def was_fitted_so(checked: CheckedView) -> bool:
     """Whether the residuals are orthogonal to the uncentred fit, as least squares leaves them.
 
     A model without intercepts can have a low slope in a view for which its factors only supply the means.
@@ -316,7 +316,7 @@ def scale_mismatch(checked: CheckedView) -> Verdict:
 
 def _slope_is_wrong(own: Regression) -> bool:
     """Priors and penalties shrink a fit, so a slope alone has to be far from 1."""
-    if own.slope <= 0 or _was_fitted_so(own.checked):
+    if own.slope <= 0 or was_fitted_so(own.checked):
         return False
     checked, factor = own.checked, max(own.slope, 1 / own.slope)
     if factor <= SUPPORTED_FACTOR or not (own.slope > FLAT_SLOPE or own.is_off):
@@ -332,7 +332,7 @@ def _slope_is_wrong(own: Regression) -> bool:
 def _features_are_rescaled(own: Regression) -> bool:
     if not own.checked.view.family.link.is_identity or own.gain < PAYS:
         return False
-    if _was_fitted_so(own.checked) or _means_agree(own.excerpt):
+    if was_fitted_so(own.checked) or _means_agree(own.excerpt):
         return False
     return _rescaled_features(own) > 1 and own.is_beyond_draws(_rescaled_features)
 
@@ -426,6 +426,8 @@ def missing_intercept(checked: CheckedView) -> Verdict:
     if checked.is_exact or not max(share, 0) > MEANS_SHARE or not own.means_are_wrong:
         return None
     factors_hold_means = not checked.view.intercepts.any() and checked.view.loadings.min(initial=0) >= 0
+    if factors_hold_means and was_fitted_so(checked):
+        return None  # The fit has seen these means, and its factors could do no better.
     if own.weights.mean() < EMPTY_FIT and (factors_hold_means or share < MOSTLY_MEANS):
         return None  # Empty loadings take with them whatever part of the means the factors held.
     worst = own.excerpt.columns[worst_first(own.mean_gaps, own.mean_gaps > WRONG_MEAN)]

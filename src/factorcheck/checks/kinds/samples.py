@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from factorcheck.checks.chance import NOTE_RATE, against_draws, critical_value
+from factorcheck.checks.chance import NOTE_RATE, WARNING_RATE, against_draws, critical_value
 from factorcheck.checks.checkup import CheckedView
 from factorcheck.checks.excerpt import CLIP
 from factorcheck.checks.finding import Evidence, Observation, Verdict, level_of, too_few
@@ -17,8 +17,8 @@ from factorcheck.study.draws import Draws
 LEAST_SAMPLES, LEAST_FEATURES = 15, 8
 #: The multiples of the typical sample's residual size that get a warning, and a note.
 SERIOUS, NOTABLE = 1.55, 1.4
-#: Real samples differ in noise. One that is named would be the worst of its peers no more often than this.
-PEER_RATE = 0.02
+#: Real samples differ in noise. They seldom differ by the first multiple, so from there this rate will do.
+DOUBLED, PEER_RATE = 2, 0.02
 MOST_SUSPECTS = 100
 NO_NOISE = 1e-3  # Stands for the draws of a sample that is fitted as all 0.
 ADDED_DEPTH = 0.01  # Of the mean total: keeps an empty sample's log finite.
@@ -51,7 +51,8 @@ def sample_concentration(checked: CheckedView) -> Verdict:
         return None
     sizes, scores = _beside_peers(checked, suspects, count)
     sizes[_follow_a_pattern(checked, suspects, sizes)] = 0
-    chosen = (sizes > np.log(SERIOUS)) & (scores > critical_value(count, PEER_RATE, count))
+    if_doubled, otherwise = (critical_value(count, rate, count) for rate in (PEER_RATE, WARNING_RATE))
+    chosen = (sizes > np.log(SERIOUS)) & (scores > np.where(sizes > np.log(DOUBLED), if_doubled, otherwise))
     # A few rare events are enough to make a 0/1 profile stand out.
     is_serious = chosen.any() and not checked.is_binary
     if not is_serious:

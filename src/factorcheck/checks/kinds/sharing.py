@@ -31,6 +31,7 @@ AGREEMENT, WIDE_AGREEMENT = 0.7, 0.9
 LEAST_LINKED = LEAST_COMMON // 3  # A strong link shows in this many samples,
 LEAST_COMPARED = LEAST_COMMON // 2  # and a disagreement in this many.
 SAMPLES_PER_COMPONENT = 5  # With fewer, any two sets of components correlate.
+LINK_TESTS = 50  # Counted as so many tests: both statistics have long tails, and views come in many pairs.
 WELL_ESTIMATED = 1.25  # Times the noise edge: nearer to it, a component is mostly noise.
 
 
@@ -70,7 +71,7 @@ def _are_related(left: Array, right: Array, rng: np.random.Generator) -> bool:
         return [canonical, np.cbrt(np.square(left.T @ right[order]).sum())]
 
     observed = statistics(np.arange(len(left)))
-    chance = chance_of(observed, lambda: statistics(rng.permutation(len(left))), right.size, len(observed))
+    chance = chance_of(observed, lambda: statistics(rng.permutation(len(left))), right.size, LINK_TESTS)
     return bool(chance.is_beyond.any())
 
 

@@ -10,6 +10,7 @@ from factorcheck.checks.checkup import CheckedView
 from factorcheck.checks.excerpt import column_products, excerpt_of
 from factorcheck.checks.finding import Evidence, Observation, Unable, Verdict, level_of
 from factorcheck.checks.kind import Kind, all_views, each_view, of_excerpt
+from factorcheck.checks.kinds.pairing import was_fitted_so
 from factorcheck.core.errors import counted
 from factorcheck.core.numerics import ratio
 from factorcheck.core.text import percent
@@ -91,7 +92,7 @@ def _claims_patterns(checked: CheckedView) -> bool:
 
 
 def _is_flat(checked: CheckedView) -> bool:
-    return bool(checked.totals["reconstruction_fraction"] < FLAT * noise_level(checked))
+    return not checked.rank or bool(checked.totals["reconstruction_fraction"] < FLAT * noise_level(checked))
 
 
 def beyond_chance(checked: CheckedView) -> float:
@@ -157,10 +158,7 @@ def view_error(checked: CheckedView) -> Verdict:
         is_serious = case == "missed" and own < max(POOR * allowance * reference, NOTHING)
         is_serious &= not typical > max(POOR * reference, REAL_FIT) and not checked.found("weak_sharing")
         comparison = f", against {percent(best.explained)} of view {best.name!r}"
-    checkup = checked.checkup
-    option = checkup.option(checked.name, nmf=("specific_rank", MORE_FACTORS)) if others else ""
-    words = {"option": option or checkup.rank_option(MORE_FACTORS)}
-    found = Observation(level_of(is_serious), 0, comparison, case=case, words=words)
+    found = Observation(level_of(is_serious), 0, comparison, case=case)
     return _described(checked, found, is_of_means=checked.n_samples < LEAST_SAMPLES or best is None)
 
 
@@ -181,17 +179,23 @@ def _most_features_fit(checked: CheckedView) -> bool:
 
 def _worse(checked: CheckedView) -> Observation:
     comparison = ", which is worse than the feature means alone"
-    return _described(checked, Observation("warning", 0, comparison, case="worse"), is_of_means=True)
+    case = "missed" if was_fitted_so(checked) else "worse"
+    return _described(checked, Observation("warning", 0, comparison, case=case), is_of_means=True)
 
 
 def _described(checked: CheckedView, found: Observation, *, is_of_means: bool) -> Observation:
-    """With its effect, its evidence, and the start of its message."""
+    """With its effect, evidence and option, and the start of its message."""
     views = checked, *checked.checkup.sound
     explained = {view.name: view.beyond_means if is_of_means else view.explained for view in views}
     evidence = Evidence.of_values("Explained", explained, "view").as_fractions()
     seen = f"The model explains {evidence.text()} of view {checked.name!r}{found.seen}."
     error = checked.residuals.views.loc[checked.name, "centred_relative_error"]
-    return replace(found, effect=error, seen=seen, evidence=evidence)
+    checkup = checked.checkup
+    option = (
+        checkup.option(checked.name, nmf=("specific_rank", MORE_FACTORS)) if len(checkup.views) > 1 else ""
+    )
+    words = {"option": option or checkup.rank_option(MORE_FACTORS)}
+    return replace(found, effect=error, seen=seen, words=words, evidence=evidence)
 
 
 def _misses_a_pattern(checked: CheckedView) -> bool:
