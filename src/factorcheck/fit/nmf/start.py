@@ -8,6 +8,7 @@ import numpy as np
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.fit.nmf.calibration import Calibration
+from factorcheck.fit.nmf.merging import merged
 from factorcheck.fit.nmf.problem import Factors, Problem
 from factorcheck.fit.nmf.sketch import sketched_factors
 from factorcheck.fit.nmf.solver import NmfSolver
@@ -18,6 +19,7 @@ from factorcheck.model.model import Model
 
 #: The fit in which all factors are free needs only to show where each belongs.
 FREE_RUN = Stopping(1e-4, 300)
+SPARE_FACTORS, SPARE_RUN = 6, Stopping(1e-4, 12)
 #: How much of a random start is added to another: much for the multiplicative update, slow to leave 0.
 SQUARED_RAISE, RATIO_RAISE = 0.001, 0.3
 
@@ -49,6 +51,25 @@ def spectral_start(problem: Problem, rank: int, random: np.random.Generator) -> 
     return _raised(_balanced(sketched_factors(problem, rank, random)), problem, random)
 
 
+def first_start(problem: Problem, rank: int, random: np.random.Generator) -> Factors:
+    """The spectral start. For counts, with spare factors that are then merged."""
+    widest = min(len(problem.samples), sum(len(view.feature_means) for view in problem.views))
+    are_counts = all(view.family.describes_counts for view in problem.views)
+    if problem.is_small or not are_counts or not 1 < rank <= widest - SPARE_FACTORS:
+        return spectral_start(problem, rank, random)
+    sweep = Sweep(problem, np.ones((len(problem.views), rank + SPARE_FACTORS), bool), {}, 0.0, is_rough=True)
+    start = _with_scales(problem, spectral_start(problem, rank + SPARE_FACTORS, random))
+    return _balanced(
+        merged(problem, run(NmfSolver(sweep, start), SPARE_RUN, "Starting").solver.factors, rank)
+    )
+
+
+def _with_scales(problem: Problem, factors: Factors) -> Factors:
+    return factors._replace(
+        scales=[own.first_scales for own in problem.views if own.first_scales is not None]
+    )
+
+
 def _raised(factors: Factors, problem: Problem, random: np.random.Generator) -> Factors:
     """With some of a random start added."""
     part = SQUARED_RAISE if problem.is_squared else RATIO_RAISE
@@ -63,7 +84,7 @@ def _balanced(factors: Factors) -> Factors:
     loadings = np.mean([own.mean(axis=0) for own in factors.loadings], axis=0)
     alive = (scores > 0) & (loadings > 0)
     shift = np.sqrt(np.divide(loadings, scores, out=np.ones(len(scores)), where=alive))
-    return Factors(factors.scores * shift, [own / shift for own in factors.loadings])
+    return Factors(factors.scores * shift, [own / shift for own in factors.loadings], factors.scales)
 
 
 class Starter:
@@ -78,10 +99,11 @@ class Starter:
         problem = self.free.problem.capped
         if number == 0 and self.warm is not None:
             factors = warm_start(problem, self.warm, self.n_factors, random)
+        elif number:
+            factors = random_start(problem, self.n_factors, random)
         else:
-            factors = (random_start if number else spectral_start)(problem, self.n_factors, random)
-        scales = [view.first_scales for view in problem.views if view.first_scales is not None]
-        factors = factors._replace(scales=scales)
+            factors = first_start(problem, self.n_factors, random)
+        factors = factors if factors.scales else _with_scales(problem, factors)
         if not self.is_calibrated and self.calibration.is_needed:
             (self.free, factors), self.is_calibrated = self.calibration.settle(self.free, factors), True
         elif self.calibration.noise_gauges:

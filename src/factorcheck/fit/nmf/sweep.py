@@ -48,6 +48,8 @@ class Sweep:
     prior_weight: float
     #: By view name, that of the prior at its gaps, if it has any.
     gap_strengths: dict[str, float] = field(default_factory=dict)
+    #: Whether to do without Newton's steps, which are too dear for a rough fit.
+    is_rough: bool = False
 
     @cached_property
     def absent_priors(self) -> dict[int, AbsentSamplePrior]:
@@ -72,7 +74,7 @@ class Sweep:
     def __call__(self, start: Factors, old: Factors, momentum: float, caution: float) -> Swept:
         """Iterate from `start`. The momentum acts on the step from `old`, the previous plain factors."""
         problem, rank, pace = self.problem, self.allowed.shape[1], Pace(momentum, caution)
-        terms = self._terms(start, rank if problem.takes_newton_steps(rank) else 0)
+        terms = self._terms(start, rank if problem.takes_newton_steps(rank) and not self.is_rough else 0)
         scores, sums = self._move_scores(terms, start.scores, old.scores, pace)
         objective, moves, scales = problem.score_penalty.of(scores.ahead), [], []
         for number, term in enumerate(terms):
