@@ -241,3 +241,13 @@ def test_real_calls_and_microbes(shared_data):
     assert (model.loss["genera"], model.fit.converged) == ("negative_binomial", True)
     assert correlations(model, np.log(model.size_factors["genera"])).max() < 0.5
     assert_projects_back(model, data)
+
+
+def test_cell_types_from_raw_counts(shared_data):
+    anndata, neighbours = pytest.importorskip("anndata"), pytest.importorskip("sklearn.neighbors")
+    cells = anndata.read_h5ad(shared_data / "real" / "kang" / "counts.h5ad")
+    model = fc.fit_factors(cells, 10, covariates=["sample"])
+    assert correlations(model, cells.obs["condition"] == cells.obs["condition"].iloc[0]).max() < 0.05
+    scores, labels = model.scores.to_numpy(), cells.obs["celltype"].to_numpy(str)
+    vote = neighbours.KNeighborsClassifier(15).fit(scores[::2], labels[::2])
+    assert vote.score(scores[1::2], labels[1::2]) > 0.88

@@ -3,52 +3,34 @@
 The expected loss of an entry is taken to second order in its predictor, as in Laplace's approximation.
 """
 
-from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial, reduce
 from operator import add
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.families import Family
 from factorcheck.fit.factors import kernels
 from factorcheck.fit.factors.damping import Damping
 from factorcheck.fit.factors.depths import DepthCorrections
 from factorcheck.fit.factors.dispersion import Dispersions
-from factorcheck.fit.factors.known import ScoreSums
 from factorcheck.fit.factors.linked_passes import Expansion, feature_sums, row_sums
 from factorcheck.fit.factors.linked_view import LinkedView
 from factorcheck.fit.factors.loadings import STRIDE, ElboTerms, Loadings, Sweep
 from factorcheck.fit.factors.packed import triangle
+from factorcheck.fit.factors.weighted_regression import WeightedRegression
 from factorcheck.model.predictor import Predictor
 from factorcheck.stats.tables import FitSums
 
-#: The precision of the weak normal prior on coefficients, and on intercepts around the baseline. It keeps
-#: them finite for a feature that is absent from a batch.
-KNOWN_PRECISION = 1 / 16
 #: The most that a step may move any predictor. Beyond 2.18, Newton's steps on a logistic loss diverge.
 LONGEST_STEP = 2.0
 #: A step is measured at the two ends of each factor, and at this many others of the farthest rows.
 FARTHEST = 32
 #: The range of a first guess at a dispersion.
 FIRST_DISPERSIONS = 0.01, 1.0
-
-
-class WeightedRegression(NamedTuple):
-    """Each feature's working response on the scores, as one pass finds it."""
-
-    sums: ScoreSums
-    #: Groups x features.
-    mean_responses: Array
-    #: The negative ELBO that the expansion gives the known terms alone.
-    null_loss: float
-    #: By feature: the loss's slope along the log dispersion, and the information about that.
-    slope: Array
-    information: Array
-    #: The degrees of freedom that the scores and the known terms take from it.
-    leverage: Array
 
 
 class LinkedLoadings(Loadings):
@@ -102,78 +84,39 @@ class LinkedLoadings(Loadings):
     def update(self, scores: Array, covariances: Array, kinds: Array) -> ElboTerms:
         view, rank, before = self.view, len(self.means), np.vstack([self.means, self.coefficients])
         design, covariances = np.hstack([scores[view.rows], view.covariates]), covariances[kinds[view.rows]]
-        with_depth = (
-            np.zeros((len(design), rank + 1)) if self.depths is None else self.depths.covariances(covariances)
-        )
+        with_depth = np.zeros((len(design), rank + 1))
+        if self.depths is not None:
+            with_depth = self.depths.covariances(covariances)
         kernel = partial(feature_sums, self._expansion())
-        regression = self._regression(
-            view.blocks.fold(kernel, design, self.log_sizes, covariances, with_depth).sums
-        )
-        sums, information = regression.sums, regression.information
-        swept = self._sweep(sums)
+        found = view.blocks.fold(kernel, design, self.log_sizes, covariances, with_depth).sums
+        regression = WeightedRegression.of(found, before, self.offsets, rank)
+        self.weights, self.magnitudes = regression.weights / self.degrees_of_freedom, regression.magnitudes
+        swept = self._sweep(regression.sums)
         negative_elbo = regression.null_loss + swept.divergence.sum() - swept.explained.sum() / 2
-        coefficients, shifts = sums.known_terms(self.means)
-        self._advance(
-            before, np.vstack([self.means, coefficients]), shifts + regression.mean_responses, design
-        )
+        coefficients, shifts = regression.sums.known_terms(self.means)
+        after = np.vstack([self.means, coefficients])
+        self._advance(before, after, shifts + regression.mean_responses, design)
         if self.depths is not None:
             negative_elbo += self.depths.divergence(with_depth[:, rank])
-            self.depths = self._traded(self.depths, design[:, :rank], swept).with_learned_prior(
-                with_depth[:, rank]
-            )
+            traded = self._traded(self.depths, design[:, :rank], swept)
+            self.depths = traded.with_learned_prior(with_depth[:, rank])
         if self.dispersions is not None:
-            negative_elbo += self.dispersions.divergence(information)
-            leverage = regression.leverage + (sums.grams[triangle(rank).diagonal] * self.variances).sum(
-                axis=0
-            )
-            leverage = np.clip(leverage, 0, self.degrees_of_freedom - 1)
+            negative_elbo += self.dispersions.divergence(regression.information)
+            of_loadings = (regression.sums.grams[triangle(rank).diagonal] * self.variances).sum(axis=0)
+            leverage = np.clip(regression.leverage + of_loadings, 0, self.degrees_of_freedom - 1)
             self.dispersions = self.dispersions.updated(
-                regression.slope, information, leverage, self.weights * self.degrees_of_freedom
+                regression.slope, regression.information, leverage, regression.weights
             )
         return swept.terms(negative_elbo, self.degrees_of_freedom, self.degrees_of_freedom)
-
-    def _regression(self, found: dict[Hashable, Array]) -> "WeightedRegression":
-        """From the sums of a pass, with the priors of the known terms."""
-        rank, before = len(self.means), np.vstack([self.means, self.coefficients])
-        layout, absent = triangle(len(before)), np.zeros((2, before.shape[1], len(before) + 1))
-        responses, totals = np.array(
-            [found.get(group, absent) for group in range(len(self.offsets))]
-        ).transpose(1, 0, 3, 2)
-        cross, (loss, slope, information, fitted_squares) = responses[:, :-1].sum(axis=0), found["likelihood"]
-        grams, with_depth = np.split(found["grams"].T.astype(float, order="C"), [len(layout.rows)])
-        leverage = kernels.quadratic_forms(grams, layout.places, before) - fitted_squares
-        leverage += 2 * (self.means * with_depth[:rank]).sum(axis=0) + with_depth[rank]
-        # The expansion's value at its origin: the present intercepts, and nothing else.
-        origin = loss + (before * cross).sum(axis=0) + (with_depth[rank] - fitted_squares) / 2
-        origin += KNOWN_PRECISION * np.square(self.offsets).sum(axis=0) / 2
-        weights = totals[:, -1] + KNOWN_PRECISION
-        means = (responses[:, -1] - KNOWN_PRECISION * self.offsets) / weights
-        cross -= np.einsum("gkd,gd->kd", totals[:, :-1], means)
-        cross[:rank] -= with_depth[:rank]
-        grams[layout.diagonal[rank:]] += KNOWN_PRECISION
-        sums = ScoreSums.of(cross, grams, np.ascontiguousarray(totals[:, :-1]), weights, rank)
-        explained = sums.covariate_squares.sum() + (weights * np.square(means)).sum()
-        log_precisions = np.log(weights).sum() - np.log(sums.inverses[sums.inverses > 0]).sum()
-        leverage += (1 - KNOWN_PRECISION / weights).sum(axis=0) + (1 - KNOWN_PRECISION * sums.inverses).sum(
-            axis=0
-        )
-        self.weights = weights.sum(axis=0) / self.degrees_of_freedom
-        self.magnitudes = fitted_squares + abs(loss)
-        return WeightedRegression(
-            sums, means, origin.sum() + (log_precisions - explained) / 2, slope, information, leverage
-        )
 
     def natural_parameters(self, scores: Array) -> tuple[Array, Array]:
         view, rank, own = self.view, len(self.means), scores[self.view.rows]
         # A correction to the depth is one more unknown, which is then eliminated.
-        directions = (
-            self.means if self.depths is None else np.vstack([self.means, np.ones(len(view.columns))])
-        )
-        directions = directions.T.astype(np.float32, order="C")
+        ones = np.ones((int(self.depths is not None), len(view.columns)))
+        directions = np.vstack([self.means, ones]).T.astype(np.float32, order="C")
         layout, wide = triangle(rank), triangle(directions.shape[1])
-        moments = np.hstack(
-            [directions[:, wide.rows] * directions[:, wide.columns], self.variances.T], dtype=np.float32
-        )
+        products = directions[:, wide.rows] * directions[:, wide.columns]
+        moments = np.hstack([products, self.variances.T], dtype=np.float32)
         kernel = partial(row_sums, self._expansion(), directions, moments)
         found = view.blocks.fold(kernel, np.hstack([own, view.covariates]), self.log_sizes).rows
         descent, hessians = found["descent"], found["moments"]
@@ -191,9 +134,8 @@ class LinkedLoadings(Loadings):
     def rotate(self, rotation: Array, scales: Array, kept: Array) -> None:
         super().rotate(rotation, scales, kept)
         if self.depths is not None:
-            self.depths = self.depths._replace(
-                slopes=self.depths.slopes @ (scales[:, None] * rotation)[kept].T
-            )
+            slopes = self.depths.slopes @ (scales[:, None] * rotation)[kept].T
+            self.depths = self.depths._replace(slopes=slopes)
 
     def follow(self, steps: Array) -> float:
         if self.depths is None:
@@ -259,11 +201,8 @@ class LinkedLoadings(Loadings):
         logs, means, slopes = self.view.known.regress(depths.logs[:, None])
         self.offsets, self.coefficients = self.offsets + means, self.coefficients + slopes
         gradient = swept.common_gradient - depths.precision * (logs[:, 0] @ scores)
-        common = (
-            STRIDE
-            * gradient
-            / (swept.common_curvature + depths.precision * np.square(scores).sum(axis=0) + 1)
-        )
+        curvature = swept.common_curvature + depths.precision * np.square(scores).sum(axis=0)
+        common = STRIDE * np.nan_to_num(ratio(gradient, curvature))
         self.means = self.means - common[:, None]
         return depths._replace(logs=logs[:, 0] + scores @ common)
 

@@ -28,6 +28,9 @@ GRACE = 3
 LEAST_GAIN = 0.01
 #: In a near-exact fit, a spare factor can live on as a mixture of others: it adds less variance than this.
 COLLINEAR_SCORES = 0.1
+#: Where weak factors compete for the last places, the scores drift for long. After so many good steps, each
+#: adds this part of the last.
+RUN_UP, MOMENTUM = 4, 0.85
 #: The error of a float32 product, in units of the default tolerance.
 ROUNDING = 0.25
 #: The last Newton steps on the scores end below this length, which leaves an error of about its square.
@@ -57,6 +60,8 @@ class FactorSolver:
         ]
         #: The latest scores, near which the loss of a view with a link is expanded.
         self.means, self.is_gaussian, self.last_step = scores, prepared.is_gaussian, 0.0
+        #: The scores before momentum took them further, and the iterations in a row that raised the ELBO.
+        self.optimum, self.good_steps = scores, 0
         present = np.zeros((len(scores), len(self.loadings)), dtype=bool)
         for number, view in enumerate(prepared.views):
             present[view.rows, number] = True
@@ -111,6 +116,7 @@ class FactorSolver:
         self.rotation = self.rotation.next(
             gradient / curvature, overshot=bool(negative_elbo > self.negative_elbo)
         )
+        self.good_steps = 0 if negative_elbo > self.negative_elbo else self.good_steps + 1
         self.negative_elbo, self.gains = float(negative_elbo), gains
         # Only the worse half of the idle go at once: a piece of a factor may pay when the others are gone.
         idle = np.count_nonzero(gains < LEAST_GAIN) if self.iteration >= GRACE else 0
@@ -118,8 +124,8 @@ class FactorSolver:
         self.change = self.rotation.for_loadings, np.sqrt(gram.diagonal() / n_samples), kept
         return self.negative_elbo
 
-    def scores(self) -> ScorePosterior:
-        """The posterior of the scores, given the loadings."""
+    def scores(self, momentum: float = 0.0) -> ScorePosterior:
+        """The posterior of the scores, given the loadings. Under a link, its means go on by `momentum`."""
         layout = triangle(self.rank)
         linear = np.zeros((len(self.kinds), self.rank))
         precisions = np.zeros((len(self.kind_sizes), len(layout.rows)))
@@ -132,7 +138,8 @@ class FactorSolver:
         logs = kernels.invert_each(precisions, layout.places)
         means = kernels.multiply_each(precisions, self.kinds, linear, layout.places)
         if not self.is_gaussian:
-            means = self._advanced(means - self.means)
+            ahead, self.optimum = momentum * (means - self.optimum), means
+            means = self._advanced(means + ahead - self.means)
         return ScorePosterior(means, precisions, logs, log_diagonals)
 
     def drop_idle(self) -> None:
@@ -225,7 +232,7 @@ class FactorSolver:
 
     def _centred_scores(self) -> tuple[ScorePosterior, Array]:
         """The scores less what the known terms can take up; and their summed second moments."""
-        posterior = self.scores()
+        posterior = self.scores(MOMENTUM if self.good_steps >= RUN_UP else 0.0)
         centred, means, slopes = self.known.regress(posterior.means)
         for own in self.loadings:
             own.absorb(means, slopes)
@@ -237,6 +244,9 @@ class FactorSolver:
     def _change(self, rotation: Array, scales: Array, kept: Array) -> None:
         for own in self.loadings:
             own.rotate(rotation, scales, kept)
-        self.means = self.means @ (np.linalg.pinv(rotation) / scales)[:, kept]
+        if len(kept) < self.rank:
+            self.good_steps = 0
+        for_scores = (np.linalg.pinv(rotation) / scales)[:, kept]
+        self.means, self.optimum = self.means @ for_scores, self.optimum @ for_scores
         self.rank, self.change = len(kept), None
         self.rotation = self.rotation.among(kept)
