@@ -29,7 +29,7 @@ LEAST_GAIN = 0.01
 #: In a near-exact fit, a spare factor can live on as a mixture of others: it adds less variance than this.
 COLLINEAR_SCORES = 0.1
 #: Where weak factors compete for the last places, the scores drift for long. After so many good steps, each
-#: adds this part of the last.
+#: adds this part of the last. The run-up doubles when that overshoots, so that it cannot keep a fit swinging.
 RUN_UP, MOMENTUM = 4, 0.85
 #: The error of a float32 product, in units of the default tolerance.
 ROUNDING = 0.25
@@ -61,7 +61,7 @@ class FactorSolver:
         #: The latest scores, near which the loss of a view with a link is expanded.
         self.means, self.is_gaussian, self.last_step = scores, prepared.is_gaussian, 0.0
         #: The scores before momentum took them further, and the iterations in a row that raised the ELBO.
-        self.optimum, self.good_steps = scores, 0
+        self.optimum, self.good_steps, self.run_up = scores, 0, RUN_UP
         present = np.zeros((len(scores), len(self.loadings)), dtype=bool)
         for number, view in enumerate(prepared.views):
             present[view.rows, number] = True
@@ -116,7 +116,11 @@ class FactorSolver:
         self.rotation = self.rotation.next(
             gradient / curvature, overshot=bool(negative_elbo > self.negative_elbo)
         )
-        self.good_steps = 0 if negative_elbo > self.negative_elbo else self.good_steps + 1
+        if negative_elbo <= self.negative_elbo:
+            self.good_steps += 1
+        else:
+            self.run_up *= 2 if self.good_steps >= self.run_up else 1
+            self.good_steps = 0
         self.negative_elbo, self.gains = float(negative_elbo), gains
         # Only the worse half of the idle go at once: a piece of a factor may pay when the others are gone.
         idle = np.count_nonzero(gains < LEAST_GAIN) if self.iteration >= GRACE else 0
@@ -232,7 +236,7 @@ class FactorSolver:
 
     def _centred_scores(self) -> tuple[ScorePosterior, Array]:
         """The scores less what the known terms can take up; and their summed second moments."""
-        posterior = self.scores(MOMENTUM if self.good_steps >= RUN_UP else 0.0)
+        posterior = self.scores(MOMENTUM if self.good_steps >= self.run_up else 0.0)
         centred, means, slopes = self.known.regress(posterior.means)
         for own in self.loadings:
             own.absorb(means, slopes)
