@@ -251,3 +251,10 @@ def test_cell_types_from_raw_counts(shared_data):
     scores, labels = model.scores.to_numpy(), cells.obs["celltype"].to_numpy(str)
     vote = neighbours.KNeighborsClassifier(15).fit(scores[::2], labels[::2])
     assert vote.score(scores[1::2], labels[1::2]) > 0.88
+
+
+def test_one_feature_that_makes_up_a_huge_total_does_not_cost_the_factors():
+    planted = plant_counts(80, 120, 3, mean=5, dispersion=0.5, strength=1.3, seed=10)
+    model = fc.fit_factors(planted.counts)
+    assert len(model.factors) == 3
+    assert match(planted.scores, model.scores) > 0.93

@@ -13,6 +13,8 @@ LOG_RANGE = np.log(1e-7), np.log(1e4)
 FIRST_SPREAD, LEAST_SPREAD, MOST_SPREAD = 1.0, 0.25, 4.0
 #: The prior precisions of the trend's level and slope, around a dispersion of 0.1 that ignores the mean.
 TREND_CENTRE, TREND_PRECISIONS = np.log(0.1), np.diag([0.04, 4.0])
+#: Early misfit passes for dispersion, which should not outrun the fit.
+LONGEST_LOG_STEP = 1.0
 #: Information that keeps a step finite where the data have none.
 LEAST_INFORMATION = 1e-6
 
@@ -63,4 +65,4 @@ class Dispersions(NamedTuple):
 
 def _tamed(step: Array) -> Array:
     """Far from the optimum, a scoring step is about the ratio of the dispersions, not its log."""
-    return np.asarray(np.sign(step) * np.log1p(np.abs(step)))
+    return np.asarray(np.sign(step) * np.minimum(np.log1p(np.abs(step)), LONGEST_LOG_STEP))

@@ -27,6 +27,8 @@ from factorcheck.stats.tables import FitSums
 
 #: The most that a step may move any predictor. Beyond 2.18, Newton's steps on a logistic loss diverge.
 LONGEST_STEP = 2.0
+#: Steps enough to cross any range of counts.
+MOST_WARM_UPS = 10
 #: A step is measured at the two ends of each factor, and at this many others of the farthest rows.
 FARTHEST = 32
 #: The range of a first guess at a dispersion.
@@ -40,12 +42,11 @@ class LinkedLoadings(Loadings):
 
     def __init__(self, view: LinkedView, rank: int) -> None:
         super().__init__(view, np.zeros((rank, len(view.columns))))
-        self.forget()
         self.degrees_of_freedom = view.counts.sum(axis=0)
         self.noise_precision = np.ones(len(view.columns))
         #: By feature, the mean weight of an entry; and the size of the terms that make up the ELBO.
         self.weights, self.magnitudes = np.ones(len(view.columns)), np.zeros(len(view.columns))
-        self.is_pooled, self.damping = False, Damping()
+        self.is_pooled, self.damping, self.typical_reach = False, Damping(), np.inf
         self.depths = DepthCorrections.none(len(view.rows), rank) if view.corrects_depth else None
         self.dispersions = None
         if "dispersion" in view.family.feature_parameters:
@@ -80,6 +81,21 @@ class LinkedLoadings(Loadings):
     def rounding(self) -> float:
         """The errors of a feature's entries are independent, since the data are never rescaled."""
         return float(np.linalg.norm(self.magnitudes) / np.sqrt(len(self.view.rows)))
+
+    def warm_up(self, scores: Array, kinds: Array) -> None:
+        """Fit the first scores from zero, for as long as the typical feature is far from its optimum.
+
+        Dispersions and priors are held meanwhile: they would take that distance for noise, and drop factors.
+        """
+        dispersions, rank = self.dispersions, len(self.means)
+        self.forget()
+        for _ in range(MOST_WARM_UPS):
+            self.inclusion, self.slab_precision = np.ones(rank), np.full(rank, float(rank))
+            self.update(scores, np.empty((kinds.max() + 1, 0)), kinds)
+            if self.typical_reach < LONGEST_STEP:
+                break
+            self.dispersions = dispersions
+        self.damping = Damping()
 
     def update(self, scores: Array, covariances: Array, kinds: Array) -> ElboTerms:
         view, rank, before = self.view, len(self.means), np.vstack([self.means, self.coefficients])
@@ -188,6 +204,7 @@ class LinkedLoadings(Loadings):
         """Move each feature towards the optimum of its expansion, as far as that can be trusted."""
         rows = np.union1d(_farthest(design), np.unique(self.view.known.codes, return_index=True)[1])
         reach = np.abs(design[rows] @ (after - before) + shifts[self.view.known.codes[rows]]).max(axis=0)
+        self.typical_reach = float(np.median(reach))
         self.damping = self.damping.after(np.vstack([after - before, shifts]))
         part = np.minimum(self.damping.strides, LONGEST_STEP / np.maximum(reach, LONGEST_STEP))
         self.means, self.coefficients = np.split(before + part * (after - before), [len(self.means)])

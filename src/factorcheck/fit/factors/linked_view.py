@@ -27,6 +27,8 @@ EXCERPT_AREA, FEWEST_ROWS = 2**23, 500
 LARGEST_COUNT = 2.0**53
 #: What is added to a feature's total, so that one without any count has an intercept.
 HALF_COUNT = 0.5
+#: A mean size factor beyond this many medians comes from a few samples, whose totals one feature may make up.
+MOST_SKEW = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +125,8 @@ def baseline(view: FitView) -> Array:
     count, mean = view.summary.overall.count, view.summary.overall.mean
     mean = (count * mean + HALF_COUNT) / (count + 1)
     if view.size_factors is not None:
-        mean = mean / view.size_factors[view.rows][view.summary.row_count > 0].mean()
+        sizes = view.size_factors[view.rows][view.summary.row_count > 0]
+        mean = mean / min(sizes.mean(), MOST_SKEW * np.median(sizes))
     return view.family.link(mean)
 
 

@@ -125,6 +125,11 @@ class Loadings(ABC):
         self.means = np.zeros_like(self.means)
         self.inclusion, self.slab_precision = np.ones(rank), np.full(rank, float(rank))
 
+    def warm_up(self, scores: Array, kinds: Array) -> None:
+        """Fit the first scores, which count as certain, from zero."""
+        self.forget()
+        self.update(scores, np.empty((kinds.max() + 1, 0)), kinds)
+
     def absorb(self, means: Array, slopes: Array) -> None:
         """Let the known terms take up what the scores lose: group `means`, and `slopes` on the covariates."""
         self.offsets = self.offsets + means @ self.means

@@ -78,10 +78,12 @@ class FactorSolver:
         self.change: tuple[Array, Array, Array] | None = None
         self.rotation, self.gains = RotationStep.none(self.rank), np.zeros(self.rank)
         if prepared.is_complete:
-            self._fit_loadings()
             for own in self.loadings:
                 if isinstance(own, LinkedLoadings):
+                    own.warm_up(scores, self.kinds)
                     own.reset_priors()
+                else:
+                    own.update(scores, np.empty((len(self.kind_sizes), 0)), self.kinds)
         else:
             self._begin_with_gaps()
 
@@ -227,8 +229,7 @@ class FactorSolver:
         the first copy takes all of each feature and the others fade.
         """
         for own in self.loadings:
-            own.forget()
-        self._fit_loadings()
+            own.warm_up(self.means, self.kinds)
         rotation = quartimax(np.hstack([own.standardised for own in self.loadings]))
         self._change(rotation, np.ones(self.rank), np.arange(self.rank))
         for own in self.loadings:
