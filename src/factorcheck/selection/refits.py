@@ -131,13 +131,20 @@ class Refitter:
         return fitter.fit(min(self.rank, fitter.max_rank), int(random.integers(2**31)), final=False), data
 
     def scores(self, refit: Model) -> Array:
-        """Every sample's scores under a refit, whether or not that has seen the sample."""
-        data, known = self._data(self.only(np.ones(len(self.places), bool)))
-        known["size_factors"] = {name: known["size_factors"][name] for name in refit.size_factors} or None
+        """Every sample's scores under a refit: its own, and a projection of the samples that it lacks."""
+        own = refit.view_scores(refit.views[0])
+        unseen = {
+            name: part for name, part in self.only(~self._ids.isin(own.index)).items() if len(part.rows)
+        }
+        if not unseen:
+            return np.asarray(own.loc[self._ids])
+        data, known = self._data(unseen)
+        sizes = {name: known["size_factors"][name] for name in unseen if name in refit.size_factors}
+        known["size_factors"] = sizes or None
         if refit.covariates is None:
             known.pop("covariates", None)
-        projected = project_model(refit, data, **known).view_scores(refit.views[0])
-        return np.asarray(projected.loc[self._ids])
+        projected = project_model(refit, data, **known).view_scores(next(iter(unseen)))
+        return np.asarray(pd.concat([own, projected]).loc[self._ids])
 
     @cached_property
     def _ids(self) -> pd.Index:
