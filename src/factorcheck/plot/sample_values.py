@@ -38,7 +38,7 @@ class SampleValues:
         if (residuals := getattr(result, "residuals", None)) is not None:
             self.technical |= {f"excess ({name})": partial(_excess, residuals, name) for name in study.views}
         self.scores = study.scores(self.view)
-        self._typed = cache(lambda name: typed(self.metadata[name]).reset_index(drop=True))
+        self._typed = cache(lambda name: _typed(self.metadata[name]))
         self._axes = {axis: own[axis] for own in self.maps.values() for axis in own}
 
     def get(self, name: str, as_categories: bool | None = None) -> pd.Series:
@@ -61,6 +61,12 @@ class SampleValues:
         raise InputError(
             f"Nothing about the samples is called {name!r}. Use one such as {listing(known, 20)}."
         )
+
+
+def _typed(column: pd.Series) -> pd.Series:
+    """As `typed`, reading each distinct value once."""
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    return typed(pd.Series(distinct)).iloc[codes].reset_index(drop=True)
 
 
 def _maps(result: Any, study: Study) -> dict[str, pd.DataFrame]:

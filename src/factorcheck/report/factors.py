@@ -27,6 +27,8 @@ LEAST_OF_FIRST = 1 / 3
 #: A factor follows a covariate that holds this much of its variance: a rank correlation of 0.3. Depth goes
 #: with much of biology, and names a factor only if it holds half.
 LEAST_HELD, LEAST_TECHNICAL = 0.09, 0.5
+#: Below a quarter of its variance, it follows weakly.
+WEAK = 0.25
 #: What the scatter offers.
 SCATTER_SAMPLES, SCATTER_FACTORS, SCATTER_COLUMNS, SCATTER_VIEWS, SCATTER_MAPS = 1500, 30, 12, 4, 4
 
@@ -187,7 +189,7 @@ class FactorCards:
                         f"scores_by-{k + 1}", scores_against(study.samples, values.get(factor), by)
                     )
                     annotation = name if row.source == "metadata" else ""
-            gist = f"follows {name}"
+            gist = f"weakly follows {name}" if 0 < row.held < WEAK else f"follows {name}"
             if row.statistic == "eta2":
                 is_quotable = by is not None and row.high in by.cat.categories
                 how = f"highest in {printable(row.high)}; " if is_quotable else ""

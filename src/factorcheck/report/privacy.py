@@ -9,7 +9,6 @@ from typing import TypeVar
 import pandas as pd
 
 from factorcheck.checks.finding import Finding
-from factorcheck.checks.kinds import KINDS
 from factorcheck.core.errors import counted
 from factorcheck.report.content import Content
 
@@ -102,17 +101,8 @@ def _finding(finding: Finding, redact: Callable[[str], str]) -> Finding:
         own = own._replace(measure=redact(own.measure), labels=labels, limit_label=redact(own.limit_label))
     elif own is not None or finding.samples:
         count = counted(len(finding.samples), "sample")
-        own, message = None, f"This concerns {count}, not named here. {_advice(finding)}".strip()
-    return replace(finding, samples=(), message=redact(message), evidence=own)
-
-
-def _advice(finding: Finding) -> str:
-    """The end of the message, from where one of its kind's pieces of advice begins."""
-    advice = KINDS[finding.kind].advice
-    openings = (own.partition("{")[0] for own in ([advice] if isinstance(advice, str) else advice.values()))
-    return next(
-        (own + finding.message.rpartition(own)[2] for own in openings if own and own in finding.message), ""
-    )
+        own, message = None, f"This concerns {count}, not named here. {finding.advice}"
+    return replace(finding, samples=(), message=redact(message), advice=redact(finding.advice), evidence=own)
 
 
 def pooled_tables(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:

@@ -128,8 +128,11 @@ def _joined(own: Annotation, table: pd.DataFrame, rows: Array, suffixes: Array) 
         names = next((column for _, column in table.items() if column.dtype.kind == "O"), None)
     if names is not None:
         # Features that share a row keep what tells them apart.
-        ending = pd.Series(suffixes).where(pd.notna(suffixes) & pd.Series(rows).duplicated(keep=False), "")
-        names = names.astype(object).map(as_text, na_action="ignore").astype(object) + ending
+        endings = np.where(pd.notna(suffixes) & pd.Series(rows).duplicated(keep=False), suffixes, "")
+        pairs = zip(names, endings, strict=True)
+        names = pd.Series(
+            [None if pd.isna(name) else as_text(name) + end for name, end in pairs], dtype=object
+        )
     return Annotation(own.ids, pd.concat([own.table, table], axis=1), names)
 
 

@@ -1,4 +1,4 @@
-"""Gene-set tests: how often sets that merely move together reach p < 0.05, and the time for 10,000 sets."""
+"""What a factor is: the markers of blood cells, false positives among gene sets, and the time for 10,000."""
 
 import numpy as np
 import pandas as pd
@@ -7,6 +7,9 @@ from scipy import stats
 from timing import best_time
 
 import factorcheck as fc
+
+KNOWN_GENES = "CD79A", "GNLY", "S100A8", "CD8B"
+HOUSEKEEPING = r"RP[LS]P?\d+[AXY]?|MT-.*|MALAT1|B2M|ACTB|GAPDH|EEF1A1|TMSB4X"
 
 
 def false_rates(model, data, sets):
@@ -46,6 +49,18 @@ def on_kang(seed):
     return false_rates(regressed(data, rng.standard_normal((200, 30))), data, sets)
 
 
+def blood_markers(loss):
+    """The best place of four known genes, and each programme's housekeeping genes among its first 15."""
+    cells = real.cells("pbmc_facs")
+    found = fc.markers(fc.fit_nmf(cells, 10, loss=loss, seed=7), cells)
+    found["place"] = found.groupby("factor").cumcount() + 1
+    places = {gene: found.loc[found["feature"] == gene, "place"].min() for gene in KNOWN_GENES}
+    first = found[found["place"] <= 15]
+    housekeeping = first["feature"].str.fullmatch(HOUSEKEEPING).groupby(first["factor"], sort=False).sum()
+    listed = ", ".join(f"{gene} {place}" for gene, place in places.items())
+    return f"{listed}; housekeeping {housekeeping.tolist()}"
+
+
 def seconds():
     """10,000 sets of 15 to 200 genes, and 30 factors of 500 samples by 20,000 genes."""
     rng = np.random.default_rng(0)
@@ -58,6 +73,8 @@ def seconds():
 
 
 if __name__ == "__main__":
+    for loss in ("kl", "negative_binomial"):
+        print(f"pbmc_facs, rank 10, {loss}: {blood_markers(loss)}")
     for case in (simulated, on_kang):
         ours, plain = np.mean([case(seed) for seed in range(100, 105)], axis=0)
         print(f"{case.__name__}: p < 0.05 in {ours:.1%} of null tests; a plain t test, {plain:.1%}")
