@@ -140,13 +140,16 @@ def case_workers(folder):
     from distributed import Client, LocalCluster
 
     (model, data), seconds = opened(folder), []
+    warm_up()
+    with fc.options(threads=1):
+        thread = timed(lambda: tables(model, data))
     for count in (1, 2):
         settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
         with LocalCluster(n_workers=count, **settings) as local, Client(local) as client:
             client.run(warm_up)
             seconds.append(timed(lambda: tables(model, data)))
     one, two = seconds
-    return f"tables on one worker: {one:.1f} s, on two: {two:.1f} s, {one / two:.2f}x"
+    return f"tables on one thread: {thread:.1f} s, on one worker: {one:.1f} s, on two: {two:.1f} s"
 
 
 def warm_up():

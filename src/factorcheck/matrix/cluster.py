@@ -18,6 +18,7 @@ from factorcheck.core.errors import InputError
 from factorcheck.core.options import current_options
 from factorcheck.core.progress import progress
 from factorcheck.core.types import Array, Block
+from factorcheck.matrix.allocator import reusing_freed_memory
 from factorcheck.matrix.base import Matrix, Partial, combine, slice_rows, stack_rows, tidy_sparse
 from factorcheck.matrix.threads import single_blas_thread
 from factorcheck.matrix.tiles import even_edges
@@ -170,7 +171,7 @@ def _run(kernel: _Opaque, work: _Opaque, *chunks: Block) -> _Opaque:
     batch, keys = work.value
     token = _supplied.set(dict(zip(keys, chunks, strict=True)))
     try:
-        with single_blas_thread():
+        with single_blas_thread(), reusing_freed_memory():
             return _Opaque(combine(kernel.value(*read()) for read in batch))
     finally:
         _supplied.reset(token)
