@@ -20,8 +20,8 @@ plugins:
 nav:
   - index.md
   - Tutorials:
-      - tutorials/mofa-model.md
-      - tutorials/joint-nmf.md
+      - tutorials/drugs-and-mutations.md
+      - tutorials/gene-programmes.md
       - tutorials/along-the-genome.md
   - Checking a model:
       - models-and-data.md
