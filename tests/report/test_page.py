@@ -175,3 +175,15 @@ def test_ids_without_a_partner_are_not_offered_for_looking_up():
     result = fc.check(model, {"a": data["a"].rename({f"s{k}": f"t{k}" for k in range(10)})})
     assert next(finding for finding in result.findings if finding.kind == "unmatched_ids").samples
     assert next(card for card in verdict.cards(result, ()) if card.kind == "unmatched_ids").names == {}
+
+
+def test_a_factors_line_names_each_view_and_each_drug_once(shared_data):
+    folder = shared_data / "real/cll"
+    result = fc.check(
+        shared_data / "models/mofapy2_c_bernoulli/model.hdf5",
+        metadata=folder / "samples.csv",
+        feature_metadata=folder / "drug_names.csv",
+    )
+    line = text_of(result.to_html(), 'id="factor-1"', "</summary>")
+    assert (line.count("dasatinib"), "IGHV, " in line or ", IGHV" in line) == (1, True)
+    assert "follows IGHV (highest where it is" in line

@@ -1,5 +1,6 @@
 """The Factors section: a card for each factor, and the scatter of samples."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
@@ -22,6 +23,7 @@ from factorcheck.report.content import Content
 MOST_CARDS, OPEN_CARDS = 50, 2
 #: On one card: views with shares, views with markers, markers in each direction, gene sets and covariates.
 CARD_VIEWS, MARKER_VIEWS, CARD_MARKERS, CARD_SETS, CARD_COVARIATES = 6, 3, 10, 3, 3
+GIST_MARKERS = 4
 #: A marker this far below the view's first is too weak to name a factor by.
 LEAST_OF_FIRST = 1 / 3
 #: A factor follows a covariate that holds this much of its variance: a rank correlation of 0.3. Depth goes
@@ -29,6 +31,7 @@ LEAST_OF_FIRST = 1 / 3
 LEAST_HELD, LEAST_TECHNICAL = 0.09, 0.5
 #: Below a quarter of its variance, it follows weakly.
 WEAK = 0.25
+_CODE = r"(?i)[-\d.]+|true|false|yes|no"
 #: What the scatter offers.
 SCATTER_SAMPLES, SCATTER_FACTORS, SCATTER_COLUMNS, SCATTER_VIEWS, SCATTER_MAPS = 1500, 30, 12, 4, 4
 
@@ -104,10 +107,9 @@ class FactorCards:
             "Follows": [line for _, line in follows],
             "Stability": self._stability(factor),
         }
-        first = next(iter(markers.values()))
-        is_up = (first["effect"] > 0).to_numpy()
-        gist = [", ".join(short(first["name"][is_up == is_up[:1]].head(4), 22))]
-        gist += [name for name, _ in sets[:1] + follows[:1]]
+        each = GIST_MARKERS // min(len(markers), 2)
+        gist = [", ".join(name for own in list(markers.values())[:2] for name in _first_names(own, each))]
+        gist += [name for name, _ in [own for own in sets if own[0]][:1] + follows[:1]]
         findings = [
             (number, finding.level, KINDS[finding.kind].title)
             for number, finding in enumerate(result.findings, 1)
@@ -144,16 +146,19 @@ class FactorCards:
             yield _labelled(label, names) if label else names
 
     def _sets(self, factor: str, views: list[str]) -> list[tuple[str, str]]:
-        """The name of each leading set, and its line."""
+        """The name of each leading set, if it can name the factor; and its line."""
         table = self.result.enrichment
         own = table[(table["q"] < SIGNIFICANT) & (table["factor"] == factor) & table["view"].isin(views)]
         found = []
-        for row in own.sort_values("p", kind="stable").head(CARD_SETS).itertuples():
+        # A programme is named by what it has, not by what it lacks.
+        additive = [view for view in views if self.result.meaning.effects[view].is_additive]
+        own = own.assign(is_lacking=own["view"].isin(additive) & (own["direction"] == "down"))
+        for row in own.sort_values(["is_lacking", "p"]).head(CARD_SETS).itertuples():
             name = f"{printable(set_label(row.set), 50)} {row.direction}"
             where = f" in {printable(row.view, 24)}" if len(self.result.meaning.members) > 1 else ""
             found.append(
                 (
-                    name,
+                    "" if row.is_lacking else name,
                     _labelled(f"{name}{where}", f"q {_small(row.q)}; {printable(row.leading_features, 80)}"),
                 )
             )
@@ -192,8 +197,9 @@ class FactorCards:
             gist = f"weakly follows {name}" if 0 < row.held < WEAK else f"follows {name}"
             if row.statistic == "eta2":
                 is_quotable = by is not None and row.high in by.cat.categories
-                how = f"highest in {printable(row.high)}; " if is_quotable else ""
-                gist += f" (highest in {printable(row.high)})" if is_quotable else ""
+                place = "where it is" if re.fullmatch(_CODE, row.high) else "in"
+                how = f"highest {place} {printable(row.high)}; " if is_quotable else ""
+                gist += f" ({how[:-2]})" if is_quotable else ""
                 how += f"η² {row.effect:.2f}"
             elif row.statistic == "cox":
                 how = f"hazard ratio {np.exp(row.effect):.2f} per SD"
@@ -224,6 +230,15 @@ class FactorCards:
         if support is not None:
             lines.append(f"Support over the starts of the fit: {support[factor]:.2f} of 1")
         return lines
+
+
+def _first_names(markers: pd.DataFrame, most: int) -> list[str]:
+    """Those that go the way of the first; and of a drug's several doses, only one."""
+    is_up = (markers["effect"] > 0).to_numpy()
+    own = markers[is_up == is_up[:1]]
+    names = own["name"].astype(str)
+    stems = names.where(names == own["feature"], names.str.replace(r"_\d+$", "", regex=True))
+    return short(names[~stems.duplicated()].head(most), 22)
 
 
 def _labelled(label: str, text: str) -> str:

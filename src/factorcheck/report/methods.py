@@ -17,7 +17,7 @@ from factorcheck.report.content import Content
 from factorcheck.report.verdict import joined, model_in_words
 
 _FITTERS = {
-    "nmf": "joint non-negative matrix factorisation",
+    "nmf": "non-negative matrix factorisation",
     "factors": "variational Bayesian group factor analysis",
 }
 
@@ -53,6 +53,7 @@ def _model(result: Content) -> Iterator[str]:
         ending = "converged" if model.fit.converged else "not converged"
         ending += f" after {counted(len(model.fit.trace), 'iteration')}"
         method = _FITTERS.get(model.fit.method, printable(model.fit.method, 60))
+        method = f"joint {method}" if model.fit.method == "nmf" and len(sizes) > 1 else method
         what += f", fitted by {method} ({seed}{ending}),"
     versions = (
         f"Python {platform.python_version()}, NumPy {np.__version__}, SciPy {scipy.__version__}, "
@@ -82,6 +83,8 @@ def _known_terms(result: Content) -> Iterator[str]:
             yield f"The values of {printable(view, 24)} were taken as {transform.description}."
     if model.size_factors:
         yield f"Each sample's fitted mean in {joined(model.size_factors)} was scaled by a size factor."
+    if model.scales and model.groups is not None:
+        yield f"In {joined(model.scales)}, the fit scaled each feature separately in each sample group."
     if model.covariate_columns:
         yield f"The model included {joined(model.covariate_columns, 8)} as covariates."
 
