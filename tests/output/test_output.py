@@ -50,6 +50,35 @@ def test_users_text_stays_text(result, tmp_path):
     assert "<b>" not in result._repr_html_()
 
 
+def test_the_print_out_names_features_as_the_report_does():
+    rng = np.random.default_rng(0)
+    scores, loadings = rng.normal(size=(80, 2)), rng.normal(size=(40, 2))
+    ids = [f"D_{number:03}" for number in range(40)]
+    x = pd.DataFrame(scores @ loadings.T + rng.normal(size=(80, 40)), columns=ids)
+    x["D_007"] += 5
+    names = {own: f"drug {own[2:]}" for own in ids}
+    result = fc.check(fc.Model(scores, {"drugs": loadings}), {"drugs": x}, feature_metadata=names)
+    printed = " ".join(str(result).split())
+    assert "drugs: drug 007 (" in printed and "'drug 007'" in printed and "D_007" not in printed
+    assert ("D_007",) in [finding.features for finding in result.findings]
+
+
+def test_the_print_out_of_one_view_does_not_speak_of_sharing(result):
+    printed = result.variance.shares_text()
+    assert "= factors  + offset" in printed
+    assert "shared" not in printed and "specific" not in printed
+
+
+def test_a_feature_that_fits_as_expected_is_not_printed_as_the_worst():
+    rng = np.random.default_rng(0)
+    scores, loadings = rng.normal(size=(200, 1)), np.ones((5, 1))
+    model = fc.Model(scores, loadings, loss="bernoulli")
+    likeliest = (scores @ loadings.T > 0).astype(float)
+    residuals = fc.inspect_residuals(model, likeliest)
+    assert residuals.features["excess"].max() < 1
+    assert residuals.worst_text().splitlines()[1].endswith("none is above it")
+
+
 def test_an_earlier_output_is_replaced_and_other_files_are_kept(result, tmp_path):
     (tmp_path / "mine.txt").write_text("mine")
     result.save(tmp_path, tables={"extra": pd.DataFrame({"a": [1]})})

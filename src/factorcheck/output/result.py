@@ -1,5 +1,6 @@
 """What `check` returns."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -19,7 +20,8 @@ from factorcheck.output.files import write_page
 from factorcheck.output.folder import MODEL_FILE, Writer, write_folder
 from factorcheck.output.summary import findings_table, summary_of, tables_of
 from factorcheck.report.content import Content
-from factorcheck.report.privacy import anonymised, pooled_tables
+from factorcheck.report.privacy import QUOTED, anonymised, pooled_tables
+from factorcheck.results.meaning.build import Meaning
 
 #: An anonymised output counts as a command of its own, so that no folder mixes it with a full one.
 ANONYMISED = "anonymise"
@@ -111,8 +113,8 @@ class Check(Content):
     def __repr__(self) -> str:
         return paragraphs(
             self.variance.shares_text(),
-            self.residuals.worst_text(),
-            _findings_text(self.findings, self.checks),
+            self.residuals.worst_text({view: own.names_of for view, own in self.meaning.annotations.items()}),
+            _findings_text(self.findings, self.checks, self.meaning),
             notes_text(self.notes, most=3),
         )
 
@@ -121,14 +123,23 @@ class Check(Content):
         return html_table("Findings", findings) + self.variance._repr_html_() + self.residuals._repr_html_()
 
 
-def _findings_text(findings: list[Finding], checks: pd.DataFrame) -> str:
+def _with_names(finding: Finding, meaning: Meaning) -> str:
+    """The message, with its features under their readable names."""
+    if not finding.views or finding.views[0] not in meaning.annotations:
+        return finding.message
+    readable = meaning.annotations[finding.views[0]].names_of(finding.features)
+    names = dict(zip(map(repr, finding.features), map(repr, readable), strict=True))
+    return re.sub(QUOTED, lambda quoted: names.get(quoted[0], quoted[0]), finding.message)
+
+
+def _findings_text(findings: list[Finding], checks: pd.DataFrame, meaning: Meaning) -> str:
     """The first warnings and notes, and the checks whose silence should not reassure."""
     warnings = [finding for finding in findings if finding.level == "warning"]
     notes = [finding for finding in findings if finding.level != "warning"]
     lines = [f"Findings: {counted(len(warnings), 'warning')}, {counted(len(notes), 'note')}"]
     shown = warnings[:MOST_WARNINGS] + notes[:MOST_NOTES]
     for number, finding in enumerate(shown, 1):
-        text = f"{finding.level.capitalize()} [{finding.kind}] {finding.message}"
+        text = f"{finding.level.capitalize()} [{finding.kind}] {_with_names(finding, meaning)}"
         lines.append(wrap(text, f"  {number}. ", "     "))
     if rest := warnings[MOST_WARNINGS:] + notes[MOST_NOTES:]:
         unseen = ", ".join(dict.fromkeys(finding.kind for finding in rest))

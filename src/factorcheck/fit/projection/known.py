@@ -67,13 +67,13 @@ def groups_of(model: Model, data: Data, given: Any, notes: list[Note]) -> pd.Ser
         labels = model.groups.iloc[places].set_axis(data.samples)
     if labels is None:
         raise InputError(
-            f"The model has intercepts for the groups {listing(known)}, so each new sample needs one "
+            f"The model has a baseline for each of the groups {listing(known)}, so each new sample needs one "
             "of them. Pass `groups` (--groups): a metadata column, or one label per sample."
         )
     unknown = labels[~labels.isin(known)].unique()
     if len(unknown):
         raise InputError(
-            f"The model has no intercepts for the groups {listing(unknown)}; it has {listing(known)}. "
+            f"The model has no baseline for the groups {listing(unknown)}; it has {listing(known)}. "
             "Assign the samples to one of those, or refit with the new group included."
         )
     return labels.cat.set_categories(known)

@@ -1,5 +1,6 @@
 """What `inspect_residuals` returns."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -178,9 +179,13 @@ class Residuals:
         same = first is second and other_features is None
         return (first, second), (columns, columns if same else second.locate_features(other_features))
 
-    def worst_text(self) -> str:
-        """The worst-fitted features and samples of each view, as they are printed."""
-        return worst_text(self.worst_features(SHOWN), self.worst_samples(SHOWN), self._correction)
+    def worst_text(self, names_of: Mapping[str, Callable[[Any], pd.Index]] | None = None) -> str:
+        """The worst-fitted features and samples, as they are printed. `names_of` names a view's features."""
+        features = self.worst_features(SHOWN)
+        if names_of is not None:
+            views = features.index.get_level_values("view")
+            features = features.set_axis([views, [names_of[view]([own])[0] for view, own in features.index]])
+        return worst_text(features, self.worst_samples(SHOWN), self._correction)
 
     @property
     def _correction(self) -> str:

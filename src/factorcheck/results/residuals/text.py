@@ -22,9 +22,10 @@ def worst_text(features: pd.DataFrame, samples: pd.DataFrame, correction: str) -
     for noun, worst in (("features", features), ("samples", samples)):
         lines.append(f"Worst-fitted {noun} (loss as a multiple of what is expected){correction}")
         for view, table in worst["excess"].groupby("view", sort=False):
-            named = (
+            named = ", ".join(
                 f"{printable(name, 24)} ({number(excess)})"
                 for name, excess in table.droplevel("view").items()
+                if not excess <= 1  # An infinite loss has an excess of NaN.
             )
-            lines.append(wrap(f"{view}: {', '.join(named)}", "  ", "    "))
+            lines.append(wrap(f"{view}: {named or 'none is above it'}", "  ", "    "))
     return "\n".join([*lines, wrap(CAUTION, "  ")])

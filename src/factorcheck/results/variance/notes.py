@@ -23,7 +23,7 @@ def variance_notes(
     for name, view in study.views.items():
         yield from _view_notes(study, view, energies[name], headlines[name])
     if study.groups:
-        message = "Features are centred within each sample group: no factor is credited with the group means."
+        message = "Shares are taken within each sample group: no factor is credited with the group means."
         yield Note("", "groups", message)
     if len({view.family for view in study.views.values()}) > 1:
         message = "The views have different losses, whose sums are not comparable: quote the equal weighting."

@@ -12,7 +12,9 @@ LENIENT, STRICT = 0.005, 0.05
 
 def totals_text(headline: pd.DataFrame, pooled: pd.DataFrame, views: pd.DataFrame) -> str:
     """Each view's total and what it is a part of, and the pooled ones."""
-    parts = ["shared", "specific", "offset"]
+    # A lone view has nothing to share with.
+    parts = ["shared", "specific", "offset"] if len(views) > 1 else ["factors", "offset"]
+    headline = headline.assign(factors=headline["shared"] + headline["specific"])
     if headline["known"].any():
         parts.insert(0, "known")
     sums = [f"{'+' if place else '='} {part}" for place, part in enumerate(parts)]
@@ -58,6 +60,8 @@ def factors_text(headline: pd.DataFrame, table: pd.DataFrame, known: pd.DataFram
     """The shares that add up to each view's total."""
     shares = table["headline_share"].to_numpy().reshape(len(headline), -1).T
     roles = table["role"].to_numpy()
+    if len(headline) == 1:
+        roles = np.where(np.isin(roles, ("shared", "specific")), "active", roles)
     shown = np.arange(len(factors))
     if len(factors) > MOST_FACTORS + 1:
         shown = np.sort(np.argsort(-np.nansum(np.abs(shares), axis=1), kind="stable")[:MOST_FACTORS])
