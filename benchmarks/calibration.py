@@ -12,11 +12,12 @@ Each part takes one to five minutes; --trials and --studies shorten it.
 
 import argparse
 from collections import Counter
+from functools import cache
 from itertools import product
 
 import numpy as np
 import pandas as pd
-from real import cells
+import real
 from scipy import sparse
 from scipy.optimize import brentq
 from studies import STUDIES, fitted
@@ -34,6 +35,7 @@ LOSSES = {
 }
 ZEROS, SIZES = (0.0, 0.5, 0.8, 0.97), (10, 100, 1000, 100_000)
 RANK, GENES, CELLS = 4, 150, 1500
+cells = cache(real.cells)
 
 
 def warned(result):
@@ -73,8 +75,8 @@ def report_draws(options):
         for size in options.sizes:
             trials, hits = options.trials if size <= CELLS else max(options.trials // 20, 1), 0
             for _ in range(trials):
-                own, real = resized(model, values, size, rng)
-                draw = fc.replicate(own, real, seed=int(rng.integers(2**31)))
+                own, taken = resized(model, values, size, rng)
+                draw = fc.replicate(own, taken, seed=int(rng.integers(2**31)))
                 if options.refit:
                     own = fitter(draw, min(RANK, size // 4), loss=loss, n_starts=1)
                 found = warned(fc.check(own, draw))
@@ -91,8 +93,10 @@ def report_studies(options):
         seeds = range(options.seed, options.seed + options.trials)
         found = [warned(fc.check(model, fc.replicate(model, data, seed=seed))) for seed in seeds]
         kinds = Counter(finding.kind for own in found for finding in own)
-        real = [finding.kind for finding in warned(fc.check(model, data))]
-        print(f"{name:<16}{f'{sum(map(bool, found))}/{len(found)}':>13}  {dict(kinds)}; {real}", flush=True)
+        on_real = [finding.kind for finding in warned(fc.check(model, data))]
+        print(
+            f"{name:<16}{f'{sum(map(bool, found))}/{len(found)}':>13}  {dict(kinds)}; {on_real}", flush=True
+        )
 
 
 class Victim:

@@ -65,11 +65,14 @@ def noise_fit(views: Sequence[CheckedView]) -> Verdict:
     noise = float(np.mean([noise_level(checked) for checked in views]))
     factors, rank = views[0].variance.study.factors, max(own.rank for own in views)
     evidence = Evidence.of_values("Explained, on average", {"The model": explained, "A fit to noise": noise})
-    message = (
-        "The features vary together no more than independent noise does. The model explains "
-        f"{percent(explained)} of a view on average, and {counted(rank, 'factor')} could explain up to "
-        f"about {percent(noise)} of noise."
-    )
+    message = "The features vary together no more than independent noise does"
+    if rank:
+        message += (
+            f". The model explains {percent(explained)} of a view on average, and {counted(rank, 'factor')} "
+            f"could explain up to about {percent(noise)} of noise."
+        )
+    else:
+        message += f", and the fit kept no factor: it explains {percent(explained)} of a view on average."
     words = {"option": views[0].checkup.option(factors=("rank", "auto"), nmf=("rank", "auto"))}
     names, evidence = [own.name for own in views], evidence.as_fractions()
     level = level_of(any(map(_claims_patterns, views)) or all(map(_is_flat, views)))
