@@ -38,7 +38,6 @@ nav:
       - findings-residuals.md
       - findings-views.md
       - findings-factors.md
-      - findings-reading.md
       - swaps.md
       - covariates.md
       - simulation.md
