@@ -128,3 +128,15 @@ def test_one_wild_sample_does_not_hide_the_signal():
     data["a"][3] += 30 * np.random.default_rng(1).standard_normal(300)
     result = fc.check(svd(fc.read_data(data), 4), data, match="position")
     assert warned(result) == [("outlier_factor", "a")]
+
+
+def test_a_view_on_disk_gives_the_same_findings(tmp_path):
+    import anndata
+
+    study = fc.simulate(1300, 40, 3, faults=["sample_concentration", "feature_bias"])
+    frame = study.data.to_frame()
+    anndata.AnnData(frame).write_h5ad(tmp_path / "view.h5ad")
+    lazy = fc.read_data({"view1": tmp_path / "view.h5ad"}, lazy=True)
+    held, read = ([own.message for own in fc.check(study.model, data).findings] for data in (frame, lazy))
+    assert len(held) == 2
+    assert read == held

@@ -1,7 +1,7 @@
 """What the checks are given: the study, a view or a set of scores. Each piece is computed at most once."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -10,7 +10,7 @@ import pandas as pd
 
 from factorcheck.checks.advice import Option, spelled
 from factorcheck.checks.chance import DRAWN_CELLS, against_draws
-from factorcheck.checks.excerpt import Excerpt, take_excerpt
+from factorcheck.checks.excerpt import Excerpt, excerpt_of
 from factorcheck.checks.finding import Finding, Unable, as_names
 from factorcheck.core.numerics import centre_within, ratio, unit_columns
 from factorcheck.core.types import Array
@@ -23,7 +23,7 @@ from factorcheck.results.variance.result import Variance
 from factorcheck.selection.stability import Stability
 from factorcheck.study.aligned import AlignedView
 from factorcheck.study.draws import Draws
-from factorcheck.study.subsample import Subsample
+from factorcheck.study.subsample import SUBSAMPLE_CELLS, Subsample, in_memory
 
 #: Residuals that hold less than this of the variance are rounding error, whatever pattern they show.
 EXACT = 1e-6
@@ -36,6 +36,7 @@ DISTINCT_SCORES = 0.05  # Unit scores with less energy than this in a direction 
 CLEAR_OF_CHANCE = 1.15  # Beyond the scatter of the chance level itself.
 SIGNS_SERVE = 1.02  # Draws reach no more than this multiple of what random signs do.
 LIVE = 1e-3  # A factor with less of every view has arbitrary scores.
+EXCERPT_ROWS, EXCERPT_CELLS = 1000, 2**19
 DRAWN_ROWS = 256  # Of a subsample that is drawn, unless the view is so narrow that more fit.
 FOLLOWS_Q = 0.01  # A covariate is named if it is this sure.
 FELT = 10  # A view feels a factor that is at most this many times stronger elsewhere.
@@ -189,7 +190,11 @@ class CheckedView:
     @cached_property
     def excerpt(self) -> Excerpt | None:
         """Data and fit side by side; None if nothing varies."""
-        return take_excerpt(self.residuals.source, self.view, self.rng())
+        if not self.n_varying:
+            return None
+        rows = self.residuals.source.rows(self.view, EXCERPT_ROWS)
+        varying = self.rng().permutation(np.flatnonzero(self.summary.total_ss))
+        return excerpt_of(self._take(rows, np.sort(varying[: EXCERPT_CELLS // len(rows)])))
 
     @cached_property
     def sample_excess(self) -> Array:
@@ -200,7 +205,7 @@ class CheckedView:
         """A subsample that is cheap to draw. It has these columns; or these rows among others."""
         source, summary = self.residuals.source, self.summary
         width = self.n_varying if columns is None else len(columns)
-        taken = source.rows(self.view, max(DRAWN_CELLS // width, DRAWN_ROWS))
+        taken = source.rows(self.view, int(np.clip(DRAWN_CELLS // width, DRAWN_ROWS, EXCERPT_ROWS)))
         taken = taken if rows is None else np.union1d(taken, rows)
         if columns is None:
             columns = self.rng().permutation(np.flatnonzero(summary.total_ss))
@@ -210,7 +215,27 @@ class CheckedView:
                 columns = np.argsort(self.bias - summary.overall.mean, kind="stable")
                 columns = columns[summary.overall.count[columns] > 0]
             columns = np.sort(columns[: DRAWN_CELLS // DRAWN_ROWS])
-        return source.take(self.view, taken, columns)
+        return self._take(taken, columns)
+
+    def _take(self, rows: Array, columns: Array) -> Subsample:
+        subsample = self.residuals.source.take(self.view, rows, columns)
+        if self._held is None or not np.isin(rows, self._held.rows).all():
+            return subsample
+        return replace(
+            subsample, matrix=self._held.matrix.select(np.searchsorted(self._held.rows, rows), columns)
+        )
+
+    @cached_property
+    def _held(self) -> Subsample | None:
+        """The rows that subsamples prefer, so that a view on disk is read once for all of them."""
+        matrix, source = self.view.matrix, self.residuals.source
+        if matrix.in_memory:
+            return None
+        rows = source.rows(
+            self.view, min(SUBSAMPLE_CELLS * matrix.shape[0] // max(matrix.stored, 1), EXCERPT_ROWS)
+        )
+        subsample = source.take(self.view, rows)
+        return replace(subsample, matrix=in_memory(subsample.matrix))
 
     @cached_property
     def residual_sd(self) -> Array:

@@ -7,10 +7,8 @@ import numpy as np
 
 from factorcheck.core.types import Array
 from factorcheck.results.residuals.panel import centre_observed
-from factorcheck.study.aligned import AlignedView
-from factorcheck.study.subsample import Sampler, Subsample
+from factorcheck.study.subsample import Subsample
 
-MOST_ROWS, MOST_CELLS = 1000, 2**19
 #: A fit this many SDs from the data is as wrong as any, and its square still fits in float32.
 FARTHEST = 1e12
 #: A feature whose centred squares, in its own SDs, add to less than this is constant in these rows.
@@ -75,18 +73,8 @@ def filled_entries(subsample: Subsample) -> Array:
     return np.asarray(np.count_nonzero(np.abs(subsample.data) > 0, axis=0))
 
 
-def take_excerpt(sampler: Sampler, view: AlignedView, rng: np.random.Generator) -> Excerpt | None:
-    """Scale and centre a subsample, in one pass. None if no feature varies in its rows."""
-    varying = np.flatnonzero(view.summary.total_ss)
-    if not len(varying):
-        return None
-    rows = sampler.rows(view, MOST_ROWS)
-    columns = np.sort(rng.permutation(varying)[: MOST_CELLS // len(rows)])
-    return excerpt_of(sampler.take(view, rows, columns))
-
-
 def excerpt_of(subsample: Subsample) -> Excerpt | None:
-    """The same for a given subsample, whose data may be a draw."""
+    """Scale and centre a subsample, whose data may be a draw. None if no feature varies in its rows."""
     summary, rows, columns = subsample.view.summary, subsample.rows, subsample.columns
     spread = np.sqrt(summary.total_ss[columns] / np.maximum(summary.overall.count[columns], 1))
     spread[spread == 0] = 1  # Counts that are all 0 need not be so in a draw.

@@ -145,7 +145,7 @@ class Regression:
         if not is_far or totals["deviance_explained"] > 0:
             return False
         # Only data with zeros can vary so much less than their mean by chance.
-        return self.checked.summary.lowest != 0 or self.is_beyond_draws(lambda own: -1 / own.overshoot)
+        return self.checked.summary.lowest != 0 or self.is_beyond_draws(lambda own: -1 / (1 + own.overshoot))
 
     @cached_property
     def gain(self) -> float:
