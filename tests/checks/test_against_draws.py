@@ -150,3 +150,16 @@ def test_the_textbook_links_of_cll_are_not_doubted(shared_data):
         name for own in result.findings if own.kind != "residual_structure" for name in own.samples
     }
     assert warned(result) == []
+
+
+def test_held_out_cells_get_no_warning_and_stimulated_ones_one_cause(shared_data):
+    import anndata
+
+    cells = anndata.read_h5ad(shared_data / "real/kang/counts.h5ad")[:, ::2].copy()
+    is_control = (cells.obs["condition"] == "ctrl").to_numpy()
+    is_new = np.arange(cells.n_obs) % 4 == 0
+    model = fc.fit_nmf(cells[is_control & ~is_new].copy(), 5, loss="kl")
+    assert warned(fc.check_new(model, cells[is_control & is_new].copy())) == []
+    assert warned(
+        fc.check_new(model, cells[is_new & (is_control | (np.arange(cells.n_obs) % 8 == 0))].copy())
+    ) == [("novel_samples", "data")]

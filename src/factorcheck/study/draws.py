@@ -1,6 +1,6 @@
 """Data drawn from a fitted model: the one source behind `replicate` and every check."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -55,12 +55,18 @@ class ResidualNoise:
     lowest: Array
     highest: float
     is_whole: bool
+    #: Whether residuals are dealt out once each, and not drawn with replacement.
+    is_dealt: bool = False
 
     def draw(self, rng: np.random.Generator) -> Array:
         """A value for every entry."""
         level = self.level
         width, height = self.residuals.shape
-        donors = (rng.random(level.shape) * self.count).astype(np.intp) + np.arange(width) * height
+        if self.is_dealt:
+            donors = rng.permuted(np.tile(np.arange(height)[:, None], width), axis=0) % self.count
+        else:
+            donors = (rng.random(level.shape) * self.count).astype(np.intp)
+        donors += np.arange(width) * height
         values: Array = level + self.spread * self.residuals.take(donors)
         np.clip(values, self.lowest, self.highest, out=values)
         if self.is_whole:
@@ -91,9 +97,14 @@ class Draws:
         else:
             self.noise = _residual_noise(subsample, data, mean, by_sample=alike != "samples")
 
-    def draw(self, rng: np.random.Generator) -> Array:
-        """One draw; NaN where the data are missing."""
-        values = self.noise.draw(rng)
+    def draw(self, rng: np.random.Generator, *, dealt: bool = False) -> Array:
+        """One draw; NaN where the data are missing.
+
+        If it is `dealt`, each residual is used once. A skewed feature that lost its one large residual would
+        look biased: right for the spread of a statistic, wrong for data that stand in for a study.
+        """
+        noise = self.noise
+        values = (replace(noise, is_dealt=dealt) if isinstance(noise, ResidualNoise) else noise).draw(rng)
         values[self.missing] = np.nan
         return values
 

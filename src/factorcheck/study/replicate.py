@@ -25,7 +25,7 @@ def replicate(model: Any, data: Any = None, *, seed: int = 0, match: str = "id")
     """Data drawn from a fitted model, with the real data's ids, gaps, depths and metadata.
 
     Counts and 0/1 data come from the loss's own distribution; counts get the dispersion that their residuals
-    show. Other losses fix no distribution, so each feature's residuals are resampled. Sparse data stay
+    show. Other losses fix no distribution, so each feature's residuals are shuffled. Sparse data stay
     sparse. The values are on the scale that the model fits, after any transform.
 
     Args:
@@ -62,7 +62,7 @@ def _drawn(sampler: Sampler, view: AlignedView, rng: np.random.Generator) -> Blo
         matrix, pieces = in_memory(band.matrix), []
         for columns in np.array_split(np.arange(n_columns), -(-len(rows) * n_columns // PIECE_CELLS)):
             piece = replace(sampler.take(view, rows, columns), matrix=matrix.select(None, columns))
-            values = Draws(piece).draw(rng)
+            values = Draws(piece).draw(rng, dealt=True)
             pieces.append(sparse.csr_array(values) if matrix.is_sparse else values)
         bands.append(sparse.hstack(pieces, format="csr") if matrix.is_sparse else np.hstack(pieces))
     return stack_rows(bands)

@@ -36,8 +36,11 @@ LEVERAGE = 0.75
     scope=whole_study,
     chart="factor_shares",
     needs=[usable_scores],
-    advice="Look at the scores before you interpret such a factor. The rank may be higher than the data "
-    "need{option}.",
+    advice={
+        "spare": "Look at the scores before you interpret such a factor. The rank may be higher than the "
+        "data need{option}.",
+        "kept": "The fit found support for such a factor, perhaps in a few features. Look at its loadings.",
+    },
 )
 def inactive_factor(checkup: Checkup) -> Verdict:
     """Factors with a negligible share and energy in every view."""
@@ -58,7 +61,11 @@ def inactive_factor(checkup: Checkup) -> Verdict:
         f"with shares of {evidence.text()} or less: {listing(factors)}."
     )
     words = {"option": checkup.rank_option(-len(factors))}
-    return Observation("note", evidence.values[0], message, factors=factors, words=words, evidence=evidence)
+    # The factor model drops what the data do not support, so its rank is only a bound.
+    case = "kept" if checkup.model.fit and checkup.model.fit.method == "factors" else "spare"
+    return Observation(
+        "note", evidence.values[0], message, factors=factors, case=case, words=words, evidence=evidence
+    )
 
 
 class Narrow(NamedTuple):

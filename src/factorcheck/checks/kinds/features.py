@@ -31,6 +31,12 @@ BIAS_IN_MAE = 0.64  # 2 / pi: what a small squared bias adds to the squared MAE.
 ONE_SIDED = 0.25  # Three residuals in four have the same sign.
 ALSO_NAMED = 0.7  # Of the way to the draws' limit.
 SAME_MEAN = 1e-3  # Of the variance: the intercept is the observed mean, but for rounding.
+#: New samples always differ in some features. A warning takes this bias, or this part of the error.
+PLAIN_BIAS, PLAINLY_REMOVABLE = 2.0, 0.6
+_DIFFER = (
+    "These features differ between the new samples and the fitted ones, through a state or batch that the "
+    "fit lacked, or through their names or units. Refit with such samples included."
+)
 
 
 @Kind(
@@ -42,8 +48,11 @@ SAME_MEAN = 1e-3  # Of the variance: the intercept is the observed mean, but for
     runs_at=172,  # Wrong loadings bias a feature too.
     needs=[inexact_fit],
     marks="features",
-    advice="The intercepts may be wrong or absent, or these features may have been shifted since the fit. "
-    "Compare their means with the fitted ones.",
+    advice={
+        "fitted": "The intercepts may be wrong or absent, or these features may have been shifted since the "
+        "fit. Compare their means with the fitted ones.",
+        "new": _DIFFER,
+    },
 )
 def feature_bias(checked: CheckedView) -> Verdict:
     """Mean residuals that are large beside the feature's noise, and beyond those of draws."""
@@ -73,8 +82,12 @@ def feature_bias(checked: CheckedView) -> Verdict:
         f"In view {checked.name!r}, the fit of {counted(len(named), 'feature')} is too high or too low in "
         f"most samples, by up to {evidence.text()} residual SDs: {listing(features[named])}."
     )
-    level = level_of(effect[suspects[chance.is_beyond]].max() > SERIOUS_BIAS)
-    return Observation(level, effect[named[0]], message, features=features[named], evidence=evidence)
+    is_new = checked.checkup.is_projected
+    is_serious = effect[suspects[chance.is_beyond]].max() > (PLAIN_BIAS if is_new else SERIOUS_BIAS)
+    level, case = level_of(is_serious and not checked.found("novel_samples")), "new" if is_new else "fitted"
+    return Observation(
+        level, effect[named[0]], message, features=features[named], case=case, evidence=evidence
+    )
 
 
 def _noise_sd(checked: CheckedView) -> Array:
@@ -135,6 +148,8 @@ GAP, APART_SCORE = 1, 2.7  # In SDs: normal scores leave no such gap below sever
     advice={
         "loadings": "The features may be mislabelled or rescaled, or a constraint or prior may hold their "
         "loadings back. Check their names and units.",
+        "new": _DIFFER,
+        "bursts": "A few large counts can do that. Look at their values before you rely on their loadings.",
         "noisy": "They may be noisy, or vary in a way of their own. Look at their values before you rely on "
         "their loadings.",
     },
@@ -193,9 +208,12 @@ def _wrong_loadings(checked: CheckedView, columns: Array) -> Verdict:
         f"In view {checked.name!r}, the residuals of {counted(len(named), 'feature')} follow the scores, so "
         f"that other loadings would remove up to {evidence.text()} of the error: {listing(features[named])}."
     )
-    effect = evidence.values[0]
+    effect, case = evidence.values[0], "new" if checked.checkup.is_projected else "loadings"
+    if case == "loadings" and checked.has_distribution and effect < PLAINLY_REMOVABLE:
+        case = "bursts"
+    is_serious = (case == "loadings" or effect > PLAINLY_REMOVABLE) and not checked.found("novel_samples")
     return Observation(
-        "warning", effect, message, features=features[named], case="loadings", evidence=evidence
+        level_of(is_serious), effect, message, features=features[named], case=case, evidence=evidence
     )
 
 

@@ -27,6 +27,8 @@ ABOVE_CHANCE, LEAST_IN_FEATURES = 1.12, 2.5
 #: Below this part it is not worth a note. Above, it is a missing factor if it stands alone, as real leftovers
 #: do not: the next pattern is within chance, or this many times smaller.
 TRIFLE, ALONE = 0.1, 1.5
+#: After a warning of these kinds, leftover structure is only a note.
+_EXPLAINING = "mean_variance", "weak_sharing", "sample_pattern", "novel_samples"
 MOST_NAMED, MORE_FACTORS = 100, 2
 
 
@@ -113,7 +115,11 @@ def residual_structure(views: Sequence[CheckedView]) -> Verdict:
 
 def _advice(checkup: Checkup, top: Leftover) -> tuple[str, dict[str, object]]:
     model = checkup.model
-    if top.is_serious and top.held > FOLLOWS_CLOSELY:
+    if (
+        top.is_serious
+        and top.held > FOLLOWS_CLOSELY
+        and _is_unmodelled(checkup, top.covariate, is_sizeable=True)
+    ):
         tested = checkup.covariates[checkup.covariates["covariate"] == top.covariate]
         groups = (
             ("groups", top.covariate)
@@ -161,10 +167,13 @@ def _leftover(label: str, views: Sequence[CheckedView]) -> Leftover | None:
     component = str(np.abs(rotation[:, 0]).argmax() + 1)
     covariate, held = views[0].checkup.followed("residual_component", component, label)
     is_alone = len(singular) == 1 or singular[1] < max(singular[0] / ALONE, first["chance"])
-    is_serious = share > (TRIFLE if is_alone else RIVALS) * kept or held > FOLLOWS_CLOSELY
+    is_serious = share > (TRIFLE if is_alone else RIVALS) * kept
+    is_serious |= held > FOLLOWS_CLOSELY and _is_unmodelled(
+        views[0].checkup, covariate, share > TRIFLE * kept
+    )
     # Among few features and many samples, even a trifle is above chance and a sizeable fraction.
     is_serious &= above_chance > ABOVE_CHANCE and by_feature.sum() > LEAST_IN_FEATURES
-    is_serious &= not any(own.found("mean_variance", "weak_sharing", "sample_pattern") for own in views)
+    is_serious &= not any(own.found(*_EXPLAINING) for own in views)
     if is_serious and not any(views[at].leaves_a_pattern for at in felt):
         return None
     if not (is_serious or share > TRIFLE * kept or held > FOLLOWS):
@@ -173,14 +182,24 @@ def _leftover(label: str, views: Sequence[CheckedView]) -> Leftover | None:
     return Leftover(share, kept, covariate, held, fraction, *named_all, bool(is_serious))
 
 
+def _is_unmodelled(checkup: Checkup, covariate: str, is_sizeable: bool) -> bool:
+    """Samples of one subject are always alike; and where factors follow cell types, finer ones are left."""
+    table = checkup.covariates
+    if (table["unit"] == covariate).any():
+        return False
+    of_factors = table[(table["tested"] == "factor") & (table["covariate"] == covariate)]
+    held = of_factors["effect"].where(of_factors["statistic"] == "eta2", of_factors["effect"] ** 2)
+    return is_sizeable or not (held > FOLLOWS_CLOSELY).any()
+
+
 def _beside_factors(checked: CheckedView, carried: Array) -> tuple[float, float]:
     """The share of a pattern that has these parts of the features' losses, and of an average factor."""
-    explained = float(np.clip(checked.explained, EXACT, 1))
-    active = (
-        checked.rank if checked.view.parts else checked.variance.factors.loc[checked.name, "active"].sum()
-    )
+    factors, explained = checked.variance.factors.loc[checked.name], float(np.clip(checked.explained, 0, 1))
+    # The offset can take back what the factors explain, as it does in new samples.
+    of_factors = max(np.nansum(factors["headline_share"]), EXACT)
+    active = checked.rank if checked.view.parts else factors["active"].sum()
     losses = np.nan_to_num(checked.features["divergence"].to_numpy(), posinf=0.0)
-    return (1 - explained) * float(ratio(carried @ losses, losses.sum())), explained / max(active, 1)
+    return (1 - explained) * float(ratio(carried @ losses, losses.sum())), of_factors / max(active, 1)
 
 
 def _unexplained(checked: CheckedView, patterns: Array) -> Array:

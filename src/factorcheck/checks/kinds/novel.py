@@ -3,7 +3,7 @@
 import numpy as np
 
 from factorcheck.checks.checkup import CheckedView
-from factorcheck.checks.finding import Evidence, Observation, Unable, Verdict, too_few
+from factorcheck.checks.finding import Evidence, Observation, Unable, Verdict, level_of, too_few
 from factorcheck.checks.kind import Kind, each_view, inexact_fit
 from factorcheck.checks.robust import MAD_TO_SD, worst_first
 from factorcheck.core.errors import counted, listing
@@ -17,6 +17,8 @@ LEAST_SAMPLES = 10
 NOVEL_SCORE, NOVEL = 4.0, 1.1
 #: That tail holds up to this part of known samples. More is a finding, and so is any at this multiple.
 KNOWN_TAIL, PLAINLY_NOVEL = 0.01, 2.0
+#: Short of that multiple, it takes this part of the samples to make a warning.
+MANY = 0.03
 #: Known samples that a fit has not seen have less than this multiple of the loss that it left in its own.
 MOST_UNSEEN = 2.0
 #: The variance of a sample's loss over its expectation: 1 for large counts, and about this for small ones.
@@ -26,8 +28,7 @@ KNOWN_SCORE, TRIMMINGS = 2.5, 3
 
 
 def _projected(checked: CheckedView) -> Unable | None:
-    is_new = "projection" in set(checked.checkup.model.notes["topic"])
-    return None if is_new else Unable("These are the samples that the model was fitted to.")
+    return None if checked.checkup.is_projected else Unable("The model was fitted to these samples.")
 
 
 @Kind(
@@ -79,7 +80,8 @@ def novel_samples(checked: CheckedView) -> Verdict:
         f"model expects, and a known one {evidence.text(known)}."
     )
     evidence = evidence.beside(known, "Known samples")
-    return Observation("warning", len(named) / len(rows), message, samples=samples, evidence=evidence)
+    level = level_of(is_plain.any() or len(named) > MANY * len(rows))
+    return Observation(level, len(named) / len(rows), message, samples=samples, evidence=evidence)
 
 
 def _losses(checked: CheckedView) -> Array:

@@ -15,6 +15,11 @@ from factorcheck.core.text import percent
 CROSS_TERMS, GAP = 0.05, 0.05
 #: The fraction of the pooled variance from which one view dominates.
 DOMINANT = 0.8
+_OTHER_LOSS = Unable("It concerns the figures of squared error, which other losses do not quote.")
+
+
+def _of_squared_error(views: Sequence[CheckedView]) -> pd.DataFrame:
+    return pd.DataFrame([own.totals for own in views if own.view.family.is_quadratic])
 
 
 def _beyond(sizes: pd.Series, threshold: float) -> tuple[str, ...]:
@@ -35,9 +40,8 @@ def _likewise(names: tuple[str, ...]) -> str:
 )
 def nonadditive_energies(views: Sequence[CheckedView]) -> Verdict:
     """The factors overlap, so that their energies do not sum to the fit's."""
-    totals = pd.DataFrame([own.totals for own in views])
-    if totals["factor_cross"].isna().all():
-        return Unable("Energies are undefined under a nonlinear link.")
+    if (totals := _of_squared_error(views)).empty:
+        return _OTHER_LOSS
     if not (names := _beyond(totals["factor_cross"], CROSS_TERMS)):
         return None
     cross, whole = totals.loc[names[0], ["factor_cross", "reconstruction_fraction"]]
@@ -57,12 +61,13 @@ def nonadditive_energies(views: Sequence[CheckedView]) -> Verdict:
     order=200,
     scope=all_views,
     chart="reconciliation",
-    advice="Priors, constraints, other losses and absent intercepts all do that. Quote the explained "
+    advice="Priors, constraints and absent intercepts all do that. Quote the explained "
     "fraction, not the energy.",
 )
 def not_projection(views: Sequence[CheckedView]) -> Verdict:
     """Fitted and residual energy do not sum to the total."""
-    totals = pd.DataFrame([own.totals for own in views])
+    if (totals := _of_squared_error(views)).empty:
+        return _OTHER_LOSS
     gap = totals["r2"] - totals["reconstruction_fraction"]
     if not (names := _beyond(gap, GAP)):
         return None
@@ -88,6 +93,8 @@ def dominant_view(views: Sequence[CheckedView]) -> Verdict:
     variance = views[0].variance
     if np.count_nonzero(variance.views["total_ss"]) < 2:
         return Unable("It needs two views or more.")
+    if not all(own.family.is_quadratic for own in variance.study.views.values()):
+        return _OTHER_LOSS
     held = variance.views["total_ss"] / variance.views["total_ss"].sum()
     name = str(held.idxmax())
     if not held[name] > DOMINANT or name not in [own.name for own in views]:

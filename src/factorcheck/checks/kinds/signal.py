@@ -95,7 +95,8 @@ def _claims_patterns(checked: CheckedView) -> bool:
 
 
 def _is_flat(checked: CheckedView) -> bool:
-    return not checked.rank or bool(checked.totals["reconstruction_fraction"] < FLAT * noise_level(checked))
+    is_faint = checked.totals["reconstruction_fraction"] < FLAT * noise_level(checked)
+    return not checked.rank or bool(checked.view.family.is_quadratic and is_faint)
 
 
 def beyond_chance(checked: CheckedView) -> float:
