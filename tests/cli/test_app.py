@@ -66,3 +66,27 @@ def test_a_second_interrupt_ends_the_process_outright():
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
     assert (done.stdout, done.stderr) == ("130\n", "factorcheck: interrupted\n")
     assert done.returncode == -2
+
+
+@pytest.fixture
+def small_study(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(30, 1)) * rng.normal(size=12) + 0.1 * rng.normal(size=(30, 12))
+    pd.DataFrame(values).add_prefix("g").add_prefix("s", axis=0).rename_axis("sample").to_csv(
+        tmp_path / "x.csv"
+    )
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "option", ["--subject x", "--survival t e", "--gene-sets x.gmt", "--feature-metadata y.csv"]
+)
+def test_a_misspelt_option_is_refused_before_the_fit(small_study, monkeypatch, option):
+    monkeypatch.setattr(fc, "fit_factors", lambda *_, **__: pytest.fail("It was fitted."))
+    assert main(["fit", "x.csv", *option.split()]) == 2
+
+
+def test_a_saved_model_is_checked_for_stability(small_study, tmp_path):
+    fc.fit_factors("x.csv", 1).save("model.h5")
+    assert main(["check", "model.h5", "x.csv", "--stability", "-o", "out"]) == 0
+    assert pd.read_csv(tmp_path / "out/tables/stability.csv")["stable"].all()

@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -44,6 +43,19 @@ SIMULATED = [
     ("CONTINUOUS", lambda rng: np.log2(1 + levels(rng, 5, 2))),
     ("CONTINUOUS", lambda rng: rng.normal(10, 1, SHAPE) * 10.0 ** rng.integers(0, 6, SHAPE[1])),
     ("CONTINUOUS", lambda rng: 1e3 * rng.gamma(1, size=(60, 4)) @ rng.gamma(1, size=(4, 200))),
+    ("CONTINUOUS", lambda rng: 1e3 * rng.gamma(0.3, size=(60, 5)) @ rng.gamma(0.3, size=(5, 200))),
+    (
+        "CONTINUOUS",
+        lambda rng: abs(
+            1e3 * rng.gamma(0.5, size=(60, 3)) @ rng.gamma(0.5, size=(3, 200)) + rng.normal(0, 30, SHAPE)
+        ),
+    ),
+    (
+        "INTENSITIES",
+        lambda rng: np.exp(
+            rng.normal(size=(60, 3)) @ rng.normal(0, 0.7, (3, 200)) + rng.normal(7, 0.2, SHAPE)
+        ),
+    ),
 ]
 
 
@@ -75,4 +87,4 @@ def test_real_kinds(expected, files, shared_data):
 
 
 def test_whole_intensities_that_were_raised_to_a_floor(shared_data):
-    assert kind(pd.read_csv(shared_data / "models/r_nmf/data.csv", index_col=0).T) == "INTENSITIES"
+    assert kind(shared_data / "models/r_nmf/data.csv") == "INTENSITIES"

@@ -136,6 +136,14 @@ def test_the_layer_is_read_again_from_new_data(counts, fit, tmp_path):
     assert fc.decompose(model, cells).views["r2"].item() > 0.4
 
 
+@pytest.mark.parametrize("wrap", [lambda data: data, lambda data: {"rna": data}])
+def test_the_layer_of_data_that_were_read_first_is_remembered(counts, wrap):
+    cells = anndata.AnnData(-counts, layers={"counts": counts.to_numpy()})
+    model = fc.fit_factors(wrap(fc.read_data(cells, layer="counts")), 2, transform="lognorm")
+    np.testing.assert_allclose(fc.project(model, wrap(cells[:5])), model.scores[:5], atol=1e-2)
+    assert "not of the raw values, but of counts at the median depth" in str(fc.decompose(model, wrap(cells)))
+
+
 def test_covariates_are_coded_and_centred(counts, metadata):
     expected = pd.get_dummies(metadata, columns=["site"], drop_first=True).astype(float)
     expected = (expected - expected.mean())[["site_b", "site_c", "age", "ill"]]

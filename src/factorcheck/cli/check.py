@@ -12,6 +12,7 @@ def check(
     model: Path,
     /,
     *data: str,
+    stability: bool = False,
     match: Literal["id", "position"] = "id",
     checking: CheckOptions | None = None,
     reading: DataOptions | None = None,
@@ -23,6 +24,7 @@ def check(
     Args:
         model: A model file or folder from MOFA, muon, scanpy, cNMF, R or factorcheck; or a table of scores.
         data: VIEW=FILE or FILE. Leave it out if the model's file holds the data.
+        stability: Also refit on resampled samples, and say how well each factor reproduces.
         match: Pair samples and features by id, or by position whatever their ids.
     """
     checking, reading = checking or CheckOptions(), reading or DataOptions()
@@ -31,5 +33,10 @@ def check(
     checking.require_writable("check", inputs)
     with (running or RunOptions()).applied():
         fitted = importing.read(model, reading.lazy)
-        result = fc.check(fitted, reading.read(data, fitted), match=match, **checking.keywords())
-        return checking.finish(result, inputs)
+        views = reading.read(data, fitted)
+        result, refits = fc.check(fitted, views, match=match, **checking.keywords()), None
+        if stability:
+            refits = fc.stability(
+                fitted, views, match=match, seed=checking.seed, active_share=checking.active_share
+            )
+        return checking.finish(result, inputs, stability=refits)

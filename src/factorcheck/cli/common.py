@@ -100,6 +100,21 @@ class CheckOptions:
             command, names = (ANONYMISED, ()) if self.anonymise else (command, names)
             require_writable(self.output, command, ["report.html", *names], inputs)
 
+    def require_usable(self, data: fc.Data) -> None:
+        """Refuse a misspelt column or file now, and not after a fit."""
+        from factorcheck.io.feature_tables import read_gene_sets
+        from factorcheck.io.files import existing
+        from factorcheck.results.covariates import censored_time, named_column
+
+        if self.subject is not None:
+            named_column(data.metadata, self.subject, "subject")
+        if self.survival is not None:
+            censored_time(data.metadata, self.survival)
+        if self.gene_sets is not None:
+            read_gene_sets(self.gene_sets)
+        for path in self._paths():
+            existing(path)
+
     def keywords(self) -> dict[str, Any]:
         """The arguments for `check`."""
         return {
@@ -128,7 +143,7 @@ class CheckOptions:
         result = result.with_stability(stability)
         try:
             if self.output is not None:
-                inputs = [*inputs, *self._position_files().values(), *self._feature_files().values()]
+                inputs = [*inputs, *self._paths()]
                 further: dict[str, Any] = (
                     {"anonymise": True} if self.anonymise else {"tables": tables, "files": files}
                 )
@@ -140,6 +155,10 @@ class CheckOptions:
             if self.anonymise and (tables or files):
                 say("They are anonymised: to save the scores and the model, run without --anonymise.")
         return int(self.strict and result.has_warnings)
+
+    def _paths(self) -> list[Path]:
+        sets = [] if self.gene_sets is None else [self.gene_sets]
+        return [*self._position_files().values(), *self._feature_files().values(), *sets]
 
     def _feature_files(self) -> dict[str | None, Path]:
         files = dict(named_paths(self.feature_metadata))

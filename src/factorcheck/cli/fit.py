@@ -124,7 +124,6 @@ def fit(
             For factors it is an upper bound, and may be left out.
         stability: Also refit on resampled samples, and say how well each factor reproduces.
     """
-    from factorcheck.fit.api import with_layer
     from factorcheck.results.variance.build import require_threshold
 
     checking, reading = checking or CheckOptions(), reading or DataOptions()
@@ -139,11 +138,11 @@ def fit(
     require_threshold(checking.active_share)
     with (running or RunOptions()).applied():
         views, chosen = reading.read(data), _whole(rank)
+        checking.require_usable(views)
         if method == "nmf":
             model = fc.fit_nmf(views, "auto" if chosen is None else chosen, seed=checking.seed, **keywords)
         else:
             model = fc.fit_factors(views, chosen, seed=checking.seed, **keywords)
-        model = with_layer(model, values_by_view(reading.layer))
         say(_choices(model))
         with _rescuing(model, checking.output):
             result, refits = fc.check(model, views, **check_keywords), None

@@ -2,6 +2,7 @@
 
 import html
 import math
+import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
@@ -10,6 +11,7 @@ import pandas as pd
 from factorcheck.core.quantities import QUANTITIES
 
 WIDTH = 100
+_RANK = re.compile(r"\s*([a-z])__(.*)")
 
 
 def percent(fraction: float) -> str:
@@ -30,6 +32,20 @@ def printable(text: object, most: int | None = None) -> str:
     if most is None or len(plain) <= most:
         return plain
     return f"{plain[: most // 2]}…{plain[1 + most // 2 - most :]}"
+
+
+def last_rank(name: str) -> str:
+    """'g__Blautia' of a whole lineage; where the last ranks are blank, the last that is named."""
+    if "__" not in name:
+        return name
+    ranks = [_RANK.fullmatch(part) for part in re.split("[;|]", name.rstrip("; "))]
+    named = [rank for rank in ranks if rank and rank[2].strip()]
+    if len(ranks) < 2 or not all(ranks) or not named:
+        return name
+    # Greengenes gives a species without its genus.
+    is_epithet = named[-1][1] == "s" and named[-1][2][0].islower() and len(named) > 1
+    last = f"{named[-2][2]} {named[-1][2]}" if is_epithet else named[-1][2]
+    return last if named[-1] is ranks[-1] else f"{last} (unclassified)"
 
 
 def wrap(text: str, first: str = "", rest: str = "  ") -> str:

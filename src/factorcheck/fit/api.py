@@ -127,12 +127,8 @@ def fit_nmf(
 
 @one_call()
 def _fit(method: type[Fitter], data: Any, layer: Any, **arguments: Any) -> Model:
-    return with_layer(_fit_loaded(method, load_data(data, layer=layer), **arguments), layer)
-
-
-def with_layer(model: Model, layer: Any) -> Model:
-    """The model, set to read new data from the layer that it was fitted to."""
-    return model.with_details(layer=dict(layer) if isinstance(layer, Mapping) else layer)
+    loaded = load_data(data, layer=layer)
+    return _fit_loaded(method, loaded, **arguments).with_details(layer=loaded.layer)
 
 
 def _fit_loaded(

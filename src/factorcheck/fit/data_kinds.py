@@ -36,6 +36,11 @@ LEAST_SPREAD = 0.15
 #: Values need logs if this root leaves them skewed. Sums of non-negative parts are symmetric by about 1/3.
 #: The bar is lower where the features' own levels span orders of magnitude too.
 POWER, POWER_IF_WIDE = 0.25, 0.5
+#: Skewed values can still be sums of parts. So many components, or a quarter of the most possible, test that.
+MOST_PARTS = 10
+FILLING_ROUNDS = 5
+#: Sums stay as they are if logs would leave the typical feature with this many times the error.
+WORSE_IN_LOGS = 1.2
 
 
 class DataKind(Enum):
@@ -73,7 +78,8 @@ def kind_of(matrix: Matrix, summary: Summary) -> DataKind:
             return DataKind.COUNTS
         return DataKind.INTENSITIES if _spread_of_logs(values) > LEAST_SPREAD else DataKind.CONTINUOUS
     is_wide = is_large and _spans_orders(positive) and _spread_of_logs(values) > LEAST_SPREAD
-    return DataKind.INTENSITIES if is_wide and _is_near_lognormal(values) else DataKind.CONTINUOUS
+    needs_logs = is_wide and _is_near_lognormal(values) and not _is_sum_of_parts(values)
+    return DataKind.INTENSITIES if needs_logs else DataKind.CONTINUOUS
 
 
 def _some_values(matrix: Matrix, summary: Summary) -> Array:
@@ -123,6 +129,32 @@ def _is_near_lognormal(values: Array) -> bool:
     power = POWER_IF_WIDE if _spans_orders(positive.mean(axis=0).compressed()) else POWER
     skewness = _skewness(positive**power).compressed()
     return bool(len(skewness) and np.median(skewness) > 0)
+
+
+def _is_sum_of_parts(values: Array) -> bool:
+    """Box and Cox's comparison of a few components of the values with as many of their logs."""
+    positive = np.ma.masked_where(~(values > 0), values)
+    positive = positive[
+        :, (positive.count(axis=0) > len(values) / 2) & (np.ma.ptp(positive, axis=0) > 0).filled(False)
+    ]
+    rank = min(MOST_PARTS, min(positive.shape) // 4)
+    if not rank:
+        return False
+    logs = np.ma.log(positive)
+    # The geometric mean brings an error in the logs to the values' units.
+    errors = _errors(logs, rank) * np.exp(logs.mean(axis=0).filled()), _errors(positive, rank)
+    return bool(np.mean(errors[0] > WORSE_IN_LOGS * errors[1]) > 0.5)
+
+
+def _errors(values: np.ma.MaskedArray, rank: int) -> Array:
+    """Each feature's residual standard deviation. Gaps take their fitted values, in a few rounds."""
+    spreads, gaps = values.std(axis=0).filled(), np.ma.getmaskarray(values)
+    scaled = ((values - values.mean(axis=0)) / spreads).filled(0.0)
+    for _ in range(FILLING_ROUNDS if gaps.any() else 1):
+        basis = np.linalg.eigh(scaled @ scaled.T)[1][:, -rank:]
+        fit = basis @ (basis.T @ scaled)
+        scaled = np.where(gaps, fit, scaled)
+    return np.asarray(np.ma.masked_array(scaled - fit, gaps).std(axis=0).filled() * spreads)
 
 
 def _skewness(values: np.ma.MaskedArray) -> np.ma.MaskedArray:

@@ -227,11 +227,11 @@ def _choice_notes(
         return []
     message = choice_in_words(kind, family, transform)
     if kind is not None and transform is not None:
-        message += ' Pass loss="squared" to fit them as they are.'
+        message += ' Pass loss="squared" (--loss squared) to fit them as they are.'
     elif kind is DataKind.CODES:
-        message += f' If they are counts, pass loss="{policy.auto.get(DataKind.COUNTS)}".'
+        message += f' If they are counts, pass loss="{policy.auto.get(DataKind.COUNTS)}" (--loss).'
     elif kind is not None:
-        message += " Pass `loss` to choose another."
+        message += " Pass `loss` (--loss) to choose another."
     return [Note(name, "loss", message)]
 
 

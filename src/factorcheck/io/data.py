@@ -118,10 +118,27 @@ def load_data(
     found = {name: _with_expected_ids(item, expected.features_of(name)) for name, item in found.items()}
     found = _named_as_expected(found, unnamed, expected)
     notes = [Note(name, "reading", remark) for name, item in found.items() for remark in item.remarks]
-    data = Data({name: item.view for name, item in found.items()}, notes=notes)
+    data = Data(
+        {name: item.view for name, item in found.items()}, notes=notes, layer=_layer_read(sources, layer)
+    )
     data = with_annotation(data, [table for item in found.values() for table in item.metadata], metadata)
     reading.require_used()
     return data
+
+
+def _layer_read(sources: list[tuple[str, bool, Any]], layer: Any) -> Any:
+    """The layer that was asked for now, or when a `Data` among the sources was read."""
+    by_view = {}
+    for name, is_named, item in sources:
+        if isinstance(item, Data) and item.layer is not None:
+            if len(sources) == 1 and not is_named:
+                return item.layer
+            own = Choice("layer", item.layer)
+            is_renamed = is_named and len(item.views) == 1
+            by_view |= {name if is_renamed else view: own.for_view(view) for view in item.views}
+    if isinstance(layer, str):
+        return layer
+    return {view: own for view, own in (by_view | dict(layer or {})).items() if own is not None} or None
 
 
 def _sample_sheet(metadata: Any, reading: Reading) -> SampleSheet | None:

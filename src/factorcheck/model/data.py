@@ -82,7 +82,12 @@ class Data:
     """Views of the same samples, matched by id. Made by `read_data`."""
 
     def __init__(
-        self, views: Mapping[str, View], *, metadata: pd.DataFrame | None = None, notes: Iterable[Note] = ()
+        self,
+        views: Mapping[str, View],
+        *,
+        metadata: pd.DataFrame | None = None,
+        notes: Iterable[Note] = (),
+        layer: str | Mapping[str, str] | None = None,
     ) -> None:
         if not views:
             raise InputError("There are no views. Pass at least one table.")
@@ -92,6 +97,8 @@ class Data:
         self._metadata = metadata
         #: What the readers set aside or assumed.
         self.reading_notes = tuple(notes)
+        #: The layer that was asked for: one, or by view. A model of these data reads others from it too.
+        self.layer = dict(layer) if isinstance(layer, Mapping) else layer
 
     @property
     def views(self) -> list[str]:
@@ -140,11 +147,11 @@ class Data:
 
     def with_views(self, views: Mapping[str, View], notes: Iterable[Note] = ()) -> "Data":
         """Other views with this metadata and these notes, and any further ones."""
-        return Data(views, metadata=self._metadata, notes=(*self.reading_notes, *notes))
+        return Data(views, metadata=self._metadata, notes=(*self.reading_notes, *notes), layer=self.layer)
 
     def with_metadata(self, metadata: pd.DataFrame, notes: Iterable[Note] = ()) -> "Data":
         """These views with other metadata, and any further notes."""
-        return Data(self._views, metadata=metadata, notes=(*self.reading_notes, *notes))
+        return Data(self._views, metadata=metadata, notes=(*self.reading_notes, *notes), layer=self.layer)
 
     def __repr__(self) -> str:
         lines = [f"Data: {counted(len(self._views), 'view')}"]

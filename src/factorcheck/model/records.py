@@ -110,6 +110,11 @@ class Origin:
         """Whether the tool gives each feature its own noise, and the scores a normal prior."""
         return "mofa" in self.tool.lower() or self.tool == "muon"
 
+    @property
+    def is_penalised(self) -> bool:
+        """Whether the tool puts a ridge penalty on the scores, and does not save its size."""
+        return self.tool == "GLM-PCA"
+
     def holds_processed(self, view: str) -> bool:
         """Whether the model's own data, like its fit, are still centred and scaled."""
         return view in self.unsaved and self.unsaved[view].holds_processed

@@ -26,6 +26,8 @@ from factorcheck.results.meaning.build import Meaning
 #: An anonymised output counts as a command of its own, so that no folder mixes it with a full one.
 ANONYMISED = "anonymise"
 MOST_NOTES = 2  # With the warnings, they fill one screen.
+#: So many factors are printed with the annotation that they follow, at this false discovery rate.
+MOST_FOLLOWED, FOLLOWS_Q = 4, 0.05
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,6 +115,7 @@ class Check(Content):
     def __repr__(self) -> str:
         return paragraphs(
             self.variance.shares_text(),
+            _associations_text(self.covariates),
             self.residuals.worst_text({view: own.names_of for view, own in self.meaning.annotations.items()}),
             _findings_text(self.findings, self.checks, self.meaning),
             notes_text(self.notes, most=3),
@@ -121,6 +124,17 @@ class Check(Content):
     def _repr_html_(self) -> str:
         findings = findings_table(self.findings)[["level", "kind", "message"]]
         return html_table("Findings", findings) + self.variance._repr_html_() + self.residuals._repr_html_()
+
+
+def _associations_text(covariates: pd.DataFrame) -> str:
+    """The factors that follow a metadata column most surely, each with that column."""
+    tests = covariates[(covariates["tested"] == "factor") & (covariates["source"] == "metadata")]
+    found = tests[tests["q"] < FOLLOWS_Q].drop_duplicates("name")
+    named = [
+        f"{row.name} follows {row.covariate} ({row.statistic} {row.effect:.2f}, q {row.q:.1g})"
+        for row in found.head(MOST_FOLLOWED).itertuples()
+    ]
+    return wrap(f"Annotation: {'; '.join(named)}. The covariates table has every test.") if named else ""
 
 
 def _with_names(finding: Finding, meaning: Meaning) -> str:

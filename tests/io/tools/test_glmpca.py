@@ -44,7 +44,14 @@ def test_projection_takes_the_size_factors_of_new_samples(models):
     model = fc.read_model(models / "glmpca/poi", counts)
     scores = fc.project(model, counts.iloc[:20])
     np.testing.assert_allclose(fc.project(model, 3 * counts.iloc[:20]), scores, atol=1e-3)
-    assert np.corrcoef(scores.to_numpy().ravel(), model.scores[:20].to_numpy().ravel())[0, 1] > 0.95
+
+
+@pytest.mark.parametrize("family", ["poi", "nb"])
+def test_training_samples_get_their_scores_back_under_the_unsaved_penalty(models, family):
+    folder, counts = models / "glmpca" / family, table(models / "glmpca/counts.csv")
+    theta = json.loads((folder / "fit.json").read_text())["nb_theta"]
+    model = fc.read_model(folder, counts, dispersion=theta and 1 / theta)
+    assert np.linalg.norm(fc.project(model, counts) - model.scores) < 0.02 * np.linalg.norm(model.scores)
 
 
 def test_offsets_as_size_factors(shared_data):

@@ -46,7 +46,12 @@ def test_training_samples_get_about_their_scores(models, name):
     model, data = opened(models / "mofaflex" / name)
     complete = data["lipid"].dropna().index
     scores, own = fc.project(model, data).loc[complete], model.scores.loc[complete]
-    assert np.linalg.norm(scores - own) < 0.2 * np.linalg.norm(own)
+    assert np.linalg.norm(scores - own) < 0.1 * np.linalg.norm(own)
+
+
+def test_scores_that_do_not_come_back_get_a_warning(models):
+    notes = fc.project(*opened(models / "mofaflex/normal_nb_nonnegative")).attrs["notes"]
+    assert any(level == "warning" and "come back 30%" in message for _, _, message, level in notes)
 
 
 def test_a_rectified_view_is_not_projected(models):

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import factorcheck as fc
-from factorcheck.results.meaning.names import last_rank
+from factorcheck.core.text import last_rank
 
 GENES = pd.Index([f"g{j}" for j in range(300)])
 SETS = {f"set{k}": list(GENES[20 * k : 20 * k + 20]) for k in range(15)}

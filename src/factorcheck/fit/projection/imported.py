@@ -26,17 +26,18 @@ FAR_OFF = 0.25
 
 
 def completed(model: Model, notes: list[Note]) -> Model:
-    """With the features that a group lacked and, for MOFA, its noise precisions and its prior."""
+    """With the features that a group lacked and, if its tool has them, noise precisions and a prior."""
     origin = model.origin
     if origin is None or origin.is_projected:
         return model
-    is_mofa = origin.is_mofa and not model.objective.has_prior
-    if model.data is None and is_mofa and not model.weights:
+    is_shrunken = origin.is_mofa or origin.is_penalised
+    if model.data is None and is_shrunken and not (model.weights or model.objective.has_prior):
+        lost = "noise levels" if origin.is_mofa else "penalty"
         raise InputError(
-            f"{origin.tool} did not save its noise levels, without which new samples get wrong scores. Read "
+            f"{origin.tool} did not save its {lost}, without which new samples get wrong scores. Read "
             "the model with the tables that it was fitted to: read_model(source, data=...), or --fitted-to."
         )
-    if model.data is None or not (is_mofa or model.groups is not None):
+    if model.data is None or not (is_shrunken or model.groups is not None):
         return model
     study = paired(model)
     unmeasured = {
@@ -44,20 +45,26 @@ def completed(model: Model, notes: list[Note]) -> Model:
         for name, view in study.views.items()
     }
     model = model.with_details(unmeasured={name: own for name, own in unmeasured.items() if own})
-    return _with_noise_and_prior(model, study, notes) if is_mofa else model
+    return _with_noise_and_prior(model, study, notes, origin.is_mofa) if is_shrunken else model
 
 
-def _with_noise_and_prior(model: Model, study: Study, notes: list[Note]) -> Model:
+def _with_noise_and_prior(model: Model, study: Study, notes: list[Note], is_mofa: bool) -> Model:
     tried = np.arange(len(study.samples))[:: -(-len(study.samples) // TRIED_SAMPLES)]
     scores, terms, weights = np.zeros((len(study.samples), len(model.factors))), [], {}
     for name, view in study.views.items():
         scores[view.rows], saved = view.scores, model.weights.get(name)
         weights[name] = _precisions(view) if saved is None else saved.to_numpy(float)[view.model_columns]
         terms.append(LossTerm(view.matrix, view.rows, view.predictor, weights[name]).among(tried))
-    is_gaussian = all(term.family.is_quadratic for term in terms)
+    is_bounded = is_mofa and not all(term.family.is_quadratic for term in terms)
+    least = 1.0 if is_mofa else 0.0
     trials = [
-        _trial(terms, scores[tried], own, model.nonnegative) for own in WEIGHTS[: 1 if is_gaussian else None]
+        _trial(terms, scores[tried], own, model.nonnegative, least)
+        for own in WEIGHTS[: None if is_bounded else 1]
     ]
+    if model.objective.has_prior:
+        trials.append(
+            _trial(terms, scores[tried], 1.0, model.nonnegative, least, np.array(model.objective.l2))
+        )
     error, weight, l2 = min(trials, key=lambda trial: trial[0])
     if error > FAR_OFF:
         message = (
@@ -74,18 +81,25 @@ def _with_noise_and_prior(model: Model, study: Study, notes: list[Note]) -> Mode
 
 
 def _trial(
-    terms: list[LossTerm], scores: Array, weight: float, nonnegative: bool
+    terms: list[LossTerm],
+    scores: Array,
+    weight: float,
+    nonnegative: bool,
+    least: float,
+    l2: Array | None = None,
 ) -> tuple[float, float, Array]:
     """How far the scores come back under a weight; that weight; and each factor's prior precision.
 
-    The loadings' uncertainty, which is not saved, adds to the standard normal prior. So the precision is the
-    one that best balances the data's pull at the scores.
+    No file holds the penalty of GLM-PCA, or the uncertainty of loadings that adds to the prior of MOFA.
+    So unless `l2` gives it, the precision is the one, from `least` up, that best balances the data's pull at
+    the scores.
     """
     terms = [own if own.family.is_quadratic else replace(own, weights=own.weights * weight) for own in terms]
     pull = np.zeros(scores.shape[1])
     for term in (own for own in terms if len(own.samples)):
         pull -= (term.derivatives(scores, False)["gradient"] * scores[term.samples]).sum(axis=0)
-    l2 = np.maximum(np.nan_to_num(ratio(pull, np.square(scores).sum(axis=0)), posinf=1.0), 1.0)
+    if l2 is None:
+        l2 = np.maximum(np.nan_to_num(ratio(pull, np.square(scores).sum(axis=0)), posinf=1.0), least)
     found = solve_scores(terms, len(scores), Constraints(nonnegative, np.zeros_like(l2), l2), scores).scores
     return float(ratio(np.linalg.norm(found - scores), np.linalg.norm(scores))), weight, l2
 

@@ -66,7 +66,9 @@ TALLIES = (
 
 #: Public accessions that can only be samples, or only features.
 SAMPLE_ACCESSION = re.compile(r"(TCGA|TARGET|GTEX)[-.]\w|(GSM|[SED]R[RXS]|SAMN)\d{4}")
-FEATURE_ACCESSION = re.compile(r"ENS[A-Z]*[GTP]\d{6}|MIMAT\d{6}|cg\d{8}|[kd]__[A-Z]")
+FEATURE_ACCESSION = re.compile(
+    r"ENS[A-Z]*[GTP]\d{6}|MIMAT\d{6}|cg\d{8}|[kd]__[A-Z]|ILMN_\d{6}|\S*\d{3}\S*_at$"
+)
 #: Made-up names, too weak to settle anything but enough to cast doubt on the corner cell.
 SAMPLE_LIKE = re.compile(
     r"(s|sample|patient|subject|donor|mouse|cell|rep|ctrl|control)[ _.-]?\d+$", re.IGNORECASE

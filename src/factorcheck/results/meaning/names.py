@@ -11,6 +11,7 @@ import pandas as pd
 
 from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import as_text
+from factorcheck.core.text import last_rank
 from factorcheck.core.types import Array
 from factorcheck.io.feature_tables import read_feature_table
 from factorcheck.model.arguments import by_view
@@ -25,7 +26,6 @@ _NAME_COLUMNS = (
 _SUFFIXED = r"^(.+)([_.]\d+)$"
 #: What Bioconductor adds to a repeated gene symbol.
 _ENSEMBL_ENDING = r"(?<=.)_ENS[A-Z]*G\d{11}$"
-_RANK = re.compile(r"\s*([a-z])__(.*)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class Annotation:
                 better = better.astype(object).map(as_text, na_action="ignore")
                 names = better.where(better.notna() & (better != ""), names)
         names = names.str.replace(_ENSEMBL_ENDING, "", regex=True)
-        return pd.Index([last_rank(name) if "__" in name else name for name in names], name="feature")
+        return pd.Index([last_rank(name) for name in names], name="feature")
 
     def names_of(self, ids: Any) -> pd.Index:
         """The names of some features. An id that is not among them stays as it is."""
@@ -55,18 +55,6 @@ class Annotation:
     @cached_property
     def _by_id(self) -> dict[str, str]:
         return dict(zip(self.ids.astype(str), self.names, strict=True))
-
-
-def last_rank(name: str) -> str:
-    """'g__Blautia' of a whole lineage; where the last ranks are blank, the last that is named."""
-    ranks = [_RANK.fullmatch(part) for part in re.split("[;|]", name.rstrip("; "))]
-    named = [rank for rank in ranks if rank and rank[2].strip()]
-    if len(ranks) < 2 or not all(ranks) or not named:
-        return name
-    # Greengenes gives a species without its genus.
-    is_epithet = named[-1][1] == "s" and named[-1][2][0].islower() and len(named) > 1
-    last = f"{named[-2][2]} {named[-1][2]}" if is_epithet else named[-1][2]
-    return last if named[-1] is ranks[-1] else f"{last} (unclassified)"
 
 
 def annotate(study: Study, feature_metadata: Any = None) -> dict[str, Annotation]:

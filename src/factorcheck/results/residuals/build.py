@@ -9,6 +9,7 @@ import pandas as pd
 from factorcheck.core.errors import counted, listing, require_choice, whole_number
 from factorcheck.core.notes import Note, notes_table
 from factorcheck.core.numerics import ratio
+from factorcheck.core.text import last_rank
 from factorcheck.core.types import Array
 from factorcheck.matrix.borrowed import one_call
 from factorcheck.results.residuals.excess import excess_of
@@ -144,7 +145,8 @@ def _view_notes(study: Study, view: AlignedView, outliers: str, sample_count: Ar
         (view.features[~unobserved & (summary.total_ss == 0)], "feature", "r2", "no variance, so R² is NaN"),
     ):
         if len(ids):
-            yield Note(view.name, topic, f"{counted(len(ids), noun)} with {reason}: {listing(ids, 3)}.")
+            names = listing([last_rank(str(name)) for name in ids], 3)
+            yield Note(view.name, topic, f"{counted(len(ids), noun)} with {reason}: {names}.")
     if not summary.total_ss.any():
         message = (
             "The view has no variance, so its centred relative error is NaN; if it is all zeros, both are."

@@ -11,7 +11,7 @@ import pandas as pd
 from factorcheck.core.errors import require_choice, require_holdable, whole_number
 from factorcheck.core.ids import require_unique
 from factorcheck.core.numerics import ratio
-from factorcheck.core.text import html_table, notes_text, paragraphs
+from factorcheck.core.text import html_table, notes_text, paragraphs, wrap
 from factorcheck.core.types import Array
 from factorcheck.results.variance.agreement import agreement_table
 from factorcheck.results.variance.covariance import Factored, factored_covariance, strongest_entries
@@ -135,6 +135,13 @@ class Variance:
     def shares_text(self) -> str:
         """Each view's total and the factor shares that add up to it, as they are printed."""
         totals = totals_text(self.headline, self.pooled_headline, self.views)
+        for name, transform in self.study.model.transform.items():
+            if transform.changes_values and name in self.study.views:
+                totals += "\n" + wrap(
+                    f"{name}: the figures are not of the raw values, but of {transform.description}.",
+                    "  ",
+                    "    ",
+                )
         if len(self.views) > 1:
             totals += "\n" + sensitivity_text(self.sharing_rule, self.sharing_sensitivity)
         return paragraphs(totals, factors_text(self.headline, self.factors, self.known, self.study.factors))
