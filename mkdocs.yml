@@ -19,6 +19,7 @@ plugins:
               warn_unknown_params: false
 nav:
   - index.md
+  - choosing.md
   - Tutorials:
       - tutorials/drugs-and-mutations.md
       - tutorials/gene-programmes.md

@@ -115,7 +115,7 @@ class Check(Content):
     def __repr__(self) -> str:
         return paragraphs(
             self.variance.shares_text(),
-            _associations_text(self.covariates),
+            _associations_text(self.covariates, self.variance.study.factors),
             self.residuals.worst_text({view: own.names_of for view, own in self.meaning.annotations.items()}),
             _findings_text(self.findings, self.checks, self.meaning),
             notes_text(self.notes, most=3),
@@ -126,10 +126,11 @@ class Check(Content):
         return html_table("Findings", findings) + self.variance._repr_html_() + self.residuals._repr_html_()
 
 
-def _associations_text(covariates: pd.DataFrame) -> str:
-    """The factors that follow a metadata column most surely, each with that column."""
+def _associations_text(covariates: pd.DataFrame, factors: pd.Index) -> str:
+    """The first factors that follow the metadata, each with the column that it follows most surely."""
     tests = covariates[(covariates["tested"] == "factor") & (covariates["source"] == "metadata")]
     found = tests[tests["q"] < FOLLOWS_Q].drop_duplicates("name")
+    found = found.sort_values("name", key=factors.astype(str).get_indexer)
     named = [
         f"{row.name} follows {row.covariate} ({row.statistic} {row.effect:.2f}, q {row.q:.1g})"
         for row in found.head(MOST_FOLLOWED).itertuples()
