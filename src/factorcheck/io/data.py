@@ -128,7 +128,7 @@ def load_data(
 
 def _layer_read(sources: list[tuple[str, bool, Any]], layer: Any) -> Any:
     """The layer that was asked for now, or when a `Data` among the sources was read."""
-    by_view = {}
+    by_view: dict[str, Any] = {}
     for name, is_named, item in sources:
         if isinstance(item, Data) and item.layer is not None:
             if len(sources) == 1 and not is_named:

@@ -43,7 +43,8 @@ def test_projection_takes_the_size_factors_of_new_samples(models):
     counts = table(models / "glmpca/counts.csv")
     model = fc.read_model(models / "glmpca/poi", counts)
     scores = fc.project(model, counts.iloc[:20])
-    np.testing.assert_allclose(fc.project(model, 3 * counts.iloc[:20]), scores, atol=1e-3)
+    # Deeper samples are shrunk a little less by the penalty.
+    assert np.linalg.norm(fc.project(model, 3 * counts.iloc[:20]) - scores) < 0.02 * np.linalg.norm(scores)
 
 
 @pytest.mark.parametrize("family", ["poi", "nb"])

@@ -44,13 +44,17 @@ def test_other_data_do_not_reproduce_its_r2(models):
 @pytest.mark.parametrize("name", ["normal_compat", "groups_sns_missing", "v0.2rc1_groups_sns_missing"])
 def test_training_samples_get_about_their_scores(models, name):
     model, data = opened(models / "mofaflex" / name)
+    with pytest.raises(fc.InputError, match="fitted-to"):
+        fc.project(model, data)
+    model = fc.read_model(models / "mofaflex" / name / "model.h5", data)
     complete = data["lipid"].dropna().index
     scores, own = fc.project(model, data).loc[complete], model.scores.loc[complete]
     assert np.linalg.norm(scores - own) < 0.1 * np.linalg.norm(own)
 
 
 def test_scores_that_do_not_come_back_get_a_warning(models):
-    notes = fc.project(*opened(models / "mofaflex/normal_nb_nonnegative")).attrs["notes"]
+    _, data = opened(folder := models / "mofaflex/normal_nb_nonnegative")
+    notes = fc.project(fc.read_model(folder / "model.h5", data), data).attrs["notes"]
     assert any(level == "warning" and "come back 30%" in message for _, _, message, level in notes)
 
 
@@ -58,6 +62,7 @@ def test_a_rectified_view_is_not_projected(models):
     model, data = opened(models / "mofaflex/normal_nb")
     with pytest.raises(fc.InputError, match=r"rectified link.*with_terms\(\['rna'\]\)"):
         fc.project(model, data)
+    model = fc.read_model(models / "mofaflex/normal_nb/model.h5", data)
     assert fc.project(model.with_terms(["rna"]), data["rna"]).notna().all().all()
 
 

@@ -31,8 +31,10 @@ def completed(model: Model, notes: list[Note]) -> Model:
     if origin is None or origin.is_projected:
         return model
     is_shrunken = origin.is_mofa or origin.is_penalised
-    if model.data is None and is_shrunken and not (model.weights or model.objective.has_prior):
-        lost = "noise levels" if origin.is_mofa else "penalty"
+    if model.data is None and is_shrunken and (model.objective.has_prior or not model.weights):
+        lost = (
+            "noise levels" if origin.is_mofa and not model.objective.has_prior else "shrinkage of the scores"
+        )
         raise InputError(
             f"{origin.tool} did not save its {lost}, without which new samples get wrong scores. Read "
             "the model with the tables that it was fitted to: read_model(source, data=...), or --fitted-to."
