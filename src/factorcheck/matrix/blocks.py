@@ -20,7 +20,7 @@ from factorcheck.core.progress import progress
 from factorcheck.core.types import Array, Block
 from factorcheck.matrix import cluster
 from factorcheck.matrix.base import Matrix, Partial, Selection, combine, dense, slice_rows
-from factorcheck.matrix.threads import in_order
+from factorcheck.matrix.threads import in_order, single_blas_thread
 from factorcheck.matrix.tiles import BLOCK_ENTRIES, even_edges
 
 __all__ = ["BLOCK_ENTRIES", "Blocks", "Partial", "combine", "gather"]
@@ -45,6 +45,9 @@ class Blocks:
         """Combine `kernel(block, *rows)` over all blocks. Each of `by_row` is an array, CSR or None."""
         if not self.in_memory and cluster.is_needed(self.readers):
             return cluster.fold(kernel, self._tasks(_arguments, by_row), label)
+        if self.in_memory and len(self.readers) == 1:  # Scheduling would be a seventh of a small fit.
+            with single_blas_thread():
+                return kernel(self.readers[0](), *by_row)
         with progress(label, len(self.spans)) as advance:
 
             def results() -> Iterable[Partial]:

@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 import narwhals as nw
+import numpy as np
 import pandas as pd
 
 #: A first column of numbers holds ids only under such a name.
@@ -20,7 +21,7 @@ def as_pandas(source: Any, first_column_holds_ids: bool = True) -> Any:
         return _from_xarray(source)
     if isinstance(source, list | tuple) and source and all(isinstance(row, pd.Series) for row in source):
         return pd.DataFrame(source)
-    if isinstance(source, pd.Series | pd.DataFrame | dict | str | list | tuple):
+    if isinstance(source, np.ndarray | pd.Series | pd.DataFrame | dict | str | list | tuple):
         return source
     frame = nw.from_native(source, pass_through=True, allow_series=True)
     if frame is source:
