@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from operator import call
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -47,7 +47,7 @@ class Blocks:
             return cluster.fold(kernel, self._tasks(_arguments, by_row), label)
         if self.in_memory and len(self.readers) == 1:  # Scheduling would be a seventh of a small fit.
             with single_blas_thread():
-                return kernel(self.readers[0](), *by_row)
+                return cast(Partial, self._tasks(kernel, by_row)[0]())
         with progress(label, len(self.spans)) as advance:
 
             def results() -> Iterable[Partial]:
