@@ -187,3 +187,11 @@ def test_a_factors_line_names_each_view_and_each_drug_once(shared_data):
     line = text_of(result.to_html(), 'id="factor-1"', "</summary>")
     assert (line.count("dasatinib"), "IGHV, " in line or ", IGHV" in line) == (1, True)
     assert "follows IGHV (highest where it is" in line
+
+
+def test_the_page_says_that_samples_are_new_and_values_logged():
+    values = np.random.default_rng(0).lognormal(5, 2, (60, 12))
+    page = fc.check_new(fc.fit_factors(values[:40], 2, transform="log"), values[40:]).to_html()
+    assert all(words in text_of(page, 'id="summary"', "</p>") for words in ("20 new samples", "log scale"))
+    assert "loadings held fixed" in page
+    assert "factors were estimated from the same data" not in page

@@ -106,8 +106,7 @@ class Check(Content):
         page: Writer = partial(result.to_html, rank=rank, stability=stability)
         all_files = {"report.html": page, **(files or {})}
         model = self.variance.study.model
-        is_projected = "projection" in set(model.notes["topic"])
-        command = "fit" if MODEL_FILE in all_files else "project" if is_projected else "check"
+        command = "fit" if MODEL_FILE in all_files else "project" if self.is_of_new_samples else "check"
         if anonymise:
             command, all_tables = ANONYMISED, pooled_tables(all_tables)
         return write_folder(Path(folder), command, summary_of(result), all_tables, all_files, inputs, model)

@@ -28,6 +28,11 @@ class Content(Diagnosis):
         return self.meaning.markers()
 
     @property
+    def is_of_new_samples(self) -> bool:
+        """Whether the samples were projected on a model that was fitted to others."""
+        return "projection" in set(self.variance.study.model.notes["topic"])
+
+    @property
     def notes(self) -> pd.DataFrame:
         """What was assumed, left out or undefined."""
         return self.redacted(notes_table([*notes_from(super().notes), *self.meaning.notes]))

@@ -70,6 +70,8 @@ def _model(result: Content) -> Iterator[str]:
         label + (f" for {joined(views)}" if len(by_loss) > 1 else "") for label, views in by_loss.items()
     ]
     yield f"The loss was {'; '.join([*losses[:8], 'and others'] if len(losses) > 8 else losses)}."
+    if result.is_of_new_samples:
+        yield "These were new samples: their scores were fitted with the model's loadings held fixed."
     yield from _known_terms(result)
     yield "Missing entries were not imputed: all sums ran over observed entries, in data and fit alike."
     for note in result.notes.loc[result.notes["topic"] == "samples"].query("view == ''")["message"]:
@@ -162,4 +164,5 @@ def _residuals(result: Content) -> Iterator[str]:
         yield f"Repeated samples were allowed for, with {joined(units)} as the independent unit."
     if (result.covariates["statistic"] == "cox").any():
         yield "The censored time was tested by Cox regression on each score alone."
-    yield "Residual diagnostics are descriptive, since the factors were estimated from the same data."
+    estimated = "scores" if result.is_of_new_samples else "factors"
+    yield f"Residual diagnostics are descriptive, since the {estimated} were estimated from the same data."

@@ -109,11 +109,12 @@ def summary(
     study = result.variance.study
     model = study.model
     source = f" from {printable(model.origin.tool, 60)}" if model.origin else ""
+    noun = "new sample" if result.is_of_new_samples else "sample"
     size = f"in {counted(len(study.views), 'view')} ({joined(study.views)})"
     if len(study.views) == 1:
         size = f"of {counted(len(next(iter(study.views.values())).features), 'feature')}"
     checked = (
-        f"{model_in_words(model)}{source} was checked against {counted(len(study.samples), 'sample')} {size}."
+        f"{model_in_words(model)}{source} was checked against {counted(len(study.samples), noun)} {size}."
     )
     peaks = [
         Markup('The error along {} has <a href="#{}">{}</a>.').format(
@@ -157,7 +158,11 @@ def _how_much(result: Content) -> str:
         f"; shared factors explain {percent(shared)} of the average view" if len(variance.views) > 1 else ""
     )
     known = ", its covariates included" if variance.headline["known"].any() else ""
-    return f"It explains {amount}{known}{sharing}."
+    transforms = variance.study.model.transform
+    logged = [view for view in totals.index if view in transforms and transforms[view].log1p]
+    of_views = f" of {joined(logged)}" if len(variance.views) > 1 else ""
+    scale = f" The values{of_views} are on a log scale." if logged else ""
+    return f"It explains {amount}{known}{sharing}.{scale}"
 
 
 def _what_first(found: list[Card]) -> str:
