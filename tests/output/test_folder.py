@@ -91,6 +91,7 @@ def test_a_signal_during_the_move_leaves_one_output_or_one_that_the_next_run_com
     script = f"""
 import os, pathlib, signal, sys
 from tests.output.test_folder import save
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # A parent under nohup ignores it.
 replace = pathlib.Path.replace
 def replace_and_signal(self, target):
     replace(self, target)
