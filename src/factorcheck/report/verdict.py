@@ -23,7 +23,7 @@ MOST_FINDINGS, OPEN_FINDINGS, MOST_NAMED = 40, 3, 6
 _STATUSES = {"passed": "Passed", "low power": "Little power", "not run": "Not run"}
 
 
-class Names(NamedTuple):
+class NamedItems(NamedTuple):
     """A finding's samples or features: those in view, those that open on asking, and how many are left."""
 
     first: list[str]
@@ -43,7 +43,7 @@ class Card(NamedTuple):
     #: The id of the chart or section that shows more; empty if the page has none.
     evidence: str
     #: For "sample" and "feature".
-    names: dict[str, Names]
+    names: dict[str, NamedItems]
     picture: Chart | None = None
 
 
@@ -85,7 +85,7 @@ def _card(result: Content, number: int, finding: Finding, anchors: Collection[st
     ):
         if own and kind.has_table_rows:
             listed = short(own, MOST_ID)
-            names[noun] = Names(listed[:MOST_NAMED], listed[MOST_NAMED:], total - len(listed))
+            names[noun] = NamedItems(listed[:MOST_NAMED], listed[MOST_NAMED:], total - len(listed))
     readable = {repr(one): repr(other) for one, other in zip(ids, features, strict=True)}
     place = result.variance.views.index.get_loc(views[0]) + 1 if views else 1
     message, where = prose(finding.message, anchors, place, readable), _where(result, finding.views)

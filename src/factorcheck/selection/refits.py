@@ -28,7 +28,7 @@ FROM_THE_MODEL = ("groups", "covariates", "size_factors", "transform", "top_feat
 INDEPENDENT = 1e-3
 
 
-class Rows(NamedTuple):
+class Part(NamedTuple):
     """What a refit sees of one view: some of its subsample's rows, and the sample that each stands for."""
 
     rows: Array
@@ -104,12 +104,12 @@ class Refitter:
             self.batches, *(np.isin(self.places, view.places) for view in self.views.values())
         )
 
-    def only(self, chosen: Array) -> dict[str, Rows]:
+    def only(self, chosen: Array) -> dict[str, Part]:
         """The samples for which `chosen` is true."""
         numbers = {name: self._numbers(view) for name, view in self.views.items()}
-        return {name: Rows(np.flatnonzero(chosen[own]), own[chosen[own]]) for name, own in numbers.items()}
+        return {name: Part(np.flatnonzero(chosen[own]), own[chosen[own]]) for name, own in numbers.items()}
 
-    def shuffled(self, random: np.random.Generator) -> dict[str, Rows]:
+    def shuffled(self, random: np.random.Generator) -> dict[str, Part]:
         """All samples, with each view's rows dealt out afresh within batches."""
         views = {}
         for name, view in self.views.items():
@@ -117,10 +117,10 @@ class Refitter:
             batches, dealt = self.batches[numbers], np.empty_like(numbers)
             shuffle = np.lexsort((random.random(len(numbers)), batches))
             dealt[np.argsort(batches, kind="stable")] = numbers[shuffle]
-            views[name] = Rows(np.arange(len(numbers)), dealt)
+            views[name] = Part(np.arange(len(numbers)), dealt)
         return views
 
-    def fit(self, chosen: Mapping[str, Rows], random: np.random.Generator) -> tuple[Model, Data]:
+    def fit(self, chosen: Mapping[str, Part], random: np.random.Generator) -> tuple[Model, Data]:
         """A fit from a new start to what `only` or `shuffled` gave; and its data."""
         data, known = self._data(chosen)
         if "covariates" in known and (kept := self._independent(data.samples)):
@@ -153,7 +153,7 @@ class Refitter:
     def _numbers(self, view: Subsample) -> Array:
         return np.searchsorted(self.places, view.places)
 
-    def _data(self, chosen: Mapping[str, Rows]) -> tuple[Data, dict[str, Any]]:
+    def _data(self, chosen: Mapping[str, Part]) -> tuple[Data, dict[str, Any]]:
         """And what is known of those samples, as the fitter's arguments."""
         views, sizes = {}, {}
         for name, (rows, numbers) in chosen.items():

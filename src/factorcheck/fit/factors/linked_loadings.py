@@ -19,7 +19,7 @@ from factorcheck.fit.factors.depths import DepthCorrections
 from factorcheck.fit.factors.dispersion import Dispersions
 from factorcheck.fit.factors.linked_passes import Expansion, feature_sums, row_sums
 from factorcheck.fit.factors.linked_view import LinkedView
-from factorcheck.fit.factors.loadings import STRIDE, ElboTerms, Loadings, Sweep
+from factorcheck.fit.factors.loadings import STRIDE, ElboTerms, Loadings, LoadingSums
 from factorcheck.fit.factors.packed import triangle
 from factorcheck.fit.factors.weighted_regression import WeightedRegression
 from factorcheck.model.predictor import Predictor
@@ -210,7 +210,7 @@ class LinkedLoadings(Loadings):
         self.means, self.coefficients = np.split(before + part * (after - before), [len(self.means)])
         self.offsets = self.offsets + part * shifts
 
-    def _traded(self, depths: DepthCorrections, scores: Array, swept: Sweep) -> DepthCorrections:
+    def _traded(self, depths: DepthCorrections, scores: Array, swept: LoadingSums) -> DepthCorrections:
         """Move what the corrections share with factors or known terms to wherever the priors like it best.
 
         The fit stays the same, so plain updates would take this direction slowly.

@@ -33,7 +33,7 @@ class ElboTerms(NamedTuple):
     curvature: Array
 
 
-class Sweep(NamedTuple):
+class LoadingSums(NamedTuple):
     """What a sweep over the loadings finds, in squares that the noise precisions have not weighed."""
 
     #: By factor, the divergence of the posterior from the prior.
@@ -142,7 +142,7 @@ class Loadings(ABC):
         self.slab_precision = (self.slab_precision / np.square(scales))[kept]
         self.inclusion = self.inclusion[kept]
 
-    def _sweep(self, sums: ScoreSums) -> Sweep:
+    def _sweep(self, sums: ScoreSums) -> LoadingSums:
         """Update the loadings and their priors."""
         rank, width = self.means.shape
         places = triangle(rank).places
@@ -161,7 +161,7 @@ class Loadings(ABC):
         gradient, curvature = self._rotation_derivatives(sums.grams, planes)
         explained = kernels.explained_squares(sums.cross, sums.grams, places, self.means, planes)
         common = planes[kernels.GRADIENT].sum(axis=1), planes[kernels.CURVATURE].sum(axis=1)
-        return Sweep(divergence, explained, planes[kernels.SAVING], gradient, curvature, *common)
+        return LoadingSums(divergence, explained, planes[kernels.SAVING], gradient, curvature, *common)
 
     def _rotation_derivatives(self, grams: Array, planes: Array) -> tuple[Array, Array]:
         places = triangle(len(self.means)).places

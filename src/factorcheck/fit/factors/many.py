@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from factorcheck.core.notes import Note
-from factorcheck.core.types import Array
-from factorcheck.fit.factors.known import KnownDesign
 from factorcheck.fit.inputs import FitInput
 from factorcheck.fit.projection.depths import solve_with_depths
+from factorcheck.fit.subsample import representative_samples
 from factorcheck.linalg.solver import Constraints
 from factorcheck.linalg.terms import LossTerm
 from factorcheck.model.model import Model
@@ -32,28 +31,12 @@ def subsampled(inputs: FitInput) -> FitInput:
     is_observed, views = inputs.is_observed, inputs.views.values()
     if is_observed.sum() <= MOST_SAMPLES or all(view.family.is_quadratic for view in views):
         return inputs
-    known, order = (
-        KnownDesign.of(inputs, is_observed),
-        np.random.default_rng(0).permutation(np.flatnonzero(is_observed)),
-    )
-    is_chosen = np.zeros(len(is_observed), bool)
-    is_chosen[order[: MOST_SAMPLES // 2]] = True
-
-    def include(is_of_kind: Array) -> None:
-        is_chosen[order[is_of_kind[order]][:LEAST_OF_A_KIND]] = True
-
-    for group in range(known.n_groups):
-        include(known.codes == group)
-    for column in known.columns.T:
-        include(column != 0)
-    include(np.count_nonzero(known.columns, axis=1) == 0)
-    for view in views:
-        include(np.isin(np.arange(len(is_chosen)), view.rows[view.summary.row_count > 0]))
+    is_chosen = representative_samples(inputs, MOST_SAMPLES // 2, LEAST_OF_A_KIND)
     smaller = {}
     for view in views:
         kept = np.flatnonzero(is_chosen[view.rows])
         matrix, rows = in_memory(view.matrix.select(kept)), view.rows[kept]
-        summary = summarise(matrix, view.name, view.features, known.codes[rows], known.n_groups)
+        summary = summarise(matrix, view.name, view.features, inputs.codes[rows], len(view.summary.groups))
         smaller[view.name] = replace(view, matrix=matrix, rows=rows, summary=summary, mask=None)
     return replace(inputs, views=smaller)
 

@@ -15,7 +15,8 @@ from factorcheck.fit.nmf.robust import robust_view
 from factorcheck.fit.nmf.settings import NmfSettings
 from factorcheck.fit.nmf.terms import packed_width
 from factorcheck.fit.nmf.views import NmfView, ViewFit
-from factorcheck.fit.starts import Stopping, generator
+from factorcheck.fit.starts import Stopping
+from factorcheck.fit.subsample import representative_samples
 
 #: Default tolerances. Coordinate descent takes longer steps than the multiplicative update, so it is as near
 #: the end at a larger fall. Small inputs can afford more.
@@ -24,7 +25,8 @@ SMALL_ENTRIES = 2**17
 #: Hessians cost the square of the rank, and a block's sums hold one for each feature.
 NEWTON_RANK, HESSIAN_ENTRIES = 40, 2**23
 #: Data of more than `SUBSAMPLE_ENTRIES` stored entries start from one sample in `SUBSAMPLE_PART`, within that
-#: many entries. Fewer than `SUBSAMPLE_ROWS` samples would miss rare factors. Each view gives `FEWEST_ROWS`.
+#: many entries. Fewer than `SUBSAMPLE_ROWS` samples would miss rare factors. Each view and group
+#: gives `FEWEST_ROWS`.
 SUBSAMPLE_ENTRIES, SUBSAMPLE_PART, SUBSAMPLE_ROWS, FEWEST_ROWS = 2**24, 8, 5000, 200
 #: A weight or a mean this far below the largest would underflow in float32.
 _FAINTEST = 1e-10
@@ -85,7 +87,7 @@ class Problem:
         place = np.empty(len(others), np.intp)
         place[samples] = np.arange(len(samples))
         problem = cls(views, lead, samples, [place[view.samples] for view in views], settings)
-        part = problem._subsample()
+        part = problem._subsample(inputs)
         source = part or problem
         dtype = np.float64 if source.is_small else np.float32
         families = {
@@ -94,18 +96,12 @@ class Problem:
         }
         return replace(problem.under(families), subsample=part and part.under(families))
 
-    def _subsample(self) -> "Problem | None":
+    def _subsample(self, inputs: FitInput) -> "Problem | None":
         n_samples, stored = len(self.samples), sum(view.matrix.stored for view in self.views)
         count = max(min(n_samples // SUBSAMPLE_PART, n_samples * SUBSAMPLE_ENTRIES // stored), SUBSAMPLE_ROWS)
         if stored < SUBSAMPLE_ENTRIES or 4 * count > n_samples:
             return None
-        chosen = np.zeros(n_samples, bool)
-        chosen[generator(0).choice(n_samples, count, replace=False)] = True
-        for view, places in zip(self.views, self.places, strict=True):
-            # A view that few samples have would be lost.
-            chosen[places[view.row_means > 0][:: max(np.count_nonzero(view.row_means) // FEWEST_ROWS, 1)]] = (
-                True
-            )
+        chosen = representative_samples(inputs, count, FEWEST_ROWS)[self.samples]
         views = [
             own.of_rows(np.flatnonzero(chosen[at])) for own, at in zip(self.views, self.places, strict=True)
         ]
