@@ -58,6 +58,11 @@ def test_drugs_and_mutations(run, shared_data, tmp_path):
         alongside = effects.index[effects * effects[mutation] > 0]
         assert others <= set(alongside.str.replace(r"_\d$", "", regex=True))
 
+    halves = names["stability"].factors
+    assert halves.loc[[ighv, tp53], "stable"].all()
+    assert halves.loc[trisomy, "reproducibility"] < halves.loc[[ighv, tp53], "reproducibility"].min()
+    assert (names["calls"]["trisomy12"].abs() > 0.05).sum() >= 3
+
     assert names["calls"].loc[ighv, "IGHV"] > 0
     assert np.exp(names["hazards"].loc[ighv, "effect"]) == pytest.approx(0.65, abs=0.05)
     assert names["hazards"].loc[ighv, "q"] < 0.01
@@ -102,9 +107,11 @@ def test_gene_programmes(run, shared_data, tmp_path):
     assert names["cells"].obs["factorcheck_excess"].notna().all()
 
     assert names["mapped"].variance.headline.loc["data", "explained"] == pytest.approx(explained, abs=0.04)
+    assert not names["mapped"].has_warnings
+    warnings = [finding.kind for finding in names["stimulated"].findings if finding.level == "warning"]
+    assert warnings == ["novel_samples"]
     stimulated = names["blood"].obs.query("condition == 'stim'")
     monocytes = stimulated.index[stimulated["celltype"].str.endswith("Monocytes")]
-    assert names["novel"].level == "warning"
     assert monocytes.isin(names["novel"].samples).mean() > 0.5
 
 
