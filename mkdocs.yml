@@ -23,6 +23,7 @@ nav:
   - Tutorials:
       - tutorials/drugs-and-mutations.md
       - tutorials/gene-programmes.md
+      - tutorials/repeated-measures.md
       - tutorials/along-the-genome.md
   - Checking a model:
       - models-and-data.md

@@ -160,6 +160,15 @@ def test_a_clustered_test_is_that_of_the_units_means_or_of_paired_means():
     )
 
 
+@pytest.mark.parametrize("is_centred", [False, True])
+def test_a_rare_category_within_units_is_significant_by_chance_alone(is_centred):
+    units, is_ill = np.repeat(np.arange(19), 6), np.isin(np.arange(114), [0, 6])
+    noise = pd.DataFrame(np.random.default_rng(2).normal(size=(114, 2000)))
+    if is_centred:  # As the scores of a model with the units for its groups are.
+        noise -= noise.groupby(units).transform("mean")
+    assert 0.03 < np.mean(clustered_test(noise.rank().to_numpy(), is_ill, units, True) < 0.05) < 0.075
+
+
 def test_a_column_that_nests_but_explains_nothing_is_no_unit(fitted):
     model, views = fitted
     boxes = np.arange(N) % 18

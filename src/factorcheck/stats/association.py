@@ -57,12 +57,20 @@ def clustered_test(values: Array, covariate: Array, units: Array, is_categorical
     from them are then tested apart, as in a split-plot analysis. If both can be, the smaller p is doubled.
     """
     pairs, cells = np.unique(np.column_stack([units, covariate]), axis=0, return_inverse=True)
-    values, units, design = level_means(values, cells), pairs[:, 0].astype(np.intp), pairs[:, 1:]
+    owners, design = pairs[:, 0].astype(np.intp), pairs[:, 1:]
     design = (design == np.unique(design)).astype(float) if is_categorical else design
-    means, design_means = level_means(values, units), level_means(design, units)
-    size = np.abs(design).max()
+    size, cell_means, design_means = (
+        np.abs(design).max(),
+        level_means(values, cells),
+        level_means(design, owners),
+    )
+    deviations = cell_means - level_means(cell_means, owners)[owners]
+    within = _regression_test(deviations, design - design_means[owners], len(design_means), size)
+    if (design_means == design_means[0]).all():
+        return within
+    # Over rows: among a unit's cells, one rare row would make half of its mean, and so an outlier of it.
+    means, design_means = level_means(values, units), level_means(design[cells], units)
     between = _regression_test(means - means.mean(axis=0), design_means - design_means.mean(axis=0), 1, size)
-    within = _regression_test(values - means[units], design - design_means[units], len(means), size)
     return np.asarray(np.minimum(np.where(np.isnan(between + within), 1, 2) * np.fmin(between, within), 1))
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from factorcheck.core.errors import counted, listing
 from factorcheck.core.notes import Note
+from factorcheck.core.text import last_rank
 from factorcheck.core.types import Array
 from factorcheck.families import Family
 from factorcheck.fit.data_kinds import DataKind, kind_of
@@ -146,4 +147,6 @@ def _remarks(prepared: FactorInput, found: int, most: int) -> Iterator[Note]:
         if len(constant := view.features[is_constant]):
             where = " within groups" if is_gaussian and prepared.inputs.groups is not None else ""
             message = f"{counted(len(constant), 'feature')} without variance{where} got zero loadings"
-            yield Note(name, "constant", f"{message}: {listing(constant, 3)}.")
+            yield Note(
+                name, "constant", f"{message}: {listing([last_rank(str(own)) for own in constant], 3)}."
+            )

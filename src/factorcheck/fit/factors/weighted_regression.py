@@ -13,6 +13,9 @@ from factorcheck.fit.factors.packed import triangle
 #: The precision of the weak normal prior on coefficients, and on intercepts around the baseline. It keeps
 #: them finite for a feature that is absent from a batch.
 KNOWN_PRECISION = 1 / 16
+#: That on the intercepts of several groups. The fit is judged against each group's own rates, which it could
+#: not reach under the other prior where a feature is abundant in some groups and absent from the rest.
+GROUP_PRECISION = 1 / 400
 
 
 class WeightedRegression(NamedTuple):
@@ -43,23 +46,25 @@ class WeightedRegression(NamedTuple):
         layout, absent = triangle(len(slopes)), np.zeros((2, slopes.shape[1], len(slopes) + 1))
         by_group = np.array([found.get(group, absent) for group in range(len(offsets))])
         responses, totals = by_group.transpose(1, 0, 3, 2)
-        cross, weights = responses[:, :-1].sum(axis=0), totals[:, -1] + KNOWN_PRECISION
+        precision = GROUP_PRECISION if len(offsets) > 1 else KNOWN_PRECISION
+        cross, weights = responses[:, :-1].sum(axis=0), totals[:, -1] + precision
         loss, slope, information, fitted_squares = found["likelihood"]
         grams, with_depth = np.split(found["grams"].T.astype(float, order="C"), [len(layout.rows)])
         leverage = kernels.quadratic_forms(grams, layout.places, slopes) - fitted_squares
         leverage += 2 * (slopes[:rank] * with_depth[:rank]).sum(axis=0) + with_depth[rank]
         # The expansion's value at its origin: the present intercepts, and nothing else.
         origin = loss + (slopes * cross).sum(axis=0) + (with_depth[rank] - fitted_squares) / 2
-        origin += KNOWN_PRECISION * np.square(offsets).sum(axis=0) / 2
+        origin += precision * np.square(offsets).sum(axis=0) / 2
 
-        means = (responses[:, -1] - KNOWN_PRECISION * offsets) / weights
+        means = (responses[:, -1] - precision * offsets) / weights
         cross -= np.einsum("gkd,gd->kd", totals[:, :-1], means)
         cross[:rank] -= with_depth[:rank]
         grams[layout.diagonal[rank:]] += KNOWN_PRECISION
         sums = ScoreSums.of(cross, grams, np.ascontiguousarray(totals[:, :-1]), weights, rank)
 
         variances = np.vstack([1 / weights, sums.inverses])
-        leverage += (1 - KNOWN_PRECISION * variances).sum(axis=0, where=variances > 0)
+        precisions = np.repeat([precision, KNOWN_PRECISION], [len(weights), len(sums.inverses)])[:, None]
+        leverage += (1 - precisions * variances).sum(axis=0, where=variances > 0)
         explained = sums.covariate_squares.sum() + (weights * np.square(means)).sum()
         null_loss = origin.sum() - (np.log(variances[variances > 0]).sum() + explained) / 2
         magnitudes = fitted_squares + np.abs(loss)
