@@ -42,9 +42,8 @@ def run(command):
 
 
 def test_counts_with_known_terms_are_fitted_checked_and_projected():
-    run(
-        f"fit {READING} --layer counts --rank 2 --covariates age --size-factors size --top-features 20 {CHECKING} -o fit"
-    )
+    known = "--covariates age --size-factors size"
+    run(f"fit {READING} --layer counts --rank 2 --top-features 20 {known} {CHECKING} -o fit")
     model = fc.read_model("fit/model.h5")
     assert (model.layer, list(model.covariates), len(model.loadings["cells"])) == ("counts", ["age"], 20)
     sizes = anndata.read_h5ad("cells.h5ad").obs["size"]
@@ -60,9 +59,8 @@ def test_counts_with_known_terms_are_fitted_checked_and_projected():
 
 
 def test_a_consensus_is_compared_and_anonymised():
-    run(
-        "fit cells.h5ad --layer counts --keep g1.* --method nmf --rank 2 --consensus 3 --transform lognorm -o nmf"
-    )
+    fitting = "--method nmf --rank 2 --consensus 3 --transform lognorm"
+    run(f"fit cells.h5ad --layer counts --keep g1.* {fitting} -o nmf")
     model = fc.read_model("nmf/model.h5")
     assert (len(model.support), len(model.loadings["cells"])) == (2, 11)
     assert model.transform["cells"].log1p

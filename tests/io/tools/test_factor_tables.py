@@ -11,7 +11,10 @@ from tests.io.tools.fits import messages, r2, reloaded
 
 
 def test_r_nmf(models):
-    model = fc.read_model(models / "r_nmf", loss="kl")
+    model = fc.read_model(models / "r_nmf")
+    np.testing.assert_allclose(
+        fc.project(model, model.data), model.scores, atol=0.005 * model.scores.max(axis=None)
+    )
     assert model.factors == ["Factor1", "Factor2", "Factor3"]
     for data in (None, models / "r_nmf/data.csv"):
         totals = fc.inspect_residuals(model, data).views.iloc[0]

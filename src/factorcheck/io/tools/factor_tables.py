@@ -29,6 +29,10 @@ ORTHONORMAL = 0.01
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".xlsx", ".parquet")
 #: The first of the names that R and pandas make up for an axis that has none.
 _INVENTED = re.compile(r"(V|X|)(0|1)")
+_BRUNET = (
+    'The method is not recorded, so the default is assumed: "brunet", which minimises KL. For "lee" or '
+    '"snmf", pass loss="squared" (--loss squared).'
+)
 
 
 def read_numbers(path: Path) -> pd.DataFrame:
@@ -174,7 +178,11 @@ def read_r_folder(folder: Path, *, data: Any = None, loss: Any = None, link: Any
             "tables. Name the model's own file; for other tables, read the scores and name the loadings "
             "with `loadings` (--loadings)."
         )
-    model = _from_tables(scores, {UNNAMED: loadings}, tool, loss=loss, link=link)
+    is_brunet = (
+        tool == "R's NMF" and loss is None and min(scores.min(axis=None), loadings.min(axis=None)) >= 0
+    )
+    model = _from_tables(scores, {UNNAMED: loadings}, tool, loss="kl" if is_brunet else loss, link=link)
+    model = model.with_details(notes=[Note("", "loss", _BRUNET)] if is_brunet else [])
     if data is None and "data" in found:
         return model.with_details(data=load_data(path("data"), model=model, samples_in="columns"))
     return model
