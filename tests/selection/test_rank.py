@@ -14,7 +14,8 @@ from tests.selection.planted import FITTERS, planted
 
 
 def small(kind, rank=3):
-    return planted(kind, 50, (40, 20), rank)
+    # Overdispersed counts say less each, so the same factors take more samples.
+    return planted(kind, 100 if kind == "overdispersed" else 50, (40, 20), rank)
 
 
 @pytest.mark.parametrize("kind", FITTERS)
