@@ -297,8 +297,17 @@ class CheckedView:
         The chance level of `Residuals.structure` comes from residuals with random signs. Among many zeros
         that is too low, as a rare feature's residuals are mostly its fit, and so move together.
         """
+        seen, width = (
+            self.rng().permutation(np.flatnonzero(self.summary.overall.count)),
+            DRAWN_CELLS // DRAWN_ROWS,
+        )
+        tried = [seen[:width]]
+        if self.summary.lowest == 0 and len(seen) > width:  # Features taken at random may be nearly all 0.
+            tried.insert(0, seen[np.argsort((self.bias - self.summary.overall.mean)[seen])[:width]])
+        return any(self._shows_a_pattern(columns, is_typical=columns is tried[-1]) for columns in tried)
+
+    def _shows_a_pattern(self, columns: Array, *, is_typical: bool) -> bool:
         rng = self.rng()
-        columns = rng.permutation(np.flatnonzero(self.summary.overall.count))[: DRAWN_CELLS // DRAWN_ROWS]
         subsample = self.to_draw(columns=np.sort(columns))
         fit, missing, draws = subsample.fit(), ~subsample.observed, Draws(subsample)
         gain = np.nan_to_num(ratio(1.0, np.sqrt(subsample.predictor.family.variance(fit))))
@@ -314,7 +323,7 @@ class CheckedView:
 
         chance = against_draws(strength, subsample, rng, draws=draws)
         is_part = subsample.omits_rows or len(columns) < np.count_nonzero(self.summary.overall.count)
-        if chance.is_beyond or not is_part:
+        if chance.is_beyond or not (is_part and is_typical):
             return bool(chance.is_beyond)
         # A part of a view can hide what the whole shows. Random signs then serve, if draws bear them out.
         return bool(chance.centre < SIGNS_SERVE * chance_level(scaled(draws.draw(rng)), 0, 1, rng))

@@ -71,6 +71,7 @@ LIVE_LOADINGS = 0.005  # In residual variances for each feature: less was shrunk
         "or the choice of loss may be the cause: look at those features.",
         "covariate": "If {covariate!r} is technical, give it a term of its own{known}. If it is biology, the "
         "factors miss part of it.",
+        "explained": "It may follow from the warning about this view, so deal with that first.",
         "usual": "Real data always leave some pattern, and this one needs no action.",
     },
 )
@@ -115,6 +116,8 @@ def residual_structure(views: Sequence[CheckedView]) -> Verdict:
 
 def _advice(checkup: Checkup, top: Leftover) -> tuple[str, dict[str, object]]:
     model = checkup.model
+    if not top.is_serious and any(set(own.views) & set(top.views) for own in checkup.warnings(*_EXPLAINING)):
+        return "explained", {}
     if (
         top.is_serious
         and top.held > FOLLOWS_CLOSELY

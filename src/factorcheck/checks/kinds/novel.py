@@ -15,8 +15,8 @@ from factorcheck.families.counts import Counts
 LEAST_SAMPLES = 10
 #: A sample is novel from this many SDs, and this multiple, above the known ones. Real cells have a long tail.
 NOVEL_SCORE, NOVEL = 4.0, 1.1
-#: That tail holds up to this part of known samples. More is a finding, and so is any at this multiple.
-KNOWN_TAIL, PLAINLY_NOVEL = 0.01, 2.0
+#: That tail holds about half this part of known samples. More is a finding, as is any at this multiple.
+KNOWN_TAIL, PLAINLY_NOVEL = 0.02, 2.0
 #: Short of that multiple, it takes this part of the samples to make a warning.
 MANY = 0.03
 #: Known samples that a fit has not seen have less than this multiple of the loss that it left in its own.
