@@ -15,8 +15,8 @@ from factorcheck.families.counts import Counts
 LEAST_SAMPLES = 10
 #: A sample is novel from this many SDs, and this multiple, above the known ones. Real cells have a long tail.
 NOVEL_SCORE, NOVEL = 4.0, 1.1
-#: That tail holds about half this part of known samples. More is a finding, as is any at this multiple.
-KNOWN_TAIL, PLAINLY_NOVEL = 0.02, 2.0
+#: That tail holds up to this part of known samples. More is a finding, as is any at this multiple.
+KNOWN_TAIL, PLAINLY_NOVEL = 0.01, 2.0
 #: Short of that multiple, it takes this part of the samples to make a warning.
 MANY = 0.03
 #: Known samples that a fit has not seen have less than this multiple of the loss that it left in its own.
@@ -67,7 +67,8 @@ def novel_samples(checked: CheckedView) -> Verdict:
         scores = np.where(logs > np.log(most), logs - centre, 0) / np.sqrt(by_chance)
     is_novel = (scores > NOVEL_SCORE) & (logs - centre > np.log(NOVEL))
     is_plain = is_novel & (logs - centre > np.log(PLAINLY_NOVEL))
-    if not is_plain.any() and is_novel.sum() <= max(KNOWN_TAIL * len(rows), 1):
+    in_tail = KNOWN_TAIL * len(rows)
+    if not is_plain.any() and is_novel.sum() <= max(in_tail + np.sqrt(in_tail), 1):
         return None
     named, known = rows[worst_first(logs, is_novel)], float(np.exp(centre))
     ids, samples = checked.residuals.study.samples[checked.view.rows], checked.sample_names(named)
