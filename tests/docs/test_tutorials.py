@@ -84,6 +84,7 @@ def test_gene_programmes(run, shared_data, tmp_path):
     explained, of = result.variance.headline.loc["data", ["explained", "of"]]
     assert (explained, of) == (pytest.approx(1 / 3, abs=0.03), "deviance beyond depth")
     assert not result.has_warnings
+    assert "q < 1e-10)" in " ".join(str(result).split())
     assert names["cells"].obs["donor"].nunique() == 2
     assert result.covariates.query("tested == 'factor' and covariate == 'donor'")["effect"].max() < 0.05
 

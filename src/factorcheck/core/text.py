@@ -26,6 +26,11 @@ def number(value: float) -> str:
     return "n/a" if math.isnan(value) else f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:z.3g}"
 
 
+def probability(value: float) -> str:
+    """A p or q to one digit. The tiniest mean no more than "very small", and can round to 0."""
+    return f"{value:.1g}" if value > 1e-10 else "< 1e-10"
+
+
 def printable(text: object, most: int | None = None) -> str:
     """Text without control characters, which a terminal would obey, shortened in the middle to `most`."""
     plain = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))

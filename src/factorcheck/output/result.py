@@ -14,7 +14,7 @@ from factorcheck import report
 from factorcheck.checks.diagnosis import MOST_WARNINGS
 from factorcheck.checks.finding import Finding
 from factorcheck.core.errors import InputError, counted
-from factorcheck.core.text import html_table, notes_text, paragraphs, wrap
+from factorcheck.core.text import html_table, notes_text, paragraphs, probability, wrap
 from factorcheck.matrix.borrowed import one_call
 from factorcheck.output.files import write_page
 from factorcheck.output.folder import MODEL_FILE, Writer, write_folder
@@ -131,7 +131,7 @@ def _associations_text(covariates: pd.DataFrame, factors: pd.Index) -> str:
     found = tests[tests["q"] < FOLLOWS_Q].drop_duplicates("name")
     found = found.sort_values("name", key=factors.astype(str).get_indexer)
     named = [
-        f"{row.name} follows {row.covariate} ({row.statistic} {row.effect:.2f}, q {row.q:.1g})"
+        f"{row.name} follows {row.covariate} ({row.statistic} {row.effect:.2f}, q {probability(row.q)})"
         for row in found.head(MOST_FOLLOWED).itertuples()
     ]
     return wrap(f"Annotation: {'; '.join(named)}. The covariates table has every test.") if named else ""

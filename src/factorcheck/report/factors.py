@@ -11,7 +11,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from factorcheck.checks.kinds import KINDS
-from factorcheck.core.text import percent, printable
+from factorcheck.core.text import percent, printable, probability
 from factorcheck.plot.charts.factors import SIGNIFICANT, followed
 from factorcheck.plot.charts.meaning import drawn_samples, scatter, scores_against, set_label
 from factorcheck.plot.sample_values import SampleValues, axis_of, colour_of, is_categorical
@@ -159,7 +159,9 @@ class FactorCards:
             found.append(
                 (
                     "" if row.is_lacking else name,
-                    _labelled(f"{name}{where}", f"q {_small(row.q)}; {printable(row.leading_features, 80)}"),
+                    _labelled(
+                        f"{name}{where}", f"q {probability(row.q)}; {printable(row.leading_features, 80)}"
+                    ),
                 )
             )
         return found
@@ -206,7 +208,7 @@ class FactorCards:
             else:
                 how = f"{'rises' if row.effect > 0 else 'falls'} with it; rho {row.effect:.2f}"
             unit = f", by {printable(row.unit, 24)}" if row.unit else ""
-            found.append((gist, _labelled(name, f"{how}, q {_small(row.q)}{unit}")))
+            found.append((gist, _labelled(name, f"{how}, q {probability(row.q)}{unit}")))
         if not found and (self.result.covariates["source"] == "metadata").any():
             found = [("", "None of the annotation, beyond a weak effect.")]
         return found, picture, annotation
@@ -243,10 +245,6 @@ def _first_names(markers: pd.DataFrame, most: int) -> list[str]:
 
 def _labelled(label: str, text: str) -> str:
     return Markup('<span class="label">{}:</span> {}').format(label, text)
-
-
-def _small(chance: float) -> str:
-    return f"{chance:.1g}" if chance > 1e-10 else "< 1e-10"
 
 
 @dataclass(frozen=True)
