@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from factorcheck.core.types import Array
+from factorcheck.fit.nmf.problem import Factors, Problem
 from factorcheck.fit.nmf.views import NmfView, ViewFit
 from factorcheck.study.subsample import evenly_spaced
 
@@ -13,6 +14,8 @@ SAMPLE_ENTRIES, SAMPLE_ROWS = 2**19, 500
 #: Where the fit's error variance is this part of the signal's, the prior weighs as an observation does.
 #: Below, it falls with the square, so that a well-determined fit is left alone.
 HOPELESS = 0.25
+#: A model of complete data keeps no weaker prior than this, which would only blur its projections.
+NEGLIGIBLE = 0.02
 
 
 @dataclass(frozen=True)
@@ -42,3 +45,13 @@ class GapGauge:
         unexplained = float(np.minimum(left[varies] / null[varies], 1).mean()) if varies.any() else 0.0
         error, limit = view.leverage(rank) * unexplained, HOPELESS * (1 - unexplained)
         return 1.0 if error >= limit else (error / limit) ** 2
+
+
+def strengths_for_new_gaps(problem: Problem, factors: Factors) -> dict[str, float]:
+    """For complete views whose fit is too noisy to fill the gaps of new samples unaided."""
+    strengths, rank = {}, factors.scores.shape[1]
+    for number, view in enumerate(problem.views):
+        if not view.has_gaps:
+            gauge = GapGauge.of(view.capped or view, problem.places[number])
+            strengths[view.name] = gauge.strength(view, factors.scores, factors.of_view(number), rank)
+    return {name: own for name, own in strengths.items() if own >= NEGLIGIBLE}

@@ -15,6 +15,7 @@ from factorcheck.core.types import Array, Block
 from factorcheck.families.kullback_leibler import KULLBACK_LEIBLER
 from factorcheck.fit.inputs import FitInput
 from factorcheck.fit.nmf.dispersion import lacks_dispersion
+from factorcheck.fit.nmf.gap_strength import strengths_for_new_gaps
 from factorcheck.fit.nmf.problem import Factors, Problem
 from factorcheck.fit.nmf.rules import FLOOR
 from factorcheck.fit.nmf.scores import absent_priors, gap_priors
@@ -31,11 +32,13 @@ EMPTY = 1e-7
 
 
 def build_model(
-    inputs: FitInput, found: Found, factors: Factors, record: dict[str, Any], ordered: bool
+    inputs: FitInput, found: Found, factors: Factors, record: dict[str, Any], is_final: bool
 ) -> Model:
     """The model of a finished run. Each factor's scores have a root mean square of 1."""
     run, sweep = found.run, found.run.solver.sweep
     problem, settings = sweep.problem, sweep.problem.settings
+    if is_final:
+        sweep = replace(sweep, gap_strengths=sweep.gap_strengths | strengths_for_new_gaps(problem, factors))
     scores = np.zeros((len(inputs.samples), sweep.allowed.shape[1]))
     scores[problem.samples] = factors.scores
     reach = _reach(problem, factors)
@@ -58,7 +61,7 @@ def build_model(
     thresholds = {name: term.thresholds for name, term in terms.items() if term.thresholds is not None}
 
     order = np.arange(len(sizes))
-    if ordered and len(order) > 1:
+    if is_final and len(order) > 1:
         # By falling headline share, pooled as `decompose` pools it.
         by_view: list[Terms] = []
         for view in problem.views:
