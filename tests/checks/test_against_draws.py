@@ -152,6 +152,17 @@ def test_the_textbook_links_of_cll_are_not_doubted(shared_data):
     assert warned(result) == []
 
 
+def test_a_bursty_gene_at_its_best_loadings_is_no_misfit_but_a_mislabelled_one_is(shared_data):
+    import anndata
+
+    cells = anndata.read_h5ad(shared_data / "real/kang/counts.h5ad")
+    model = fc.fit_nmf(cells, 10)
+    assert "feature_misfit" not in {finding.kind for finding in fc.check(model, cells).findings}
+    exchanged = {"CD74": "FTL", "FTL": "CD74"}
+    cells.var_names = [exchanged.get(name, name) for name in cells.var_names]
+    assert "FTL" in the(fc.check(model, cells), "feature_misfit").features
+
+
 def test_held_out_cells_get_no_warning_and_stimulated_ones_one_cause(shared_data):
     import anndata
 

@@ -220,11 +220,14 @@ def _wrong_loadings(checked: CheckedView, columns: Array) -> Verdict:
 def _could_be_refitted(checked: CheckedView, columns: Array) -> Array:
     """Whether a loading could move to lower the error. In a non-negative model, one of 0 can only rise."""
     view, panel = checked.view, checked.panel
-    if view.loadings.min() < 0 or view.scores.min() < 0:
+    if not len(columns) or view.loadings.min() < 0 or view.scores.min() < 0:
         return np.ones(len(columns), dtype=bool)
     scores, values = view.scores[panel.rows], panel.values[:, columns].astype(float)
-    lengths = np.outer(np.linalg.norm(values, axis=0), np.linalg.norm(scores, axis=0))
-    descent = np.nan_to_num(ratio(values.T @ scores, lengths))
+    # The loss's gradient weighs each Pearson residual once more by its SD. A fit has brought that to 0.
+    subsample = checked.residuals.source.take(view, panel.rows, columns)
+    gain = np.nan_to_num(ratio(1.0, np.sqrt(subsample.predictor.family.variance(subsample.fit()))))
+    lengths = np.linalg.norm(values, axis=0)[:, None] * np.sqrt(np.square(gain).T @ np.square(scores))
+    descent = np.nan_to_num(ratio((values * gain).T @ scores, lengths))
     size = view.loadings[columns] * scores.mean(axis=0)
     is_free = size > FREE_LOADING * size.sum(axis=1, keepdims=True)
     return np.asarray(np.where(is_free, np.abs(descent), descent).max(axis=1) > LEAST_DESCENT)

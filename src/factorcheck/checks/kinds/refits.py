@@ -17,7 +17,7 @@ from factorcheck.selection.stability import STABLE
     scope=whole_study,
     chart="stability",
     advice="Such a factor may rest on a few samples, or mix with another of like size. Do not interpret it "
-    "on its own; try a lower rank{option}.",
+    "on its own. If you try a lower rank, test again: stable factors can merge too.",
 )
 def unstable_factor(checkup: Checkup) -> Verdict:
     """A warning if one of them is among the larger half of the factors. The weakest seldom come back."""
@@ -37,5 +37,5 @@ def unstable_factor(checkup: Checkup) -> Verdict:
         "refits."
     )
     level = level_of((shares.reindex(factors) >= shares.median()).any())
-    words, evidence = {"option": checkup.rank_option(-len(named))}, evidence.beside(STABLE, "Stable")
-    return Observation(level, values[named[0]], message, factors=factors, words=words, evidence=evidence)
+    evidence = evidence.beside(STABLE, "Stable")
+    return Observation(level, values[named[0]], message, factors=factors, evidence=evidence)
