@@ -66,7 +66,7 @@ class Checkup:
     def __post_init__(self) -> None:
         self.model = self.variance.study.model
         #: Whether the samples are new to the model, and were projected on it.
-        self.is_projected = "projection" in set(self.model.notes["topic"])
+        self.is_projected = self.model.is_projected
         self.views = [CheckedView(view, self) for view in self.variance.study.views.values()]
         self.findings: list[Finding] = []
         #: By view, the kind of the first root cause that was found in it.

@@ -212,6 +212,11 @@ class Model:
         return notes_table(self._details.notes)
 
     @property
+    def is_projected(self) -> bool:
+        """Whether the scores are of samples that the loadings were not fitted to."""
+        return any(note.topic == "projection" for note in self._details.notes)
+
+    @property
     def implied_ids(self) -> tuple[ImpliedIds, ...]:
         """Where scores or loadings have no ids, those of the arguments paired with them in order."""
         return self._details.implied_ids

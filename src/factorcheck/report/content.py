@@ -30,7 +30,7 @@ class Content(Diagnosis):
     @property
     def is_of_new_samples(self) -> bool:
         """Whether the samples were projected on a model that was fitted to others."""
-        return "projection" in set(self.variance.study.model.notes["topic"])
+        return self.variance.study.model.is_projected
 
     @property
     def notes(self) -> pd.DataFrame:

@@ -189,6 +189,15 @@ def test_blood_programmes_are_named_by_their_cell_types(shared_data):
         assert not pd.Series(own).str.match(r"RP[LS]\d|MALAT1|B2M|ACTB").any()
 
 
+def test_a_burst_among_the_fitted_cells_is_no_marker_in_new_ones(shared_data):
+    cells = anndata.read_h5ad(shared_data / "real/kang/counts.h5ad")
+    is_new = np.arange(cells.n_obs) % 5 == 0  # The four cells that are full of haemoglobin are fitted.
+    model = fc.fit_nmf(cells[~is_new], 8)
+    assert model.loadings["data"].loc["HBB"].max() > 5
+    names = set(fc.markers(fc.project_model(model, cells[is_new]), n=10)["name"])
+    assert "CD79A" in names and "HBB" not in names
+
+
 def test_the_stimulation_factor_is_an_interferon_response(shared_data):
     cells = anndata.read_h5ad(shared_data / "real/kang/counts.h5ad")
     model = fc.fit_nmf(cells, 8, loss="kl")

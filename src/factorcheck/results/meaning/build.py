@@ -106,7 +106,11 @@ class Meaning:
         source, model = self.source, self.source.study.model
         return {
             name: Effects(
-                view.predictor, model.nonnegative, source.rmse(view) ** 2, view.summary.total_ss > 0
+                view.predictor,
+                model.nonnegative,
+                source.rmse(view) ** 2,
+                view.summary.total_ss > 0,
+                model.is_projected,
             )
             for name, view in source.study.views.items()
             if not view.parts

@@ -29,6 +29,8 @@ class Effects:
     mse: Array | None
     #: False for a feature that is constant or unobserved.
     varies: Array
+    #: New samples may lack the bursts that gave a feature its loading, and so hide its noise.
+    is_of_new_samples: bool = False
 
     @property
     def is_additive(self) -> bool:
@@ -94,7 +96,7 @@ class Effects:
             signal = np.square(loadings * self._spread).sum(axis=1)
             return np.full(len(loadings), np.median(signal[signal > 0]) if signal.any() else 1.0)
         noise = np.zeros(len(loadings)) if self.mse is None else self.mse
-        if self.mse is None or not family.link.is_identity:
+        if self.mse is None or not family.link.is_identity or (self.is_of_new_samples and fixes_noise):
             eta = own.eta(slice(None, None, len(own.scores) * len(loadings) // MOST_CELLS + 1))
             # A link lets a fit follow a feature that is seen once, and so hide its noise.
             noise = np.fmax(noise, family.variance(family.mean(eta)).mean(axis=0))
