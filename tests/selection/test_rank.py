@@ -26,7 +26,7 @@ def test_a_planted_rank_is_found_by_the_stated_rule(kind):
     assert choice.best == 3
     assert (
         choice.best
-        == (pooled["heldout_error"] <= least["heldout_error"] + 2 * pooled["difference_error"]).idxmax()
+        == (pooled["heldout_error"] <= least["heldout_error"] + 1.5 * pooled["difference_error"]).idxmax()
     )
     assert not choice.still_falling
     assert (pooled["training_error"] < pooled["heldout_error"]).iloc[1:].all()

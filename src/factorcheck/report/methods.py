@@ -28,7 +28,7 @@ def methods_paragraph(result: Content, rank: Any = None, stability: Any = None) 
     if rank is not None:
         falling = " (which was still falling at the largest rank tried)" if rank.still_falling else ""
         parts.append(
-            f"Held-out entries gave a rank of {rank.best}, the smallest whose error lay within two standard "
+            f"Held-out entries gave a rank of {rank.best}, the smallest whose error lay within 1.5 standard "
             f"errors of the difference from the lowest{falling}."
         )
     if stability is not None:

@@ -27,7 +27,7 @@ class RankChoice:
         table: By (rank, view), with "pooled" after the views: `heldout_error`, its `standard_error` and
             `training_error`, as fractions of the loss of the feature means (rank 0); `n_factors` kept;
             and `difference_error`, the standard error of the excess over the least error.
-        best: The smallest rank within two `difference_error`s of the least pooled error; 0 for no structure.
+        best: The smallest rank within 1.5 `difference_error`s of the least pooled error; 0 for no structure.
         still_falling: Whether the error is still falling at the largest rank tried.
         method: "nmf" or "factors".
         n_hidden: The entries that were scored, over all `n_folds` folds.
@@ -77,7 +77,7 @@ class RankChoice:
         legend = (
             f"Errors are percentages of the loss of the feature means, over {self.n_hidden:,} entries in "
             f"{counted(self.n_folds, 'fold')}. SE is that of the difference from the least error, and the "
-            "best rank is the smallest within two of them."
+            "best rank is the smallest within 1.5 of them."
         )
         body = f"{self._headline()}\n{text_table(rows)}\n{wrap(legend, '  ')}"
         return paragraphs(body, notes_text(self.notes))

@@ -11,6 +11,8 @@ from scipy import sparse
 from factorcheck.core.errors import InputError
 from factorcheck.core.types import Array, Block
 from factorcheck.families import Family
+from factorcheck.families.links import IDENTITY
+from factorcheck.families.negative_binomial import NegativeBinomial
 from factorcheck.fit.fitter import Fitter
 from factorcheck.fit.holdout import Entries, hide, masked_entries, random_mask
 from factorcheck.fit.inputs import FitInput, FitView
@@ -112,10 +114,8 @@ class HeldOutCounts:
         return int(self.summary.row_count.sum())
 
     def family(self, first: Model) -> Family:
-        """The loss that scores every rank, with the dispersions of the held-out part."""
-        family = first.losses[self.view.name]
-        parameters: dict[str, Any] = dict.fromkeys(family.feature_parameters, self.dispersion)
-        return replace(family, **parameters)
+        """The loss that scores every rank. Under KL, a few bursts in the held-out part would decide."""
+        return NegativeBinomial(link=IDENTITY, dispersion=self.dispersion)
 
     def losses(self, fit: Predictor) -> Array:
         """For each sample or, if there are more of them, each feature."""

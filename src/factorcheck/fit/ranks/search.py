@@ -18,8 +18,9 @@ from factorcheck.model.model import Model
 
 #: The ranks that a search climbs, until `PATIENCE` of them in a row bring nothing.
 LADDER, PATIENCE = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 19, 24, 30, 39, 50), 2
-#: A rank is clearly worse from this many standard errors. One would chase the luck of a single fit.
-CLEAR = 2
+#: A rank is worse from this many standard errors: at 1 the choice follows the luck of a single fit, and at 2
+#: it leaves out rare cell types. To claim any structure at all takes more.
+WORSE, STRUCTURE = 1.5, 2
 #: Differences in error below this come from where the fits stopped.
 RESOLUTION = 1e-4
 #: This part of the highest rank counts as that rank: the curve is rough, and a fit may drop a factor or two.
@@ -113,15 +114,13 @@ class Curve:
 
     @property
     def best(self) -> int:
-        """The smallest rank whose excess over the least error is not clear."""
+        """The smallest rank whose excess over the least error may be luck."""
         least = self.points[self.lowest].heldout[-1]
-        near = (
-            rank
-            for rank in sorted(self.points)
-            if self.points[rank].heldout[-1]
-            <= least + max(CLEAR * self.difference_errors(rank)[-1], RESOLUTION)
-        )
-        return next(near, 0)
+        for rank in sorted(self.points):
+            margin = (WORSE if rank else STRUCTURE) * self.difference_errors(rank)[-1]
+            if self.points[rank].heldout[-1] <= least + max(margin, RESOLUTION):
+                return rank
+        return 0
 
     @property
     def still_falling(self) -> bool:

@@ -21,9 +21,11 @@ from factorcheck.study.subsample import in_memory
 TRAINING_PART = 0.8
 #: Both parts are held in memory. A larger view has entries hidden instead.
 MOST_STORED = 2**26
-#: Dispersions come from a first fit to this many samples. Its rank is high, so that structure does not pass
-#: for noise, yet at most one part in `PILOT_ROOM` of the samples and features, so that it fits little noise.
-PILOT_SAMPLES, PILOT_RANK, PILOT_ROOM = 500, 12, 5
+#: Dispersions come from a first fit to about this many entries, and to no fewer samples than this.
+PILOT_ENTRIES, PILOT_SAMPLES = 2**21, 500
+#: Its rank is high, so that structure does not pass for noise, yet at most one part in `PILOT_ROOM` of the
+#: samples and features, so that it fits little noise.
+PILOT_RANK, PILOT_ROOM = 20, 5
 #: A lower dispersion splits as Poisson counts do.
 LEAST_DISPERSION = 1e-8
 
@@ -48,17 +50,21 @@ class Thinner:
             in_memory(view.matrix).read(0, view.matrix.shape[0]), dtype=float, copy=True
         )
         counts.eliminate_zeros()
-        rows = np.sort(random.permutation(np.flatnonzero(view.summary.row_total))[:PILOT_SAMPLES])
+        n_rows = max(PILOT_ENTRIES // counts.shape[1], PILOT_SAMPLES)
+        rows = np.sort(random.permutation(np.flatnonzero(view.summary.row_total))[:n_rows])
         some = Data({view.name: View.of(counts[rows], view.name)})
         groups = {} if fitter.inputs.groups is None else {"groups": fitter.inputs.codes[view.rows[rows]]}
         pilot = type(fitter)(some, {}, loss="negative_binomial", **groups)
         rank = np.clip(pilot.max_rank // PILOT_ROOM, 1, PILOT_RANK)
         dispersion = pilot.fit(rank, int(random.integers(2**31)), final=False).dispersion[view.name]
-        return cls(counts, np.maximum(dispersion.to_numpy(), LEAST_DISPERSION))
+        return cls(counts, dispersion.to_numpy())
 
     def split(self, random: np.random.Generator) -> tuple[Matrix, Matrix]:
         """The part to fit, and the part to predict. Gaps are gaps in both."""
-        values, sizes = self.counts.data, 1 / self.dispersion[self.counts.indices]
+        values, sizes = (
+            self.counts.data,
+            1 / np.maximum(self.dispersion, LEAST_DISPERSION)[self.counts.indices],
+        )
         chances = random.beta(TRAINING_PART * sizes, (1 - TRAINING_PART) * sizes)
         fitted = random.binomial(np.nan_to_num(values).astype(np.int64), chances) + 0 * values
         return self._holding(fitted), self._holding(values - fitted)
