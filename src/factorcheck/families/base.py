@@ -67,6 +67,11 @@ class Family(ABC):
         return None
 
     @property
+    def is_equidispersed(self) -> bool:
+        """Whether it takes the data for counts whose variance is their mean, which real ones often exceed."""
+        return False
+
+    @property
     def variance_power(self) -> float:
         """About the power of the mean that the variance follows."""
         return 1.0

@@ -27,6 +27,10 @@ class Counts(Family):
     names: ClassVar[tuple[str, ...]] = ()
     describes_counts = fixes_distribution = True
 
+    @property
+    def is_equidispersed(self) -> bool:
+        return self.overdispersion is None
+
     def draw(self, mean: Array, rng: np.random.Generator) -> Array:
         return _draw(mean, 0.0 if self.overdispersion is None else self.overdispersion, rng)
 

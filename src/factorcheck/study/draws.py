@@ -8,7 +8,6 @@ import numpy as np
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.families import Family
-from factorcheck.families.counts import Counts
 from factorcheck.families.links import IDENTITY
 from factorcheck.families.negative_binomial import NegativeBinomial
 from factorcheck.study.subsample import Subsample
@@ -90,7 +89,7 @@ class Draws:
         mean = np.clip(np.nan_to_num(subsample.fit()), *family.mean_range)
         self.noise: FamilyNoise | ResidualNoise
         if family.fixes_distribution and summary.is_counts:
-            if isinstance(family, Counts) and family.overdispersion is None and alike != "features":
+            if family.is_equidispersed and alike != "features":
                 dispersion = dispersion_of(data, mean * ~self.missing)
                 family = NegativeBinomial(IDENTITY, dispersion=dispersion)
             self.noise = FamilyNoise(family, mean)

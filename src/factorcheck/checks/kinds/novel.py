@@ -9,7 +9,6 @@ from factorcheck.checks.robust import MAD_TO_SD, worst_first
 from factorcheck.core.errors import counted, listing
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
-from factorcheck.families.counts import Counts
 
 #: Fewer cannot show what is usual, unless the model says.
 LEAST_SAMPLES = 10
@@ -106,7 +105,7 @@ def _most_for_known(checked: CheckedView, rows: Array) -> float:
     """The highest typical excess that known samples could have, where the fit has learnt their noise."""
     model, family = checked.checkup.model, checked.view.family
     if checked.has_distribution:
-        return MOST_UNSEEN if not isinstance(family, Counts) or family.overdispersion is not None else np.inf
+        return np.inf if family.is_equidispersed else MOST_UNSEEN
     if not (family.is_quadratic and model.fit and model.fit.method == "factors" and len(rows)):
         return np.inf
     precisions = model.weights[checked.name].to_numpy()[checked.view.model_columns]

@@ -17,7 +17,6 @@ from factorcheck.checks.robust import MAD_TO_SD
 from factorcheck.core.numerics import ratio
 from factorcheck.core.text import number
 from factorcheck.core.types import Array
-from factorcheck.families.counts import Counts
 from factorcheck.study.draws import Draws, dispersion_of
 from factorcheck.study.subsample import Subsample
 
@@ -197,7 +196,7 @@ def _of_noise(checked: CheckedView, subsample: Subsample) -> Observation | None:
     family, observed, where = subsample.predictor.family, subsample.observed, f"In view {checked.name!r}"
     data, fit = np.nan_to_num(subsample.data), np.where(observed, subsample.fit(), 0.0)
     if checked.has_distribution:
-        if not isinstance(family, Counts) or family.overdispersion is not None:
+        if not family.is_equidispersed:
             return None
         multiples = 1 + dispersion_of(data, fit) * ratio(data.sum(axis=0), observed.sum(axis=0))
         times = float(np.median(np.nan_to_num(multiples, nan=1.0)))
