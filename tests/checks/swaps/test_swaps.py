@@ -6,6 +6,7 @@ from scipy import sparse
 import factorcheck as fc
 from factorcheck.checks.swaps import embedding, find_swaps, pairs
 from factorcheck.checks.swaps.exchange import Exchange, Ridge
+from factorcheck.checks.swaps.pairs import BothWays, screen_pairs
 from tests.checks.swaps.studies import FAMILIES, random_pair, simulate, svd_model, swapped, swaps_in
 
 
@@ -199,3 +200,28 @@ def test_swapped_tumours(shared_data):
         faulty = swapped(views, view, pair)
         found.append(set(pair) in named(swaps_in(svd_model(faulty, 10), faulty)[0]))
     assert np.mean(found) >= 0.7
+
+
+def test_planted_evidence_is_that_of_a_real_swap():
+    rng = np.random.default_rng(0)
+    shared = rng.standard_normal((300, 4))
+    left, right = (shared + 0.7 * rng.standard_normal(shared.shape) for _ in range(2))
+    training, pairs = np.arange(300) >= 40, np.arange(40).reshape(2, 20)
+    swapped = left.copy()
+    swapped[pairs] = left[pairs[::-1]]
+    planted = BothWays.of(left, right, training).evidence(pairs, planted=True)
+    np.testing.assert_allclose(planted, BothWays.of(swapped, right, training).evidence(pairs), atol=1e-8)
+
+
+def test_one_swap_does_not_hide_another():
+    rng, n_alone, n_beside = np.random.default_rng(0), 0, 0
+    for _ in range(30):
+        shared = rng.standard_normal((60, 6))
+        left, right = (shared + 0.5 * rng.standard_normal(shared.shape) for _ in range(2))
+        found = []
+        for pair in ([0, 1], [2, 3]):
+            left[pair] = left[pair[::-1]]
+            pairs, _, _ = screen_pairs(left, right, np.arange(60), rng, 0.0, False)
+            found.append({0, 1} in map(set, pairs.T.tolist()))
+        n_alone, n_beside = n_alone + found[0], n_beside + all(found)
+    assert n_beside >= n_alone - 2 > 5

@@ -25,6 +25,8 @@ LEAST_PART = 0.25
 CANDIDATE_PART, REFIT_PART = 0.2, 0.25
 #: That refit leaves out one pair for this many training rows at most, so that most of them remain.
 ROWS_PER_LEFT_OUT = 8
+#: Each refit may uncover another pair; few studies have more to uncover than this.
+MOST_REFITS = 3
 #: The rows held beside the training ones: more than the suspects, since a refit reorders them.
 MOST_HELD = 4 * MOST_SUSPECTS
 
@@ -42,7 +44,9 @@ class BothWays(NamedTuple):
 
     def evidence(self, pairs: Array, planted: bool = False) -> Array:
         """The log likelihood ratio of an exchange, as far as both samples bear it out."""
-        gains = (self.forward.gains(*pairs) + self.backward.gains(*pairs)[::-1]) * (-0.5 if planted else 0.5)
+        forward, backward = self.forward.gains(*pairs), self.backward.gains(*pairs)
+        # A sample's two gains are in opposite rows once it is swapped, and in the same row before.
+        gains = -(forward + backward) / 2 if planted else (forward + backward[::-1]) / 2
         return np.asarray(np.minimum(gains.sum(axis=0), gains.min(axis=0) / LEAST_PART))
 
     def ranked(self, least: float) -> tuple[Array, Array]:
@@ -70,21 +74,34 @@ def screen_pairs(
     left, right, training = left[rows], right[rows], training[rows]
     tried = np.flatnonzero(training)[random_pairs(int(training.sum()), PLANTED, rng)]
 
-    fit = BothWays.of(left, right, training)
-    pairs, evidence = fit.ranked(CANDIDATE_PART * base)
-    if len(evidence) and evidence[0] > REFIT_PART * base:
-        # A swap makes the errors' tails look heavy, and so hides itself and others.
-        training = training.copy()
-        training[pairs[:, : np.clip((evidence > base).sum(), 1, training.sum() // ROWS_PER_LEFT_OUT)]] = False
-        if _both_vary(left, right, training):
-            fit = BothWays.of(left, right, training)
-            pairs, evidence = fit.ranked(CANDIDATE_PART * base)
+    fit, pairs, evidence = _without_swaps(left, right, training, base)
     planted = fit.evidence(tried, planted=True) * fit.forward.would_be_suspects(*tried)
     missed = float(np.mean(planted <= base))
     skewed_margin = np.interp(missed, (0, 1), SKEWED_MARGINS) if skewed else 0.0
     threshold = base + margin + LOW_POWER_MARGIN * missed**2 + skewed_margin
     found = evidence > threshold
     return rows[pairs[:, found]], evidence[found], float(np.mean(planted > threshold))
+
+
+def _without_swaps(left: Array, right: Array, training: Array, base: float) -> tuple[BothWays, Array, Array]:
+    """The fit without the likeliest swaps, its candidates and their evidence.
+
+    A swap makes the errors' tails look heavy, and so hides itself and others. Once those left out are borne
+    out, the next pair is therefore given the chance that it would have had alone.
+    """
+    fit = BothWays.of(left, right, training)
+    pairs, evidence = fit.ranked(CANDIDATE_PART * base)
+    most, n_left_out = training.sum() // ROWS_PER_LEFT_OUT, 0
+    for _ in range(MOST_REFITS):
+        n_clear = np.count_nonzero(evidence > base)
+        count = int(min(n_clear + 1, np.count_nonzero(evidence > REFIT_PART * base), most))
+        rest = training.copy()
+        rest[pairs[:, :count]] = False
+        if count <= n_left_out or not _both_vary(left, right, rest):
+            break
+        fit, n_left_out = BothWays.of(left, right, rest), count
+        pairs, evidence = fit.ranked(CANDIDATE_PART * base)
+    return fit, pairs, evidence
 
 
 def _both_vary(left: Array, right: Array, rows: Array) -> bool:
