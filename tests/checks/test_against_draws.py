@@ -174,3 +174,29 @@ def test_held_out_cells_get_no_warning_and_stimulated_ones_one_cause(shared_data
     assert warned(
         fc.check_new(model, cells[is_new & (is_control | (np.arange(cells.n_obs) % 8 == 0))].copy())
     ) == [("novel_samples", "data")]
+
+
+def sparse_logs():
+    """A model of log counts that are mostly 0, and its data."""
+    rng = np.random.default_rng(0)
+    mean = rng.gamma(8, 0.125, (400, 2)) @ rng.gamma(2, 0.08, (2, 300))
+    values = np.log1p(3.0 * rng.poisson(mean))
+    return fc.fit_factors(values, 2, loss="squared", transform="none"), values
+
+
+def test_a_noisy_sample_is_named_among_many_zeros():
+    model, values = sparse_logs()
+    assert warned(fc.check(model, values)) == []
+    values[7] *= 3
+    assert the(fc.check(model, values), "sample_concentration").samples == (str(model.scores.index[7]),)
+
+
+def test_noisy_features_are_named_among_many_zeros_but_not_for_one_burst():
+    model, values = sparse_logs()
+    burst = values.copy()
+    burst[range(5), range(5)] = 60
+    assert "feature_misfit" not in [kind for kind, *_ in warned(fc.check(model, burst))]
+    values[:, :5] *= np.random.default_rng(1).gamma(0.25, 4, (400, 5))
+    finding = the(fc.check(model, values), "feature_misfit")
+    assert finding.level == "warning"
+    assert set(finding.features) == set(model.loadings[model.views[0]].index[:5].astype(str))

@@ -22,7 +22,7 @@ from factorcheck.results.residuals.structure import fitted_rank
 from factorcheck.results.variance.result import Variance
 from factorcheck.selection.stability import Stability
 from factorcheck.study.aligned import AlignedView
-from factorcheck.study.draws import Draws
+from factorcheck.study.draws import MANY_ZEROS, Draws
 from factorcheck.study.subsample import SUBSAMPLE_CELLS, Subsample, in_memory
 
 #: Residuals that hold less than this of the variance are rounding error, whatever pattern they show.
@@ -172,6 +172,13 @@ class CheckedView:
     def is_binary(self) -> bool:
         """Whether every value is 0 or 1."""
         return self.summary.is_counts and self.summary.highest <= 1
+
+    @cached_property
+    def has_many_zeros(self) -> bool:
+        """Whether amounts are so often 0 that the typical residual says little of the noise."""
+        if self.excerpt is None or self.is_binary:
+            return False
+        return bool(self.excerpt.filled.sum() < (1 - MANY_ZEROS) * self.excerpt.count.sum())
 
     @property
     def has_distribution(self) -> bool:

@@ -7,7 +7,7 @@ from factorcheck.checks.checkup import EXACT, CheckedView
 from factorcheck.checks.excerpt import CLIP, LEAST_FILLED, filled_entries
 from factorcheck.checks.finding import Evidence, Observation, Unable, Verdict, level_of, too_few
 from factorcheck.checks.kind import Kind, each_view, inexact_fit, of_panel
-from factorcheck.checks.robust import above_trend, spread_of, worst_first
+from factorcheck.checks.robust import WIDE_GAP, above_a_gap, above_trend, spread_of, worst_first
 from factorcheck.core.errors import counted, listing
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
@@ -132,6 +132,8 @@ LEAST_LEFT = 0.01  # if they are at least this much of the variance.
 TAIL_MARGIN = 0.5  # Noise levels have a longer tail than the t distribution.
 NOISIER = 1.3  # Times the size of the deviance residuals in draws.
 LEAST_APART = 3  # So many features that stand apart are no accident.
+APART_OF = 4  # More features than one in so many are a class of their own.
+BURSTS = 0.01  # A feature's loss must stand out without this part of its entries.
 ALSO_SCORE, ALSO_EXCESS = 3, 0.7  # Named beside sure features: this score, and this much of their excess.
 GAP, APART_SCORE = 1, 2.7  # In SDs: normal scores leave no such gap below several that are this high.
 
@@ -161,7 +163,14 @@ def feature_misfit(checked: CheckedView) -> Verdict:
     if usable.sum() < LEAST_FEATURES:
         return Unable(f"It needs {LEAST_FEATURES} features that vary, in {LEAST_SAMPLES} samples or more.")
     columns = np.flatnonzero(usable)
-    return _wrong_loadings(checked, columns) or _large_errors(checked, columns)
+    if wrong := _wrong_loadings(checked, columns):
+        return wrong
+    large, apart = _large_errors(checked, columns), _losses_apart(checked, columns)
+    return max(
+        filter(None, (large, apart)),
+        key=lambda own: (own.level == "warning", len(tuple(own.features))),
+        default=None,
+    )
 
 
 def _wrong_loadings(checked: CheckedView, columns: Array) -> Verdict:
@@ -233,7 +242,39 @@ def _could_be_refitted(checked: CheckedView, columns: Array) -> Array:
     return np.asarray(np.where(is_free, np.abs(descent), descent).max(axis=1) > LEAST_DESCENT)
 
 
-def _large_errors(checked: CheckedView, columns: Array) -> Verdict:
+def _losses_apart(checked: CheckedView, columns: Array) -> Observation | None:
+    """Several features whose loss leaps above all others. Among many zeros, typical residuals miss that."""
+    table, summary = checked.features.iloc[columns], checked.summary
+    excess = np.nan_to_num(table["excess"].to_numpy(), nan=0.0, posinf=0.0)
+    is_apart = above_a_gap(excess - np.median(excess), min(len(columns) // APART_OF, MOST_SUSPECTS))
+    if is_apart.sum() < LEAST_APART or not checked.has_many_zeros:
+        return None
+    suspects, others = worst_first(excess, is_apart), excess[~is_apart].max()
+    subsample = checked.to_draw(columns=columns[suspects])
+    losses = np.nan_to_num(subsample.predictor.family.divergence(subsample.data, subsample.predictor.eta()))
+    without_bursts = np.sort(losses, axis=0)[: -int(np.ceil(BURSTS * len(losses)))].sum(axis=0)
+    usual = ratio(without_bursts, subsample.observed.sum(axis=0))
+    count = summary.overall.count[columns[suspects]]
+    is_broad = ratio(usual * count, table["divergence"].to_numpy()[suspects]) * excess[suspects] > others
+    # An error that is mostly a constant is a bias, and has its own finding.
+    least = np.maximum(WELL_FITTED * checked.data_variance, np.square(checked.bias))
+    is_poor = (np.square(checked.residual_sd) > least)[columns[suspects]]
+    if np.count_nonzero(is_broad & is_poor & (excess[suspects] > WIDE_GAP * others)) < LEAST_APART:
+        return None
+    named, features = suspects[is_poor], checked.view.features[columns]
+    evidence = Evidence.of_named("Loss over what the model expects", "feature", features, excess, named)
+    message = (
+        f"In view {checked.name!r}, {counted(len(named), 'feature')} had up to {evidence.text()} times the "
+        f"loss that the model expects, far above the rest: {listing(features[named])}."
+    )
+    level = level_of(not checked.found("novel_samples"))
+    case = "new" if checked.checkup.is_projected else "noisy"
+    return Observation(
+        level, evidence.values[0], message, features=features[named], case=case, evidence=evidence
+    )
+
+
+def _large_errors(checked: CheckedView, columns: Array) -> Observation | None:
     table, summary = checked.features.iloc[columns], checked.summary
     size = np.log(summary.overall.mean[columns]) if checked.noise_follows_size else None
     # The mean absolute residual, less what a few extreme entries add: those do not condemn a feature.

@@ -7,7 +7,7 @@ from factorcheck.checks.checkup import CheckedView
 from factorcheck.checks.excerpt import CLIP
 from factorcheck.checks.finding import Evidence, Observation, Verdict, level_of, too_few
 from factorcheck.checks.kind import Kind, each_view, inexact_fit
-from factorcheck.checks.robust import above_trend, spread_of, worst_first
+from factorcheck.checks.robust import above_a_gap, above_trend, spread_of, worst_first
 from factorcheck.core.errors import counted, listing
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
@@ -20,6 +20,8 @@ SERIOUS, NOTABLE = 1.55, 1.4
 #: Real samples differ in noise. They seldom differ by the first multiple, so from there this rate will do.
 DOUBLED, PEER_RATE = 2, 0.02
 MOST_SUSPECTS = 100
+ONE_APART_IN = 15  # More samples than one in so many are a group, however far from the rest.
+STEADY_LOSS = 50  # With fewer entries, heavy tails alone make a sample's loss leap.
 NO_NOISE = 1e-3  # Stands for the draws of a sample that is fitted as all 0.
 ADDED_DEPTH = 0.01  # Of the mean total: keeps an empty sample's log finite.
 OWN_PATTERN = 1 / 3  # A sample that holds more of a component shares it with nobody.
@@ -49,10 +51,16 @@ def sample_concentration(checked: CheckedView) -> Verdict:
     is_suspect &= ~checked.rows_named("sample_swap", "outlier_factor", "novel_samples")
     if not len(suspects := worst_first(excess, is_suspect)[:MOST_SUSPECTS]):
         return None
-    sizes, scores = _beside_peers(checked, suspects, count)
+    sizes, scores, broad = _beside_peers(checked, suspects, count)
     sizes[_follow_a_pattern(checked, suspects, sizes)] = 0
+    # Among many zeros the typical residual says little. A leap in the loss itself then shows more.
+    is_apart = above_a_gap(np.where(is_usable, excess, typical), count // ONE_APART_IN)[suspects]
+    is_apart &= (excess[suspects] > DOUBLED**2 * typical) & (broad > np.log(NOTABLE))
+    is_apart &= checked.has_many_zeros & (checked.summary.row_count[suspects] >= STEADY_LOSS)
+    is_apart &= ~_follow_a_pattern(checked, suspects, broad)
     if_doubled, otherwise = (critical_value(count, rate, count) for rate in (PEER_RATE, WARNING_RATE))
     chosen = (sizes > np.log(SERIOUS)) & (scores > np.where(sizes > np.log(DOUBLED), if_doubled, otherwise))
+    chosen |= is_apart
     # A few rare events are enough to make a 0/1 profile stand out.
     is_serious = chosen.any() and not checked.is_binary
     if not is_serious:
@@ -74,10 +82,11 @@ def sample_concentration(checked: CheckedView) -> Verdict:
     return Observation(level, excess[rows[0]], message, samples=samples, words=words, evidence=evidence)
 
 
-def _beside_peers(checked: CheckedView, suspects: Array, count: int) -> tuple[Array, Array]:
+def _beside_peers(checked: CheckedView, suspects: Array, count: int) -> tuple[Array, Array, Array]:
     """The log size of each suspect's residuals over that of its like, and the same in their SDs.
 
-    Both are 0 for one that lies within the draws. No entry counts for much, so many must be off.
+    Both are 0 for one that lies within the draws. Third comes the log size by root mean square, whatever the
+    draws. No entry counts for much in any of them, so many must be off.
     """
     subsample = checked.to_draw(rows=suspects)
     family, eta, observed = subsample.predictor.family, subsample.predictor.eta(), subsample.observed
@@ -92,9 +101,12 @@ def _beside_peers(checked: CheckedView, suspects: Array, count: int) -> tuple[Ar
         unit = np.sqrt(ratio(squares.sum(axis=0), observed.sum(axis=0)))
     gain, seen = np.nan_to_num(ratio(1.0, unit)), np.maximum(observed.sum(axis=1), 1)
 
-    def sizes(values: Array) -> Array:
+    def clipped(values: Array) -> Array:
         with np.errstate(invalid="ignore"):
-            return np.asarray(np.sqrt(np.fmin(deviances(values) * gain, CLIP).sum(axis=1) / seen))
+            return np.asarray(np.fmin(deviances(values) * gain, CLIP))
+
+    def sizes(values: Array) -> Array:
+        return np.asarray(np.sqrt(clipped(values).sum(axis=1) / seen))
 
     draws = Draws(subsample, alike="samples")
     chance = against_draws(sizes, subsample, checked.rng(), among=count, draws=draws, only=places)
@@ -107,7 +119,9 @@ def _beside_peers(checked: CheckedView, suspects: Array, count: int) -> tuple[Ar
     logs = above_trend(logs, depth)
     is_peer = is_known & np.isin(subsample.rows, checked.to_draw().rows)
     own = logs[places] * chance.is_beyond[places]
-    return own, np.nan_to_num(ratio(own, spread_of(logs[is_peer]) if is_peer.any() else 0.0))
+    but_worst = np.square(np.sort(clipped(subsample.data), axis=1)[:, :-1]).sum(axis=1)
+    broad = above_trend(np.log(np.maximum(np.sqrt(but_worst / seen), NO_NOISE)), depth)[places]
+    return own, np.nan_to_num(ratio(own, spread_of(logs[is_peer]) if is_peer.any() else 0.0)), broad
 
 
 def _follow_a_pattern(checked: CheckedView, rows: Array, excess: Array) -> Array:
