@@ -9,7 +9,7 @@ import pytest
 
 import factorcheck as fc
 from factorcheck.cli.app import main
-from tests.checks.studies import centred, the, warned
+from tests.checks.studies import centred, new_samples, svd, the, warned
 
 OPTION = re.compile(r"\((\w+)=(.+?)\)[.;,]")
 
@@ -144,3 +144,92 @@ def test_no_higher_rank_is_advised_beside_a_spare_factor():
     finding = the(fc.check(fc.Model(scores, loadings), data), "residual_structure")
     assert finding.level == "warning"
     assert "higher rank" not in finding.message
+
+
+def planted(fault):
+    """A study with a fault, its tables, and the finding about it."""
+    study = simulated(n_features=(80, 60), faults=fault)
+    frames = {view: study.data.to_frame(view) for view in study.data.views}
+    return study, frames, the(fc.check(study.model, frames), fault)
+
+
+@pytest.mark.parametrize("fault", ["inactive_factor", "redundant_factors"])
+def test_refitting_with_one_factor_fewer(fault):
+    study, frames, _ = planted(fault)
+    assert fault not in kinds(fc.check(fc.fit_factors(frames, len(study.model.factors) - 1), frames))
+
+
+def test_giving_the_model_the_feature_means():
+    scores, loadings, data = centred(widths=(80,))
+    values = data["a"] + np.linspace(2, 8, 80)
+    assert (
+        "feature means"
+        in the(fc.check(fc.Model(scores, loadings), {"a": values}), "missing_intercept").advice
+    )
+    model = fc.Model(scores, loadings, intercepts={"a": values.mean(axis=0)})
+    assert warned(fc.check(model, {"a": values})) == []
+
+
+@pytest.mark.parametrize("fault", ["scale_mismatch", "row_order", "feature_bias", "feature_misfit"])
+def test_putting_right_what_is_named(fault):
+    scores, loadings, data = centred()
+    wrong = {
+        "scale_mismatch": 3 * data["a"],
+        "row_order": data["a"][::-1],
+        "feature_bias": data["a"] + 2 * (np.arange(80) < 3),
+        "feature_misfit": data["a"][:, [1, 0, *range(2, 80)]],
+    }[fault]
+    model = fc.Model(scores, loadings)
+    finding = the(fc.check(model, data | {"a": wrong}), fault)
+    is_named = model.loadings["a"].index.astype(str).isin(finding.features) | (not finding.features)
+    assert finding.views == ("a",)
+    assert warned(fc.check(model, data | {"a": np.where(is_named, data["a"], wrong)})) == []
+
+
+def test_correcting_the_spelling_of_ids():
+    study = simulated()
+    frame = study.data.to_frame()
+    misspelt = frame.rename(index={name: f"{name}x" for name in frame.index[:40]})
+    assert "unmatched_ids" in kinds(fc.check(study.model, misspelt))
+    assert "unmatched_ids" not in kinds(fc.check(study.model, misspelt.rename(lambda own: own.rstrip("x"))))
+
+
+def test_joining_a_stray_view_properly():
+    _, _, data = centred(widths=(80, 60, 50))
+    joined = data | {"c": data["c"][::-1]}
+    assert the(fc.check(svd(fc.read_data(joined), 3), joined, match="position"), "stray_view").views == ("c",)
+    assert warned(fc.check(svd(fc.read_data(data), 3), data, match="position")) == []
+
+
+def test_analysing_unrelated_views_separately():
+    frames = {"a": centred()[2]["a"], "b": centred(seed=1)[2]["b"]}
+    model = svd(fc.read_data(frames), 6)
+    assert "weak_sharing" in kinds(fc.check(model, frames, match="position"))
+    for frame in frames.values():
+        assert warned(fc.check(fc.fit_factors(frame, 6), frame)) == []
+
+
+def test_more_factors_take_up_a_region():
+    study = simulated(faults="ordered_region")
+    frame = study.data.to_frame()
+    positions = {"data": np.arange(80)}
+    finding = the(fc.check(fc.fit_factors(frame, 3), frame, positions=positions), "ordered_region")
+    name, value = OPTION.search(finding.advice).groups()
+    again = fc.fit_factors(frame, **{name: json.loads(value)})
+    assert "ordered_region" not in kinds(fc.check(again, frame, positions=positions))
+
+
+def test_normalising_takes_away_a_depth_factor():
+    values = counts(rank=2).to_frame()
+    values = np.random.default_rng(0).poisson(20 * values.mul(np.geomspace(0.3, 3, 150), axis=0))
+    arguments = {"rank": 4, "loss": "squared"}
+    logs = np.log1p(values)
+    assert "depth_factor" in kinds(fc.check(fc.fit_factors(logs, **arguments), logs))
+    logs = np.log1p(1e4 * values / values.sum(axis=1, keepdims=True))
+    assert "depth_factor" not in kinds(fc.check(fc.fit_factors(logs, **arguments), logs))
+
+
+def test_refitting_with_the_novel_samples():
+    model, values = new_samples(30)
+    assert "novel_samples" in kinds(fc.check_new(model, values))
+    assert "novel_samples" not in kinds(fc.check_new(fc.fit_nmf(values[::2], 4, loss="kl"), values[1::2]))
