@@ -197,7 +197,7 @@ def test_correcting_the_spelling_of_ids():
 def test_joining_a_stray_view_properly():
     _, _, data = centred(widths=(80, 60, 50))
     joined = data | {"c": data["c"][::-1]}
-    assert the(fc.check(svd(fc.read_data(joined), 3), joined, match="position"), "stray_view").views == ("c",)
+    assert the(fc.check(svd(fc.read_data(joined), 3), joined, match="position"), "row_order").views == ("c",)
     assert warned(fc.check(svd(fc.read_data(data), 3), data, match="position")) == []
 
 

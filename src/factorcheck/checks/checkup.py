@@ -176,7 +176,7 @@ class CheckedView:
     @cached_property
     def has_many_zeros(self) -> bool:
         """Whether amounts are so often 0 that the typical residual says little of the noise."""
-        if self.excerpt is None or self.is_binary:
+        if self.excerpt is None or self.is_binary or self.summary.lowest < 0:
             return False
         return bool(self.excerpt.filled.sum() < (1 - MANY_ZEROS) * self.excerpt.count.sum())
 

@@ -245,27 +245,31 @@ def _could_be_refitted(checked: CheckedView, columns: Array) -> Array:
 def _losses_apart(checked: CheckedView, columns: Array) -> Observation | None:
     """Several features whose loss leaps above all others. Among many zeros, typical residuals miss that."""
     table, summary = checked.features.iloc[columns], checked.summary
-    excess = np.nan_to_num(table["excess"].to_numpy(), nan=0.0, posinf=0.0)
+    loss = table["divergence"].to_numpy() / summary.overall.count[columns]
+    if not checked.has_many_zeros or not np.all(np.isfinite(loss) & (loss > 0)):
+        return None
+    excess = np.nan_to_num(table["excess"].to_numpy())
+    if not checked.has_distribution:  # Commoner features have more loss, up to the very commonest.
+        excess = np.exp(above_trend(np.log(loss), np.log(summary.overall.mean[columns])))
     is_apart = above_a_gap(excess - np.median(excess), min(len(columns) // APART_OF, MOST_SUSPECTS))
-    if is_apart.sum() < LEAST_APART or not checked.has_many_zeros:
+    if is_apart.sum() < LEAST_APART:
         return None
     suspects, others = worst_first(excess, is_apart), excess[~is_apart].max()
     subsample = checked.to_draw(columns=columns[suspects])
     losses = np.nan_to_num(subsample.predictor.family.divergence(subsample.data, subsample.predictor.eta()))
     without_bursts = np.sort(losses, axis=0)[: -int(np.ceil(BURSTS * len(losses)))].sum(axis=0)
     usual = ratio(without_bursts, subsample.observed.sum(axis=0))
-    count = summary.overall.count[columns[suspects]]
-    is_broad = ratio(usual * count, table["divergence"].to_numpy()[suspects]) * excess[suspects] > others
+    is_broad = usual / loss[suspects] * excess[suspects] > others
     # An error that is mostly a constant is a bias, and has its own finding.
     least = np.maximum(WELL_FITTED * checked.data_variance, np.square(checked.bias))
     is_poor = (np.square(checked.residual_sd) > least)[columns[suspects]]
     if np.count_nonzero(is_broad & is_poor & (excess[suspects] > WIDE_GAP * others)) < LEAST_APART:
         return None
     named, features = suspects[is_poor], checked.view.features[columns]
-    evidence = Evidence.of_named("Loss over what the model expects", "feature", features, excess, named)
+    evidence = Evidence.of_named("Loss over that of comparable features", "feature", features, excess, named)
     message = (
         f"In view {checked.name!r}, {counted(len(named), 'feature')} had up to {evidence.text()} times the "
-        f"loss that the model expects, far above the rest: {listing(features[named])}."
+        f"loss of comparable features, far above the rest: {listing(features[named])}."
     )
     level = level_of(not checked.found("novel_samples"))
     case = "new" if checked.checkup.is_projected else "noisy"
