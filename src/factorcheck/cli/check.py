@@ -36,7 +36,5 @@ def check(
         views = reading.read(data, fitted)
         result, refits = fc.check(fitted, views, match=match, **checking.keywords()), None
         if stability:
-            refits = fc.stability(
-                fitted, views, match=match, seed=checking.seed, active_share=checking.active_share
-            )
+            refits = fc.stability(fitted, views, match=match, **checking.stability_keywords())
         return checking.finish(result, inputs, stability=refits)

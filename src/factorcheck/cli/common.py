@@ -130,6 +130,10 @@ class CheckOptions:
             "seed": self.seed,
         }
 
+    def stability_keywords(self) -> dict[str, Any]:
+        """Those that `stability` takes too."""
+        return {"seed": self.seed, "active_share": self.active_share, "subject": self.subject}
+
     def finish(
         self,
         result: fc.Check,

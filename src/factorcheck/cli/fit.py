@@ -147,7 +147,7 @@ def fit(
         with _rescuing(model, checking.output):
             result, refits = fc.check(model, views, **check_keywords), None
             if stability:
-                refits = fc.stability(model, views, seed=checking.seed, active_share=checking.active_share)
+                refits = fc.stability(model, views, **checking.stability_keywords())
             status = checking.finish(result, inputs, files={MODEL_FILE: model.save}, stability=refits)
     if checking.output is None:
         say("\nThe model was not saved. Add -o FOLDER to keep it, with the report.")

@@ -28,11 +28,7 @@ def find_units(
 ) -> list[Covariate | None]:
     """For each covariate, its unit; None where that is the sample. `ranks` are samples x results."""
     if subject is None:
-        candidates = [own for own in covariates if own.levels] + [
-            own for own in covariates if _may_be_ids(own)
-        ]
-        candidates.sort(key=lambda own: -len(np.unique(own.values)))
-        found = [_nesting_unit(own, candidates, ranks) for own in covariates]
+        found = _nesting_units(covariates, ranks)
         subject = _of_whole_study(covariates, found)
         # A column that cuts across the subjects, as a level does beside its own bins, is not a unit.
         found = [None if unit and subject and not _are_nested(unit, subject) else unit for unit in found]
@@ -42,6 +38,17 @@ def find_units(
         unit or (None if subject is None or own.name == subject.name else subject)
         for own, unit in zip(covariates, found, strict=True)
     ]
+
+
+def find_subject(covariates: list[Covariate], ranks: Array) -> Covariate | None:
+    """The unit of the whole study, if its samples repeat."""
+    return _of_whole_study(covariates, _nesting_units(covariates, ranks))
+
+
+def _nesting_units(covariates: list[Covariate], ranks: Array) -> list[Covariate | None]:
+    candidates = [own for own in covariates if own.levels] + [own for own in covariates if _may_be_ids(own)]
+    candidates.sort(key=lambda own: -len(np.unique(own.values)))
+    return [_nesting_unit(own, candidates, ranks) for own in covariates]
 
 
 def _of_whole_study(covariates: list[Covariate], found: list[Covariate | None]) -> Covariate | None:

@@ -15,6 +15,7 @@ from factorcheck.fit.starts import generator
 from factorcheck.linalg.matching import correlations, partners
 from factorcheck.matrix.borrowed import one_call
 from factorcheck.results.variance.build import require_threshold, variance_of
+from factorcheck.selection.halves import Halver
 from factorcheck.selection.refits import Refitter
 from factorcheck.study.aligned import Study
 from factorcheck.study.pairing import align
@@ -82,6 +83,7 @@ def stability(
     *,
     n_splits: int = 5,
     n_shuffles: int = 3,
+    subject: str | None = None,
     active_share: float | None = None,
     match: str = "id",
     seed: int = 0,
@@ -94,6 +96,7 @@ def stability(
         data: Anything that `read_data` takes. It may be left out if the model holds its data.
         n_splits: Random splits of the samples. Each costs two fits to half the data.
         n_shuffles: Fits to views whose rows were shuffled independently. 0 leaves sharing out.
+        subject: The metadata column whose samples stay in the same half. By default it is sought.
         active_share: See `decompose`.
         match: See `decompose`.
         seed: For the splits, the shuffles and the starts.
@@ -115,11 +118,14 @@ def stability(
                 f"that takes {LEAST_SAMPLES}. Leave the view out of the data."
             )
 
+    scores = scores[refitter.places]
+    halver = Halver.of(study, refitter, scores, subject)
     n_shuffles *= len(study.views) > 1
     splits, shuffles = [], []
     with progress("Refitting", n_splits + n_shuffles) as advance:
         for number in range(n_splits):
-            splits.append(_split(refitter, scores[refitter.places], generator(seed, 0, number)))
+            random = generator(seed, 0, number)
+            splits.append(_split(refitter, scores, halver.deal(random), random))
             advance()
         for number in range(n_shuffles):
             random = generator(seed, 1, number)
@@ -131,7 +137,7 @@ def stability(
     mean, chance = likeness.mean(axis=0), rivals.mean(axis=0)
     columns = {"reproducibility": mean, "lowest": likeness.min(axis=0), "chance": chance}
     factors = pd.DataFrame(columns, index=study.factors).assign(stable=(mean >= STABLE) & (mean > chance))
-    notes = list(refitter.notes)
+    notes = [*refitter.notes, *halver.notes]
     if (used := len(refitter.places)) < len(study.samples):
         message = f"The refits used {used:,} of the {len(study.samples):,} samples."
         notes.append(Note("", "stability", message))
@@ -140,13 +146,13 @@ def stability(
     return Stability(factors, refits, sharing, notes_table([*notes, *study.notes]))
 
 
-def _split(refitter: Refitter, scores: Array, random: np.random.Generator) -> tuple[Array, Array]:
+def _split(
+    refitter: Refitter, scores: Array, first: Array, random: np.random.Generator
+) -> tuple[Array, Array]:
     """For each factor, how well two fits with no sample in common agree on it; and on a wrong partner.
 
     Resamples that overlap would have noise in common, and so would agree on factors fitted to it.
     """
-    first = np.zeros(len(scores), dtype=bool)
-    first[np.lexsort((random.random(len(scores)), refitter.strata()))[::2]] = True
     # A fit needs every group, for its intercepts. A group of one says nothing about the factors.
     alone = np.bincount(refitter.groups)[refitter.groups] == 1
 
