@@ -15,9 +15,10 @@ from pyarrow import parquet
 pytest.importorskip("resource")
 #: Runs each command in one process that may grow by only 1.5 GB, and prints the exit statuses.
 CAPPED = """
-import resource, sys, psutil
+import resource, sys, psutil, pyarrow
 import factorcheck.fit.api, factorcheck.io.data
 from factorcheck.cli import main
+pyarrow.allocate_buffer(1)  # Its allocator reserves a gigabyte of addresses, which is no memory.
 cap = psutil.Process().memory_info().vms + 1_500_000_000
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 for path in sys.argv[1:]:

@@ -21,6 +21,8 @@ from factorcheck.stats.scan import FitBlock, Scanned
 EXACT_ENTRIES = 2**26
 #: Beyond, a sample is judged by about this many features, and a feature by at least this many samples.
 SAMPLED_FEATURES, SAMPLED_ROWS = 1024, 4096
+#: A very wide view has fewer rows sampled, down to `FEWEST_ROWS`, to keep within this many entries.
+SAMPLED_ENTRIES, FEWEST_ROWS = 2**27, 1024
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,8 @@ class SampledEntries:
         chances[-SAMPLED_FEATURES // 4 :] = 1.0
         taken = np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0) > 0
         weights = np.where(chances[taken] < 1, 1 / chances[taken], 0.0)
-        return cls(order[taken], weights, max(min(p // SAMPLED_FEATURES, n // SAMPLED_ROWS), 1))
+        n_rows = min(SAMPLED_ROWS, max(SAMPLED_ENTRIES // p, FEWEST_ROWS))
+        return cls(order[taken], weights, max(min(p // SAMPLED_FEATURES, n // n_rows), 1))
 
 
 def sum_expected(with_outliers: bool, sampled: SampledEntries | None, block: FitBlock) -> Partial:
