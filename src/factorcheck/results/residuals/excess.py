@@ -80,7 +80,8 @@ def _of_peers(noise: Array, means: Array, usable: Array) -> Array:
     if n_classes < 2 or not noise[usable].any():
         return np.full(len(noise), _typical(noise[usable]))
     # Rounding keeps equal means equal, and those of centred features 0.
-    means = np.round(means / np.sqrt(np.mean(noise[usable])), 6).astype(np.float32)
+    largest = np.finfo(np.float32).max / 2
+    means = np.round(means / np.sqrt(np.mean(noise[usable])), 6).clip(-largest, largest).astype(np.float32)
     edges = np.quantile(means[usable], np.arange(1, n_classes) / n_classes, method="lower")
     classes = np.searchsorted(edges, means)
     members = [usable & (classes == own) for own in np.unique(classes[usable])]
