@@ -10,7 +10,6 @@ from scipy import sparse
 
 from factorcheck.core.errors import InputError
 from factorcheck.core.types import Array, Block
-from factorcheck.families import Family
 from factorcheck.families.links import IDENTITY
 from factorcheck.families.negative_binomial import NegativeBinomial
 from factorcheck.fit.fitter import Fitter
@@ -77,10 +76,6 @@ class HiddenEntries:
         """The entries that are scored."""
         return len(self.means)
 
-    def family(self, first: Model) -> Family:
-        """The loss that scores every rank, since each fit has dispersions of its own: the first fit's."""
-        return first.losses[self.view.name]
-
     def losses(self, fit: Predictor) -> Array:
         """At each entry. `fit` covers the view's rows."""
         rows, columns, values = self.entries
@@ -113,15 +108,13 @@ class HeldOutCounts:
         """The entries that are scored."""
         return int(self.summary.row_count.sum())
 
-    def family(self, first: Model) -> Family:
-        """The loss that scores every rank. Under KL, a few bursts in the held-out part would decide."""
-        return NegativeBinomial(link=IDENTITY, dispersion=self.dispersion)
-
     def losses(self, fit: Predictor) -> Array:
         """For each sample or, if there are more of them, each feature."""
         part, means = (1 - TRAINING_PART) / TRAINING_PART, self.view.summary.overall.mean
         intercepts = part * (fit.intercepts + LEAST_PREDICTION * means)
-        fit = replace(fit, loadings=part * fit.loadings, intercepts=intercepts)
+        # Under KL, a few bursts in the held-out part would decide.
+        family = NegativeBinomial(link=IDENTITY, dispersion=self.dispersion)
+        fit = replace(fit, family=family, loadings=part * fit.loadings, intercepts=intercepts)
         sums = FitSums(self.counts, fit, self.summary, self.view.name).residuals()
         return np.asarray(max(sums.total("features"), sums.rows["samples"], key=len)[:, DIVERGENCE])
 
@@ -136,7 +129,8 @@ class Fold:
     def losses(self, model: Model | None, name: str, first: Model) -> Losses:
         """What a fit to this fold loses in one view; or, for None, the feature means. `first` is any fit."""
         held_out = self.hidden[name]
-        view, family = held_out.view, held_out.family(first)
+        # Each fit has dispersions of its own, so the first fit's loss serves for all.
+        view, family = held_out.view, first.losses[name]
         if model is not None:
             fit = replace(model.predictor(name), family=family)
         else:
