@@ -13,12 +13,11 @@ from factorcheck.results.covariates import (
     Covariate,
     censored_time,
     metadata_covariates,
-    named_column,
     sample_metadata,
     technical_covariates,
 )
 from factorcheck.results.residuals.result import Residuals
-from factorcheck.results.units import find_units, unit_codes
+from factorcheck.results.units import find_units, named_subject, unit_codes
 from factorcheck.results.variance.result import Variance
 from factorcheck.stats.association import (
     clustered_test,
@@ -47,11 +46,7 @@ def associate(
     study = variance.study
     kept = subsample(residuals.source.priority, np.arange(len(study.samples)), 1, MOST_SAMPLES)
     metadata = sample_metadata(study).iloc[kept]
-    given = (
-        None
-        if subject is None
-        else Covariate.of_categories(subject, named_column(metadata, subject, "subject"))
-    )
+    given = named_subject(metadata, subject)
     censored = [] if survival is None else [censored_time(metadata, survival)]
     covariates, skipped = metadata_covariates(metadata.drop(columns=list(survival or ())))
     covariates += censored + technical_covariates(study, kept)

@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from factorcheck.core.types import Array
-from factorcheck.results.covariates import Covariate
+from factorcheck.results.covariates import Covariate, named_column
 from factorcheck.stats.association import level_means, nested_test
 
 #: A column explains the results if its least p-value, times their number, is below this.
@@ -21,6 +22,11 @@ def unit_codes(column: Covariate, rows: Array) -> Array:
     """The units of some rows, numbered from 0. A sample whose unit is unknown is one by itself."""
     values = column.values[rows]
     return np.asarray(pd.factorize(np.where(np.isnan(values), -1.0 - np.arange(len(values)), values))[0])
+
+
+def named_subject(metadata: pd.DataFrame, name: Any) -> Covariate | None:
+    """The column that the argument `subject` names, if it names one."""
+    return None if name is None else Covariate.of_categories(name, named_column(metadata, name, "subject"))
 
 
 def find_units(

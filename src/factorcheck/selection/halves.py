@@ -6,8 +6,8 @@ import numpy as np
 
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Array
-from factorcheck.results.covariates import Covariate, metadata_covariates, named_column, sample_metadata
-from factorcheck.results.units import find_subject, unit_codes
+from factorcheck.results.covariates import metadata_covariates, sample_metadata
+from factorcheck.results.units import find_subject, named_subject, unit_codes
 from factorcheck.selection.refits import Refitter
 from factorcheck.stats.association import ranks_of
 from factorcheck.study.aligned import Study
@@ -30,10 +30,9 @@ class Halver:
     def of(cls, study: Study, refitter: Refitter, scores: Array, subject: str | None) -> "Halver":
         """`subject` names a column of the metadata, or is None to seek one. `scores` are the subsample's."""
         metadata, samples = sample_metadata(study).iloc[refitter.places], np.arange(len(scores))
-        if subject is None:
-            unit = find_subject(metadata_covariates(metadata)[0], ranks_of(scores))
-        else:
-            unit = Covariate.of_categories(subject, named_column(metadata, subject, "subject"))
+        unit = named_subject(metadata, subject) or find_subject(
+            metadata_covariates(metadata)[0], ranks_of(scores)
+        )
         subjects, notes = samples if unit is None else unit_codes(unit, samples), []
         if unit is not None and subjects.max() + 1 < LEAST_SUBJECTS:
             message = (
