@@ -188,7 +188,7 @@ class Family(ABC):
         return self.rising_gradient(fit), float(loss)
 
     def dispersion_sums(self, x: Array, fit: Array) -> Array:
-        """For a family with a dispersion, three sums by feature that estimate it; see `fit.nmf.shrinkage`."""
+        """For a family with a dispersion, three sums by feature to estimate it; see `fit.nmf.dispersion`."""
         raise NotImplementedError
 
     def secant(self, x: Array, eta: Array, null_eta: Array, gain: Array) -> Array:

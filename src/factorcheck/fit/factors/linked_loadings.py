@@ -13,10 +13,10 @@ import numpy as np
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.families import Family
+from factorcheck.fit.damping import Damping
+from factorcheck.fit.dispersion import Dispersions
 from factorcheck.fit.factors import kernels
-from factorcheck.fit.factors.damping import Damping
 from factorcheck.fit.factors.depths import DepthCorrections
-from factorcheck.fit.factors.dispersion import Dispersions
 from factorcheck.fit.factors.linked_passes import Expansion, feature_sums, row_sums
 from factorcheck.fit.factors.linked_view import LinkedView
 from factorcheck.fit.factors.loadings import STRIDE, ElboTerms, Loadings, LoadingSums

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from factorcheck.core.types import Array
-from factorcheck.fit.factors.damping import RECOVERY
+from factorcheck.fit.damping import RECOVERY
 from factorcheck.fit.factors.loadings import STRIDE
 
 #: What a step keeps of the last, and its largest norm.

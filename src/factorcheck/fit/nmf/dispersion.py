@@ -8,7 +8,7 @@ import numpy as np
 
 from factorcheck.core.types import Array
 from factorcheck.families import Family
-from factorcheck.fit.nmf.shrinkage import shrunken_dispersion
+from factorcheck.fit.dispersion import Dispersions
 from factorcheck.fit.nmf.views import NmfView, ViewFit
 from factorcheck.matrix.blocks import Partial
 from factorcheck.matrix.standardised import StandardisedBlock
@@ -17,6 +17,10 @@ from factorcheck.matrix.standardised import StandardisedBlock
 NEGLIGIBLE = 0.05
 #: The dispersion that weighs the entries before any has been measured.
 FIRST_GUESS = 0.5
+#: Counts are Poisson unless their pooled dispersion is this many standard errors above 0.
+SIGNIFICANT = 3.0
+#: Shrinkage begins at each feature's own estimate, within this range, and is settled after these steps.
+FIRST_RANGE, SHRINKAGE_STEPS = (0.01, 10.0), 8
 
 
 def with_dispersion(family: Family, dispersion: Array) -> Family:
@@ -44,11 +48,25 @@ def around_fit(view: NmfView, guess: Family, scores: Array, fit: ViewFit) -> Fam
     found = blocks.fold(
         partial(_sums, guess, fit), scores, view.groups, label="Measuring the dispersion"
     ).sums
-    dispersion = shrunken_dispersion(found["moments"], view.feature_means, view.leverage(rank))
+    # With `w = 1 / (1 + dispersion * fit)²` at the guess: the sums of `w (x - fit)²`, `w x` and `w fit²`.
+    squares, counts, energies = found["moments"]
+    seen = np.flatnonzero((view.feature_means > 0) & (energies > 0))
+    excess, energies = (squares / (1 - view.leverage(rank)) - counts)[seen], energies[seen]
+    dispersion = np.zeros(len(counts))
+    if excess.sum() <= SIGNIFICANT * np.sqrt(2 * energies.sum()):
+        return with_dispersion(view.family, dispersion)
     # The fit's level where most of a feature's counts lie.
-    levels = np.einsum("jk,jk->j", fit.loadings @ (scores.T @ scores), fit.loadings)
-    is_material = dispersion * levels > NEGLIGIBLE * (fit.loadings @ scores.sum(axis=0))
-    return with_dispersion(view.family, dispersion * is_material)
+    loadings = fit.loadings[seen].astype(float)
+    levels = np.einsum("jk,jk->j", loadings @ (scores.T @ scores), loadings) / (loadings @ scores.sum(axis=0))
+    alone, at_guess = excess / energies, energies * np.square(1 + guess.overdispersion[seen] * levels)
+    estimate = Dispersions.of(np.clip(alone, *FIRST_RANGE), np.log(view.feature_means[seen]))
+    for _ in range(SHRINKAGE_STEPS):
+        now = np.exp(estimate.logs)
+        information = at_guess * np.square(now / (1 + now * levels)) / 2
+        estimate = estimate.stepped(information * (1 - alone / now), information)
+    now = np.exp(estimate.logs)
+    dispersion[seen] = now * (now * levels > NEGLIGIBLE)
+    return with_dispersion(view.family, dispersion)
 
 
 def _sums(family: Family, fit: ViewFit, block: StandardisedBlock, scores: Array, groups: Array) -> Partial:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from factorcheck.core.types import Array
-from factorcheck.fit.factors.damping import Damping
+from factorcheck.fit.damping import Damping
 
 #: From all but Poisson at a million reads, to one count among ten thousand samples.
 LOG_RANGE = np.log(1e-7), np.log(1e4)
@@ -48,6 +48,10 @@ class Dispersions(NamedTuple):
         as the noise is beyond the Poisson's. `weights` are the features' summed curvatures.
         """
         slope = slope - leverage * np.minimum(information / (np.exp(self.logs) * weights), 0.5)
+        return self.stepped(slope, information)
+
+    def stepped(self, slope: Array, information: Array) -> "Dispersions":
+        """Likewise, for a slope that already allows for the fit."""
         information = information + LEAST_INFORMATION
         alone = self.logs - slope / information
         weights = 1 / (self.spread + 1 / information)
