@@ -58,7 +58,7 @@ def around_fit(view: NmfView, guess: Family, scores: Array, fit: ViewFit) -> Fam
     # The fit's level where most of a feature's counts lie.
     loadings = fit.loadings[seen].astype(float)
     levels = np.einsum("jk,jk->j", loadings @ (scores.T @ scores), loadings) / (loadings @ scores.sum(axis=0))
-    alone, at_guess = excess / energies, energies * np.square(1 + guess.overdispersion[seen] * levels)
+    alone, at_guess = excess / energies, energies * np.square(1 + vars(guess)["dispersion"][seen] * levels)
     estimate = Dispersions.of(np.clip(alone, *FIRST_RANGE), np.log(view.feature_means[seen]))
     for _ in range(SHRINKAGE_STEPS):
         now = np.exp(estimate.logs)
