@@ -70,7 +70,7 @@ def cells_speed():
         "choose_rank, KL, ranks 2 to 20": lambda: fc.choose_rank(counts, range(2, 21, 2), loss="kl"),
         "stability, KL, rank 10": lambda: fc.stability(model, counts),
     }.items():
-        print(f"pbmc_facs, {name}: {best_time(call, 2, False)[0] / yardstick():.1f} yardsticks", flush=True)
+        print(f"pbmc_facs, {name}: {best_time(call, 2, False)[0] / yardstick():.2f} yardsticks", flush=True)
 
 
 def speed():

@@ -160,7 +160,7 @@ def test_the_parts_of_a_count_are_independent(dispersion):
     training, held_out = (part.read(0, 200).toarray() for part in parts)
     np.testing.assert_array_equal(training + held_out, x)
     assert np.isnan(training[0, 0]) and np.isnan(held_out[0, 0])
-    assert training[1:].mean() == pytest.approx(0.8 * 8, rel=0.02)
+    assert training[1:].mean() == pytest.approx(0.9 * 8, rel=0.02)
     assert abs(np.corrcoef(training[1:].ravel(), held_out[1:].ravel())[0, 1]) < 0.02
 
 

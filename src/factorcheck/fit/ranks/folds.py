@@ -1,8 +1,9 @@
 """Data held out at random, and how well a fit to the rest predicts them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ from factorcheck.model.data import Data, View
 from factorcheck.model.model import Model
 from factorcheck.model.predictor import Predictor
 from factorcheck.stats.moments import Summary, summarise
-from factorcheck.stats.residual_sums import DIVERGENCE
+from factorcheck.stats.residual_sums import DIVERGENCE, sum_residuals
 from factorcheck.stats.tables import FitSums
 from factorcheck.study.subsample import in_memory
 
@@ -84,6 +85,11 @@ class HiddenEntries:
             eta = np.maximum(eta, LEAST_PREDICTION * self.means)
         return fit.family.select(columns).divergence(values, eta)
 
+    @staticmethod
+    def joined(folds: Sequence[Array]) -> Array:
+        """Each fold hides other entries, so all losses are independent."""
+        return np.concatenate(folds)
+
 
 @dataclass(frozen=True)
 class HeldOutCounts:
@@ -115,8 +121,18 @@ class HeldOutCounts:
         # Under KL, a few bursts in the held-out part would decide.
         family = NegativeBinomial(link=IDENTITY, dispersion=self.dispersion)
         fit = replace(fit, family=family, loadings=part * fit.loadings, intercepts=intercepts)
-        sums = FitSums(self.counts, fit, self.summary, self.view.name).residuals()
-        return np.asarray(max(sums.total("features"), sums.rows["samples"], key=len)[:, DIVERGENCE])
+        return max(_divergences(FitSums(self.counts, fit, self.summary, self.view.name)), key=len)
+
+    @staticmethod
+    def joined(folds: Sequence[Array]) -> Array:
+        """All folds split the same counts, so a sample's or feature's losses are one piece of evidence."""
+        return np.asarray(np.sum(folds, axis=0))
+
+
+def _divergences(sums: FitSums) -> tuple[Array, Array]:
+    """The loss by feature and by row, without the expected loss that the residual tables need."""
+    found = sums.scan(partial(sum_residuals, False))
+    return found.total("features")[:, DIVERGENCE], found.rows["samples"][:, DIVERGENCE]
 
 
 @dataclass(frozen=True)
@@ -139,8 +155,7 @@ class Fold:
             intercepts = np.nan_to_num(family.link(means), posinf=FAR_ETA, neginf=-FAR_ETA)
             fit = Predictor.of(family, *no_factor, intercepts, codes)
         sums = view.sums(fit)
-        training = sums.residuals().total("features")[:, DIVERGENCE].sum()
-        return Losses(held_out.losses(sums.predictor), training)
+        return Losses(held_out.losses(sums.predictor), _divergences(sums)[0].sum())
 
 
 def make_folds(

@@ -86,9 +86,10 @@ class Curve:
 
     def _record(self, rank: int, models: Sequence[Model | None], n_factors: int) -> None:
         fits = list(zip(self.folds, models, self._first, strict=True))
-        self._losses[rank] = [
-            _joined(fold.losses(model, view, first) for fold, model, first in fits) for view in self.views
-        ]
+        self._losses[rank] = []
+        for view, held_out in self.folds[0].hidden.items():
+            hidden, training = zip(*(fold.losses(own, view, first) for fold, own, first in fits), strict=True)
+            self._losses[rank].append(Losses(held_out.joined(hidden), sum(training)))
         self.points[rank] = _point(self._losses[rank], self._losses[0], n_factors)
 
     def difference_errors(self, rank: int) -> Array:
@@ -153,11 +154,6 @@ def _n_live_factors(model: Model) -> int:
     """Those that add anything to the fit."""
     loaded = np.any([own.to_numpy().any(axis=0) for own in model.loadings.values()], axis=0)
     return int(np.sum(loaded & model.view_scores(model.views[0]).to_numpy().any(axis=0)))
-
-
-def _joined(folds: Iterable[Losses]) -> Losses:
-    hidden, training = zip(*folds, strict=True)
-    return Losses(np.concatenate(hidden), sum(training))
 
 
 def _point(losses: list[Losses], null: list[Losses], n_factors: int) -> Point:

@@ -18,7 +18,7 @@ from factorcheck.model.data import Data, View
 from factorcheck.study.subsample import in_memory
 
 #: The part of each count that is fitted.
-TRAINING_PART = 0.8
+TRAINING_PART = 0.9
 #: Both parts are held in memory. A larger view has entries hidden instead.
 MOST_STORED = 2**26
 #: Dispersions come from a first fit to about this many entries, and to no fewer samples than this.
