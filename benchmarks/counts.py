@@ -11,6 +11,7 @@ import io
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from scipy.special import expit, xlogy
 from timing import best_time, report
 
 import factorcheck as fc
+from factorcheck.fit.factors import many
 
 sys.path.insert(0, str(real.ROOT))
 from tests.fit.factors.planted import match, plant_counts
@@ -151,7 +153,27 @@ def studies(peers):
         print(fc.decompose(model, data), flush=True)
 
 
-CASES = {case.__name__: case for case in (cell_types, pbmc, kang, cll, planted, deviance, studies)}
+def subsample(peers):
+    """The route of very many samples, forced on half of the cells, beside the ordinary fit of all."""
+    for name in ("kang", "pbmc_facs"):
+        cells = real.cells(name)
+        whole = fc.fit_factors(cells, RANK)
+        with mock.patch.object(many, "MOST_SAMPLES", len(cells) // 2):
+            half = fc.fit_factors(cells, RANK)
+        correlations = np.corrcoef(whole.scores.T, half.scores.T)[:RANK, RANK:]
+        pairs = np.abs(correlations).argmax(axis=1)
+        shares = [fc.decompose(own, cells).factors["headline_share"].to_numpy() for own in (whole, half)]
+        types = [real.cell_type_accuracy(own.scores, cells.obs["celltype"]) for own in (whole, half)]
+        print(f"{name}, |r| by factor:", np.abs(correlations).max(axis=1).round(3))
+        print("  shares, all cells:", shares[0].round(4), f"sum {shares[0].sum():.4f}, types {types[0]:.3f}")
+        print(
+            "  shares, half:", shares[1][pairs].round(4), f"sum {shares[1].sum():.4f}, types {types[1]:.3f}"
+        )
+        error = (fc.project(half, cells) - half.scores).abs().max(axis=None)
+        print(f"  largest distance of a score from its projection: {error:.4f}", flush=True)
+
+
+CASES = {own.__name__: own for own in (cell_types, pbmc, kang, cll, planted, deviance, studies, subsample)}
 
 
 def main():

@@ -1,4 +1,4 @@
-"""Sums over some entries of each row, and one small quadratic problem per row."""
+"""Sums over some entries of each row, dense tiles, and one small quadratic problem per row."""
 
 import numpy as np
 
@@ -32,6 +32,31 @@ def entry_grams(columns: Array, pointers: Array, weights: Array, loadings: Array
                 for other in range(rank):
                     grams[row, one, other] += product[one, other]
     return grams
+
+
+@kernel
+def fill_tile(values: Array, columns: Array, cursors: Array, ends: Array, first: int, tile: Array) -> None:
+    """Write the stored entries of some features, from `first`, into a tile of features x rows.
+
+    Each row's entries begin at its cursor, which is left where the next tile's begin.
+    """
+    start, stop = np.uint64(first), np.uint64(first + len(tile))
+    for row in range(len(cursors)):
+        entry = cursors[row]
+        while entry < ends[row] and columns[entry] < stop:
+            tile[columns[entry] - start, row] = values[entry]
+            entry += np.uint64(1)
+        cursors[row] = entry
+
+
+@kernel
+def with_offsets(tile: Array, by_feature: Array, by_sample: Array) -> Array:
+    """A tile of features x samples plus both offsets, in place."""
+    for feature in range(len(tile)):
+        row, offset = tile[feature], by_feature[feature]
+        for at in range(len(row)):
+            row[at] += offset + by_sample[at]
+    return tile
 
 
 @exact_kernel

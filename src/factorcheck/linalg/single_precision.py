@@ -5,19 +5,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from factorcheck.core.types import Array, Block
+from factorcheck.core.types import Array
 from factorcheck.families.links import LOG, LOGIT
 from factorcheck.linalg.terms import MOST_PRODUCTS, LossTerm, unpacked
-from factorcheck.matrix.base import slice_rows
-from factorcheck.matrix.blocks import Blocks, Partial
-from factorcheck.model.predictor import Predictor
+from factorcheck.linalg.tiled import Expansion, TiledBlock, row_sums
+from factorcheck.matrix.blocks import Blocks
 
 #: Below this many entries, exact passes take less time than loading the kernels does.
 LARGE = 2**19
-#: The rows of a panel, and the features of each of its tiles, which stay in the cache.
-PANEL_ROWS, TILE_FEATURES = 64, 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +21,7 @@ class SinglePrecisionTerm(LossTerm):
     """For a family with `newton_terms`, under a link on which size factors and scales are offsets."""
 
     has_cost = False
+    has_hessian: bool = True
 
     @classmethod
     def in_place_of(cls, term: LossTerm) -> LossTerm:
@@ -37,36 +34,26 @@ class SinglePrecisionTerm(LossTerm):
             return term
         return cls(*(getattr(term, own.name) for own in fields(term)))
 
+    def for_gradient(self) -> LossTerm:
+        return replace(self, has_hessian=False)
+
     def derivatives(self, scores: Array, nonnegative: bool) -> dict[Any, Array]:
         fit = self._at(scores)
         offsets = fit.intercepts if fit.scales is None else fit.intercepts + np.log(fit.scales)
-        slopes = [fit.loadings, fit.coefficients, offsets.T, np.ones(len(fit.loadings))]
-        by_feature = [
-            np.column_stack([own for own in slopes if own is not None]).astype(np.float32),
-            np.hstack([self.weighted, self.outer_products], dtype=np.float32),
-        ]
-        no_rows = replace(fit.select(slice(0)), loadings=fit.loadings[:0])
-        kernel = partial(_derivatives, no_rows, *by_feature)
-        return Blocks.of(self.matrix).fold(kernel, *fit.by_row, label="Solving").rows
+        slopes, design = (
+            _side_by_side(fit.loadings, fit.coefficients),
+            _side_by_side(fit.scores, fit.covariates),
+        )
+        expansion = Expansion(self.family, slopes, offsets.astype(np.float32))
+        moments = self.outer_products if self.has_hessian else np.empty((len(slopes), 0))
+        kernel = partial(row_sums, expansion, self.weighted.astype(np.float32), moments.astype(np.float32))
+        blocks = Blocks.of(self.matrix).map(TiledBlock.of, fit.groups)
+        found = blocks.fold(kernel, design, np.log(self.sample_sizes), label="Solving").rows
+        derivatives = {"gradient": -found["descent"]}
+        if self.has_hessian:
+            derivatives["hessian"] = unpacked(found["moments"], scores.shape[1])
+        return derivatives
 
 
-def _derivatives(fit: Predictor, slopes: Array, moments: Array, block: Block, *by_row: Any) -> Partial:
-    """`slopes` are those of the scores, covariates, groups and log size factors."""
-    fit, (n_rows, width) = fit.with_rows(*by_row), block.shape
-    rank, sizes = fit.scores.shape[1], np.ones(n_rows) if fit.size_factors is None else fit.size_factors
-    columns = [fit.scores, fit.covariates, np.eye(len(fit.intercepts))[fit.groups], np.log(sizes)]
-    design = np.column_stack([own for own in columns if own is not None]).astype(np.float32)
-    spans = [slice(start, start + TILE_FEATURES) for start in range(0, width, TILE_FEATURES)]
-    families = [fit.family.select(span) for span in spans]
-    sums = np.zeros((n_rows, moments.shape[1]))
-    for start in range(0, n_rows, PANEL_ROWS):
-        rows = slice(start, min(start + PANEL_ROWS, n_rows))
-        panel = slice_rows(block, rows.start, rows.stop).astype(np.float32).T
-        panel = panel.toarray(order="C") if sparse.issparse(panel) else np.ascontiguousarray(panel)
-        for span, family in zip(spans, families, strict=True):
-            descent, curvature = panel[span], slopes[span] @ design[rows].T
-            family.newton_terms(descent, curvature)
-            sums[rows, :rank] -= descent.T @ moments[span, :rank]
-            sums[rows, rank:] += curvature.T @ moments[span, rank:]
-    hessian = unpacked(sums[:, rank:], rank)
-    return Partial(rows={"cost": np.zeros(n_rows), "gradient": sums[:, :rank], "hessian": hessian})
+def _side_by_side(*parts: Array | None) -> Array:
+    return np.hstack([own for own in parts if own is not None], dtype=np.float32)

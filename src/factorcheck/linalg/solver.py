@@ -22,6 +22,8 @@ MOST_STEPS = 200
 TOLERANCE = 1e-7
 #: The same in single precision, where the last step leaves an error of about 1e-5.
 MOST_QUICK_STEPS, QUICK_TOLERANCE = 40, 1e-3
+#: There the Hessian takes most of a pass, and is kept until the scores have moved this much of their size.
+STALE = 0.05
 #: Without a cost, a step must end on a slope that rises by at most this part of what it fell at first.
 OVERSHOOT = 0.8
 #: From a fit near 0 at a positive entry, Newton's steps only double it. So a step that multiplies the
@@ -189,15 +191,25 @@ class _Batch:
             unbounded = flat_factors(point.hessian, first_curvature, VANISHED) & ~undetermined
         return Solution(scores, undetermined, unbounded, self.count == 0, unsettled & ~unbounded.any(axis=1))
 
-    def _at(self, scores: Array, samples: Array) -> _Point:
+    def _at(self, scores: Array, samples: Array, needs_hessian: bool = True) -> _Point:
         hessian, rhs = self.gram[samples], self.rhs[samples]
         gradient = _times(hessian, scores) - rhs
         point = _Point((scores * (gradient - rhs)).sum(axis=1) / 2, gradient, hessian)
         for term in _among(self.curved, samples):
-            own = term.derivatives(scores, self.nonnegative)
+            own = (term if needs_hessian else term.for_gradient()).derivatives(scores, self.nonnegative)
             with np.errstate(invalid="ignore", over="ignore"):
-                for name, total in point._asdict().items():
-                    total[term.samples] += own[name]
+                for name in own.keys() & point._fields:
+                    getattr(point, name)[term.samples] += own[name]
+        return point
+
+    def _near(self, scores: Array, samples: Array, hessians: Array, is_kept: Array) -> _Point:
+        """The same, but with the `hessians` at hand for the samples that keep theirs."""
+        if not is_kept.any():
+            return self._at(scores, samples)
+        point = _Point(np.empty(len(samples)), np.empty(scores.shape), hessians.copy())
+        point.cost[is_kept], point.gradient[is_kept], _ = self._at(scores[is_kept], samples[is_kept], False)
+        for whole, part in zip(point, self._at(scores[~is_kept], samples[~is_kept]), strict=True):
+            whole[~is_kept] = part
         return point
 
     def _descend(self, scores: Array, point: _Point, tolerance: float) -> Array:
@@ -206,6 +218,7 @@ class _Batch:
         # Under a link, a score counts as small beside one that moves the predictor by 1.
         unit = np.nan_to_num(ratio(1.0, np.abs(np.vstack(linked)).max(axis=0))) if linked else 0.0
         unsettled, stride = np.ones(len(scores), bool), np.ones(len(scores))
+        drift = np.zeros(len(scores))  # Since each Hessian was worked out.
         active = np.flatnonzero(np.isfinite(point.cost))
         has_barrier = self.nonnegative and any(term.needs_positive_fit for term in self.curved)
         if not self.has_cost:
@@ -214,14 +227,20 @@ class _Batch:
             now, gradient, hessian = scores[active], point.gradient[active], point.hessian[active]
             step = self._newton_step(now, gradient, hessian, np.abs(now) + self.level[active] + unit)
             size = _times(np.abs(hessian), np.abs(now) + unit)
-            is_done = (np.abs(_times(hessian, step)) <= tolerance * size).all(axis=1)
+            pull = np.abs(_times(hessian, step))
+            length = np.nan_to_num(ratio(pull, size)).max(axis=1)
+            # A step leaves an error of its length times the Hessian's, which is its length or the drift.
+            allowed = tolerance**2 / np.maximum(drift[active], tolerance)
+            is_done = (pull <= allowed[:, None] * size).all(axis=1)
             scores[active[is_done]] += step[is_done]
             unsettled[active[is_done]] = False
             goes_on = ~is_done & (stride[active] > SHORTEST_STRIDE)
             active, step = active[goes_on], (stride[active, None] * step)[goes_on]
             if not len(active):
                 break
-            trial, cost = self._at(scores[active] + step, active), point.cost[active]
+            moved, cost = drift[active] + length[goes_on], point.cost[active]
+            keeps_hessian = (moved < STALE) & (stride[active] == 1) & (not self.has_cost)
+            trial = self._near(scores[active] + step, active, point.hessian[active], keeps_hessian)
             promised = -(gradient[goes_on] * step).sum(axis=1)
             rounding = COST_ROUNDING * (np.abs(cost) + (size * (np.abs(now) + unit))[goes_on].sum(axis=1))
             is_better = trial.cost <= cost - SUFFICIENT_DECREASE * promised + rounding
@@ -233,6 +252,7 @@ class _Batch:
                 is_cornered = (is_steep & (trial.gradient < 0)).any(axis=1) & (stride[active] == 1)
                 is_better &= ~is_cornered
             scores[active[is_better]] += step[is_better]
+            drift[active[is_better]] = np.where(keeps_hessian, moved, 0.0)[is_better]
             for whole, part in zip(point, trial, strict=True):
                 whole[active[is_better]] = part[is_better]
             stride[active] = np.where(

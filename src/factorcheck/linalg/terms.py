@@ -31,7 +31,7 @@ MOST_PRODUCTS = 2**25
 class LossTerm:
     """A view whose rows' scores are sought. A row costs the sum of `weights * loss` over what is observed."""
 
-    #: Whether `derivatives` gives the cost, or 0 in its place.
+    #: Whether `derivatives` gives the cost.
     has_cost: ClassVar[bool] = True
 
     matrix: Matrix
@@ -116,6 +116,10 @@ class LossTerm:
     def without(self, factors: Array) -> "LossTerm":
         """With zero loadings for the factors marked."""
         return replace(self, predictor=replace(self.predictor, loadings=self.design * ~factors))
+
+    def for_gradient(self) -> "LossTerm":
+        """A term whose `derivatives` may leave out the Hessian, if that saves time."""
+        return self
 
     def among(self, samples: Array) -> "LossTerm":
         """The part that concerns `samples` (ascending), numbered by their place among those."""

@@ -24,7 +24,7 @@ def test_many_samples_get_scores_from_the_loadings_of_a_subsample(monkeypatch):
     planted.batch[-4:] = 2
     planted.counts[-4:, :20] *= 10
     known = {"covariates": pd.DataFrame({"batch": planted.batch.astype(str)})}
-    monkeypatch.setattr(many, "MOST_SAMPLES", 500)
+    monkeypatch.setattr(many, "MOST_SAMPLES", 250)
     monkeypatch.setattr(many, "LEAST_OF_A_KIND", 10)
     model = fc.fit_factors(planted.counts, **known)
     assert "subsample" in set(model.notes["topic"])

@@ -18,6 +18,7 @@ from factorcheck.fit.factors.known import KnownDesign
 from factorcheck.fit.factors.linked_loadings import LinkedLoadings
 from factorcheck.fit.factors.linked_view import baseline
 from factorcheck.fit.factors.loadings import Loadings
+from factorcheck.fit.factors.many import SubsampledInput
 from factorcheck.fit.factors.problem import FactorInput
 from factorcheck.fit.factors.solver import FactorSolver
 from factorcheck.fit.inputs import FitInput, FitView
@@ -90,13 +91,18 @@ def assemble(
         size_precisions=size_precisions,
         unobserved_features=prepared.inputs.unobserved_features,
     )
+    samples = prepared.inputs.samples
+    table = pd.DataFrame(scores if solver.rank else np.zeros((len(scores), 1)), index=samples)
     return inputs.model(
-        pd.DataFrame(scores if solver.rank else np.zeros((len(scores), 1)), index=inputs.samples),
+        table.reindex(inputs.samples, fill_value=0.0),
         loadings,
         intercepts=intercepts,
         coefficients=coefficients or None,
         loss=losses,
-        size_factors=sizes,
+        size_factors={
+            name: None if own is None else pd.Series(own, samples).reindex(inputs.samples, fill_value=1.0)
+            for name, own in sizes.items()
+        },
         weights=weights,
         objective=objective,
         fit=FitRecord("factors", settings, run.trace, run.converged),
@@ -146,6 +152,7 @@ def _remarks(prepared: FactorInput, found: int, most: int) -> Iterator[Note]:
                 is_constant[own.columns] = False
         if len(constant := view.features[is_constant]):
             where = " within groups" if is_gaussian and prepared.inputs.groups is not None else ""
+            where += " in the subsample" if isinstance(prepared.inputs, SubsampledInput) else ""
             message = f"{counted(len(constant), 'feature')} without variance{where} got zero loadings"
             yield Note(
                 name, "constant", f"{message}: {listing([last_rank(str(own)) for own in constant], 3)}."

@@ -13,7 +13,7 @@ from factorcheck.core.options import options
 from factorcheck.core.types import Array, Block
 from factorcheck.fit.data_kinds import DataKind
 from factorcheck.fit.factors.assemble import assemble
-from factorcheck.fit.factors.many import subsampled, with_all_scores
+from factorcheck.fit.factors.many import SubsampledInput, subsampled, with_all_scores
 from factorcheck.fit.factors.problem import FactorInput
 from factorcheck.fit.factors.solver import FactorSolver
 from factorcheck.fit.factors.start import first_scores
@@ -66,18 +66,19 @@ class FactorFitter(Fitter):
         most = min(DEFAULT_RANK if rank is None else whole_number("rank", rank), prepared.max_rank)
         known = np.empty((len(prepared.inputs.codes), 0))
         if warm is not None:
-            known = standardised(
-                warm.view_scores(warm.views[0]).to_numpy()[:, :most], prepared.known.is_present
-            )
+            scores = warm.view_scores(warm.views[0]).to_numpy()[:, :most]
+            if isinstance(prepared.inputs, SubsampledInput):
+                scores = scores[prepared.inputs.places]
+            known = standardised(scores, prepared.known.is_present)
         stopping = Stopping(settings.tolerance, settings.max_iterations, window=2)
         is_small = prepared.is_complete and prepared.is_gaussian and prepared.n_entries < SERIAL_ENTRIES
         with options(threads=1 if is_small else None):
             run = search(prepared, known, most, stopping, settings.n_starts, seed)
         numbers = {name: np.asarray(value).item() for name, value in asdict(settings).items()}
         model = assemble(self.inputs, prepared, run, {"rank": most, "seed": int(seed), **numbers}, final)
-        return (
-            model if prepared.inputs is self.inputs else with_all_scores(model, self.inputs, prepared.inputs)
-        )
+        if isinstance(prepared.inputs, SubsampledInput):
+            return with_all_scores(model, self.inputs, prepared.inputs.places)
+        return model
 
     @classmethod
     def keywords_to_refit(cls, study: Study, scores: Array) -> dict[str, Any] | None:

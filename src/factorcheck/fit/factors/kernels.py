@@ -176,31 +176,6 @@ def quadratic_forms(grams: Array, places: Array, vectors: Array) -> Array:
 
 
 @kernel
-def fill_tile(values: Array, columns: Array, cursors: Array, ends: Array, first: int, tile: Array) -> None:
-    """Write the stored entries of some features, from `first`, into a tile of features x rows.
-
-    Each row's entries begin at its cursor, which is left where the next tile's begin.
-    """
-    start, stop = np.uint64(first), np.uint64(first + len(tile))
-    for row in range(len(cursors)):
-        entry = cursors[row]
-        while entry < ends[row] and columns[entry] < stop:
-            tile[columns[entry] - start, row] = values[entry]
-            entry += np.uint64(1)
-        cursors[row] = entry
-
-
-@kernel
-def with_offsets(tile: Array, by_feature: Array, by_sample: Array) -> Array:
-    """A tile of features x samples plus both offsets, in place."""
-    for feature in range(len(tile)):
-        row, offset = tile[feature], by_feature[feature]
-        for at in range(len(row)):
-            row[at] += offset + by_sample[at]
-    return tile
-
-
-@kernel
 def working_response(residuals: Array, weights: Array, fitted: Array, squares: Array) -> None:
     """Add `weights * fitted` to `residuals`. `squares` gets each feature's weighted sum of `fitted²`."""
     for feature in range(len(residuals)):

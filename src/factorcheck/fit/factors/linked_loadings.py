@@ -17,11 +17,11 @@ from factorcheck.fit.damping import Damping
 from factorcheck.fit.dispersion import Dispersions
 from factorcheck.fit.factors import kernels
 from factorcheck.fit.factors.depths import DepthCorrections
-from factorcheck.fit.factors.linked_passes import Expansion, feature_sums, row_sums
 from factorcheck.fit.factors.linked_view import LinkedView
 from factorcheck.fit.factors.loadings import STRIDE, ElboTerms, Loadings, LoadingSums
 from factorcheck.fit.factors.packed import triangle
-from factorcheck.fit.factors.weighted_regression import WeightedRegression
+from factorcheck.fit.factors.weighted_regression import WeightedRegression, feature_sums
+from factorcheck.linalg.tiled import Expansion, row_sums
 from factorcheck.model.predictor import Predictor
 from factorcheck.stats.tables import FitSums
 

@@ -11,16 +11,17 @@ from factorcheck.core.errors import InputError
 from factorcheck.core.types import Array, Block
 from factorcheck.families import Family
 from factorcheck.fit.factors.known import KnownDesign
-from factorcheck.fit.factors.linked_passes import TiledBlock
 from factorcheck.fit.factors.views import BLOCK_ENTRIES, GaussianView
 from factorcheck.fit.inputs import FitView
+from factorcheck.linalg.tiled import TiledBlock
 from factorcheck.matrix.base import Matrix
 from factorcheck.matrix.blocks import Blocks
 from factorcheck.matrix.transformed import Transformed
 from factorcheck.stats.moments import Summary, summarise
 
-#: The work of a block follows its area, zeros included.
-BLOCK_AREA = 2**23
+#: The work of a block follows its area, zeros included. Each returns sums for every feature, so they grow
+#: where there would be more than enough to keep the threads busy.
+BLOCK_AREA, ENOUGH_BLOCKS = 2**23, 32
 #: Factors are ranked on about this many entries, but on at least this many rows.
 EXCERPT_AREA, FEWEST_ROWS = 2**23, 500
 #: Up to here whole numbers are exact, and the kernels' products stay within float32.
@@ -102,7 +103,7 @@ class LinkedView:
         log_summary = summarise(logs, view.name, view.features[columns], groups, known.n_groups)
         logs_view = replace(view, matrix=logs, rows=rows, summary=log_summary)
         area = matrix.shape[0] * matrix.shape[1]
-        entries = max(min(BLOCK_ENTRIES, BLOCK_AREA * matrix.stored // area), 1)
+        entries = max(min(BLOCK_ENTRIES, max(BLOCK_AREA, area // ENOUGH_BLOCKS) * matrix.stored // area), 1)
         return cls(
             view.name,
             family,

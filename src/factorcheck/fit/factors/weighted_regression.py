@@ -1,4 +1,7 @@
-"""The regression of each feature's working response on the scores, from the sums of one pass."""
+"""The regression of each feature's working response on the scores, and the pass that gives its sums.
+
+Near the present fit, a view with a link is a Gaussian one whose entries are weighted by the loss's curvature.
+"""
 
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple
@@ -9,6 +12,8 @@ from factorcheck.core.types import Array
 from factorcheck.fit.factors import kernels
 from factorcheck.fit.factors.known import ScoreSums
 from factorcheck.fit.factors.packed import triangle
+from factorcheck.linalg.tiled import Expansion, TiledBlock
+from factorcheck.matrix.blocks import Partial
 
 #: The precision of the weak normal prior on coefficients, and on intercepts around the baseline. It keeps
 #: them finite for a feature that is absent from a batch.
@@ -69,3 +74,43 @@ class WeightedRegression(NamedTuple):
         null_loss = origin.sum() - (np.log(variances[variances > 0]).sum() + explained) / 2
         magnitudes = fitted_squares + np.abs(loss)
         return cls(sums, means, null_loss, magnitudes, weights.sum(axis=0), slope, information, leverage)
+
+
+def feature_sums(
+    fit: Expansion, block: TiledBlock, design: Array, offsets: Array, covariances: Array, extras: Array
+) -> Partial:
+    """For each feature, the sums of a weighted regression of its working response on the design.
+
+    The working response leaves out the intercept. `covariances` are those of the rows' scores, packed.
+    The weighted sums of `extras` follow those of the second moments.
+    """
+    layout, n_columns = triangle(design.shape[1]), design.shape[1]
+    grams, likelihood = (
+        np.zeros((block.width, len(layout.rows) + extras.shape[1]), np.float32),
+        np.zeros((4, block.width)),
+    )
+    by_group: dict[Hashable, Array] = {}
+    for group, rows, tiles in block.by_panel():
+        own, own_offsets = design[rows].T.astype(np.float32, order="C"), offsets[rows].astype(np.float32)
+        linear = np.vstack([own, np.ones(len(rows), np.float32)]).T.copy()
+        squares = np.hstack(
+            [linear[:, layout.rows] * linear[:, layout.columns], extras[rows]], dtype=np.float32
+        )
+        squares[:, : covariances.shape[1]] += covariances[rows]
+        # Most products with the indicators of batches are 0 throughout a panel.
+        is_used = squares.any(axis=0)
+        used = slice(None) if is_used.all() else np.flatnonzero(is_used)
+        moments = np.hstack([linear, squares[:, used]])
+        if group not in by_group:
+            by_group[group] = np.zeros((2, block.width, n_columns + 1))
+        responses, totals = by_group[group]
+        for features, x in tiles:
+            fitted, sums = fit.slopes[features] @ own, np.zeros((4, len(x)))
+            residuals, weights = fit.newton_terms(x, fitted.copy(), group, own_offsets, features, sums)
+            kernels.working_response(residuals, weights, fitted, sums[3])
+            products = weights @ moments
+            responses[features] += residuals @ linear
+            totals[features] += products[:, : n_columns + 1]
+            grams[features, used] += products[:, n_columns + 1 :]
+            likelihood[:, features] += sums
+    return Partial({"grams": grams, "likelihood": likelihood, **by_group})

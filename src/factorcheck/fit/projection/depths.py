@@ -15,9 +15,13 @@ def solve_with_depths(
     precisions: Mapping[str, float],
     n_samples: int,
     constraints: Constraints,
+    start: Array | None = None,
     tolerance: float = TOLERANCE,
 ) -> tuple[Solution, dict[str, Array]]:
-    """The scores and, for the views whose corrections have `precisions`, what multiplies each size factor."""
+    """The scores and, for the views whose corrections have `precisions`, what multiplies each size factor.
+
+    `start` is a guess at the scores, and then at the logs of the corrections.
+    """
     rank, extra = len(constraints.l2), (0, len(precisions))
     wider = []
     for name, term in terms.items():
@@ -27,7 +31,7 @@ def solve_with_depths(
         wider.append(replace(term, predictor=predictor, l2_per_feature=l2_per_feature))
     l2 = np.append(constraints.l2, list(precisions.values()))
     found = solve_scores(
-        wider, n_samples, Constraints(False, np.pad(constraints.l1, extra), l2), None, tolerance
+        wider, n_samples, Constraints(False, np.pad(constraints.l1, extra), l2), start, tolerance
     )
     solution = Solution(*(own[:, :rank] if own.ndim == 2 else own for own in found))
     return solution, dict(zip(precisions, np.exp(found.scores[:, rank:]).T, strict=True))

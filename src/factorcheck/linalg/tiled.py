@@ -1,21 +1,18 @@
-"""The two passes over a view with a link, in dense float32 tiles of features x samples.
+"""A loss under a link, to second order, in dense float32 tiles of features x samples."""
 
-Near the present fit such a view is a Gaussian one whose entries are weighted by the loss's curvature.
-"""
-
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from factorcheck.core.types import Array, Block
 from factorcheck.families import Family
-from factorcheck.fit.factors import kernels
-from factorcheck.fit.factors.packed import triangle
 from factorcheck.matrix.blocks import Partial
-from factorcheck.matrix.stored import SparsityPattern
+
+if TYPE_CHECKING:  # It loads numba.
+    from factorcheck.matrix.stored import SparsityPattern
 
 #: A tile and its two companions stay in the cache. Square ones spend least on adding up their products.
 TILE_ENTRIES, TILE_SAMPLES = 2**17, 384
@@ -27,17 +24,21 @@ class TiledBlock(NamedTuple):
     width: int
     #: Features x rows or, with `stored`, the stored entries row by row.
     values: Array
-    stored: SparsityPattern | None
+    stored: "SparsityPattern | None"
     #: Runs of rows of one group, with that group's number.
     panels: list[tuple[int, Array]]
 
     @classmethod
     def of(cls, block: Block, groups: Array) -> "TiledBlock":
         """`groups` holds each row's group number."""
+        from factorcheck.matrix.stored import SparsityPattern
+
         order, panels = np.argsort(groups, kind="stable"), []
         height = max(TILE_SAMPLES, TILE_ENTRIES // block.shape[1])
         for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
-            panels += [(int(groups[rows[0]]), own) for own in np.array_split(rows, -(-len(rows) // height))]
+            panels += [
+                (int(groups[rows[0]]), own) for own in np.array_split(rows, round(len(rows) / height) or 1)
+            ]
         if not sparse.issparse(block):
             return cls(block.shape[1], np.ascontiguousarray(block[order].T, np.float32), None, panels)
         block = block if block.has_sorted_indices else block.sorted_indices()
@@ -52,6 +53,8 @@ class TiledBlock(NamedTuple):
             first += len(rows)
 
     def _tiles(self, rows: Array, first: int) -> Iterator[tuple[slice, Array]]:
+        from factorcheck.linalg.kernels import fill_tile
+
         count = -(-self.width * len(rows) // TILE_ENTRIES)
         if self.stored is not None:
             cursors, ends = self.stored.pointers[rows], self.stored.pointers[rows + 1]
@@ -60,7 +63,7 @@ class TiledBlock(NamedTuple):
                 tile = self.values[start:stop, first : first + len(rows)].copy()
             else:
                 tile = np.zeros((stop - start, len(rows)), np.float32)
-                kernels.fill_tile(self.values, self.stored.columns, cursors, ends, start, tile)
+                fill_tile(self.values, self.stored.columns, cursors, ends, start, tile)
             yield slice(start, stop), tile
 
 
@@ -73,9 +76,12 @@ class Expansion(NamedTuple):
     intercepts: Array
 
     def newton_terms(
-        self, x: Array, eta: Array, features: slice, sums: Array | None = None
+        self, x: Array, fitted: Array, group: int, offsets: Array, features: slice, sums: Array | None = None
     ) -> tuple[Array, Array]:
-        """The descent and the curvature, in place of the tiles `x` and `eta`."""
+        """The descent and the curvature, in place of the tiles `x` and `fitted`, which lacks all offsets."""
+        from factorcheck.linalg.kernels import with_offsets
+
+        eta = with_offsets(fitted, self.intercepts[group, features], offsets)
         self.family.select(features).newton_terms(x, eta, sums)
         return x, eta
 
@@ -91,54 +97,10 @@ def row_sums(
     descents, weighted = np.empty((len(design), rank)), np.empty((len(design), moments.shape[1]), np.float32)
     for group, rows, tiles in block.by_panel():
         own, own_offsets = design[rows].T.astype(np.float32, order="C"), offsets[rows].astype(np.float32)
-        descent, total = np.zeros((rank, len(rows))), np.zeros((len(rows), moments.shape[1]), np.float32)
+        descent, total = np.zeros((rank, len(rows))), np.zeros((moments.shape[1], len(rows)), np.float32)
         for features, x in tiles:
-            eta = kernels.with_offsets(
-                fit.slopes[features] @ own, fit.intercepts[group, features], own_offsets
-            )
-            residuals, weights = fit.newton_terms(x, eta, features)
+            residuals, weights = fit.newton_terms(x, fit.slopes[features] @ own, group, own_offsets, features)
             descent += directions[features].T @ residuals
-            total += weights.T @ moments[features]
-        descents[rows], weighted[rows] = descent.T, total
+            total += moments[features].T @ weights
+        descents[rows], weighted[rows] = descent.T, total.T
     return Partial(rows={"descent": descents, "moments": weighted})
-
-
-def feature_sums(
-    fit: Expansion, block: TiledBlock, design: Array, offsets: Array, covariances: Array, extras: Array
-) -> Partial:
-    """For each feature, the sums of a weighted regression of its working response on the design.
-
-    The working response leaves out the intercept. `covariances` are those of the rows' scores, packed.
-    The weighted sums of `extras` follow those of the second moments.
-    """
-    layout, n_columns = triangle(design.shape[1]), design.shape[1]
-    grams, likelihood = (
-        np.zeros((block.width, len(layout.rows) + extras.shape[1]), np.float32),
-        np.zeros((4, block.width)),
-    )
-    by_group: dict[Hashable, Array] = {}
-    for group, rows, tiles in block.by_panel():
-        own, own_offsets = design[rows].T.astype(np.float32, order="C"), offsets[rows].astype(np.float32)
-        linear = np.vstack([own, np.ones(len(rows), np.float32)]).T.copy()
-        squares = np.hstack(
-            [linear[:, layout.rows] * linear[:, layout.columns], extras[rows]], dtype=np.float32
-        )
-        squares[:, : covariances.shape[1]] += covariances[rows]
-        # Most products with the indicators of batches are 0 throughout a panel.
-        is_used = squares.any(axis=0)
-        used = slice(None) if is_used.all() else np.flatnonzero(is_used)
-        moments = np.hstack([linear, squares[:, used]])
-        if group not in by_group:
-            by_group[group] = np.zeros((2, block.width, n_columns + 1))
-        responses, totals = by_group[group]
-        for features, x in tiles:
-            fitted, sums = fit.slopes[features] @ own, np.zeros((4, len(x)))
-            eta = kernels.with_offsets(fitted.copy(), fit.intercepts[group, features], own_offsets)
-            residuals, weights = fit.newton_terms(x, eta, features, sums)
-            kernels.working_response(residuals, weights, fitted, sums[3])
-            products = weights @ moments
-            responses[features] += residuals @ linear
-            totals[features] += products[:, : n_columns + 1]
-            grams[features, used] += products[:, n_columns + 1 :]
-            likelihood[:, features] += sums
-    return Partial({"grams": grams, "likelihood": likelihood, **by_group})
