@@ -11,6 +11,8 @@ from scipy import sparse
 
 from factorcheck.core.errors import InputError
 from factorcheck.core.types import Array, Block
+from factorcheck.families import Family
+from factorcheck.families.kullback_leibler import KULLBACK_LEIBLER
 from factorcheck.families.links import IDENTITY
 from factorcheck.families.negative_binomial import NegativeBinomial
 from factorcheck.fit.fitter import Fitter
@@ -19,14 +21,12 @@ from factorcheck.fit.inputs import FitInput, FitView
 from factorcheck.fit.ranks.thinning import TRAINING_PART, Thinner, can_be_thinned
 from factorcheck.fit.starts import generator
 from factorcheck.matrix.base import Matrix
-from factorcheck.matrix.transformed import rescaled
 from factorcheck.model.arguments import by_view
 from factorcheck.model.data import Data, View
 from factorcheck.model.model import Model
 from factorcheck.model.predictor import Predictor
-from factorcheck.stats.moments import Summary, summarise
 from factorcheck.stats.residual_sums import DIVERGENCE, sum_residuals
-from factorcheck.stats.tables import FitSums
+from factorcheck.stats.scan import scan
 from factorcheck.study.subsample import in_memory
 
 #: A fold hides this fraction of each view, up to this many entries.
@@ -91,37 +91,49 @@ class HiddenEntries:
         return np.concatenate(folds)
 
 
+class HeldOutFeatures(NamedTuple):
+    """Some features' held-out counts, and the loss that scores them."""
+
+    columns: Array
+    counts: Matrix
+    family: Family
+
+
 @dataclass(frozen=True)
 class HeldOutCounts:
     """A view that a fitter saw a part of each count of, and the other part."""
 
     view: FitView
-    counts: Matrix
-    summary: Summary
-    dispersion: Array
+    #: The features without dispersion are apart from the others, since their zeros need no visit.
+    sets: list[HeldOutFeatures]
 
     @classmethod
-    def of(cls, inputs: FitInput, name: str, counts: Matrix, dispersion: Array) -> "HeldOutCounts":
-        """A feature whose counts were all held out cannot be predicted, and is taken to have none."""
-        view = inputs.views[name]
-        divisors = np.where(view.summary.overall.mean > 0, 1, np.inf)
-        counts = in_memory(rescaled(counts, np.ones(counts.shape[0]), divisors))
-        summary = summarise(counts, name, view.features, inputs.codes[view.rows], len(view.summary.groups))
-        return cls(view, counts, summary, dispersion / (1 - TRAINING_PART))
+    def of(cls, view: FitView, counts: Matrix, dispersion: Array) -> "HeldOutCounts":
+        """A feature whose counts were all held out cannot be predicted, and is left out."""
+        is_seen = view.summary.overall.mean > 0
+        poisson, wider = (np.flatnonzero(is_seen & own) for own in (dispersion == 0, dispersion > 0))
+        # Under KL, a few bursts in the held-out part would decide.
+        family = NegativeBinomial(link=IDENTITY, dispersion=dispersion[wider] / (1 - TRAINING_PART))
+        sets = [
+            (columns, own) for columns, own in ((poisson, KULLBACK_LEIBLER), (wider, family)) if len(columns)
+        ]
+        return cls(view, [HeldOutFeatures(at, in_memory(counts.select(None, at)), own) for at, own in sets])
 
     @property
     def size(self) -> int:
         """The entries that are scored."""
-        return int(self.summary.row_count.sum())
+        return sum(int(self.view.summary.overall.count[own.columns].sum()) for own in self.sets)
 
     def losses(self, fit: Predictor) -> Array:
         """For each sample or, if there are more of them, each feature."""
         part, means = (1 - TRAINING_PART) / TRAINING_PART, self.view.summary.overall.mean
         intercepts = part * (fit.intercepts + LEAST_PREDICTION * means)
-        # Under KL, a few bursts in the held-out part would decide.
-        family = NegativeBinomial(link=IDENTITY, dispersion=self.dispersion)
-        fit = replace(fit, family=family, loadings=part * fit.loadings, intercepts=intercepts)
-        return max(_divergences(FitSums(self.counts, fit, self.summary, self.view.name)), key=len)
+        fit = replace(fit, loadings=part * fit.loadings, intercepts=intercepts)
+        by_feature, by_row = np.zeros(len(means)), np.zeros(len(fit.scores))
+        for columns, counts, family in self.sets:
+            by_feature[columns], own = _divergences(counts, replace(fit.select(None, columns), family=family))
+            by_row += own
+        return max(by_feature, by_row, key=len)
 
     @staticmethod
     def joined(folds: Sequence[Array]) -> Array:
@@ -129,9 +141,9 @@ class HeldOutCounts:
         return np.asarray(np.sum(folds, axis=0))
 
 
-def _divergences(sums: FitSums) -> tuple[Array, Array]:
-    """The loss by feature and by row, without the expected loss that the residual tables need."""
-    found = sums.scan(partial(sum_residuals, False))
+def _divergences(matrix: Matrix, fit: Predictor) -> tuple[Array, Array]:
+    """The loss by feature and by row."""
+    found = scan(matrix, fit, {"loss": partial(sum_residuals, False)}, "Scoring")["loss"]
     return found.total("features")[:, DIVERGENCE], found.rows["samples"][:, DIVERGENCE]
 
 
@@ -155,7 +167,7 @@ class Fold:
             intercepts = np.nan_to_num(family.link(means), posinf=FAR_ETA, neginf=-FAR_ETA)
             fit = Predictor.of(family, *no_factor, intercepts, codes)
         sums = view.sums(fit)
-        return Losses(held_out.losses(sums.predictor), _divergences(sums)[0].sum())
+        return Losses(held_out.losses(sums.predictor), _divergences(sums.matrix, sums.predictor)[0].sum())
 
 
 def make_folds(
@@ -184,7 +196,7 @@ def make_folds(
         training = data.with_views({name: thinned.get(name, data[name]) for name in views})
         fitter = method(training, {name: own[fold][1] for name, own in dealt.items()}, **keywords)
         hidden: dict[str, HiddenEntries | HeldOutCounts] = {
-            name: HeldOutCounts.of(fitter.inputs, name, split[name][1], thinners[name].dispersion)
+            name: HeldOutCounts.of(fitter.inputs.views[name], split[name][1], thinners[name].dispersion)
             if name in split
             else HiddenEntries.of(fitter.inputs, name, dealt[name][fold][0])
             for name in views
