@@ -93,6 +93,17 @@ def test_the_models_own_settings_are_used_on_the_views_that_are_given():
     assert result.factors["stable"].sum() == 2
 
 
+def test_refits_side_by_side_give_what_they_give_in_turn(monkeypatch):
+    views = planted("signed", 60, (40, 30), 2)
+    model = fc.fit_factors(views, 3)
+    in_turn = fc.stability(model, views, **QUICK)
+    monkeypatch.setattr("factorcheck.selection.refits.SIDE_BY_SIDE", (0, 10**6))
+    with fc.options(threads=3):
+        together = fc.stability(model, views, **QUICK)
+    pd.testing.assert_frame_equal(together.refits, in_turn.refits)
+    pd.testing.assert_frame_equal(together.sharing, in_turn.sharing)
+
+
 def test_a_subsample_is_noted(monkeypatch):
     monkeypatch.setattr("factorcheck.selection.refits.MOST_SAMPLES", 120)
     x = planted("signed", 300, (40,), 1)["v0"]

@@ -22,6 +22,9 @@ from factorcheck.study.subsample import Sampler, Subsample, in_memory
 
 #: Refits use at most this many samples, and stored entries.
 MOST_SAMPLES, MOST_ENTRIES = 10_000, 2**26
+#: Between these numbers of stored entries, refits run on a thread each. Smaller ones would mostly wait for
+#: the interpreter; larger ones have blocks enough for all threads, and would take much memory together.
+SIDE_BY_SIDE = (2**19, 2**22)
 #: What refits take from the model as it is, with the data on its scale.
 FROM_THE_MODEL = ("groups", "covariates", "size_factors", "transform", "top_features")
 #: Within half of the samples, a covariate's column that keeps less than this of its length is left out.
@@ -73,6 +76,12 @@ class Refitter:
         method.require_keywords(given)
         places, views = Sampler(study, seed=seed).joint(MOST_SAMPLES, MOST_ENTRIES)
         return cls(method, rank, keywords | dict(given), notes, places, views)
+
+    @property
+    def runs_side_by_side(self) -> bool:
+        """Whether threads do better with a refit each than with the blocks of one."""
+        lowest, highest = SIDE_BY_SIDE
+        return lowest <= sum(view.matrix.stored for view in self.views.values()) <= highest
 
     @cached_property
     def groups(self) -> Array:

@@ -14,6 +14,7 @@ from factorcheck.core.types import Array
 from factorcheck.fit.starts import generator
 from factorcheck.linalg.matching import correlations, partners
 from factorcheck.matrix.borrowed import one_call
+from factorcheck.matrix.threads import in_order
 from factorcheck.results.variance.build import require_threshold, variance_of
 from factorcheck.selection.halves import Halver
 from factorcheck.selection.refits import Refitter
@@ -121,18 +122,24 @@ def stability(
     scores = scores[refitter.places]
     halver = Halver.of(study, refitter, scores, subject)
     n_shuffles *= len(study.views) > 1
-    splits, shuffles = [], []
-    with progress("Refitting", n_splits + n_shuffles) as advance:
-        for number in range(n_splits):
-            random = generator(seed, 0, number)
-            splits.append(_split(refitter, scores, halver.deal(random), random))
-            advance()
-        for number in range(n_shuffles):
-            random = generator(seed, 1, number)
-            refit = refitter.fit(refitter.shuffled(random), random)
-            shuffles.append(_shared_shares(align(*refit), active_share))
-            advance()
+    # A fit needs every group, for its intercepts. A group of one says nothing about the factors.
+    alone = np.bincount(refitter.groups)[refitter.groups] == 1
+    firsts = [halver.deal(generator(seed, 0, number)) for number in range(n_splits)]
+    halves = [half | alone for first in firsts for half in (first, ~first)]
 
+    def refit(number: int) -> Array:
+        """The scores under a fit to a half; after the halves, the shared shares of a shuffle."""
+        random = generator(seed, 1, number)
+        if number < len(halves):
+            return refitter.scores(refitter.fit(refitter.only(halves[number]), random)[0])
+        return _shared_shares(align(*refitter.fit(refitter.shuffled(random), random)), active_share)
+
+    found, count = [], len(halves) + n_shuffles
+    with progress("Refitting", count) as advance:
+        for own in (in_order if refitter.runs_side_by_side else map)(refit, range(count)):
+            found.append(own)
+            advance()
+    splits = [_agreement(refitter, scores, found[at : at + 2]) for at in range(0, len(halves), 2)]
     likeness, rivals = np.array(splits).transpose(1, 0, 2)
     mean, chance = likeness.mean(axis=0), rivals.mean(axis=0)
     columns = {"reproducibility": mean, "lowest": likeness.min(axis=0), "chance": chance}
@@ -142,28 +149,21 @@ def stability(
         message = f"The refits used {used:,} of the {len(study.samples):,} samples."
         notes.append(Note("", "stability", message))
     refits = pd.DataFrame(likeness, pd.RangeIndex(1, n_splits + 1, name="split"), study.factors)
-    sharing = _sharing_table(study, shuffles, active_share)
+    sharing = _sharing_table(study, found[len(halves) :], active_share)
     return Stability(factors, refits, sharing, notes_table([*notes, *study.notes]))
 
 
-def _split(
-    refitter: Refitter, scores: Array, first: Array, random: np.random.Generator
-) -> tuple[Array, Array]:
+def _agreement(refitter: Refitter, scores: Array, halves: list[Array]) -> tuple[Array, Array]:
     """For each factor, how well two fits with no sample in common agree on it; and on a wrong partner.
 
     Resamples that overlap would have noise in common, and so would agree on factors fitted to it.
     """
-    # A fit needs every group, for its intercepts. A group of one says nothing about the factors.
-    alone = np.bincount(refitter.groups)[refitter.groups] == 1
 
     def alike(one: Array, other: Array) -> Array:
         found = correlations(one, other, refitter.groups)
         return np.maximum(found, 0) if refitter.method.has_fixed_signs else np.abs(found)
 
-    matched = []
-    for half in (first, ~first):
-        own = refitter.scores(refitter.fit(refitter.only(half | alone), random)[0])
-        matched.append(np.pad(own, ((0, 0), (0, 1)))[:, partners(alike(scores, own))])
+    matched = [np.pad(own, ((0, 0), (0, 1)))[:, partners(alike(scores, own))] for own in halves]
     between = alike(*matched)
     likeness = np.min([between.diagonal(), *(alike(scores, own).diagonal() for own in matched)], axis=0)
     wrong = np.hstack([_off_diagonal(between), _off_diagonal(between.T)])
