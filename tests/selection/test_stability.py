@@ -65,7 +65,10 @@ def test_sharing_is_set_beside_shuffled_views():
     assert sharing.loc["pooled", "excess"] > 0.3
     # An NMF with too few factors for both views shares them whether or not the views are related.
     unrelated = {f"v{seed}": planted("positive", 80, (60,), 4, seed)["v0"] for seed in range(2)}
-    pooled = fc.stability(fc.fit_nmf(unrelated, 2), unrelated, n_splits=1).sharing.loc["pooled"]
+    # Only some shuffles do, so it takes many to show.
+    pooled = fc.stability(fc.fit_nmf(unrelated, 2), unrelated, n_splits=1, n_shuffles=30).sharing.loc[
+        "pooled"
+    ]
     assert pooled["chance"] > 0.05
     assert abs(pooled["excess"]) < 0.2
 
