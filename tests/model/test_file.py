@@ -237,3 +237,25 @@ def test_a_tiny_file_that_declares_a_huge_array_is_refused(name, tmp_path):
         file.create_dataset(name, (10**6, 10**6), float, chunks=True).attrs["crc32"] = 0
     with pytest.raises(fc.InputError, match="declares more values"):
         fc.read_model(tmp_path / "model.h5")
+
+
+def test_ids_that_are_shuffled_numbers_open_with_every_term(tmp_path):
+    ids = pd.Index(["2", "0", "3", "1"])
+    values = pd.DataFrame(np.arange(1.0, 9).reshape(4, 2), ids, ["a", "b"])
+    model = fc.Model(
+        values,
+        values,
+        intercepts=values["a"],
+        loss="negative_binomial",
+        link="identity",
+        dispersion=values["a"],
+        covariates=values,
+        coefficients=values,
+        size_factors=values["b"],
+        scales=values["b"],
+        groups=pd.Series([*"xyxy"], ids),
+    )
+    model.save(tmp_path / "model.h5")
+    opened = fc.read_model(tmp_path / "model.h5")
+    pd.testing.assert_frame_equal(opened.covariates, model.covariates)
+    pd.testing.assert_frame_equal(opened.fitted(), model.fitted())

@@ -100,10 +100,15 @@ def _read(store: Store, described: dict[str, Any]) -> Model:
     else:
         factors, covariates = described["factors"], described["covariates"]
         given: dict[str, Any] = {term: held for term, held in terms.items() if held}
+        if covariates:  # A table's default index would not pair with sample ids such as '2', '0', '1'.
+            given["covariates"] = store.get("covariates")
+            given["coefficients"] = {
+                name: pd.DataFrame(own, features[name], covariates)
+                for name, own in terms["coefficients"].items()
+            }
         model = Model(
             _scores(store, views, described),
             {name: pd.DataFrame(own.get("loadings"), features[name], factors) for name, own in views.items()},
-            covariates=pd.DataFrame(store.get("covariates"), columns=covariates) if covariates else None,
             loss=described["loss"],
             link=described["link"],
             nonnegative=described["nonnegative"],
