@@ -224,3 +224,19 @@ def test_the_options_of_the_command_line(tmp_path):
         samples_in="rows", drop=("rna=OS_days",), keep=("TMB",), id_column=("tube",), sample_id=("(.*)(?==)",)
     )
     assert_frame_equal(options.read([str(tmp_path / "rna.csv")]).to_frame(), X.assign(TMB=FEATURES["TMB"]))
+
+
+@pytest.mark.parametrize("order", ["ab", "ba"])
+@pytest.mark.parametrize("as_files", [False, True])
+def test_a_name_in_one_view_is_no_pattern_in_another(order, as_files, tmp_path):
+    views = {"a": X, "b": X.drop("S1").rename(columns={GENES[25]: "RPS1A"})}
+    for name, frame in views.items():
+        frame.rename_axis("sample").to_csv(tmp_path / f"{name}.csv")
+    sources = {name: tmp_path / f"{name}.csv" if as_files else views[name] for name in order}
+    data = fc.read_data(sources, drop="S1")
+    assert_frame_equal(data.to_frame("a"), X.drop("S1"))
+    assert_frame_equal(data.to_frame("b"), views["b"])
+
+
+def test_a_catalogue_of_mutations_has_its_samples_in_columns(shared_data):
+    assert fc.read_data(shared_data / "real/breast_signatures/catalogue.txt").to_frame().shape == (21, 96)

@@ -51,8 +51,9 @@ def read_data(
         lazy: Leave h5ad, h5mu and zarr matrices on disk. None chooses by size.
         sheet: The sheet of a workbook. Like `samples_in`, `layer` and all that follow, one value or a dict
             by view, in which "metadata" stands for the sample sheet.
-        keep: Columns or rows that are measurements: a list of names, or one name or pattern. Those that
-            would be questioned or set aside join the rest. Naming two or more others keeps only these.
+        keep: Columns or rows that are measurements: a list of names, or one name or, if no view has such a
+            name, a pattern. Those that would be questioned or set aside join the rest. Naming two or more
+            others keeps only these.
         drop: Columns or rows that are not, given likewise.
         id_column: The column with the ids of a table's rows.
         sample_id: A pattern whose first group is the id, for the samples of the views and the metadata.
@@ -107,9 +108,8 @@ def load_data(
     reading = Reading(fitted, sheets, *names, SampleIds(sample_id))
     sources = _samples_in_rows(named_sources(source), samples_in)
     opened, unnamed = _open_all(sources, expected, reading, lazy)
-    opened |= {
-        name: narrowed(own, name, reading) for name, own in opened.items() if isinstance(own, ParsedView)
-    }
+    if any(own.was_misread for own in names):  # drop="S1" must not take 'S10' from a view that lacks 'S1'.
+        opened, unnamed = _open_all(sources, expected, reading, lazy)
     metadata = _sample_sheet(metadata, reading)
     _refuse_unused(sheets)
     found = orient(opened, expected, Choice("samples_in", samples_in), reading, metadata)
@@ -198,7 +198,10 @@ def _open_all(
                 f"Two sources give a view called {listing(repeated)}. Name each: a dict by view, or "
                 "VIEW=FILE on the command line."
             )
-        opened |= views
+        opened |= {
+            own: narrowed(view, own, reading) if isinstance(view, ParsedView) else view
+            for own, view in views.items()
+        }
     return opened, unnamed
 
 

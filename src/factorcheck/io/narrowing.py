@@ -28,7 +28,9 @@ class Names:
 
     def __init__(self, argument: str, value: Any = None) -> None:
         self.argument, self._value = argument, value
-        self._found: set[tuple[str | None, Any]] = set()
+        #: By view, or None: the items that a column or row is called, and those that matched as a pattern.
+        self._as_names: set[tuple[str | None, Any]] = set()
+        self._as_patterns: set[tuple[str | None, Any]] = set()
 
     def _wanted(self, view: str | None) -> tuple[list[Any], bool]:
         """The items, and whether they may be patterns. Only a lone text may: a list holds plain names."""
@@ -49,6 +51,7 @@ class Names:
     def find(self, view: str, columns: Any, rows: Any) -> tuple[Array, Array]:
         """Which columns and which rows are meant. Rows are searched for what no column is called."""
         items, may_be_pattern = self._wanted(view)
+        owner = view if self.is_by_view else None
         masks = np.zeros(len(columns), bool), np.zeros(len(rows), bool)
         lost = items
         for mask, names in zip(masks, (columns, rows), strict=True):
@@ -56,19 +59,26 @@ class Names:
                 mask |= pd.Index(names).isin(lost)
                 found = set(pd.Index(names)[mask])
                 lost = [item for item in lost if item not in found]
-        for mask, names in zip(masks, (columns, rows), strict=True):
-            if lost and may_be_pattern:
-                pattern = _pattern(self.argument, lost[0])
+        self._as_names |= {(owner, item) for item in set(items).difference(lost)}
+        if lost and may_be_pattern and (owner, lost[0]) not in self._as_names:
+            pattern = _pattern(self.argument, lost[0])
+            for mask, names in zip(masks, (columns, rows), strict=True):
                 mask |= np.array([pattern.search(str(name)) is not None for name in names], bool)
-                lost = [] if mask.any() else lost
-        owner = view if isinstance(self._value, Mapping) else None
-        self._found |= {(owner, item) for item in set(items).difference(lost)}
+                if mask.any():
+                    self._as_patterns.add((owner, lost[0]))
+                    break
         return masks
+
+    @property
+    def was_misread(self) -> bool:
+        """Whether a text was used as a pattern before a later view showed it to be a name."""
+        return not self._as_names.isdisjoint(self._as_patterns)
 
     def require_found(self) -> None:
         """Refuse a name that no table has."""
+        found = self._as_names | self._as_patterns
         for owner in self._value if isinstance(self._value, Mapping) else [None]:
-            if lost := [item for item in self.given(owner) if (owner, item) not in self._found]:
+            if lost := [item for item in self.given(owner) if (owner, item) not in found]:
                 where = "any view" if owner is None else f"a view called {owner!r}"
                 shown = listing([getattr(item, "pattern", item) for item in lost])
                 raise InputError(

@@ -18,7 +18,7 @@ FEATURE_IDS = words(
     "featureid feature features geneid gene genes ensemblid ensemblgeneid genename genesymbol symbol "
     "transcriptid targetid probe probeid probeset probesetid protein proteinid proteingroup metabolite "
     "compound otu asv asvid taxon cladename mirna mirnaid cpg peak peakid varnames mz ppm wavelength "
-    "wavenumber"
+    "wavenumber mutationtype mutationtypes"
 )
 #: Those that outrank an unnamed column of numbers. A symbol or a patient may only annotate such ids.
 OWN_IDS = frozenset(words("id sampleid sample samplename cellid barcode featureid feature geneid"))
