@@ -64,3 +64,13 @@ def test_terms_are_paired_by_id():
 def test_bad_terms(changes, message):
     with pytest.raises(fc.InputError, match=message):
         model(**changes)
+
+
+def test_numbered_batches_each_get_their_own_effect():
+    rng = np.random.default_rng(0)
+    known = pd.DataFrame({"batch": np.tile([1, 2, 10], 20), "dose": np.repeat([1, 2, 4], 20)})
+    data = rng.normal(size=(60, 30)) + np.outer(known["batch"] == 2, rng.normal(0, 3, 30))
+    model = fc.fit_factors(data, covariates=known)
+    assert model.covariate_columns == {"batch": ["batch[2]", "batch[10]"], "dose": ["dose"]}
+    assert fc.decompose(model, data).headline["known"].item() > 0.5
+    assert fc.project(model, data[:3], covariates=known[:3].astype(float)).shape == (3, len(model.factors))

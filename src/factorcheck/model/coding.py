@@ -1,5 +1,6 @@
 """How annotation of the samples becomes the numeric columns of a model's covariates."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,18 @@ from factorcheck.core.ids import as_ids, as_text, has_ids
 from factorcheck.model.arguments import order_like, refuse_default_index
 from factorcheck.model.data import Data
 from factorcheck.model.frames import as_pandas
+
+#: Numbers that repeat are only categories in a column whose name ends in one of these words.
+_CODE_NAME = re.compile(
+    r"(?<![a-z])(batch|plate|run|lane|donor|patient|subject|site|center|centre|group|type|subtype|cluster"
+    r"|leiden|louvain|code|id)s?[\W_]*(id|no|number)?$",
+    re.IGNORECASE,
+)
+
+
+def are_codes(name: str, numbers: pd.Series) -> bool:
+    """Whether numbers only label categories, as those of a column called 'batch' do."""
+    return bool(_CODE_NAME.search(name)) and numbers.nunique() <= numbers.count() / 2
 
 
 @dataclass(frozen=True)
@@ -28,10 +41,14 @@ class Coding:
 
     @classmethod
     def trained(cls, name: str, values: pd.Series, used: Any) -> "Coding":
-        """From the `used` samples. Text, booleans and categoricals are categories."""
+        """From the `used` samples. Text, booleans, categoricals and numbered batches are categories."""
         own, levels = values[used], None
         _require_known(name, own)
-        if not pd.api.types.is_numeric_dtype(own := own.infer_objects()) or pd.api.types.is_bool_dtype(own):
+        is_number = pd.api.types.is_numeric_dtype(own := own.infer_objects()) and own.dtype.kind != "b"
+        # Between two codes, a slope is their difference already.
+        if is_number and own.nunique() > 2 and are_codes(name, own):
+            levels = _labels(sorted(own.unique()))
+        elif not is_number:
             is_ordered = isinstance(own.dtype, pd.CategoricalDtype)
             found = _labels(own.cat.remove_unused_categories().cat.categories if is_ordered else own.unique())
             levels = list(dict.fromkeys(found if is_ordered else sorted(found)))

@@ -1,6 +1,5 @@
 """What is known about the samples, as numbers or categories that can be tested."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import as_text
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
+from factorcheck.model.coding import are_codes
 from factorcheck.model.data import match_metadata
 from factorcheck.study.aligned import Study
 
@@ -20,12 +20,6 @@ MOST_CODES = 12
 ID_LIKE = 0.8
 #: Rows that were normalised to one total, or centred, differ in depth by this much of the entries' size.
 DEPTH_ROUNDING = 1e-6
-#: Numbers that repeat are only categories in a column whose name ends in one of these words.
-CODE_NAME = re.compile(
-    r"(?<![a-z])(batch|plate|run|lane|donor|patient|subject|site|center|centre|group|type|subtype|cluster"
-    r"|leiden|louvain|code|id)s?[\W_]*(id|no|number)?$",
-    re.IGNORECASE,
-)
 #: How R and spreadsheets write a missing value.
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "<na>")
 #: How clinical tables say that an event was seen, or that follow-up ended without one.
@@ -116,7 +110,7 @@ def metadata_covariates(metadata: pd.DataFrame) -> tuple[list[Covariate], dict[s
         elif not is_number and distinct > ID_LIKE * known:
             skipped[name] = "nearly every sample has its own value, as with an id"
         else:
-            only_codes = not is_number or distinct == 2 or (repeats and bool(CODE_NAME.search(name)))
+            only_codes = not is_number or distinct == 2 or are_codes(name, column)
             if not only_codes:
                 found.append(Covariate(name, "metadata", "spearman", column.to_numpy()))
             if only_codes or (repeats and distinct <= MOST_CODES and (column.dropna() % 1 == 0).all()):
