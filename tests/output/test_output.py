@@ -143,3 +143,11 @@ def test_the_docs_give_every_quantity_in_its_own_words():
     page = (Path(__file__).parents[2] / "docs" / "quantities.md").read_text(encoding="utf-8")
     for name, quantity in QUANTITIES.items():
         assert f"| `{name}` | `{quantity.formula}` | {quantity.meaning} |" in page
+
+
+def test_a_tilde_is_the_home_folder_for_output_too(result, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    result.save("~/out")
+    result.to_html("~/page.html")
+    assert sorted(path.name for path in (tmp_path / "home").glob("[op]*")) == ["out", "page.html"]

@@ -63,3 +63,14 @@ def test_factors_are_columns_that_plots_find_by_name(adata):
     scores = adata.obs[["factorcheck_Factor1", "factorcheck_Factor2"]]
     np.testing.assert_array_equal(scores, model.scores.reindex(adata.obs_names))
     np.testing.assert_array_equal(adata.obs.filter(like="_usage_"), model.usages.reindex(adata.obs_names))
+
+
+def test_roles_are_those_of_a_check_whatever_is_written():
+    rng = np.random.default_rng(0)
+    scores, loadings = rng.normal(size=(1500, 2)), rng.normal(size=(600, 2)) * [1, 0.1]
+    cells = anndata.AnnData(scores @ loadings.T + rng.normal(size=(1500, 600)))
+    model = fc.Model(scores, loadings)
+    fc.write_back(model, cells)
+    factors = fc.decompose(model, cells).factors
+    assert factors["active"].all() and factors["headline_share"].min() < 0.01
+    assert list(cells.uns["factorcheck"]["shares"]["role"]) == list(factors["role"])

@@ -66,7 +66,7 @@ class Check(Content):
         result = self.with_stability(stability)
         page = report.render_page(anonymised(result) if anonymise else result, rank=rank, stability=stability)
         if path is not None:
-            write_page(page, Path(path))
+            write_page(page, Path(path).expanduser())
         return page
 
     @one_call()
@@ -109,7 +109,8 @@ class Check(Content):
         command = "fit" if MODEL_FILE in all_files else "project" if self.is_of_new_samples else "check"
         if anonymise:
             command, all_tables = ANONYMISED, pooled_tables(all_tables)
-        return write_folder(Path(folder), command, summary_of(result), all_tables, all_files, inputs, model)
+        folder = Path(folder).expanduser()
+        return write_folder(folder, command, summary_of(result), all_tables, all_files, inputs, model)
 
     def __repr__(self) -> str:
         return paragraphs(

@@ -10,7 +10,7 @@ from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import as_ids, has_ids, pair_features, pair_samples, require_unique
 from factorcheck.core.types import Array
 from factorcheck.io.annotated import feature_places, is_annotated, is_mudata
-from factorcheck.io.parsed import overlap
+from factorcheck.io.parsed import SAME_IDS, overlap
 from factorcheck.model.model import Model
 from factorcheck.output.result import Check
 from factorcheck.output.summary import findings_table
@@ -110,7 +110,7 @@ def _results(result: Any, target: Any) -> tuple[Residuals, dict[str, Any]]:
         residuals, variance, notes = result.residuals, result.variance, result.notes
         tables["findings"] = findings_table(result.findings)[["level", "kind", "message"]]
     elif isinstance(result, Residuals):
-        residuals, variance, notes = result, variance_of(result.study, 0.01), result.notes
+        residuals, variance, notes = result, variance_of(result.study), result.notes
     else:
         raise InputError(f"Pass a Check, Residuals or Model first, not a {type(result).__name__}.")
     tables |= {
@@ -140,7 +140,9 @@ def _parts_by_view(study: Study, target: Any) -> dict[str, Any]:
     found = {view: parts[view] for view in study.views if view in parts}
     for name, part in parts.items():
         free = {view: own.features for view, own in study.views.items() if view not in found}
-        alike = [view for view, features in free.items() if overlap(features, pd.Index(part.var_names)) > 0.5]
+        alike = [
+            view for view, features in free.items() if overlap(features, pd.Index(part.var_names)) > SAME_IDS
+        ]
         if len(parts) == len(study.views) == 1:
             alike = list(free)
         if name not in found and len(alike) == 1:
