@@ -9,6 +9,7 @@ import argparse
 import json
 import subprocess
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -91,20 +92,23 @@ def consensus(arguments):
 
 
 def imputation(_):
-    for dispersion in (0.2, 0.5, 2):
+    print("imputed counts, RMS error over the means' (goal: 0.6), median and worst of ten seeds")
+    for (n_rows, n_columns), dispersion in product(((300, 200), (60, 40)), (0.2, 0.5, 2)):
         ratios = {"auto": [], "kl": [], "squared": []}
         for seed in range(100, 110):
             random = np.random.default_rng(seed)
-            scores = random.gamma(0.5, 1, (300, 5)) * random.lognormal(0, 0.5, (300, 1))
-            mean = scores @ (random.gamma(0.5, 1, (5, 200)) * random.lognormal(0, 1, 200))
+            scores = random.gamma(0.5, 1, (n_rows, 5)) * random.lognormal(0, 0.5, (n_rows, 1))
+            mean = scores @ (random.gamma(0.5, 1, (5, n_columns)) * random.lognormal(0, 1, n_columns))
             gaps = random.random(mean.shape) < 0.1
             x = np.where(gaps, np.nan, random.poisson(random.gamma(1 / dispersion, dispersion * mean)))
             null = np.linalg.norm((np.nanmean(x, axis=0) - mean)[gaps])
             for loss, own in ratios.items():
                 imputed = fc.impute(fc.fit_nmf(x, 5, loss=loss), x)["data"].to_numpy()
                 own.append(np.linalg.norm((imputed - mean)[gaps]) / null)
-        found = "; ".join(f"{loss} {min(own):.2f} to {max(own):.2f}" for loss, own in ratios.items())
-        print(f"imputed counts, RMS error over the means' (goal: 0.6), dispersion {dispersion}: {found}")
+        found = "; ".join(
+            f"{loss} {np.median(own):.2f}, worst {max(own):.2f}" for loss, own in ratios.items()
+        )
+        print(f"  {n_rows} x {n_columns}, dispersion {dispersion}: {found}")
 
 
 CASES = {case.__name__: case for case in (optimum, types, batches, consensus, imputation)}

@@ -22,6 +22,17 @@ class GapPrior:
 
 
 @dataclass(frozen=True)
+class Blend:
+    """An imputed value's shares of the fit and of the means at the sample's depth. The means get the rest."""
+
+    of_fit: float
+    of_depth: float
+    #: By feature. The standard deviations weigh the features in a sample's depth.
+    means: list[float]
+    spreads: list[float]
+
+
+@dataclass(frozen=True)
 class Objective:
     """Each view's loss times `Model.weights`, plus these terms. All hold values that JSON can hold."""
 
@@ -37,15 +48,20 @@ class Objective:
     outlier_thresholds: Mapping[str, list[float]] = field(default_factory=dict)
     absent_priors: Mapping[str, AbsentPrior] = field(default_factory=dict)
     gap_priors: Mapping[str, GapPrior] = field(default_factory=dict)
+    #: By view, where the fit alone is too noisy to impute with.
+    blends: Mapping[str, Blend] = field(default_factory=dict)
     #: By view, the positions of the features that the fit never saw, and so cannot predict.
     unobserved_features: Mapping[str, list[int]] = field(default_factory=dict)
 
     @classmethod
     def of_record(cls, record: Mapping[str, Any]) -> "Objective":
         """The inverse of `dataclasses.asdict`."""
-        priors = {view: AbsentPrior(**own) for view, own in record.get("absent_priors", {}).items()}
-        at_gaps = {view: GapPrior(**own) for view, own in record.get("gap_priors", {}).items()}
-        return cls(**{**record, "absent_priors": priors, "gap_priors": at_gaps})
+        kinds = {"absent_priors": AbsentPrior, "gap_priors": GapPrior, "blends": Blend}
+        by_view = {
+            name: {view: kind(**own) for view, own in record.get(name, {}).items()}
+            for name, kind in kinds.items()
+        }
+        return cls(**{**record, **by_view})
 
     @property
     def has_prior(self) -> bool:

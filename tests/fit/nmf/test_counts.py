@@ -9,6 +9,7 @@ from scipy import sparse
 import factorcheck as fc
 from factorcheck.families import Family, resolve_family
 from factorcheck.families.negative_binomial import NegativeBinomial
+from factorcheck.fit.blend import blended
 from factorcheck.fit.nmf import problem
 from factorcheck.fit.nmf import scores as scores_module
 from factorcheck.linalg.matching import cosines
@@ -90,9 +91,8 @@ def test_the_fit_is_stationary_and_projection_agrees(loss, n_groups):
     assert np.abs(slope * loadings / loadings.max()).max() < 1e-3
     assert slope.max() < 1e-3
     assert_allclose(fc.project(model, x, groups=groups), scores, atol=1e-4)
-    assert_allclose(
-        fc.impute(model, x, groups=groups)["data"].to_numpy()[np.isnan(x)], fit[np.isnan(x)], atol=1e-2
-    )
+    imputed, blend = fc.impute(model, x, groups=groups)["data"].to_numpy(), model.objective.blends.get("data")
+    assert_allclose(imputed[np.isnan(x)], (blended(blend, fit, x) if blend else fit)[np.isnan(x)], atol=1e-2)
 
 
 @pytest.mark.parametrize("loss", ["negative_binomial", "kl"])
@@ -210,3 +210,24 @@ def test_a_bursty_feature_is_not_fitted_far_above_its_counts(shared_data):
     model = fc.fit_nmf(x, 10)
     assert model.losses["data"].spec == "negative_binomial"
     assert (model.fitted().sum().to_numpy() < 2.5 * np.asarray(x.sum(axis=0)).ravel() + 1).all()
+
+
+def test_factors_of_a_few_cells_are_cell_types_that_their_antibodies_confirm(shared_data):
+    rna, adt = (
+        pd.read_csv(shared_data / f"real/citeseq/{view}.csv.gz", index_col=0) for view in ("rna", "adt")
+    )
+    model, logs = fc.fit_nmf(rna, 10), np.log1p(adt)
+    logs = logs.sub(logs.mean(axis=1), axis=0)
+    surface, loadings = (logs - logs.mean()) / logs.std(), model.loadings["data"]
+    # Dendritic cells, non-classical monocytes, progenitors and plasmablasts.
+    antibodies = {"CD1C": "CD11c", "CDKN1C": "CD11c", "SPINK2": "C-kit (CD117)", "MZB1": "CD19"}
+    marked = {
+        (loadings.loc[f"hg19_{gene}"] / loadings.sum()).idxmax(): own for gene, own in antibodies.items()
+    }
+    energies = np.square(model.scores) / np.square(model.scores).sum()
+    narrow = [factor for factor in energies if energies[factor].nlargest(3).sum() > 0.6]
+    assert narrow
+    for factor in narrow:
+        cells = energies[factor].nlargest(3).index
+        assert surface.loc[cells, marked[factor]].mean() > 2
+        assert energies[factor].max() < 0.8, "under KL, single plasmablasts take a factor each"

@@ -50,7 +50,8 @@ class NmfFitter(Fitter):
         with single_blas_thread():
             problem = replace(self._problem, is_trial=bool(hidden) and not final)
             found = search(problem, shared_rank, seed, warm)
-            inflation = {} if problem.is_trial else inflated_views(found.run.solver)
+            solver = found.run.solver
+            inflation = {} if problem.is_trial else inflated_views(solver.sweep.problem, solver.factors)
             if chosen := [name for name in inflation if views[name].kind is not None]:
                 inputs = replace(
                     inputs, views=views | {n: views[n].chosen_again(KULLBACK_LEIBLER) for n in chosen}

@@ -22,6 +22,7 @@ NEGLIGIBLE = 0.02
 class GapGauge:
     """Measures, on some rows, how much of a view's fit is noise."""
 
+    rows: Array
     places: Array
     groups: Array
     values: Array
@@ -30,14 +31,18 @@ class GapGauge:
     def of(cls, view: NmfView, places: Array) -> "GapGauge":
         """`places` are the positions of the view's rows among the scores."""
         rows, values = evenly_spaced(view.matrix, np.arange(len(places)), SAMPLE_ROWS, SAMPLE_ENTRIES)
-        return cls(places[rows], view.groups[rows], values / view.scale)
+        return cls(rows, places[rows], view.groups[rows], values / view.scale)
+
+    def fit(self, view: NmfView, scores: Array, fit: ViewFit) -> Array:
+        """Of these rows."""
+        return view.predictor(scores[self.places], fit, self.groups).eta()
 
     def strength(self, view: NmfView, scores: Array, fit: ViewFit, rank: int) -> float:
         """At most 1. It grows with the odds of noise to signal, and with the numbers fitted for each entry.
 
         Every feature counts alike, or a few loud ones that have factors of their own would hide the noise.
         """
-        means = view.predictor(scores[self.places], fit, self.groups).eta()
+        means = self.fit(view, scores, fit)
         left, null = (
             np.nansum(view.family.divergence(self.values, own), axis=0) for own in (means, view.feature_means)
         )

@@ -7,15 +7,15 @@ samples and abundant in others, as microbes are, the fit then swells to many tim
 import numpy as np
 
 from factorcheck.core.notes import Note
-from factorcheck.fit.nmf.solver import NmfSolver
+from factorcheck.fit.nmf.problem import Factors, Problem
 
 #: Under KL the fit's total is the data's, and a sound negative binomial fit is within a few percent of that.
 MOST_INFLATION = 1.5
 
 
-def inflated_views(solver: NmfSolver) -> dict[str, float]:
+def inflated_views(problem: Problem, factors: Factors) -> dict[str, float]:
     """The views with a dispersion whose fit is far above their data, with the ratio of the totals."""
-    problem, factors, ratios = solver.sweep.problem, solver.factors, {}
+    ratios = {}
     for number, view in enumerate(problem.views):
         if len(view.family.curved_at_zero):
             scores, (loadings, scales) = factors.scores[problem.places[number]], factors.of_view(number)

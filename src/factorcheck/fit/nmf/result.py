@@ -20,6 +20,7 @@ from factorcheck.fit.nmf.problem import Factors, Problem
 from factorcheck.fit.nmf.rules import FLOOR
 from factorcheck.fit.nmf.scores import absent_priors, gap_priors
 from factorcheck.fit.nmf.search import Found
+from factorcheck.fit.nmf.validation import validated_blends
 from factorcheck.fit.nmf.views import ViewFit
 from factorcheck.linalg.terms import LossTerm
 from factorcheck.model.model import Model
@@ -97,6 +98,7 @@ def build_model(
             name: GapPrior(means.tolist(), (problem.unit * weights).tolist())
             for name, (means, weights) in gap_priors(sweep).items()
         },
+        blends=validated_blends(sweep, run.solver.factors) if is_final else {},
         unobserved_features=inputs.unobserved_features,
     )
     weights = {name: pd.Series(term.weights, model.loadings[name].index) for name, term in terms.items()}

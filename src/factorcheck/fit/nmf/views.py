@@ -105,17 +105,18 @@ class NmfView:
 
     def of_rows(self, rows: Array) -> "NmfView":
         """Some rows, in memory and still to be `measured`. Units and the features' levels stay."""
-        matrix = in_memory(self.matrix.select(rows))
         return replace(
-            self,
-            matrix=matrix,
+            self.over(in_memory(self.matrix.select(rows))),
             samples=self.samples[rows],
             groups=self.groups[rows],
-            moments=summarise(matrix, self.name, pd.RangeIndex(matrix.shape[1])).overall,
             row_means=self.row_means[rows],
             capped=self.capped and self.capped.of_rows(rows),
-            _converted={},
         )
+
+    def over(self, matrix: Matrix) -> "NmfView":
+        """With other values, and still to be `measured`."""
+        moments = summarise(matrix, self.name, pd.RangeIndex(matrix.shape[1])).overall
+        return replace(self, matrix=matrix, moments=moments, _converted={})
 
     @property
     def has_gaps(self) -> bool:

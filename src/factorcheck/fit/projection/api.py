@@ -89,6 +89,7 @@ def impute(
     Observed values are kept as they are, and the others come in the same units: any transform is undone,
     and counts are expected at the sample's own depth. Features and views that the data lack are added. An
     entry stays NaN if it depends on a score that is NaN, or if the fit never saw its feature in its group.
+    A noisy fit by `fit_nmf` is drawn towards the feature means, as far as hidden entries showed to be best.
     """
     return Projection.of(model, data, groups, match, metadata, covariates, size_factors).imputed()
 

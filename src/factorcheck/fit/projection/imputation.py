@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from factorcheck.core.types import Array
+from factorcheck.fit.blend import blended
 from factorcheck.fit.projection.problem import ProjectionProblem
 from factorcheck.matrix.blocks import gather
 from factorcheck.model.transform import Transform
@@ -14,6 +15,8 @@ def filled(problem: ProjectionProblem, view: str, scores: Array, is_open: Array)
     """`is_open` marks the scores that the data do not settle."""
     model, loadings = problem.model, problem.model.loadings[view]
     fit = problem.known.predictor(model, view, scores).mean()
+    if view in problem.terms and view in model.objective.blends:
+        _blend(problem, view, fit)
     doubtful = np.flatnonzero(is_open.any(axis=1))
     fit[doubtful] = np.where(is_open[doubtful] @ (loadings.to_numpy().T != 0), np.nan, fit[doubtful])
     fit[model.unknown_entries(view)[problem.known.codes]] = np.nan
@@ -38,6 +41,15 @@ def filled(problem: ProjectionProblem, view: str, scores: Array, is_open: Array)
     values[:, in_data] = np.where(np.isnan(values[:, in_data]), fit[:, in_model], values[:, in_data])
     features = given.features.append(loadings.index[lacking]) if len(lacking) else given.features
     return pd.DataFrame(np.hstack([values, fit[:, lacking]]), index=problem.samples, columns=features)
+
+
+def _blend(problem: ProjectionProblem, view: str, fit: Array) -> None:
+    """In place, for the samples that have the view."""
+    term = problem.terms[view]
+    values = np.full(fit.shape, np.nan)
+    values[np.ix_(term.samples, problem.columns[view][0])] = gather(term.matrix)
+    rows = problem.observed_rows[view]
+    fit[rows] = blended(problem.model.objective.blends[view], fit[rows], values[rows])
 
 
 def _places(transform: Transform, features: pd.Index) -> Array | slice:

@@ -1,0 +1,96 @@
+"""How far a noisy fit can be trusted at gaps, learned by hiding some more entries and going on with it."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from factorcheck.core.types import Array
+from factorcheck.fit.blend import best_shares, depths
+from factorcheck.fit.holdout import hide
+from factorcheck.fit.nmf.gap_strength import NEGLIGIBLE, GapGauge
+from factorcheck.fit.nmf.inflation import inflated_views
+from factorcheck.fit.nmf.problem import Factors
+from factorcheck.fit.nmf.solver import NmfSolver
+from factorcheck.fit.nmf.sweep import Sweep
+from factorcheck.fit.nmf.views import NmfView
+from factorcheck.fit.starts import Stopping, generator, run
+from factorcheck.model.objective import Blend
+
+#: A fold hides one entry in `PARTS`. Small views get further folds, until this many have been hidden.
+PARTS, MOST_FOLDS, ENOUGH_ENTRIES = 10, 4, 20_000
+#: Long enough for the fit to forget the hidden entries.
+FORGETTING = Stopping(1e-4, 15)
+
+
+def validated_blends(sweep: Sweep, factors: Factors) -> dict[str, Blend]:
+    """For views whose fit is far too high; and for those with gaps whose fit is noisy or has a dispersion."""
+    problem, rank = sweep.problem, factors.scores.shape[1]
+    inflated = inflated_views(problem, factors)
+    if problem.subsample is not None:
+        factors = factors._replace(scores=factors.scores[np.isin(problem.samples, problem.subsample.samples)])
+        problem = problem.subsample.under({number: view.family for number, view in enumerate(problem.views)})
+    gauges = {}
+    for number, view in enumerate(problem.views):
+        if view.has_gaps or view.name in inflated:
+            gauge = GapGauge.of(view.capped or view, problem.places[number])
+            strength = gauge.strength(view, factors.scores, factors.of_view(number), rank)
+            if strength >= NEGLIGIBLE or len(view.family.curved_at_zero):
+                gauges[number] = gauge
+    if not gauges:
+        return {}
+    random = generator(0)
+    folds = {number: _folds(gauge.values, random) for number, gauge in gauges.items()}
+    fewest = min(int(np.count_nonzero(own >= 0)) for own in folds.values())
+    found: dict[int, list[Array]] = {number: [] for number in gauges}
+    for fold in range(min(-(-ENOUGH_ENTRIES * PARTS // fewest), MOST_FOLDS)):
+        views = [
+            _without(view, gauges[number].rows, folds[number] == fold) if number in gauges else view
+            for number, view in enumerate(problem.views)
+        ]
+        solver = NmfSolver(replace(sweep, problem=replace(problem, views=views)), factors)
+        refit = run(solver, FORGETTING, "Predicting hidden entries").solver.factors
+        for number, gauge in gauges.items():
+            fit = gauge.fit(views[number], refit.scores, refit.of_view(number))
+            found[number].append(_differences(views[number], gauge.values, fit, folds[number] == fold))
+    return {problem.views[n].name: _blend(problem.views[n], np.hstack(own)) for n, own in found.items()}
+
+
+def _folds(values: Array, random: np.random.Generator) -> Array:
+    """The fold of each observed entry, and -1 at the others."""
+    folds, is_seen = np.full(values.shape, -1), ~np.isnan(values)
+    folds[is_seen] = random.permutation(np.count_nonzero(is_seen)) % PARTS
+    return folds
+
+
+def _without(view: NmfView, rows: Array, is_hidden: Array) -> NmfView:
+    among, columns = np.nonzero(is_hidden)
+    mask = sparse.csr_array((np.ones(len(among), bool), (rows[among], columns)), view.matrix.shape)
+    hidden = view.over(hide(view.matrix, mask))
+    capped = view.capped and view.capped.over(hide(view.capped.matrix, mask))
+    return replace(hidden, capped=capped).measured(view.family)
+
+
+def _differences(view: NmfView, values: Array, fit: Array, is_hidden: Array) -> Array:
+    """From the means of what `view` still holds: of the hidden values, of the fit and of the depths."""
+    means, spreads = _means_and_spreads(view)
+    values, fit, (rows, columns) = values * view.scale, fit * view.scale, np.nonzero(is_hidden)
+    beyond = depths(np.where(is_hidden, np.nan, values), means, spreads)[rows] - 1
+    differences = [
+        values[is_hidden] - means[columns],
+        fit[is_hidden] - means[columns],
+        beyond * means[columns],
+    ]
+    # Halfway between the data's units, where a few features decide, and those of each feature's spread.
+    units = np.sqrt(view.scale * np.maximum(spreads, means))[columns]
+    return np.asarray(differences / np.where(units > 0, units, np.inf))
+
+
+def _blend(view: NmfView, differences: Array) -> Blend:
+    means, spreads = _means_and_spreads(view)
+    return Blend(*best_shares(*differences), means.tolist(), spreads.tolist())
+
+
+def _means_and_spreads(view: NmfView) -> tuple[Array, Array]:
+    moments = (view.capped or view).moments
+    return moments.mean, np.sqrt(moments.total_ss / np.maximum(moments.count, 1))
