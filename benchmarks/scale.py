@@ -188,34 +188,6 @@ def case_wider(folder):
     return wide(900_000)
 
 
-def case_growth(folder):
-    calls = {
-        "decompose": fc.decompose,
-        "inspect_residuals": fc.inspect_residuals,
-        "check": fc.check,
-        "check with its page": lambda model, x: fc.check(model, x).to_html(),
-        "structure": lambda model, x: fc.inspect_residuals(model, x).structure,
-        "top_pairs": lambda model, x: fc.inspect_residuals(model, x).top_pairs("data"),
-        "along": lambda model, x: fc.inspect_residuals(model, x).along("data"),
-        "project": fc.project,
-        "fit_nmf": lambda model, x: fc.fit_nmf(x, 10, loss="kl"),
-        "fit_factors": lambda model, x: fc.fit_factors(x.log1p(), 10),
-    }
-    inputs = (
-        in_memory(5000, 2000, 100, 10),
-        in_memory(50_000, 2000, 100, 10),
-        in_memory(5000, 20_000, 1000, 10),
-    )
-    lines = ["from 5,000 x 2,000 counts"]
-    for name, call in calls.items():
-        call(*inputs[0])
-        base, taller, wider = (timed(lambda c=call, own=own: c(*own)) for own in inputs)
-        lines.append(
-            f"  {name}: {base:.2f} s; 10x samples {taller / base:.1f}x; 10x features {wider / base:.1f}x"
-        )
-    return "\n".join(lines)
-
-
 CASES = {name.removeprefix("case_"): case for name, case in globals().items() if name.startswith("case_")}
 
 if __name__ == "__main__":
