@@ -11,7 +11,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import factorcheck as fc
+from factorcheck.core.notes import Note, notes_table
 from factorcheck.core.quantities import QUANTITIES
+from factorcheck.core.text import notes_text
 
 IDS = ["=1+1", "+cmd", "-2+3", "@SUM(A1)", "\tx", " =x", "-1.5", "plain", "</script><b>", "\x1b[31mred"]
 
@@ -151,3 +153,18 @@ def test_a_tilde_is_the_home_folder_for_output_too(result, tmp_path, monkeypatch
     result.save("~/out")
     result.to_html("~/page.html")
     assert sorted(path.name for path in (tmp_path / "home").glob("[op]*")) == ["out", "page.html"]
+
+
+def test_the_print_out_names_no_annotation_that_the_report_finds_too_weak():
+    rng = np.random.default_rng(0)
+    scores, loadings = rng.normal(size=(1000, 2)), rng.normal(size=(20, 2))
+    metadata = pd.DataFrame(scores * [1, 0.2] + rng.normal(size=(1000, 2)), columns=["clear", "faint"])
+    data = scores @ loadings.T + rng.normal(size=(1000, 20))
+    result = fc.check(fc.Model(scores, loadings), data, metadata=metadata)
+    assert result.covariates.query("covariate == 'faint'")["q"].min() < 0.001
+    assert "Factor1 follows clear" in str(result) and "follows faint" not in str(result)
+
+
+def test_a_long_id_is_shortened_in_a_printed_note():
+    note = Note("", "reading", f"Left out {';'.join(['sp|P04350|TBB4A_HUMAN'] * 50)!r}.")
+    assert len(notes_text(notes_table([note]))) < 100

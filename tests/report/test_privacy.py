@@ -10,7 +10,7 @@ import pytest
 import factorcheck as fc
 from factorcheck.cli import main
 from factorcheck.report.bundle import vega_bundle
-from factorcheck.report.privacy import Redactor
+from factorcheck.study.redaction import Redactor
 from tests.report import studies
 
 
@@ -71,7 +71,7 @@ def test_full_and_anonymised_outputs_never_mix(tmp_path):
 
 
 def test_messages_lose_ids_however_they_are_written():
-    redact = Redactor(studies.clinic())
+    redact = Redactor(studies.clinic().variance.study)
     message = (
         "In 'rna', \"PT-001'x\", 'luminal' and 'gone' differ; see PT-002'x_counts.csv, loss=\"kl\", 'ENSG3'."
     )

@@ -1,5 +1,6 @@
 import json
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -158,3 +159,43 @@ def test_models_on_different_scales_get_only_what_holds_across_them(shared_data)
     assert result.matches["matched"].sum() >= 3
     with pytest.raises(fc.InputError, match="raw counts"):
         fc.compare(models)
+
+
+def test_each_model_reads_its_own_layer(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(rng.gamma(1, 2, (60, 2)) @ rng.gamma(1, 2, (2, 40))).astype(float)
+    cells = anndata.AnnData(np.log1p(counts), layers={"counts": counts})
+    cells.write_h5ad("cells.h5ad")
+    models = {"logs": fc.fit_factors(cells, 2), "counts": fc.fit_nmf(cells, 2, layer="counts", loss="kl")}
+    alone = {name: fc.decompose(model, cells).views["r2"].item() for name, model in models.items()}
+    for names in (["logs", "counts"], ["counts", "logs"]):
+        result = fc.compare({name: models[name] for name in names}, cells)
+        assert result.views["r2"].droplevel("view").to_dict() == pytest.approx(alone)
+        assert result.views["unique_share"].isna().all() and "the layer counts" in result.notes["message"][0]
+    for name, model in models.items():
+        model.save(f"{name}.h5")
+    assert main(["compare", "logs.h5", "counts.h5", "--data", "cells.h5ad", "-o", "out"]) == 0
+    assert pd.read_csv("out/tables/views.csv", index_col="model")["r2"].to_dict() == pytest.approx(alone)
+    with pytest.raises(fc.InputError, match="own transform or layer"):
+        fc.compare(models | {"logs": models["logs"].with_details(data=fc.read_data(cells))})
+
+
+def test_the_command_gives_no_model_the_data_that_another_transformed(shared_data, tmp_path, capsys):
+    folder = shared_data / "models/cnmf"
+    fc.read_model(folder / "pbmc", solution=4).save(tmp_path / "cnmf.h5")
+    fc.fit_nmf(folder / "counts.h5ad", 2, loss="kl").save(tmp_path / "own.h5")
+    assert main(["compare", str(tmp_path / "cnmf.h5"), str(tmp_path / "own.h5")]) == 2
+    assert "own transform" in capsys.readouterr().err
+
+
+def test_an_anonymised_comparison_names_no_sample(truth, tmp_path, monkeypatch):
+    data, model = truth
+    monkeypatch.chdir(tmp_path)
+    for name in ("ab", "bc"):
+        model(name).save(f"{name}.h5")
+    data["rna"].rename(index={"s7": "patient-x"}).to_csv("rna.csv")
+    for folder, options in (("full", []), ("shared", ["--anonymise"])):
+        assert main(["compare", "ab.h5", "bc.h5", "rna.csv", "-o", folder, *options]) == 0
+        text = "".join(path.read_text() for path in (tmp_path / folder).rglob("*.*"))
+        assert ("patient-x" in text) == ("s7" in text) == (not options)

@@ -160,3 +160,12 @@ def test_refits_keep_size_factors_and_covariates_even_with_a_rare_level():
     refit, _ = refitter.fit(refitter.only(np.arange(151) > 70), rng)
     assert refit.covariates.shape == (80, 1)
     np.testing.assert_array_equal(refit.size_factors["data"], model.size_factors["data"][71:])
+
+
+def test_notes_are_of_the_refits_and_of_what_they_left_out():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(40, 1)) * rng.normal(size=12) + rng.normal(0, 0.3, (40, 12)))
+    data = data.add_prefix("f").rename(index="s{}".format).assign(constant=1.0)
+    model = fc.fit_factors(data, 1)
+    assert len(model.notes)
+    assert list(fc.stability(model, data.iloc[1:], n_splits=1).notes["topic"]) == ["unmatched"]

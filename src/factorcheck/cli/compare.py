@@ -1,6 +1,7 @@
 """`factorcheck compare`."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,16 +12,12 @@ from factorcheck.cli.common import RunOptions
 from factorcheck.cli.console import say
 from factorcheck.cli.inputs import DataOptions, named_paths
 
-#: Alone, such a file is never a model.
-TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".gct", ".xlsx", ".parquet", ".mtx"}
-PAGE = '<!doctype html><html lang="en"><meta charset="utf-8"><title>Models compared</title>{}{}</html>'
-STYLE = "<style>body{font-family:sans-serif;margin:2em}td,th{padding:.2em .8em;text-align:right}</style>"
-
 
 def compare(
     *models: str,
     data: Annotated[tuple[str, ...], Parameter(consume_multiple=True)] = (),
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    anonymise: bool = False,
     match: Literal["id", "position"] = "id",
     reading: DataOptions | None = None,
     running: RunOptions | None = None,
@@ -31,39 +28,25 @@ def compare(
         models: NAME=FILE or FILE, for two models or more. Tables among them (CSV and such) are the data.
         data: VIEW=FILE or FILE, for each view. Leave it out if a model's file holds the data.
         output: A folder for report.html, summary.json and tables/*.csv.
+        anonymise: Leave the samples' ids and annotation out of the notes. The tables hold none.
         match: Pair samples and features by id, or by position whatever their ids.
     """
-    from factorcheck.io.files import suffix
-    from factorcheck.output.folder import require_writable, write_folder
+    from factorcheck.io.files import is_table
+    from factorcheck.output.comparison import save_comparison
+    from factorcheck.output.folder import require_writable
+    from factorcheck.selection.comparison import comparison_of
 
     reading = reading or DataOptions()
-    tables = [item for item in models if suffix(Path(item)) in TABLE_SUFFIXES and not Path(item).is_dir()]
+    tables = [item for item in models if is_table(Path(item))]
     paths, views = _by_name([item for item in models if item not in tables]), [*tables, *data]
     inputs = [*paths.values(), *reading.paths(views)]
     if output is not None:
         require_writable(output, "compare", ["report.html"], inputs)
     with (running or RunOptions()).applied():
         fitted = {name: fc.read_model(path, lazy=reading.lazy) for name, path in paths.items()}
-        guide = next(
-            (model for model in fitted.values() if model.data is not None), next(iter(fitted.values()))
-        )
-        result = fc.compare(fitted, reading.read(views, guide), match=match)
+        result = comparison_of(fitted, partial(reading.read, views), bool(views), match, anonymise)
     if output is not None:
-        found = {name: getattr(result, name) for name in ("views", "factors", "matches", "notes")}
-        summary = {
-            name: table.reset_index(drop=table.index.nlevels == 1).to_dict("records")
-            for name, table in found.items()
-            if name != "factors"
-        }
-        page = PAGE.format(STYLE, result._repr_html_())
-        write_folder(
-            output,
-            "compare",
-            summary,
-            found,
-            {"report.html": lambda path: path.write_text(page, "utf-8")},
-            inputs,
-        )
+        save_comparison(result, output, inputs)
     say(result)
     if output is not None:
         say(f"\nWrote {output / 'report.html'}, with summary.json and tables/ beside it.")

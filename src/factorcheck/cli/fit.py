@@ -172,6 +172,7 @@ def _rescuing(model: "fc.Model", output: Path | None) -> Iterator[None]:
 
 def _choices(model: "fc.Model") -> str:
     """How each view was fitted, and why."""
+    from factorcheck.core.text import wrap
     from factorcheck.fit.data_kinds import DataKind
     from factorcheck.fit.views import choice_in_words
 
@@ -179,7 +180,7 @@ def _choices(model: "fc.Model") -> str:
     lines = []
     for view, family in model.losses.items():
         kind = DataKind[kinds[view].upper()] if view in kinds else None
-        lines.append(f"{view}: {choice_in_words(kind, family, model.transform.get(view))}\n")
+        lines.append(wrap(f"{view}: {choice_in_words(kind, family, model.transform.get(view))}") + "\n")
     return "".join(lines)
 
 

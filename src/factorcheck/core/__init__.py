@@ -1,1 +1,1 @@
-"""Errors, notes, ids, losses and options: what every other package uses."""
+"""Errors, notes, ids and options: what every other package uses."""

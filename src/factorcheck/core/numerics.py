@@ -42,3 +42,8 @@ def unit_columns(values: Array, groups: Array) -> Array:
     spread = variation(*(np.einsum("i...,i...->...", own, own, dtype=float) for own in (centred, values)))
     centred *= ratio(1.0, np.sqrt(spread))
     return centred
+
+
+def evenly_spaced(count: int, most: int) -> Array:
+    """Up to `most` of `count` positions, from the first to the last."""
+    return np.unique(np.linspace(0, count - 1, min(count, most)).round().astype(int))

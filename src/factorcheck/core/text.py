@@ -11,6 +11,10 @@ import pandas as pd
 from factorcheck.core.quantities import QUANTITIES
 
 WIDTH = 100
+#: Text as `repr` writes it, which is how every message quotes an id.
+QUOTED = r"""(?<![\w=])(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?!\w)"""
+#: A longer id, such as a group of proteins, is shortened where a note is printed.
+LONGEST_QUOTED = 60
 _RANK = re.compile(r"\s*([a-z])__(.*)")
 
 
@@ -76,7 +80,8 @@ def notes_text(notes: pd.DataFrame, most: int = 4) -> str:
         if level == "warning" or shown < most:
             shown += level != "warning"
             where = ", ".join(view for view in views.unique() if view)
-            lines.append(wrap(f"{level.capitalize()}{f' ({where})' if where else ''}: {message}"))
+            text = re.sub(QUOTED, lambda name: printable(name[0], LONGEST_QUOTED), str(message))
+            lines.append(wrap(f"{level.capitalize()}{f' ({where})' if where else ''}: {text}"))
     if len(lines) < grouped.ngroups:
         lines.append(f"{grouped.ngroups - len(lines)} more in the notes table.")
     return "\n".join(lines)

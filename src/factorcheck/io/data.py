@@ -18,7 +18,6 @@ from factorcheck.io.orientation import orient
 from factorcheck.io.parsed import SAME_IDS, Choice, Expected, ParsedView, overlap
 from factorcheck.io.tables.read import read_views
 from factorcheck.io.tables.table import ParsedTable
-from factorcheck.io.tables.workbooks import SUFFIXES
 from factorcheck.model.data import UNNAMED, Data, View
 from factorcheck.model.frames import as_pandas, is_data_array
 from factorcheck.model.model import Model
@@ -145,7 +144,8 @@ def _sample_sheet(metadata: Any, reading: Reading) -> SampleSheet | None:
     """One `sheet` is the sample sheet's if no view took it."""
     if metadata is None:
         return None
-    is_meant = reading.sheet.unused and files.is_path(metadata) and files.suffix(Path(metadata)) in SUFFIXES
+    is_workbook = files.is_path(metadata) and files.suffix(Path(metadata)) in files.WORKBOOK_SUFFIXES
+    is_meant = reading.sheet.unused and is_workbook
     return SampleSheet(metadata, reading, reading.sheet.for_view(METADATA) if is_meant else None)
 
 

@@ -17,6 +17,9 @@ from factorcheck.core.errors import InputError, listing
 from factorcheck.core.memory import require_room
 
 HDF5_SUFFIXES = (".h5", ".hdf5", ".h5ad", ".h5mu")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET_SUFFIXES = (".parquet", ".pq")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".gct", ".mtx", *WORKBOOK_SUFFIXES, *PARQUET_SUFFIXES)
 #: Past this size, a file may unpack to at most so many times its own. Sparse counts reach about 100.
 SMALL_UNPACKED, MOST_EXPANSION = 2**28, 300
 CHUNK_BYTES = 2**24
@@ -120,6 +123,11 @@ def suffix(path: Path) -> str:
 def stem(path: Path) -> str:
     """The name without format and compression: 'rna' for 'rna.csv.gz'."""
     return _uncompressed(path.absolute()).stem
+
+
+def is_table(path: Path) -> bool:
+    """Whether a file is named as a table is."""
+    return suffix(path) in _TABLE_SUFFIXES and not path.is_dir()
 
 
 def is_hdf5(path: Path) -> bool:

@@ -14,20 +14,21 @@ from factorcheck import report
 from factorcheck.checks.diagnosis import MOST_WARNINGS
 from factorcheck.checks.finding import Finding
 from factorcheck.core.errors import InputError, counted
-from factorcheck.core.text import html_table, notes_text, paragraphs, probability, wrap
+from factorcheck.core.text import QUOTED, html_table, notes_text, paragraphs, probability, wrap
 from factorcheck.matrix.borrowed import one_call
 from factorcheck.output.files import write_page
 from factorcheck.output.folder import MODEL_FILE, Writer, write_folder
 from factorcheck.output.summary import findings_table, summary_of, tables_of
 from factorcheck.report.content import Content
-from factorcheck.report.privacy import QUOTED, anonymised, pooled_tables
+from factorcheck.report.privacy import anonymised, pooled_tables
+from factorcheck.results.followed import followed
 from factorcheck.results.meaning.build import Meaning
 
 #: An anonymised output counts as a command of its own, so that no folder mixes it with a full one.
 ANONYMISED = "anonymise"
 MOST_NOTES = 2  # With the warnings, they fill one screen.
-#: So many factors are printed with the annotation that they follow, at this false discovery rate.
-MOST_FOLLOWED, FOLLOWS_Q = 4, 0.05
+#: So many factors are printed with the annotation that they follow.
+MOST_FOLLOWED = 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -128,8 +129,8 @@ class Check(Content):
 
 def _associations_text(covariates: pd.DataFrame, factors: pd.Index) -> str:
     """The first factors that follow the metadata, each with the column that it follows most surely."""
-    tests = covariates[(covariates["tested"] == "factor") & (covariates["source"] == "metadata")]
-    found = tests[tests["q"] < FOLLOWS_Q].drop_duplicates("name")
+    found = followed(covariates)
+    found = found[found["source"] == "metadata"].drop_duplicates("name")
     found = found.sort_values("name", key=factors.astype(str).get_indexer)
     named = [
         f"{row.name} follows {row.covariate} ({row.statistic} {row.effect:.2f}, q {probability(row.q)})"

@@ -170,8 +170,3 @@ def sentences(*parts: str) -> str:
 def cut_note(shown: int, total: int, sentence: str = "The first {}.") -> str:
     """The sentence with "12 of 30" filled in, or nothing if all are shown."""
     return sentence.format(f"{shown:,} of {total:,}") if shown < total else ""
-
-
-def evenly_spaced(count: int, most: int) -> Array:
-    """Up to `most` of `count` positions, from the first to the last."""
-    return np.unique(np.linspace(0, count - 1, most).round().astype(int))

@@ -12,13 +12,13 @@ from markupsafe import Markup
 
 from factorcheck.checks.kinds import KINDS
 from factorcheck.core.text import percent, printable, probability
-from factorcheck.plot.charts.factors import SIGNIFICANT, followed
 from factorcheck.plot.charts.meaning import drawn_samples, scatter, scores_against, set_label
 from factorcheck.plot.sample_values import SampleValues, axis_of, colour_of, is_categorical
 from factorcheck.plot.sources import by_factor, leading_factors, sentences, short, whole_of
 from factorcheck.plot.style import view_colours
 from factorcheck.report.blocks import Chart, bulky_json, packed
 from factorcheck.report.content import Content
+from factorcheck.results.followed import SIGNIFICANT, followed, of_scores
 
 MOST_CARDS, OPEN_CARDS = 50, 2
 #: On one card: views with shares, views with markers, markers in each direction, gene sets and covariates.
@@ -26,10 +26,7 @@ CARD_VIEWS, MARKER_VIEWS, CARD_MARKERS, CARD_SETS, CARD_COVARIATES = 6, 3, 10, 3
 GIST_MARKERS = 4
 #: A marker this far below the view's first is too weak to name a factor by.
 LEAST_OF_FIRST = 1 / 3
-#: A factor follows a covariate that holds this much of its variance: a rank correlation of 0.3. Depth goes
-#: with much of biology, and names a factor only if it holds half.
-LEAST_HELD, LEAST_TECHNICAL = 0.09, 0.5
-#: Below a quarter of its variance, it follows weakly.
+#: A factor follows weakly what holds under a quarter of its variance.
 WEAK = 0.25
 _CODE = r"(?i)[-\d.]+|true|false|yes|no"
 #: What the scatter offers.
@@ -179,10 +176,7 @@ class FactorCards:
         """What the scores follow, each in a few words and in a line; and the first's picture and column."""
         study = self.result.variance.study
         related = self._related("" if study.model.has_common_scores else view)
-        related = related[(related["name"] == factor) & (related["q"] < SIGNIFICANT)]
-        least = np.where(related["source"] == "metadata", LEAST_HELD, LEAST_TECHNICAL)
-        related = related[(related["held"] >= least) | (related["statistic"] == "cox")]
-        related = related.drop_duplicates("covariate")
+        related = related[related["name"] == factor].drop_duplicates("covariate")
         related = related.sort_values("source", key=lambda own: own != "metadata", kind="stable")
         related = pd.concat([related.head(CARD_COVARIATES), related[related["statistic"] == "cox"]])
         found, picture, annotation = [], None, ""
@@ -215,7 +209,7 @@ class FactorCards:
 
     @cached_property
     def _related(self) -> Any:
-        return cache(partial(followed, self.result))
+        return cache(partial(followed, self.result.covariates))
 
     @cached_property
     def _values(self) -> Any:
@@ -272,7 +266,7 @@ def explorer(result: Content) -> Explorer | None:
     factors, maps = [name for name in values.factors if name in leading], list(values.maps)[:SCATTER_MAPS]
     if len(factors) < 2 and not maps:
         return None
-    related = followed(result, values.view)
+    related = of_scores(result.covariates, values.view)
     related = related[(related["source"] == "metadata") & (related["statistic"] != "cox")]
     best = related.drop_duplicates("covariate").head(SCATTER_COLUMNS)
     technical = [

@@ -1,9 +1,7 @@
 """What an anonymised page, summary and folder may hold. Whatever is not listed here is left out."""
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 from typing import TypeVar
 
 import pandas as pd
@@ -11,6 +9,7 @@ import pandas as pd
 from factorcheck.checks.finding import Finding
 from factorcheck.core.errors import counted
 from factorcheck.report.content import Content
+from factorcheck.study.redaction import Redactor
 
 Result = TypeVar("Result", bound=Content)
 
@@ -31,58 +30,17 @@ POOLED_TABLES = {
     "sharing_sensitivity", "agreement", "residual_views", "residual_pooled", "residual_features", "notes",
     "variance_headline", "rank", "stability", "stability_sharing",
 }  # fmt: skip
-#: Text as `repr` writes it, which is how every message quotes an id.
-QUOTED = r"""(?<![\w=])(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?!\w)"""
 #: The statistics of a feature that fewer samples have would give their values away.
 LEAST_OBSERVED = 5
-HIDDEN = "…"
-#: Outside quotes, a number this short is a count and no id.
-_SHORT_NUMBER = re.compile(r"\d{1,4}")
-
-
-class Redactor:
-    """Takes out of a message every sample id, and all quoted text that is not known to be harmless."""
-
-    def __init__(self, result: Content) -> None:
-        self._study, self._meaning = result.variance.study, result.meaning
-
-    @cached_property
-    def _ids(self) -> set[str]:
-        study, lost = self._study, self._study.unmatched
-        lists = study.model.samples, study.data.samples, lost.loc[lost["kind"] == "sample", "id"]
-        return {str(name) for own in lists for name in own}
-
-    @cached_property
-    def _longest(self) -> int:
-        return max(map(len, self._ids))
-
-    @cached_property
-    def _harmless(self) -> set[str]:
-        study, annotations = self._study, self._meaning.annotations.values()
-        lists = [study.model.views, study.data.views, study.factors, study.data.metadata.columns]
-        lists += [names for own in annotations for names in (own.ids, own.table.columns)]
-        names = {name for own in lists for name in map(str, own)} - self._ids
-        return {*map(repr, names), *map('"{}"'.format, names)}
-
-    def __call__(self, message: str) -> str:
-        text = re.sub(QUOTED, lambda found: found[0] if found[0] in self._harmless else HIDDEN, message)
-        starts, ends = (
-            [own.start() for own in re.finditer(edge, text)] for edge in (r"(?<![^\W_])", r"(?![^\W_])")
-        )
-        for start in reversed(starts):
-            spans = (text[start:end] for end in reversed(ends) if start < end <= start + self._longest)
-            if name := next(
-                (own for own in spans if own in self._ids and not _SHORT_NUMBER.fullmatch(own)), None
-            ):
-                text = text[:start] + HIDDEN.ljust(len(name), "\0") + text[start + len(name) :]
-        return re.sub(f"{HIDDEN}((, | and ){HIDDEN})+", HIDDEN, text.replace("\0", ""))
 
 
 def anonymised(result: Result) -> Result:
     """The result with texts that name no sample or category. It still has its tables by sample."""
     if result.redact is not None:
         return result
-    redact = Redactor(result)
+    redact = Redactor(
+        result.variance.study, [own.table.columns for own in result.meaning.annotations.values()]
+    )
     return replace(
         result,
         redact=redact,

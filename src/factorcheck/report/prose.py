@@ -5,9 +5,8 @@ from collections.abc import Collection, Mapping
 
 from markupsafe import Markup, escape
 
-from factorcheck.core.text import printable
+from factorcheck.core.text import QUOTED, printable
 from factorcheck.report.blocks import MOST_MESSAGE
-from factorcheck.report.privacy import QUOTED
 
 _PIECES = re.compile(rf"({QUOTED}|`[^`]+`)")
 #: For a member of a result: what to call it, and the chart or table that shows it.

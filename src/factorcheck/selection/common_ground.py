@@ -37,7 +37,9 @@ class CommonView:
     def has_one_scale(self) -> bool:
         """Whether all models fit the same values."""
         first, *others = self.scales.values()
-        return all(own == first for own in others)
+        # Layers of one object, unlike transforms, show only in the values.
+        sizes = [view.summary.overall.raw_ss.sum() for view in self.fits.values()]
+        return all(own == first for own in others) and np.allclose(sizes, sizes[0], NEGLIGIBLE, 0)
 
     @cached_property
     def factored(self) -> dict[str, tuple[Array, Array, Array]]:
@@ -52,18 +54,22 @@ class CommonView:
         return np.hstack([scores[:, loadings.any(axis=0)], _members(view), *known])
 
 
-def common_views(studies: Mapping[str, Study], data: Data) -> tuple[dict[str, CommonView], list[Note]]:
-    """By the data's names for them. The notes say what had to be left out."""
-    views, notes = {}, []
+def common_views(
+    studies: Mapping[str, Study], read: Mapping[str, Data]
+) -> tuple[dict[str, CommonView], list[Note]]:
+    """By the data's names for them. `read` has the layer of each model. The notes say what was left out."""
+    views, notes, data = {}, [], next(iter(read.values()))
     for name in data.views:
         given, fits, taken, scales = data[name], {}, {}, {}
         for label, study in studies.items():
             for own in (own for own, partner in view_partners(study.model, data).items() if partner == name):
                 fits[label], seen = study.views[own], study.data[own].features
                 taken[label], transform = fits[label].data_columns, study.model.transform.get(own)
-                is_applied = transform and transform.changes_values and study.data[own] is not given
+                is_applied = (
+                    transform and transform.changes_values and study.data[own] is not read[label][name]
+                )
                 scales[label] = transform if is_applied else None
-                if seen is not given.features:  # The model's transform chose some features.
+                if seen is not given.features:  # The model's transform or layer chose some features.
                     taken[label] = pair_features(seen, given.features, f"View {name!r}")[taken[label]]
         if lacking := [label for label in studies if label not in fits]:
             notes.append(Note(name, "compare", f"Left out, since the models {listing(lacking)} lack it."))

@@ -1,6 +1,6 @@
 """`compare`: several models of the same data, side by side."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -16,10 +16,12 @@ from factorcheck.core.types import Array
 from factorcheck.io.data import load_data
 from factorcheck.linalg.matching import correlations, partners
 from factorcheck.matrix.borrowed import one_call
+from factorcheck.model.data import Data
 from factorcheck.model.model import Model
 from factorcheck.selection.common_ground import CommonView, common_views, energies_of, gains_of, unique_gains
 from factorcheck.study.aligned import Study
 from factorcheck.study.prepare import prepare
+from factorcheck.study.redaction import Redactor
 
 #: Paired factors whose scores correlate less than this are not called a match.
 MATCHED = 0.5
@@ -86,38 +88,57 @@ class Comparison:
         )
 
 
-@one_call()
 def compare(
-    models: Mapping[str, Model] | Sequence[Model], data: Any = None, *, match: str = "id"
+    models: Mapping[str, Model] | Sequence[Model],
+    data: Any = None,
+    *,
+    match: str = "id",
+    anonymise: bool = False,
 ) -> Comparison:
     """Set models of the same data side by side: their fit, their matching factors, and what only one finds.
 
     Args:
         models: Two or more, in a dict by name or in a list.
-        data: Anything that `read_data` takes. By default, the data of the first model that holds any.
+        data: Anything that `read_data` takes. Each model reads its own layer. By default, the data of the
+            first model that holds any.
         match: "id", or "position" to pair samples and features in order, whatever their ids.
+        anonymise: Leave the samples' ids and annotation out of the notes. The tables hold none.
     """
-    named = _named(models)
-    loaded, studies = load_data(data, model=_holder(named, data)), {}
+    return comparison_of(
+        _named(models), lambda guide: load_data(data, model=guide), data is not None, match, anonymise
+    )
+
+
+@one_call()
+def comparison_of(
+    named: Mapping[str, Model], read: Callable[[Model], Data], has_data: bool, match: str, anonymise: bool
+) -> Comparison:
+    """As `compare`. `read` gives the data for a model: the caller's or, unless it `has_data`, the model's."""
+    guide = _guide(named) if has_data else _holder(named)
+    by_layer, given, studies = {str(guide.layer): read(guide)}, {}, {}
     for name, model in named.items():
         try:
-            studies[name] = prepare(model, loaded, match=match)
+            if has_data and str(model.layer) not in by_layer:
+                by_layer[str(model.layer)] = read(guide.with_details(layer=model.layer, origin=None))
+            given[name] = by_layer[str((model if has_data else guide).layer)]
+            studies[name] = prepare(model, given[name], match=match)
         except InputError as error:
             raise InputError(f"Model {name!r}: {error}") from error
-    common, notes = common_views(studies, loaded)
+    common, notes = common_views(studies, given)
 
     views, factors = {}, {}
     for name, study in studies.items():
         for view, ground in common.items():
             views[view, name], factors[name, view] = _fit_in_view(ground, name, study)
-        notes += [note._replace(message=f"Model {name!r}: {note.message}") for note in study.notes]
+        shown: Callable[[str], str] = Redactor(study) if anonymise else str
+        notes += [note._replace(message=f"Model {name!r}: {shown(note.message)}") for note in study.notes]
     order = [(view, name) for view in common for name in named]
     index = pd.MultiIndex.from_tuples(order, names=["view", "model"])
     by_view = pd.DataFrame([views[key] for key in order], index)
     return Comparison(
         by_view,
         pd.concat(factors, names=["model", "view"]),
-        _matches(common, studies, len(loaded.samples)),
+        _matches(common, studies, len(next(iter(given.values())).samples)),
         notes_table([*_remarks(by_view, common, studies), *notes]),
     )
 
@@ -139,24 +160,27 @@ def _named(models: Any) -> dict[str, Model]:
     return named
 
 
-def _holder(models: Mapping[str, Model], data: Any) -> Model:
-    """The model whose data serve for all, unless others were given, and whose ids guide their reading."""
-    holders = {name: model for name, model in models.items() if model.data is not None}
-    for model in holders.values():
-        assert model.data is not None
-        is_transformed = any(model.data[view].is_transformed for view in model.data.views)
-        if (
-            data is not None
-            or not is_transformed
-            or all(own.transform == model.transform for own in models.values())
+def _guide(models: Mapping[str, Model]) -> Model:
+    """The model whose ids guide the reading of the data."""
+    return next((model for model in models.values() if model.data is not None), next(iter(models.values())))
+
+
+def _holder(models: Mapping[str, Model]) -> Model:
+    """The first model whose own data can serve for all."""
+    holders = {name: (model, model.data) for name, model in models.items() if model.data is not None}
+    for model, data in holders.values():
+        is_transformed = any(data[view].is_transformed for view in data.views)
+        if all(
+            own.layer in (None, model.layer) and (own.transform == model.transform or not is_transformed)
+            for own in models.values()
         ):
             return model
     if holders:
         raise InputError(
-            f"The data that model {next(iter(holders))!r} holds have been through its own transform, which "
-            "the others do not share. Pass the data as they were before, such as raw counts."
+            f"The data that model {next(iter(holders))!r} holds are of its own transform or layer, which the "
+            "others do not share. Pass the data as they were before, such as raw counts."
         )
-    return next(iter(models.values()))
+    return _guide(models)
 
 
 def _fit_in_view(ground: CommonView, name: str, study: Study) -> tuple[dict[str, Any], pd.DataFrame]:
@@ -174,10 +198,17 @@ def _fit_in_view(ground: CommonView, name: str, study: Study) -> tuple[dict[str,
         "deviance_explained": float(1 - ratio(energies.deviance, energies.null_deviance)),
         "explained_beyond_depth": float(1 - ratio(energies.deviance, energies.depth_deviance)),
         "unique_share": float(unique.sum()),
-        "scale": scale.description if (scale := ground.scales[name]) else "as given",
+        "scale": _scale_in_words(ground, name, study.model),
     }
     shares = {"share": ratio(gains_of(energies), total), "unique_share": unique}
     return row, pd.DataFrame(shares, study.factors)
+
+
+def _scale_in_words(ground: CommonView, name: str, model: Model) -> str:
+    layer = model.layer.get(ground.fits[name].name) if isinstance(model.layer, Mapping) else model.layer
+    steps = [f"the layer {layer}"] if layer and not ground.has_one_scale else []
+    steps += [scale.description] if (scale := ground.scales[name]) else []
+    return ", ".join(steps) or "as given"
 
 
 def _in_use(scores: Array, loadings: Array) -> Array:

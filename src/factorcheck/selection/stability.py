@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from factorcheck.core.errors import InputError, counted, whole_number
-from factorcheck.core.notes import Note, notes_table
+from factorcheck.core.notes import Note, notes_from, notes_table
 from factorcheck.core.progress import progress
 from factorcheck.core.text import html_table, notes_text, paragraphs, percent, text_table, wrap
 from factorcheck.core.types import Array
@@ -136,8 +136,8 @@ def stability(
 
     found, count = [], len(halves) + n_shuffles
     with progress("Refitting", count) as advance:
-        for own in (in_order if refitter.runs_side_by_side else map)(refit, range(count)):
-            found.append(own)
+        for outcome in (in_order if refitter.runs_side_by_side else map)(refit, range(count)):
+            found.append(outcome)
             advance()
     splits = [_agreement(refitter, scores, found[at : at + 2]) for at in range(0, len(halves), 2)]
     likeness, rivals = np.array(splits).transpose(1, 0, 2)
@@ -150,7 +150,12 @@ def stability(
         notes.append(Note("", "stability", message))
     refits = pd.DataFrame(likeness, pd.RangeIndex(1, n_splits + 1, name="split"), study.factors)
     sharing = _sharing_table(study, found[len(halves) :], active_share)
-    return Stability(factors, refits, sharing, notes_table([*notes, *study.notes]))
+    # What else there is to say of the model and its data, their check says.
+    said = set(notes_from(model.notes))
+    notes += [
+        own for own in study.notes if own not in said and (own.level == "warning" or own.topic == "unmatched")
+    ]
+    return Stability(factors, refits, sharing, notes_table(notes))
 
 
 def _agreement(refitter: Refitter, scores: Array, halves: list[Array]) -> tuple[Array, Array]:

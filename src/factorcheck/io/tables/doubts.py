@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from factorcheck.core.numerics import evenly_spaced
 from factorcheck.core.types import Array
 from factorcheck.io.tables import vocabulary
-from factorcheck.io.tables.profiles import EDGE, LEAST_VALUES, Profile, named_alike, spaced, words_of
+from factorcheck.io.tables.profiles import EDGE, LEAST_VALUES, Profile, named_alike, words_of
 
 #: Samples differ by less than the first factor, and uniform features by less than the second.
 SAMPLE_FACTOR, FEATURE_FACTOR = 20, 3
@@ -173,7 +174,7 @@ def _groupings(names: pd.Index) -> list[dict[str, dict[int, str]]]:
 
 
 def _differ_in_kind(one: Array, other: Array) -> bool:
-    both = np.vstack([own[spaced(len(own), EDGE)] for own in (one, other)])
+    both = np.vstack([own[evenly_spaced(len(own), EDGE)] for own in (one, other)])
     profile = Profile.of(both, pd.RangeIndex(len(both)), np.arange(len(both)))
     is_first = np.arange(len(both)) < min(len(one), EDGE)
     return any(
@@ -205,7 +206,7 @@ def nested_sums(names: pd.Index, lines: Array) -> Rivals | None:
         pairs = np.array([(at, places[parent]) for at, parent in parts if parent in places])
         if not len(pairs):
             continue
-        totals = np.nansum(lines[:, spaced(lines.shape[1], EDGE)], axis=1)
+        totals = np.nansum(lines[:, evenly_spaced(lines.shape[1], EDGE)], axis=1)
         parents = np.unique(pairs[:, 1])
         sums = np.bincount(pairs[:, 1], totals[pairs[:, 0]])[parents]
         if (np.isclose(sums, totals[parents], rtol=0.001, atol=0) & (sums != 0)).mean() > 0.5:

@@ -19,8 +19,6 @@ from factorcheck.io.tables.layout import SEPARATORS, Layout, find_layout, layout
 from factorcheck.io.tables.workbooks import Workbook, is_workbook
 from factorcheck.io.tables.wrappers import Unwrapped, unwrap
 
-PARQUET = (".parquet", ".pq")
-
 #: Given the header, the positions of the columns that must stay text.
 KeepText = Callable[[list[str]], set[int]]
 
@@ -42,7 +40,7 @@ class Grid:
 
 def read_grid(path: Path, view: str, sheet: Choice, keep_text: KeepText) -> Grid:
     """The table in a file."""
-    if files.suffix(path) in PARQUET:
+    if files.suffix(path) in files.PARQUET_SUFFIXES:
         return _read_parquet(path, keep_text)
     if is_workbook(path):
         book, asked = Workbook(path), sheet.for_view(view)

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from factorcheck.core.numerics import ratio
+from factorcheck.core.numerics import evenly_spaced, ratio
 from factorcheck.core.types import Array
 
 #: Annotation stands within so many lines of an end. So many others, and cells in all, represent the table.
@@ -29,11 +29,6 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|%")
 def words_of(name: str) -> list[str]:
     """'os' and 'days' for 'OS_days'; 'calc' and 'mz' for 'CalcMz'."""
     return [word.lower() for word in _WORD.findall(name)]
-
-
-def spaced(size: int, most: int) -> Array:
-    """At most so many evenly spaced positions."""
-    return np.unique(np.linspace(0, size - 1, min(size, most)).astype(int))
 
 
 def named_alike(names: list[str], known: Array) -> Array:
@@ -75,10 +70,10 @@ class Profile:
     @classmethod
     def of(cls, lines: Array, ids: pd.Index, candidates: Array) -> "Profile":
         """Of the lines at the positions `candidates`."""
-        sampled = candidates[spaced(len(candidates), MOST_LINES)]
+        sampled = candidates[evenly_spaced(len(candidates), MOST_LINES)]
         places = np.unique(np.concatenate([candidates[:EDGE], sampled, candidates[-EDGE:]]))
-        values = lines[np.ix_(places, spaced(lines.shape[1], MOST_CELLS // len(places)))]
-        few = lines[np.ix_(candidates, spaced(lines.shape[1], TOTAL_ENTRIES))]
+        values = lines[np.ix_(places, evenly_spaced(lines.shape[1], MOST_CELLS // len(places)))]
+        few = lines[np.ix_(candidates, evenly_spaced(lines.shape[1], TOTAL_ENTRIES))]
         whole = np.zeros((len(lines), few.shape[1]))
         whole[candidates] = np.where(np.isfinite(few), few, 0)
         return cls(whole, places, ids[places].tolist(), np.where(np.isfinite(values), values, np.nan))

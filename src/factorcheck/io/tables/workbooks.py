@@ -12,7 +12,6 @@ from factorcheck.core.ids import as_text
 from factorcheck.core.memory import require_room
 from factorcheck.io import files
 
-SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 #: A sheet is held as a full rectangle: by calamine, as Python objects, and as text.
 CELL_BYTES = 64
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c\b[^<>]*?\br="([A-Z]+)(\d+)"[^<>]*(?<!/)>')
@@ -23,7 +22,7 @@ def is_workbook(path: Path) -> bool:
     """Sequencing providers give tab-separated text the ending '.xls', so that Excel opens it."""
     if files.suffix(path) == ".xls":
         return files.contents(path).startswith((b"\xd0\xcf\x11\xe0", b"PK\x03\x04"))
-    return files.suffix(path) in SUFFIXES
+    return files.suffix(path) in files.WORKBOOK_SUFFIXES
 
 
 class Workbook:

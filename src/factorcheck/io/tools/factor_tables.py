@@ -26,7 +26,6 @@ from factorcheck.model.records import FEATURE_DEVIATIONS, Numbering, Origin, Uns
 CENTRED = 0.05
 #: The rounded loadings of a PCA are this close to orthonormal.
 ORTHONORMAL = 0.01
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".xlsx", ".parquet")
 #: The first of the names that R and pandas make up for an axis that has none.
 _INVENTED = re.compile(r"(V|X|)(0|1)")
 _BRUNET = (
@@ -50,12 +49,12 @@ def read_numbers(path: Path) -> pd.DataFrame:
 
 def table_names(folder: Path) -> set[str]:
     """Of the tables in a folder, in lower case and without their endings."""
-    return {files.stem(own).lower() for own in folder.iterdir() if files.suffix(own) in _TABLE_SUFFIXES}
+    return {files.stem(own).lower() for own in folder.iterdir() if files.is_table(own)}
 
 
 def named_table(folder: Path, name: str) -> Path:
     """The file of one of `table_names`."""
-    tables = (own for own in sorted(folder.iterdir()) if files.suffix(own) in _TABLE_SUFFIXES)
+    tables = (own for own in sorted(folder.iterdir()) if files.is_table(own))
     named = [own.name for own in tables if files.stem(own).lower() == name]
     if len(named) > 1:
         raise InputError(f"The folder has {listing(named)}. Keep one of them.")

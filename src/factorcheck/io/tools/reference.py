@@ -8,13 +8,9 @@ from factorcheck.io.models import ModelSource, model_reader
 from factorcheck.io.tools.factor_tables import read_numbers
 from factorcheck.model.model import Model
 
-_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".xlsx", ".parquet")
-
 
 def _is_lone_table(source: ModelSource) -> bool:
-    path = source.path
-    is_table = path is not None and path.is_file() and files.suffix(path) in _SUFFIXES
-    return is_table and "loadings" not in source.options
+    return source.path is not None and files.is_table(source.path) and "loadings" not in source.options
 
 
 @model_reader(_is_lone_table, is_general=True)

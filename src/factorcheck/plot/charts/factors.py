@@ -6,14 +6,13 @@ import numpy as np
 import pandas as pd
 
 from factorcheck.core.errors import whole_number
-from factorcheck.core.numerics import ratio, unit_columns
+from factorcheck.core.numerics import evenly_spaced, ratio, unit_columns
 from factorcheck.core.text import printable
 from factorcheck.plot import encodings as vl
 from factorcheck.plot import forms
 from factorcheck.plot.figure import Figure, chart
 from factorcheck.plot.sources import (
     cut_note,
-    evenly_spaced,
     feature_names,
     in_turn,
     largest,
@@ -27,6 +26,7 @@ from factorcheck.plot.sources import (
     wrong_result,
 )
 from factorcheck.plot.style import SHARED, SIGNED
+from factorcheck.results.followed import SIGNIFICANT, variance_held
 from factorcheck.study.aligned import Study, locate
 
 MAP_FACTORS, MAP_FEATURES = 15, 24
@@ -34,7 +34,6 @@ SCORE_POINTS, SCORE_EXTREMES = 70, 8
 #: A sample that a finding names is ringed on the factors where it lies this many SDs out.
 NAMED_SCORE = 2
 MOST_COVARIATES, MOST_TARGETS = 14, 40
-SIGNIFICANT, BEYOND_DOUBT = 0.05, 1e-10
 NO_FACTORS = "A model given by its fitted matrices has no scores or loadings."
 _TESTED = ["factor", "error", "residual_component"]
 _MEASURES = {"eta2": "η²", "spearman": "rho", "cox": "log HR"}
@@ -136,16 +135,14 @@ def top_loadings(result: Any, view: str, factor: str | None = None, *, n: int = 
 @chart("associations")
 def covariates(result: Any) -> Figure:
     """How factor scores, sample errors and leftover components follow each covariate. It needs a `Check`."""
-    table, title = getattr(result, "covariates", None), "Association with covariates"
-    if not isinstance(table, pd.DataFrame):
-        raise wrong_result(result, "check")
+    table, title = associations_in(result), "Association with covariates"
     if table.empty or table["effect"].isna().all():
         return Figure(title, "No covariate varies between the samples.")
     table = _in_model_order(table.dropna(subset="effect"), variance_in(result).study)
     is_minor = (table["tested"] == "residual_component") & ~table["name"].isin(["1", "2"])
     strongest = table.groupby(["tested", "view", "name"])["q"].transform("min")
     table = table[~is_minor | (strongest < SIGNIFICANT)]
-    held = _held(table)
+    held = variance_held(table)
     rows, targets = pd.factorize(pd.MultiIndex.from_frame(table[["tested", "view", "name"]]))
     columns, names = pd.factorize(pd.MultiIndex.from_frame(table[["covariate", "statistic"]]))
     kept_rows = np.sort(largest(held.groupby(rows).max().to_numpy(), MOST_TARGETS))
@@ -172,22 +169,12 @@ def covariates(result: Any) -> Figure:
     return forms.number_map(title, labelled, 1, forms.two_decimals, note, marked=chances[shown] < SIGNIFICANT)
 
 
-def _held(table: pd.DataFrame) -> pd.Series:
-    """About the part of the variance that each association holds; 0 for a censored time."""
-    squared = np.square(table["effect"]).where(table["statistic"] == "spearman", 0)
-    return table["effect"].where(table["statistic"] == "eta2", squared)
-
-
-def followed(result: Any, view: str) -> pd.DataFrame:
-    """The associations of the scores that a view uses, with the variance `held`. The clearest come first."""
+def associations_in(result: Any) -> pd.DataFrame:
+    """The table `covariates` of a `Check`."""
     table = getattr(result, "covariates", None)
     if not isinstance(table, pd.DataFrame):
         raise wrong_result(result, "check")
-    own = table[(table["tested"] == "factor") & table["view"].isin(["", view])].assign(held=_held)
-    # Among those beyond doubt, the larger effect is the better name. A subject only repeats its traits.
-    is_unit = own["covariate"].isin(table["unit"])
-    keys = -own["held"], own["p"].clip(lower=BEYOND_DOUBT), is_unit, own["q"] >= SIGNIFICANT
-    return own.iloc[np.lexsort(keys)]
+    return table
 
 
 def _in_model_order(table: pd.DataFrame, study: Study) -> pd.DataFrame:

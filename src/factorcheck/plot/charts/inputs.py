@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 
 from factorcheck.core.errors import counted
+from factorcheck.core.numerics import evenly_spaced
 from factorcheck.core.types import Array
 from factorcheck.model.model import Model
 from factorcheck.plot import encodings as vl
 from factorcheck.plot import forms
 from factorcheck.plot.encodings import Spec
 from factorcheck.plot.figure import Figure, chart
-from factorcheck.plot.sources import evenly_spaced, sentences, short, shown_views, study_of
+from factorcheck.plot.sources import sentences, short, shown_views, study_of
 from factorcheck.plot.style import BLANK, NARROW, SHARED, WIDE, view_colours
 from factorcheck.study.aligned import Study
 

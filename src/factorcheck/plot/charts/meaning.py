@@ -6,18 +6,17 @@ import numpy as np
 import pandas as pd
 
 from factorcheck.core.errors import whole_number
-from factorcheck.core.numerics import ratio
+from factorcheck.core.numerics import evenly_spaced, ratio
 from factorcheck.core.text import printable
 from factorcheck.core.types import Array
 from factorcheck.plot import encodings as vl
 from factorcheck.plot import forms
-from factorcheck.plot.charts.factors import NO_FACTORS, SIGNIFICANT, followed
+from factorcheck.plot.charts.factors import NO_FACTORS, associations_in
 from factorcheck.plot.figure import Figure, chart
 from factorcheck.plot.sample_values import SampleValues, axis_of, colour_of, is_categorical
 from factorcheck.plot.sources import (
     by_factor,
     cut_note,
-    evenly_spaced,
     feature_names,
     in_turn,
     largest,
@@ -30,6 +29,7 @@ from factorcheck.plot.sources import (
     wrong_result,
 )
 from factorcheck.plot.style import INK, SHARED, WIDTH
+from factorcheck.results.followed import SIGNIFICANT, of_scores
 from factorcheck.study.aligned import locate
 from factorcheck.study.subsample import Sampler
 
@@ -97,7 +97,7 @@ def scores_by(
     values = SampleValues(result, view)
     if not values.factors:
         return Figure("Scores by annotation", NO_FACTORS)
-    related = followed(result, values.view)
+    related = of_scores(associations_in(result), values.view)
     if covariate is not None:
         name = values.get(covariate).name
         related = related[related["covariate"].isin([name, f"{name} ({values.view})"])]

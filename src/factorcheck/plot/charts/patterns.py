@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist
 from scipy.special import ndtri
 
 from factorcheck.core.errors import whole_number
-from factorcheck.core.numerics import ratio
+from factorcheck.core.numerics import evenly_spaced, ratio
 from factorcheck.core.types import Array
 from factorcheck.plot import encodings as vl
 from factorcheck.plot import forms
@@ -19,7 +19,6 @@ from factorcheck.plot.figure import Figure, chart
 from factorcheck.plot.sources import (
     MOST_VIEWS,
     cut_note,
-    evenly_spaced,
     feature_names,
     in_turn,
     largest,

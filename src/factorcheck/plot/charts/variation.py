@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from factorcheck.core.errors import require_choice
+from factorcheck.core.numerics import evenly_spaced
 from factorcheck.core.quantities import QUANTITIES
 from factorcheck.core.text import percent, printable
 from factorcheck.plot import encodings as vl
@@ -15,7 +16,6 @@ from factorcheck.plot.sources import (
     MOST_VIEWS,
     by_factor,
     cut_note,
-    evenly_spaced,
     rows_of,
     sentences,
     short,
