@@ -195,3 +195,11 @@ def test_the_page_says_that_samples_are_new_and_values_logged():
     assert all(words in text_of(page, 'id="summary"', "</p>") for words in ("20 new samples", "log scale"))
     assert "loadings held fixed" in page
     assert "factors were estimated from the same data" not in page
+
+
+def test_methods_name_the_choice_of_features_and_the_consensus():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(rng.gamma(1, 2, (40, 2)) @ rng.gamma(1, 2, (2, 30)))
+    model = fc.fit_nmf(counts, 2, loss="kl", top_features=20, consensus=3)
+    methods = text_of(fc.check(model, counts).to_html(), 'class="card methods"', "</p>")
+    assert "the 20 most variable of 30 features" in methods and "consensus of 3 starts" in methods

@@ -13,6 +13,7 @@ import factorcheck
 from factorcheck.core.errors import counted
 from factorcheck.core.quantities import QUANTITIES
 from factorcheck.core.text import printable
+from factorcheck.fit.ranks.search import WORSE
 from factorcheck.report.content import Content
 from factorcheck.report.verdict import joined, model_in_words
 
@@ -28,12 +29,13 @@ def methods_paragraph(result: Content, rank: Any = None, stability: Any = None) 
     if rank is not None:
         falling = " (which was still falling at the largest rank tried)" if rank.still_falling else ""
         parts.append(
-            f"Held-out entries gave a rank of {rank.best}, the smallest whose error lay within 1.5 standard "
-            f"errors of the difference from the lowest{falling}."
+            f"Held-out data gave a rank of {rank.best}, the smallest whose error exceeded the lowest by "
+            f"at most {WORSE:g} standard errors of that difference{falling}."
         )
     if stability is not None:
         parts.append(
-            f"Reproducibility was measured over {counted(len(stability.refits), 'resampled refit')}."
+            "A factor's reproducibility was the least correlation of its scores among the model and fits "
+            f"to two disjoint halves of the samples, averaged over {counted(len(stability.refits), 'split')}."
         )
     return " ".join(parts)
 
@@ -72,6 +74,8 @@ def _model(result: Content) -> Iterator[str]:
     yield f"The loss was {'; '.join([*losses[:8], 'and others'] if len(losses) > 8 else losses)}."
     if result.is_of_new_samples:
         yield "These were new samples: their scores were fitted with the model's loadings held fixed."
+    if model.fit is not None and (starts := model.fit.settings.get("consensus")):
+        yield f"The factors were the consensus of {counted(starts, 'start')}."
     yield from _known_terms(result)
     yield "Missing entries were not imputed: all sums ran over observed entries, in data and fit alike."
     for note in result.notes.loc[result.notes["topic"] == "samples"].query("view == ''")["message"]:
@@ -83,6 +87,9 @@ def _known_terms(result: Content) -> Iterator[str]:
     for view, transform in islice(model.transform.items(), 8):
         if transform.changes_values:
             yield f"The values of {printable(view, 24)} were taken as {transform.description}."
+        if transform.positions and len(transform.positions) < transform.source_width:
+            kept = f"{len(transform.positions):,} most variable of {transform.source_width:,} features"
+            yield f"In {printable(view, 24)}, the {kept} were fitted."
     if model.size_factors:
         yield f"Each sample's fitted mean in {joined(model.size_factors)} was scaled by a size factor."
     if model.scales and model.groups is not None:
@@ -136,11 +143,7 @@ def _variation(result: Content) -> Iterator[str]:
     if variance.headline["known"].any():
         yield "Each covariate had a share like a factor."
     if len(losses) > 1:
-        yield (
-            variance.sharing_rule.replace(" is ", " was ")
-            .replace(" are ", " were ")
-            .replace("exceeds", "exceeded")
-        )
+        yield variance.sharing_rule
         yield "Views were pooled both by their total variation and with equal weights."
 
 
