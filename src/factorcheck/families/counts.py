@@ -17,6 +17,8 @@ LOG_MEANS, LOG_DISPERSIONS = (-20.0, 24.0), (-16.0, 10.0)
 STEP, COMPUTED_STEP = 1 / 16, 1 / 4
 #: The Poisson's own table is read by the bits of the mean, along straight lines that are within 2e-7.
 POISSON_OCTAVES, POISSON_BITS = (-64.0, 24.0), 9
+#: Up to this count, a sum of chances is quicker than the incomplete beta function. Most counts are small.
+SUMMED_COUNTS = 30
 #: NumPy draws no counts beyond about 9e18.
 LARGEST_MEAN = 1e18
 
@@ -83,17 +85,26 @@ def _cumulative(x: Array, mean: Array, dispersion: Array | float) -> Array:
     """The probability of a count of `x` or less."""
     x, mean, dispersion = np.broadcast_arrays(np.floor(x), mean, dispersion)
     below = np.where(np.isnan(x) | ~(mean >= 0), np.nan, 0.0)
-    # Most counts of a sparse view are 0, which needs no special function.
-    zero = (x == 0) & (mean >= 0)
-    spread = dispersion[zero] * mean[zero]
-    below[zero] = np.exp(
-        -mean[zero] * np.divide(np.log1p(spread), spread, np.ones(len(spread)), where=spread > 0)
-    )
-    poisson, wider = (x > 0) & (dispersion == 0), (x > 0) & (dispersion > 0)
+    small = (x >= 0) & (x <= SUMMED_COUNTS) & (mean >= 0)
+    below[small] = _summed_chances(x[small], mean[small], dispersion[small])
+    poisson, wider = (x > SUMMED_COUNTS) & (dispersion == 0), (x > SUMMED_COUNTS) & (dispersion > 0)
     below[poisson] = pdtr(x[poisson], mean[poisson])
     spread = dispersion[wider] * mean[wider]
     below[wider] = betaincc(x[wider] + 1, 1 / dispersion[wider], spread / (1 + spread))
     return below
+
+
+def _summed_chances(x: Array, mean: Array, dispersion: Array) -> Array:
+    """The chances of 0 to `x`, each from the one before."""
+    spread, live = dispersion * mean, np.arange(len(x))
+    chances = np.exp(-mean * np.divide(np.log1p(spread), spread, np.ones(len(x)), where=spread > 0))
+    total, rates = chances.copy(), mean / (1 + spread)
+    for count in range(int(x.max(initial=0))):
+        goes_on = x[live] > count
+        live = live[goes_on]
+        chances = chances[goes_on] * rates[live] * (1 + count * dispersion[live]) / (count + 1)
+        total[live] += chances
+    return np.minimum(total, 1.0)
 
 
 def _expected_loss(mean: Array, dispersion: Array | None = None) -> Array:
