@@ -59,7 +59,7 @@ class NmfFitter(Fitter):
                 settings = replace(self.settings, losses={n: own.family for n, own in inputs.views.items()})
                 found = search(Problem.of(inputs, settings), shared_rank, seed, warm)
             factors = found.run.solver.factors
-            if not problem.is_trial:
+            if final:
                 factors = factors._replace(scores=exact_scores(found.run.solver.sweep, factors))
             record = {
                 "rank": shared_rank,
