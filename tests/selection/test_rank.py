@@ -156,7 +156,7 @@ def test_the_parts_of_a_count_are_independent(dispersion):
     rng = np.random.default_rng(0)
     x = rng.poisson(rng.gamma(1 / dispersion, 8 * dispersion, (200, 100))).astype(float)
     x[0, 0] = np.nan
-    parts = Thinner(sparse.csr_array(x), np.full(100, dispersion)).split(rng)
+    parts = Thinner(sparse.csr_array(x), np.full(100, round(dispersion, 3))).split(rng)
     training, held_out = (part.read(0, 200).toarray() for part in parts)
     np.testing.assert_array_equal(training + held_out, x)
     assert np.isnan(training[0, 0]) and np.isnan(held_out[0, 0])

@@ -26,8 +26,6 @@ PILOT_ENTRIES, PILOT_SAMPLES = 2**21, 500
 #: Its rank is high, so that structure does not pass for noise, yet at most one part in `PILOT_ROOM` of the
 #: samples and features, so that it fits little noise.
 PILOT_RANK, PILOT_ROOM = 20, 5
-#: A lower dispersion splits as Poisson counts do.
-LEAST_DISPERSION = 1e-8
 
 
 def can_be_thinned(view: FitView) -> bool:
@@ -54,18 +52,18 @@ class Thinner:
         rows = np.sort(random.permutation(np.flatnonzero(view.summary.row_total))[:n_rows])
         some = Data({view.name: View.of(counts[rows], view.name)})
         groups = {} if fitter.inputs.groups is None else {"groups": fitter.inputs.codes[view.rows[rows]]}
-        pilot = type(fitter)(some, {}, loss="negative_binomial", **groups)
+        # A fit settles its dispersions before its main run.
+        pilot = type(fitter)(some, {}, loss="negative_binomial", max_iterations=1, **groups)
         rank = np.clip(pilot.max_rank // PILOT_ROOM, 1, PILOT_RANK)
         dispersion = pilot.fit(rank, int(random.integers(2**31)), final=False).dispersion[view.name]
         return cls(counts, dispersion.to_numpy())
 
     def split(self, random: np.random.Generator) -> tuple[Matrix, Matrix]:
         """The part to fit, and the part to predict. Gaps are gaps in both."""
-        values, sizes = (
-            self.counts.data,
-            1 / np.maximum(self.dispersion, LEAST_DISPERSION)[self.counts.indices],
-        )
-        chances = random.beta(TRAINING_PART * sizes, (1 - TRAINING_PART) * sizes)
+        values, dispersion = self.counts.data, self.dispersion[self.counts.indices]
+        chances, is_wider = np.full(len(values), TRAINING_PART), dispersion > 0
+        sizes = 1 / dispersion[is_wider]
+        chances[is_wider] = random.beta(TRAINING_PART * sizes, (1 - TRAINING_PART) * sizes)
         fitted = random.binomial(np.nan_to_num(values).astype(np.int64), chances) + 0 * values
         return self._holding(fitted), self._holding(values - fitted)
 
