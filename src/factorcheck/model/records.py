@@ -87,8 +87,6 @@ class Origin:
     #: The tool's objective after each iteration.
     trace: tuple[float, ...] = ()
     numbering: tuple[Numbering, ...] = ()
-    #: Whether the model's scores and data are now those of other samples than the tool fitted.
-    is_projected: bool = False
 
     @classmethod
     def of_record(cls, record: Mapping[str, Any]) -> "Origin":

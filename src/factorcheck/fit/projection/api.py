@@ -153,7 +153,7 @@ class Projection:
             message += " Scores that the data do not settle hold one of the values that fit equally well."
         return model.with_details(
             data=self.problem.data,
-            origin=old.origin and replace(old.origin, centred_views=(), stored_fit={}, is_projected=True),
+            origin=old.origin and replace(old.origin, centred_views=(), stored_fit={}),
             notes=[*self.problem.notes, *self.notes, Note("", "projection", message)],
         )
 

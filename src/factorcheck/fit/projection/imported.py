@@ -28,7 +28,7 @@ FAR_OFF = 0.25
 def completed(model: Model, notes: list[Note]) -> Model:
     """With the features that a group lacked and, if its tool has them, noise precisions and a prior."""
     origin = model.origin
-    if origin is None or origin.is_projected:
+    if origin is None or model.is_projected:
         return model
     is_shrunken = origin.is_mofa or origin.is_penalised
     if model.data is None and is_shrunken and (model.objective.has_prior or not model.weights):
