@@ -25,34 +25,34 @@ nav:
       - tutorials/gene-programmes.md
       - tutorials/repeated-measures.md
       - tutorials/along-the-genome.md
-  - Checking a model:
+  - Fitting:
+      - factors.md
+      - nmf.md
+      - rank-and-stability.md
+      - projection.md
+      - compare.md
+      - large-data.md
+  - Reading a result:
+      - report.md
+      - markers.md
+      - covariates.md
+      - plots.md
+  - Acting on a finding:
+      - findings.md
+      - findings-input.md
+      - swaps.md
+      - findings-views.md
+      - findings-factors.md
+      - findings-residuals.md
+  - Reference:
       - models-and-data.md
       - formats.md
       - model-formats.md
       - command-line.md
       - quantities.md
-      - markers.md
-      - report.md
-      - plots.md
-  - Findings:
-      - findings.md
-      - findings-input.md
-      - findings-residuals.md
-      - findings-views.md
-      - findings-factors.md
-      - swaps.md
-      - covariates.md
+      - model-file.md
       - simulation.md
       - calibration.md
-  - Fitting:
-      - factors.md
-      - nmf.md
-      - projection.md
-      - rank-and-stability.md
-      - compare.md
-      - model-file.md
-  - Reference:
-      - large-data.md
       - performance.md
       - api.md
       - architecture.md

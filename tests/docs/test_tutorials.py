@@ -13,7 +13,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 def run(monkeypatch, tmp_path):
     def run_page(page, folder=tmp_path):
         monkeypatch.chdir(folder)
-        names = {"output": tmp_path}
+        names = {}
         for code in re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL):
             exec(code, names)
         return names
@@ -66,8 +66,8 @@ def test_drugs_and_mutations(run, shared_data, tmp_path):
     assert names["calls"].loc[ighv, "IGHV"] > 0
     assert np.exp(names["hazards"].loc[ighv, "effect"]) == pytest.approx(0.65, abs=0.05)
     assert names["hazards"].loc[ighv, "q"] < 0.01
-    assert "fludarabine" in (tmp_path / "figure.svg").read_text(encoding="utf-8")
-    assert "fludarabine" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "fludarabine" in Path("figure.svg").read_text(encoding="utf-8")
+    assert "fludarabine" in Path("report.html").read_text(encoding="utf-8")
 
     imported = names["imported"]
     note = imported.notes.query("view == 'drugs' and topic == 'stored_r2'")["message"].item()
@@ -102,8 +102,8 @@ def test_gene_programmes(run, shared_data, tmp_path):
     assert treated.loc[in_monocytes, response].min() > 5 * treated.loc[~in_monocytes, response].max()
     assert treated.loc[~in_monocytes, other].mean() > 1.5 * treated.loc[in_monocytes, other].mean()
 
-    assert "APOBEC3A" in (tmp_path / "figure.svg").read_text(encoding="utf-8")
-    assert (tmp_path / "report.html").exists()
+    assert "APOBEC3A" in Path("figure.svg").read_text(encoding="utf-8")
+    assert Path("report.html").exists()
     assert names["cells"].obsm["X_factorcheck"].shape == (len(names["cells"]), 8)
     assert names["cells"].obs["factorcheck_excess"].notna().all()
 
@@ -116,8 +116,9 @@ def test_gene_programmes(run, shared_data, tmp_path):
     assert monocytes.isin(names["novel"].samples).mean() > 0.5
 
 
-def test_misfit_along_the_genome(run, shared_data):
-    along = run("tutorials/along-the-genome.md", shared_data / "real" / "gbm")["along"]
+def test_misfit_along_the_genome(run, shared_data, tmp_path):
+    folder = gathered(tmp_path / "gbm", *(shared_data / "real" / "gbm").iterdir())
+    along = run("tutorials/along-the-genome.md", folder)["along"]
     assert along.runs["ratio"] == pytest.approx(0.5, abs=0.05)
     assert along.autocorrelation["autocorrelation"][1] == pytest.approx(0.8, abs=0.05)
     cdk4 = along.track.loc["CDK4", "position"]
