@@ -174,3 +174,12 @@ def test_the_callers_holdout_is_never_seen_in_counts():
 def test_breast_tumours_have_four_to_six_signatures(shared_data):
     catalogue = fc.read_data(shared_data / "real/breast_signatures/catalogue.txt", samples_in="columns")
     assert 4 <= fc.choose_rank(catalogue, loss="kl").best <= 6
+
+
+def test_a_layer_is_read_as_the_fitters_read_it():
+    import anndata
+
+    x = small("counts")["v0"]
+    cells = anndata.AnnData(np.log1p(x), layers={"counts": x})
+    chosen, direct = fc.choose_rank(cells, [2, 3], layer="counts"), fc.choose_rank(x, [2, 3])
+    np.testing.assert_allclose(chosen.table, direct.table)

@@ -91,6 +91,7 @@ def choose_rank(
     ranks: Iterable[int] | None = None,
     *,
     method: str = "nmf",
+    layer: str | Mapping[str, str] | None = None,
     holdout: Any = None,
     seed: int = 0,
     **keywords: Any,
@@ -101,10 +102,11 @@ def choose_rank(
         data: Anything that `read_data` takes.
         ranks: The ranks to try. By default they rise until the error stops falling, up to 50.
         method: "nmf" or "factors".
+        layer: The layer of an AnnData or MuData.
         holdout: Entries to keep out of both the fits and their scoring, as the fitters take it.
         seed: For the hidden entries and the starts.
         **keywords: Further arguments of `fit_nmf` or `fit_factors`, such as `loss` or `groups`.
     """
-    fitter, loaded = fitter_named(method), load_data(data)
+    fitter, loaded = fitter_named(method), load_data(data, layer=layer)
     masks = read_masks(holdout, loaded)
     return RankChoice.of_record(search_ranks(fitter, loaded, masks, ranks, seed, keywords))
