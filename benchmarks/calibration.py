@@ -216,23 +216,53 @@ def report_swaps(options):
             print(f"{name:<16}{view:<13}{stated[view]:>7.0%}{found / options.trials:>7.0%}", flush=True)
 
 
+#: By set: the column of types, and the rank of its references.
+TYPES = {"pbmc_facs": ("subpop", 6), "kang": ("celltype", 8), "olfactory_bulb": ("layer", 4)}
+FITTERS = {
+    "kl": lambda counts, rank, seed: fc.fit_nmf(counts, rank, loss="kl", seed=seed),
+    "nmf": lambda counts, rank, seed: fc.fit_nmf(counts, rank, seed=seed),
+    "factors": lambda counts, rank, seed: fc.fit_factors(counts, rank, n_starts=1, seed=seed),
+}
+
+
+def mappings(name, rng):
+    """A label, and which samples are the reference, are new, and are of a type that the reference lacks."""
+    about = cells(name).obs
+    types, nothing = about[TYPES[name][0]], np.zeros(len(about), bool)
+    for kind in types.unique():
+        is_novel = (types == kind).to_numpy()
+        is_new = rng.random(len(about)) < np.where(is_novel, min(150, len(about) / 12) / is_novel.sum(), 0.3)
+        yield kind, ~is_new & ~is_novel, is_new, is_novel
+    is_new = rng.random(len(about)) < 0.3
+    yield "none", ~is_new, is_new, nothing
+    for donor in about["donor"].unique() if "donor" in about else ():
+        is_new = (about["donor"] == donor).to_numpy()
+        yield f"none; donor {donor} is new", ~is_new, is_new, nothing
+
+
 def report_novel(options):
+    """The last column maps the left-out type without any known samples beside it."""
     from sklearn.metrics import roc_auc_score
 
-    counts, rng = cells("pbmc_facs"), np.random.default_rng(options.seed)
-    print(f"{'left out':<10}{'AUC':>6}{'novel named':>13}{'known named':>13}")
-    for kind in [*counts.obs["subpop"].unique(), "none"]:
-        is_novel = (counts.obs["subpop"] == kind).to_numpy()
-        is_new = rng.random(counts.n_obs) < np.where(is_novel, min(150 / max(is_novel.sum(), 1), 1), 0.3)
-        model = fc.fit_nmf(counts[~is_new & ~is_novel].copy(), 6, loss="kl", seed=options.seed)
-        new, truth = counts[is_new].copy(), is_novel[is_new]
+    def mapped(model, new):
         result = fc.check_new(model, new)
-        excess = result.residuals.samples["excess"].droplevel("view").loc[new.obs_names]
-        named = new.obs_names.isin(
-            [s for own in result.findings if own.kind == "novel_samples" for s in own.samples]
-        )
-        auc, recall = (roc_auc_score(truth, excess), named[truth].mean()) if truth.any() else (np.nan, np.nan)
-        print(f"{kind:<10}{auc:>6.2f}{recall:>13.1%}{named[~truth].mean():>13.1%}", flush=True)
+        named = [s for own in result.findings if own.kind == "novel_samples" for s in own.samples]
+        return result, new.obs_names.isin(named)
+
+    print(f"{'left out':<42}{'AUC: excess':>12}{'novelty':>8}{'named':>7}{'known':>7}{'alone':>7}  warnings")
+    for name in options.sets:
+        counts, rng = cells(name), np.random.default_rng(options.seed)
+        for label, is_reference, is_new, is_novel in mappings(name, rng):
+            model = FITTERS[options.fitter](counts[is_reference].copy(), TYPES[name][1], options.seed)
+            (result, named), truth = mapped(model, counts[is_new].copy()), is_novel[is_new]
+            line = f"{'':>27}{named.mean():>7.1%}{'':>7}"
+            if truth.any():
+                table = result.residuals.samples.droplevel("view").loc[counts.obs_names[is_new]]
+                excess, novelty = (roc_auc_score(truth, table[own]) for own in ("excess", "novelty"))
+                alone = mapped(model, counts[is_new & is_novel].copy())[1].mean()
+                line = f"{excess:>12.2f}{novelty:>8.2f}{named[truth].mean():>7.0%}"
+                line += f"{named[~truth].mean():>7.1%}{alone:>7.0%}"
+            print(f"{f'{name}: {label}':<42}{line}  {[own.kind for own in warned(result)]}", flush=True)
 
 
 def report_space(options):
@@ -270,6 +300,8 @@ def main():
     parser.add_argument("--source", choices=["pbmc_facs", "kang", "olfactory_bulb"], default="kang")
     parser.add_argument("--losses", nargs="+", choices=LOSSES, default=list(LOSSES))
     parser.add_argument("--sizes", nargs="+", type=int, default=SIZES)
+    parser.add_argument("--sets", nargs="+", choices=TYPES, default=list(TYPES), help="for novel")
+    parser.add_argument("--fitter", choices=FITTERS, default="kl", help="for novel")
     parser.add_argument("--refit", action="store_true", help="refit each draw before it is checked")
     parser.add_argument("--explain", action="store_true", help="describe each missed fault")
     options = parser.parse_args()

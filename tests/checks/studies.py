@@ -51,7 +51,7 @@ def new_samples(n_novel, n_known=300, depth=1, seed=0):
     loadings = rng.gamma(0.5, 1, (200, 4))
     scores = rng.gamma(1, 1, (n_novel + n_known, 4)) * rng.lognormal(0, 0.7, (n_novel + n_known, 1))
     scores[:, 3] = scores[:, :3].sum(axis=1) / 2 * (np.arange(len(scores)) < n_novel)
-    model = fc.Model(np.ones((5, 3)), loadings[:, :3] + 0.02, loss="kl", nonnegative=True)
+    model = fc.Model(None, loadings[:, :3] + 0.02, loss="kl")
     return model, rng.poisson(depth * scores @ (loadings + 0.02).T)
 
 

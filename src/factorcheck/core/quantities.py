@@ -174,6 +174,11 @@ RESIDUAL_QUANTITIES = {
         "Σ d / Σ E[d]",
         "The loss over its expectation: about 1 where the model holds. Rank by this.",
     ),
+    "novelty": Quantity(
+        "novelty",
+        "cos(r, Σ r of the others)",
+        "Of new samples: how far the scaled residuals are those of the others. About 0 for a known type.",
+    ),
     "relative_error": Quantity("relative error", "√(‖R‖² / ‖X‖²)", "Flatters views with large means."),
     "centred_relative_error": Quantity("centred relative error", "√(‖R‖² / T)", "The one to rank views by."),
 }

@@ -23,7 +23,7 @@ from factorcheck.model.components import FITTED_PARTS, Parts, of_factors, of_par
 from factorcheck.model.data import Data, chosen_view, join_samples
 from factorcheck.model.objective import Objective
 from factorcheck.model.predictor import Predictor
-from factorcheck.model.records import FitRecord, Origin
+from factorcheck.model.records import FitRecord, Origin, ProjectionRecord
 from factorcheck.model.size_rule import SizeRule
 from factorcheck.model.usages import NoUsagesError, usage_shares
 from factorcheck.model.writing import write_model
@@ -44,6 +44,7 @@ class Details:
     objective: Objective = field(default_factory=Objective)
     fit: FitRecord | None = None
     origin: Origin | None = None
+    projection: ProjectionRecord | None = None
     notes: tuple[Note, ...] = ()
     implied_ids: tuple[ImpliedIds, ...] = ()
     size_rules: Mapping[str, SizeRule] = field(default_factory=dict)
@@ -205,6 +206,11 @@ class Model:
     def origin(self) -> Origin | None:
         """The tool that an imported model came from."""
         return self._details.origin
+
+    @property
+    def projection(self) -> ProjectionRecord | None:
+        """Of a model from `project_model`, what it keeps of the samples that were fitted."""
+        return self._details.projection
 
     @property
     def notes(self) -> pd.DataFrame:

@@ -19,7 +19,7 @@ from factorcheck.model.data import Data, View
 from factorcheck.model.hdf5 import Store
 from factorcheck.model.model import Model
 from factorcheck.model.objective import Objective
-from factorcheck.model.records import FitRecord, Origin
+from factorcheck.model.records import FitRecord, Origin, ProjectionRecord
 from factorcheck.model.size_rule import SizeRule
 from factorcheck.model.transform import MILLION, Transform
 from factorcheck.model.writing import DAMAGE, VERSION, VIEW_TERMS
@@ -129,6 +129,7 @@ def _read(store: Store, described: dict[str, Any]) -> Model:
         objective=Objective.of_record(described["objective"]),
         fit=FitRecord(**fit | {"trace": tuple(fit["trace"])}) if fit else None,
         origin=Origin.of_record(origin) if origin else None,
+        projection=ProjectionRecord(**projection) if (projection := described.get("projection")) else None,
         notes=[Note(*note) for note in described["notes"]],
         implied_ids=tuple(ImpliedIds(*own) for own in described["implied_ids"]),
         size_rules={name: SizeRule(**own) for name, own in described["size_rules"].items()},

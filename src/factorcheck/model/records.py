@@ -25,6 +25,14 @@ class FitRecord:
 
 
 @dataclass(frozen=True)
+class ProjectionRecord:
+    """What a model with the scores of new samples still knows of the fitted ones."""
+
+    #: Their number; 0 for reference signatures.
+    n_fitted: int
+
+
+@dataclass(frozen=True)
 class Unsaved:
     """What a tool may have done to a view. Where there is a choice, its stored R² decides; else the first."""
 

@@ -74,6 +74,7 @@ def _write(model: Model, store: Store) -> None:
         "unmeasured": model.unmeasured,
         "implied_ids": model.implied_ids,
         "origin": model.origin and asdict(model.origin),
+        "projection": model.projection and asdict(model.projection),
         "data": None if model.data is None else _write_data(model.data, store.below("data")),
     }
     store.put_text("description", json.dumps(description, default=lambda number: number.tolist()))

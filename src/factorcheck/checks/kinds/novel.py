@@ -1,29 +1,43 @@
-"""New samples that the model describes worse than those that it knows."""
+"""New samples that hold something which the fitted ones lacked."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from factorcheck.checks.checkup import CheckedView
 from factorcheck.checks.finding import Evidence, Observation, Unable, Verdict, level_of, too_few
 from factorcheck.checks.kind import Kind, each_view, inexact_fit
+from factorcheck.checks.kinds.signal import NOTHING
 from factorcheck.checks.robust import MAD_TO_SD, worst_first
 from factorcheck.core.errors import counted, listing
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
+from factorcheck.results.residuals.novelty import bias_over_chance, shared_residual
 
 #: Fewer cannot show what is usual, unless the model says.
 LEAST_SAMPLES = 10
-#: A sample is novel from this many SDs, and this multiple, above the known ones. Real cells have a long tail.
-NOVEL_SCORE, NOVEL = 4.0, 1.1
-#: That tail holds up to this part of known samples. More is a finding, as is any at this multiple.
-KNOWN_TAIL, PLAINLY_NOVEL = 0.01, 2.0
-#: Short of that multiple, it takes this part of the samples to make a warning.
-MANY = 0.03
+#: Fewer samples that are alike may be so by chance.
+LEAST_ALIKE = 5
+#: A sample is novel from this many SDs above the known ones. Real cells have a long tail.
+NOVEL_SCORE = 4.0
+#: Its novelty must also exceed theirs by this much. Known cells seldom pass it, whatever their spread.
+LEAST_NOVELTY = 0.1
+#: That tail holds up to this part of known samples. More is a finding, and a warning from the second part.
+KNOWN_TAIL, MANY = 0.01, 0.02
+#: Known types that resemble a novel one lean its way. A sample must go this part of the way to be named.
+PART_OF_THE_WAY = 0.6
+#: From this median novelty most samples are novel. Cells of another donor reach about 0.1.
+MOSTLY_NOVEL = 0.15
+#: The features' squared biases must be this many standard errors above chance, or this multiple of it.
+SHIFT_SCORE, PLAIN_SHIFT = 3.0, 2.5
 #: Known samples that a fit has not seen have less than this multiple of the loss that it left in its own.
 MOST_UNSEEN = 2.0
 #: The variance of a sample's loss over its expectation: 1 for large counts, and about this for small ones.
 LOSS_VARIANCE = 2.0
 #: The known samples are those below this score, as it settles in so many rounds.
-KNOWN_SCORE, TRIMMINGS = 2.5, 3
+KNOWN_SCORE, TRIMMINGS = 2.5, 5
+#: So many features are named. If they hold this part of what most samples share, the fault is theirs.
+NAMED_FEATURES, IN_A_FEW = 5, 0.5
 
 
 def _projected(checked: CheckedView) -> Unable | None:
@@ -38,38 +52,104 @@ def _projected(checked: CheckedView) -> Unable | None:
     chart="sample_errors",
     needs=[_projected, inexact_fit],
     marks="samples",
-    advice="They may be of a type or state that the fitted samples lack, or of poor quality. Do not rely on "
-    "their scores; refit with such samples included.",
+    advice={
+        "some": "They may be of a type or state that the fitted samples lack, or of poor quality. Do not "
+        "rely on their scores; refit with such samples included.",
+        "most": "They may be of a type, state or batch that the fit lacks or does not tell apart, or in "
+        "other units. Do not rely on their scores; refit with such samples included.",
+    },
 )
 def novel_samples(checked: CheckedView) -> Verdict:
-    """The better-fitted half of the new samples stands for the known ones, unless all are far off."""
-    excess = np.nan_to_num(checked.sample_excess, nan=np.inf, posinf=np.inf)
-    rows = np.flatnonzero((checked.summary.row_count > 0) & _has_loss(checked))
+    """Samples whose residuals are alike; or, without any, a batch whose loss is plainly too high."""
+    rows = _rows_with_loss(checked)
     most = _most_for_known(checked, rows)
     if len(rows) < LEAST_SAMPLES and (np.isinf(most) or not len(rows)):
         return too_few(LEAST_SAMPLES, "new samples")
-    logs, by_chance = np.log(excess[rows]), _chance_variance(checked, rows)
-    is_known = np.isfinite(logs)
-    if not is_known.any():
-        return Unable("The loss of every sample is infinite.")
-    for _ in range(TRIMMINGS):
-        centre = np.median(logs[is_known])
-        spread = MAD_TO_SD * np.median(centre - logs[logs <= centre])
-        # What chance does not account for is the known samples' own variety.
-        usual = np.median(by_chance[is_known])
-        of_chance = np.clip(spread**2 / usual, 1 / LOSS_VARIANCE, 1)
-        errors = np.sqrt(max(spread**2 - usual, 0) + of_chance * by_chance)
-        scores = (logs - centre) / errors
-        is_known = scores < KNOWN_SCORE
-    if centre > np.log(most):
-        centre = np.log(most / MOST_UNSEEN)
-        scores = np.where(logs > np.log(most), logs - centre, 0) / np.sqrt(by_chance)
-    is_novel = (scores > NOVEL_SCORE) & (logs - centre > np.log(NOVEL))
-    is_plain = is_novel & (logs - centre > np.log(PLAINLY_NOVEL))
-    in_tail = KNOWN_TAIL * len(rows)
-    if not is_plain.any() and is_novel.sum() <= max(in_tail + np.sqrt(in_tail), 1):
+    return _by_novelty(checked, rows) or _by_excess(checked, rows, most)
+
+
+@replace(novel_samples, runs_at=55, is_root_cause=True)
+def all_of_one_new_type(checked: CheckedView) -> Verdict:
+    """Their own means describe such samples better than the model does, which would be blamed for it."""
+    found = _by_novelty(checked, _rows_with_loss(checked)) if checked.beyond_means < NOTHING else None
+    return found if found and found.case == "most" else None
+
+
+def _rows_with_loss(checked: CheckedView) -> Array:
+    return np.flatnonzero((checked.summary.row_count > 0) & (_column(checked, "divergence") != 0))
+
+
+def _by_novelty(checked: CheckedView, rows: Array) -> Observation | None:
+    novelty = _column(checked, "novelty")
+    rows = rows[~np.isnan(novelty[rows])]
+    if len(rows) < LEAST_SAMPLES or checked.is_binary:  # Samples without rare events are all alike.
         return None
-    named, known = rows[worst_first(logs, is_novel)], float(np.exp(centre))
+    values = novelty[rows]
+    typical = float(np.median(values))
+    are_most = typical > MOSTLY_NOVEL
+    known, spread = (0.0, _lower_spread(values, typical)) if are_most else _known_novelty(values)
+    is_novel = values > known + max(LEAST_NOVELTY, 0.0 if are_most else NOVEL_SCORE * spread)
+    if is_novel.any():
+        is_novel &= values - known > PART_OF_THE_WAY * (np.median(values[is_novel]) - known)
+    in_tail = KNOWN_TAIL * len(rows)
+    if is_novel.sum() < max(in_tail + np.sqrt(in_tail), LEAST_ALIKE) or not _shifts_means(checked, spread):
+        return None
+    named = rows[worst_first(values, is_novel)]
+    ids, samples = checked.residuals.study.samples[checked.view.rows], checked.sample_names(named)
+    shared = shared_residual(checked.residuals.source, checked.view, named)
+    if are_most and np.square(shared).nlargest(NAMED_FEATURES).sum() > IN_A_FEW * np.square(shared).sum():
+        return None
+    features = shared[shared > 0].nlargest(NAMED_FEATURES).index
+    evidence = Evidence.of_named("Novelty", "sample", ids, novelty, named).beside(known, "Known samples")
+    message = (
+        f"In view {checked.name!r}, {counted(len(named), 'new sample')} of {len(rows):,} depart from the fit "
+        f"in the same way, with a novelty of up to {evidence.text()}: {listing(samples, 3)}."
+    )
+    if len(features):
+        message += f" They have more {listing(features)} than it gives them."
+    level, case = level_of(len(named) > MANY * len(rows)), "most" if are_most else "some"
+    effect = len(named) / len(rows)
+    return Observation(
+        level, effect, message, samples=samples, features=features, case=case, evidence=evidence
+    )
+
+
+def _shifts_means(checked: CheckedView, spread: float) -> bool:
+    """Whether the features' means are off beyond chance, as only what the fit never saw can put them.
+
+    Chance is a chi-squared over its degrees of freedom, and the `spread` of cosines is 1 / √ of those.
+    """
+    record = checked.checkup.model.projection
+    found = bias_over_chance(checked.residuals.source, checked.view, record.n_fitted if record else 0)
+    error = np.sqrt(2) * max(spread, checked.n_varying**-0.5)
+    return bool(found > min(1 + SHIFT_SCORE * error, PLAIN_SHIFT))
+
+
+def _known_novelty(novelty: Array) -> tuple[float, float]:
+    """The centre and SD of the known samples. The lower half stands for them at first."""
+    is_known = novelty <= np.median(novelty)
+    for _ in range(TRIMMINGS):
+        centre = float(np.median(novelty[is_known]))
+        spread = _lower_spread(novelty, centre)
+        is_known = novelty <= centre + KNOWN_SCORE * spread
+    return centre, spread
+
+
+def _lower_spread(values: Array, centre: float) -> float:
+    """The SD that the values below the centre show: novel samples are not among them."""
+    return float(MAD_TO_SD * np.median(centre - values[values <= centre]))
+
+
+def _by_excess(checked: CheckedView, rows: Array, most: float) -> Verdict:
+    """A batch whose median excess is above `most`. Single samples are left to `sample_concentration`."""
+    excess, known = np.nan_to_num(checked.sample_excess[rows], nan=np.inf, posinf=np.inf), most / MOST_UNSEEN
+    if np.isinf(excess).all():
+        return Unable("The loss of every sample is infinite.")
+    by_chance = known * np.exp(NOVEL_SCORE * np.sqrt(_chance_variance(checked, rows)))
+    is_novel = excess > np.maximum(most, by_chance)
+    if np.median(excess[np.isfinite(excess)]) <= most or not is_novel.any():
+        return None
+    named = rows[worst_first(excess, is_novel)]
     ids, samples = checked.residuals.study.samples[checked.view.rows], checked.sample_names(named)
     evidence = Evidence.of_named(
         "Loss over what the model expects", "sample", ids, checked.sample_excess, named
@@ -79,25 +159,21 @@ def novel_samples(checked: CheckedView) -> Verdict:
         f"comparable known ones: {listing(samples)}. The worst has {evidence.text()} times the loss that the "
         f"model expects, and a known one {evidence.text(known)}."
     )
-    evidence = evidence.beside(known, "Known samples")
-    level = level_of(is_plain.any() or len(named) > MANY * len(rows))
-    return Observation(level, len(named) / len(rows), message, samples=samples, evidence=evidence)
+    evidence, effect = evidence.beside(known, "Known samples"), len(named) / len(rows)
+    return Observation("warning", effect, message, samples=samples, case="most", evidence=evidence)
 
 
-def _losses(checked: CheckedView) -> Array:
-    return np.asarray(checked.residuals.samples.loc[checked.name, "divergence"].to_numpy()[checked.view.rows])
-
-
-def _has_loss(checked: CheckedView) -> Array:
-    """An empty sample has none; an infinite one is NaN in the table, and counts."""
-    return np.asarray(_losses(checked) != 0)
+def _column(checked: CheckedView, name: str) -> Array:
+    """Of `Residuals.samples`, by row. An empty sample has a divergence of 0, and an infinite one is NaN."""
+    return np.asarray(checked.residuals.samples.loc[checked.name, name].to_numpy()[checked.view.rows])
 
 
 def _chance_variance(checked: CheckedView, rows: Array) -> Array:
     """Of each log excess in draws, in closed form: shallow samples, and those with gaps, scatter more."""
     size = checked.summary.row_count[rows]
     if checked.has_distribution:
-        size = np.nan_to_num(ratio(_losses(checked)[rows], checked.sample_excess[rows]), nan=1.0)
+        losses = _column(checked, "divergence")[rows]
+        size = np.nan_to_num(ratio(losses, checked.sample_excess[rows]), nan=1.0)
     return np.asarray(LOSS_VARIANCE / size)
 
 
@@ -110,5 +186,7 @@ def _most_for_known(checked: CheckedView, rows: Array) -> float:
         return np.inf
     precisions = model.weights[checked.name].to_numpy()[checked.view.model_columns]
     known = np.mean(1 / precisions[precisions > 0]) / 2
-    by_entry = _losses(checked)[rows] / checked.summary.row_count[rows]
+    if model.projection:  # The loadings' own error adds to the loss of unseen samples.
+        known *= 1 + (checked.rank + 1) / max(model.projection.n_fitted - checked.rank - 1, 1)
+    by_entry = _column(checked, "divergence")[rows] / checked.summary.row_count[rows]
     return float(MOST_UNSEEN * known * np.median(checked.sample_excess[rows] / by_entry))

@@ -16,6 +16,7 @@ from factorcheck.fit.projection.problem import ProjectionProblem
 from factorcheck.linalg.solver import Solution
 from factorcheck.matrix.borrowed import one_call
 from factorcheck.model.model import Model
+from factorcheck.model.records import ProjectionRecord
 
 #: A model's notes on these topics describe its own samples, and say nothing of new ones.
 _TRAINING_TOPICS = ("ids", "unobserved")
@@ -154,6 +155,7 @@ class Projection:
         return model.with_details(
             data=self.problem.data,
             origin=old.origin and replace(old.origin, centred_views=(), stored_fit={}),
+            projection=ProjectionRecord(old.projection.n_fitted if old.projection else len(old.samples)),
             notes=[*self.problem.notes, *self.notes, Note("", "projection", message)],
         )
 

@@ -13,6 +13,7 @@ from factorcheck.core.text import last_rank
 from factorcheck.core.types import Array
 from factorcheck.matrix.borrowed import one_call
 from factorcheck.results.residuals.excess import excess_of
+from factorcheck.results.residuals.novelty import novelty_of
 from factorcheck.results.residuals.panel import ResidualSource
 from factorcheck.results.residuals.result import Residuals
 from factorcheck.stats.residual_sums import ABSOLUTE, DIVERGENCE, POSITIVE, SIGNED, SQUARED
@@ -49,7 +50,7 @@ def require_residual_options(outliers: object, seed: object) -> None:
 def residuals_of(study: Study, outliers: str = "before", seed: int = 0) -> Residuals:
     """The residual tables of a study."""
     features, samples, totals = {}, {}, {}
-    notes = list(study.notes)
+    notes, source = list(study.notes), ResidualSource(study, outliers, seed)
     for name, view in study.views.items():
         summary, sums = view.summary, view.sums.residuals(outliers)
         by_feature, by_row = sums.total("features"), sums.rows["samples"]
@@ -61,6 +62,8 @@ def residuals_of(study: Study, outliers: str = "before", seed: int = 0) -> Resid
         count = study.by_sample(view, summary.row_count, 0.0)
         samples[name] = _columns(study.by_sample(view, by_row, 0.0), count)
         samples[name]["excess"] = study.by_sample(view, row_excess)
+        if study.model.is_projected:
+            samples[name]["novelty"] = study.by_sample(view, novelty_of(source, view))
         denominators = summary.overall.raw_ss.sum(), summary.total_ss.sum()
         losses = by_feature[:, [SQUARED, DIVERGENCE]].sum(axis=0)
         totals[name] = np.array([count.sum(), *losses, *denominators])
@@ -77,7 +80,7 @@ def residuals_of(study: Study, outliers: str = "before", seed: int = 0) -> Resid
         outliers=outliers,
         notes=notes_table(notes),
         unmatched=study.unmatched,
-        source=ResidualSource(study, outliers, seed),
+        source=source,
     )
     for table in (result.features, result.samples, result.views, result.pooled):
         result.source.tag(table)

@@ -1,0 +1,118 @@
+"""How far each new sample's residuals point the way of the other new samples'.
+
+A fit leaves each feature a mean residual of about 0. So what the residuals of new samples have in common is
+something that the fitted ones lacked, and adding them up finds it where one sample's loss is mostly noise.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from factorcheck.core.numerics import ratio
+from factorcheck.core.types import Array
+from factorcheck.matrix.blocks import Partial
+from factorcheck.results.residuals.panel import ResidualSource
+from factorcheck.stats.residual_sums import DIVERGENCE, SIGNED, SQUARED
+from factorcheck.stats.scan import FitBlock
+from factorcheck.study.aligned import AlignedView
+from factorcheck.study.subsample import Subsample
+
+#: The features that vary most are enough: the others have too few counts to mark a type.
+MOST_FEATURES = 2000
+#: Added to each variance, in counts or in the median feature's noise: one rare count then says little.
+ADDED_VARIANCE = 0.3
+#: Real counts have about this dispersion. Without it, small shifts of abundant features would lead.
+USUAL_DISPERSION = 0.5
+#: No entry counts for more than this many standard deviations.
+CLIP = 4.0
+
+
+@dataclass(frozen=True)
+class UnitResiduals:
+    """Each row's residuals over their noise, brought to a length of 1."""
+
+    with_outliers: bool
+    #: By feature, what multiplies the variance function; None where the loss fixes a distribution.
+    noise: Array | None
+
+    def summed(self, block: FitBlock) -> Partial:
+        """Their "total" over the rows, and the "count" of those that have any."""
+        total, count = np.zeros(block.x.shape[1]), 0.0
+        for _, x, eta in block.tiles(self.with_outliers):
+            units = self._of(block, x, eta)
+            total, count = total + units.sum(axis=0), count + np.count_nonzero(units.any(axis=1))
+        return Partial({"total": total, "count": count})
+
+    def cosines(self, total: Array, count: float, block: FitBlock) -> Partial:
+        """Of each row with the sum of the others, over the features that it has."""
+        cosines = np.empty(block.x.shape[0])
+        for rows, x, eta in block.tiles(self.with_outliers):
+            units, observed = self._of(block, x, eta), ~np.isnan(x)
+            others = (total - units) * observed
+            # Residuals that cancel, as those of fitted samples do, point nowhere: chance sets a least length.
+            squares = np.maximum(np.square(others).sum(axis=1), (count - 1) * observed.mean(axis=1))
+            cosines[rows] = ratio((units * others).sum(axis=1), np.sqrt(squares))
+        return Partial(rows={"cosines": cosines})
+
+    def _of(self, block: FitBlock, x: Array, eta: Array) -> Array:
+        family = block.family
+        mean = family.mean(eta)
+        variance = family.variance(mean)
+        if self.noise is not None:
+            variance = variance * self.noise
+        elif family.is_equidispersed:
+            variance = variance + USUAL_DISPERSION * np.square(mean) + ADDED_VARIANCE
+        else:
+            variance = variance + ADDED_VARIANCE
+        with np.errstate(divide="ignore", invalid="ignore"):
+            scaled = np.nan_to_num(np.clip((x - mean) / np.sqrt(variance), -CLIP, CLIP), copy=False)
+        lengths = np.linalg.norm(scaled, axis=1, keepdims=True)
+        return np.asarray(scaled / np.where(lengths > 0, lengths, 1.0))
+
+
+def novelty_of(source: ResidualSource, view: AlignedView) -> Array:
+    """By row. NaN where nothing is observed, or there is no other sample."""
+    novelty, rows = np.full(len(view.rows), np.nan), np.flatnonzero(view.summary.row_count)
+    if len(rows) > 1:
+        taken, units = _scaled(source, view, rows)
+        sums = taken.scan(units.summed)
+        cosines = partial(units.cosines, sums.total("total"), sums.total("count"))
+        novelty[rows] = taken.scan(cosines).rows["cosines"]
+    return novelty
+
+
+def bias_over_chance(source: ResidualSource, view: AlignedView, n_fitted: int) -> float:
+    """The features' squared mean residuals, over what sampling gives them: in these samples, and in the fit.
+
+    About 1 for known samples, even of a kind that the factors miss: the others balance its residuals.
+    """
+    columns = _most_varying(view)
+    count, sums = view.summary.overall.count[columns], view.sums.residuals(source.outliers).total("features")
+    bias, mse = sums[columns, SIGNED] / count, sums[columns, SQUARED] / count
+    weights = np.nan_to_num(ratio(count, mse + ADDED_VARIANCE * np.median(mse)))
+    of_fit = count.max() / n_fitted if n_fitted else 0.0
+    return float(ratio(weights @ np.square(bias), (1 + of_fit) * weights @ (mse / count)))
+
+
+def _most_varying(view: AlignedView) -> Array:
+    moments = view.summary.overall
+    seen = np.flatnonzero(moments.count)
+    return np.sort(seen[np.argsort(-moments.total_ss[seen], kind="stable")[:MOST_FEATURES]])
+
+
+def shared_residual(source: ResidualSource, view: AlignedView, rows: Array) -> pd.Series:
+    """By feature, the sum of some rows' scaled residuals."""
+    taken, units = _scaled(source, view, np.sort(rows))
+    return pd.Series(taken.scan(units.summed).total("total"), view.features[taken.columns])
+
+
+def _scaled(source: ResidualSource, view: AlignedView, rows: Array) -> tuple[Subsample, UnitResiduals]:
+    moments, columns = view.summary.overall, _most_varying(view)
+    taken, noise = source.take(view, rows, columns), None
+    if not view.sums.has_distribution:
+        losses = view.sums.residuals(source.outliers).total("features")[columns, DIVERGENCE]
+        noise = np.nan_to_num(2 * losses / moments.count[columns], posinf=0.0)
+        noise += ADDED_VARIANCE * np.median(noise)
+    return taken, UnitResiduals(taken.with_outliers, noise)
