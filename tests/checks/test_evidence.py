@@ -54,7 +54,7 @@ OTHERS = {
     "weak_sharing": blended,
     "sample_pattern": along_a_line,
     "unstable_factor": refitted,
-    "novel_samples": lambda: fc.check_new(*new_samples(10)),
+    "novel_samples": lambda: fc.check_new(*new_samples(30)),
     "hidden_sharing": lambda: fc.check(*with_faint_link()),
     "dominant_view": lopsided,
     "nonadditive_energies": lopsided,
