@@ -4,12 +4,15 @@ import html
 import json
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import factorcheck as fc
 from factorcheck.cli import main
+from factorcheck.plot.charts.ordered import along_of
 from factorcheck.report.bundle import vega_bundle
+from factorcheck.report.privacy import anonymised
 from factorcheck.study.redaction import Redactor
 from tests.report import studies
 
@@ -101,3 +104,26 @@ def test_the_commands(tmp_path):
         assert "PT-" not in everything_in(tmp_path / command)
         assert (tmp_path / command / "tables/enrichment.csv").exists()
         assert not (tmp_path / command / "model.h5").exists()
+
+
+def test_a_feature_that_few_samples_have_is_no_marker_and_has_no_values(tmp_path):
+    rng = np.random.default_rng(0)
+    scores, loadings = rng.normal(size=(60, 1)), rng.normal(size=(30, 1))
+    loadings[:10] = 3
+    loadings[4] = 30
+    data = {
+        view: pd.DataFrame(scores @ loadings.T + rng.normal(size=(60, 30))).add_prefix(view) for view in "ab"
+    }
+    data["a"] = data["a"].rename(columns={"a4": "seldom"})
+    data["a"].iloc[3:, 4] = np.nan
+    model = fc.Model(scores, dict.fromkeys("ab", loadings))
+    result = fc.check(
+        model, data, gene_sets={"set": list(data["a"].columns[:10])}, positions={"a": np.arange(30)}
+    )
+    assert "seldom" in set(result.markers["feature"])
+    assert "seldom" in result.enrichment["leading_features"].iloc[0]
+    hidden = anonymised(result)
+    assert np.isnan(along_of(hidden, "a").track.loc["seldom", ["rmse", "bias"]].to_numpy(float)).all()
+    assert "seldom" not in everything_in(
+        fc.check(model, data, gene_sets={"set": list(data["a"].columns[:10])}).save(tmp_path, anonymise=True)
+    )

@@ -52,6 +52,11 @@ def feature_names(result: Any, view: str, ids: Any = None) -> pd.Index:
     return annotation.names if ids is None else annotation.names_of(ids)
 
 
+def is_hidden(result: Any, view: str, ids: Any) -> Array:
+    """Which of these features an anonymised result leaves out."""
+    return np.asarray(pd.Index(ids).isin(getattr(result, "hidden_features", {}).get(view, ())))
+
+
 def whole_of(variance: Variance, view: str) -> str:
     """What a view's headline shares are parts of."""
     return str(variance.headline.at[view, "of"])

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from factorcheck.checks.diagnosis import Diagnosis
@@ -23,9 +25,20 @@ class Content(Diagnosis):
     least_observed: int = 1
 
     @cached_property
+    def hidden_features(self) -> dict[str, set[Any]]:
+        """By view, the ids of those that some samples have, but too few."""
+        counts = {name: view.summary.overall.count for name, view in self.variance.study.views.items()}
+        return {
+            name: set(self.variance.study.views[name].features[(own > 0) & (own < self.least_observed)])
+            for name, own in counts.items()
+        }
+
+    @cached_property
     def markers(self) -> pd.DataFrame:
         """Each factor's markers, as `fc.markers` gives them."""
-        return self.meaning.markers()
+        found = self.meaning.markers()
+        pairs = zip(found["view"], found["feature"], strict=True)
+        return found[np.array([feature not in self.hidden_features[view] for view, feature in pairs], bool)]
 
     @property
     def is_of_new_samples(self) -> bool:

@@ -41,14 +41,23 @@ def anonymised(result: Result) -> Result:
     redact = Redactor(
         result.variance.study, [own.table.columns for own in result.meaning.annotations.values()]
     )
+    result = replace(result, redact=redact, least_observed=LEAST_OBSERVED)
     return replace(
         result,
-        redact=redact,
-        least_observed=LEAST_OBSERVED,
+        enrichment=_without_hidden(result.enrichment, result),
         findings=[_finding(finding, redact) for finding in result.findings],
         checks=result.checks.assign(detail=result.checks["detail"].map(redact)),
         covariates=result.covariates.assign(high=""),
     )
+
+
+def _without_hidden(enrichment: pd.DataFrame, result: Content) -> pd.DataFrame:
+    """The tests of gene sets, less the rare features among their leading ones."""
+    leading = enrichment["leading_features"]
+    for view, ids in result.hidden_features.items():
+        for name in result.meaning.annotations[view].names_of(list(ids)) if len(enrichment) else ():
+            leading = (", " + leading + ", ").str.replace(f", {name}, ", ", ", regex=False).str[2:-2]
+    return enrichment.assign(leading_features=leading)
 
 
 def _finding(finding: Finding, redact: Callable[[str], str]) -> Finding:

@@ -1,5 +1,6 @@
 """Charts of residuals along ordered features."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from factorcheck.plot import encodings as vl
 from factorcheck.plot.charts.patterns import subsample_note
 from factorcheck.plot.encodings import Spec
 from factorcheck.plot.figure import Figure, chart
-from factorcheck.plot.sources import cut_note, residual_title, residuals_in, sentences, short
+from factorcheck.plot.sources import cut_note, is_hidden, residual_title, residuals_in, sentences, short
 from factorcheck.plot.style import FAINT, INK, NARROW, SIGNED, WIDE, view_colours
 from factorcheck.results.residuals.ordered import Along
 
@@ -22,7 +23,12 @@ def along_of(result: Any, view: str, positions: Any = None) -> Along:
         return positions
     if positions is None:
         positions = (getattr(result, "positions", None) or {}).get(view)
-    return residuals_in(result).along(view, positions)
+    along = residuals_in(result).along(view, positions)
+    values = along.track.select_dtypes("float").columns.drop("position", errors="ignore")
+    if (hidden := is_hidden(result, view, along.track.index)).any():
+        along = replace(along, track=along.track.copy())
+        along.track.loc[hidden, values] = np.nan
+    return along
 
 
 @chart("residuals", per_view=True)

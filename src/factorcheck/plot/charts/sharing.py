@@ -14,6 +14,7 @@ from factorcheck.plot.sources import (
     MOST_VIEWS,
     cut_note,
     feature_names,
+    is_hidden,
     sentences,
     shown_factors,
     variance_in,
@@ -124,7 +125,8 @@ def cross_covariances(
     if len(rows) <= len(np.unique(study.view(view).groups[rows])):
         return Figure(title, "The views have too few samples in common.")
     table = variance.top_covariances(view, other, part=part, n=n).rename(columns={"covariance": "value"})
-    table = table[table["value"] != 0]
+    hidden = is_hidden(result, view, table["feature"]) | is_hidden(result, other, table["other_feature"])
+    table = table[(table["value"] != 0) & ~hidden]
     if table.empty:
         return Figure(title, f"These views have no {part} part in common.")
     for name, own in (("feature", view), ("other_feature", other)):
