@@ -74,3 +74,18 @@ def test_roles_are_those_of_a_check_whatever_is_written():
     factors = fc.decompose(model, cells).factors
     assert factors["active"].all() and factors["headline_share"].min() < 0.01
     assert list(cells.uns["factorcheck"]["shares"]["role"]) == list(factors["role"])
+
+
+@pytest.mark.parametrize("by_view", [False, True])
+def test_a_model_without_ids_is_written_under_those_of_the_data(by_view, tmp_path):
+    rng = np.random.default_rng(0)
+    scores, loadings = rng.gamma(1, 2, (30, 2)), rng.gamma(1, 2, (20, 2))
+    frame = pd.DataFrame(rng.poisson(scores @ loadings.T) * 1.0).add_prefix("g").rename(index="c{}".format)
+    model = fc.Model({"rna": scores} if by_view else scores, {"rna": loadings}, loss="kl")
+    result, cells = fc.check(model, frame), anndata.AnnData(frame)
+    fc.write_back(result, cells)
+    totals = scores * loadings.sum(axis=0)
+    np.testing.assert_allclose(cells.obs["factorcheck_usage_Factor1"], totals[:, 0] / totals.sum(axis=1))
+    tables = result.save(tmp_path) / "tables"
+    assert list(pd.read_csv(tables / "scores.csv")["sample"]) == list(frame.index)
+    assert list(pd.read_csv(tables / "loadings.csv")["feature"]) == list(frame.columns)

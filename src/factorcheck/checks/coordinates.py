@@ -59,4 +59,6 @@ def _table(study: Study, given: Any) -> pd.DataFrame:
         raise InputError(
             "`coordinates` takes a table with a row for each sample, metadata column names, or an `obsm` key."
         )
+    if table.index.equals(study.data.samples):
+        return study.along_samples(table)
     return table if table.index.equals(study.samples) else match_metadata(table, study.samples)[0]

@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 
 from factorcheck.checks.finding import Finding
-from factorcheck.model.model import Model
+from factorcheck.core.ids import has_ids
 from factorcheck.report.content import Content
 from factorcheck.report.privacy import shareable
+from factorcheck.study.aligned import Study
 
 WORST_LISTED = 10
 
@@ -71,13 +72,20 @@ def findings_table(findings: list[Finding]) -> pd.DataFrame:
     return pd.DataFrame(map(vars, findings), columns=[item.name for item in fields(Finding) if item.repr])
 
 
-def _factor_tables(model: Model) -> dict[str, pd.DataFrame]:
+def _factor_tables(study: Study) -> dict[str, pd.DataFrame]:
+    """The model's scores and loadings, under the data's ids where it has none."""
+    model = study.model
     if model.parts:
         return {}
-    loadings = pd.concat(model.loadings, names=["view", "feature"])
+    unnamed = [view for view in study.views if not has_ids(model.loadings[view].index)]
+    named = {view: model.loadings[view].set_axis(study.views[view].features) for view in unnamed}
+    loadings = pd.concat(model.loadings | named, names=["view", "feature"])
     if model.has_common_scores:
-        return {"scores": model.scores.rename_axis("sample"), "loadings": loadings}
-    return {"scores": pd.concat(model.scores, names=["view", "sample"]), "loadings": loadings}
+        scores = study.with_sample_ids(model.scores, next(iter(study.views))).rename_axis("sample")
+    else:
+        by_view = {view: study.with_sample_ids(own, view) for view, own in model.scores.items()}
+        scores = pd.concat(by_view, names=["view", "sample"])
+    return {"scores": scores, "loadings": loadings}
 
 
 def tables_of(result: Content) -> dict[str, pd.DataFrame]:
@@ -97,7 +105,7 @@ def tables_of(result: Content) -> dict[str, pd.DataFrame]:
         "findings": findings_table(result.findings),
         "checks": result.checks,
         "covariates": result.covariates,
-        **_factor_tables(variance.study.model),
+        **_factor_tables(variance.study),
         "markers": result.markers,
         "enrichment": result.enrichment,
         "variance_headline": variance.headline,

@@ -88,7 +88,7 @@ def _factor_columns(study: Study, view: str, holder: Any, rows: Array, key: str)
     """Scores and usages as columns of `obs`, where scanpy's plots find them by name."""
     tables = {key: study.scores(view)}
     if (usages := getattr(study.model, "usages", None)) is not None:
-        own = usages[view] if isinstance(usages, dict) else usages
+        own = study.with_sample_ids(usages[view] if isinstance(usages, dict) else usages, view)
         tables[f"{key}_usage"] = own.set_axis(own.index.astype(str)).reindex(study.samples.astype(str))
     return [
         (holder, "obs", _column_name(prefix, factor), column)

@@ -72,10 +72,11 @@ def _typed(column: pd.Series) -> pd.Series:
 def _maps(result: Any, study: Study) -> dict[str, pd.DataFrame]:
     """The first two axes of each embedding, and of the coordinates that the check was given."""
     given = getattr(result, "coordinates", None)
-    tables = {**study.data.embeddings, **({} if given is None else {"coordinates": given})}
+    tables = {key: study.along_samples(own) for key, own in study.data.embeddings.items()}
+    tables |= {} if given is None else {"coordinates": given}
     maps: dict[str, pd.DataFrame] = {}
     for name, table in tables.items():
-        own = table.iloc[:, :2].reindex(study.samples)
+        own = table.iloc[:, :2]
         if own.shape[1] == 2 and not any(np.array_equal(own, seen, equal_nan=True) for seen in maps.values()):
             maps[name] = own.set_axis([f"{name} 1", f"{name} 2"], axis=1)
     return maps

@@ -10,7 +10,6 @@ from factorcheck.core.ids import as_text
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.model.coding import are_codes
-from factorcheck.model.data import match_metadata
 from factorcheck.study.aligned import Study
 
 LEAST_SAMPLES = 5
@@ -51,7 +50,7 @@ def sample_metadata(study: Study) -> pd.DataFrame:
     metadata = study.data.metadata
     if not metadata.shape[1]:
         return pd.DataFrame(index=study.samples)
-    return metadata if metadata.index.equals(study.samples) else match_metadata(metadata, study.samples)[0]
+    return study.along_samples(metadata)
 
 
 def named_column(metadata: pd.DataFrame, name: object, argument: str) -> pd.Series:

@@ -28,6 +28,8 @@ class AlignedView:
     matrix: Matrix
     #: For each row, its position in `Study.samples`.
     rows: Array
+    #: For each row, its position in the data's view.
+    data_rows: Array
     features: pd.Index
     #: For each column, its position in the model's loadings and in the data's view.
     model_columns: Array
@@ -99,6 +101,7 @@ class AlignedView:
             self,
             matrix=self.matrix.select(rows, columns),
             rows=self.rows if rows is None else self.rows[rows],
+            data_rows=self.data_rows if rows is None else self.data_rows[rows],
             features=self.features[by_column],
             model_columns=self.model_columns[by_column],
             data_columns=self.data_columns[by_column],
@@ -159,6 +162,22 @@ class Study:
         for own in self.views.values() if self.model.has_common_scores else [self.view(view)]:
             scores[own.rows] = own.scores
         return scores
+
+    def along_samples(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A table along the data's samples, such as their metadata, under the ids and in the order here."""
+        places = np.zeros(len(self.samples), np.intp)
+        for name, view in reversed(self.views.items()):
+            places[view.rows] = self.data.rows(name)[view.data_rows]
+        return table.iloc[places].set_axis(self.samples)
+
+    def with_sample_ids(self, by_score: pd.DataFrame, view: str) -> pd.DataFrame:
+        """A table along the scores that a view uses. If they have no ids, it takes those of the data."""
+        if has_ids(by_score.index) or view not in self.views:
+            return by_score
+        names = list(self.views) if self.model.has_common_scores else [view]
+        # Such scores follow the fullest view, row for row.
+        named = filter(has_ids, (self.data[name].samples for name in names))
+        return by_score.set_axis(max(named, key=len, default=by_score.index))
 
     def row_of_sample(self, view: AlignedView) -> Array:
         """For each of `samples`, its row in the view, or -1 where it is absent."""

@@ -72,6 +72,7 @@ def align(model: Model, data: Data, match: str = "id") -> Study:
             name=name,
             matrix=data[name].matrix.select(kept, data_columns),
             rows=position[places[name][kept]],
+            data_rows=kept,
             features=features,
             model_columns=model_columns,
             data_columns=data_columns,
