@@ -141,6 +141,11 @@ class Problem:
         """Whether every view has squared error and no scales, so that Gram matrices say all."""
         return all(view.family.is_quadratic and view.first_scales is None for view in self.views)
 
+    @property
+    def has_dispersion(self) -> bool:
+        """Whether any feature has."""
+        return any(len(view.family.curved_at_zero) for view in self.views)
+
     def takes_newton_steps(self, rank: int) -> bool:
         """Whether each row can have a Hessian of its own. Otherwise the update is multiplicative."""
         n_rows = max(len(view.feature_means) for view in self.views)

@@ -21,9 +21,7 @@ def exact_scores(sweep: Sweep, factors: Factors) -> Array:
     """The scores that minimise the objective, sample by sample. The factors' own are the first guess."""
     problem, rank = sweep.problem, factors.scores.shape[1]
     # With outlier terms or dispersions a sample may have several minima, so begin where a projection does.
-    is_bumpy = not problem.is_squared and bool(
-        sweep.thresholds or any(len(own.family.curved_at_zero) for own in problem.views)
-    )
+    is_bumpy = not problem.is_squared and (bool(sweep.thresholds) or problem.has_dispersion)
     # The fit's own Newton steps visit fewer entries. A lone view needs its Hessians for one block at a time.
     is_lone = len(problem.views) == 1 and not problem.is_squared and rank <= NEWTON_RANK
     is_large = problem.n_entries > PROJECTED_ENTRIES if is_bumpy else not problem.is_small

@@ -29,6 +29,11 @@ POWER_STEPS, SPARE_DIRECTIONS = 2, 4
 SKETCH_RUN = Stopping(5e-5, 300, window=8)
 #: Levels are raised by this many times their mean, or rare counts would lead the sketch.
 RAISED_BY = 2
+#: Overdispersed counts are scaled to unit variance instead, with this added to the variance. Their leading
+#: values are then close together, and need more steps.
+ADDED_VARIANCE, DISPERSED_POWER_STEPS = 0.1, 5
+#: Their samples' levels are hardly raised, so that shallow cells count as much as deep ones.
+DISPERSED_RAISED_BY = 0.01
 #: A view's weight counts as at least this, so that its root stays within float32.
 LEAST_WEIGHT = 1e-30
 
@@ -38,7 +43,8 @@ def sketched_factors(problem: Problem, rank: int, random: np.random.Generator) -
     data = _with_even_noise(problem)
     assert data.fill is not None
     columns = random.standard_normal((len(data.fill), padded_width(rank + SPARE_DIRECTIONS)), np.float32)
-    left, right, energies = randomised_svd(data, data.times(columns.astype(problem.dtype)), POWER_STEPS)
+    steps = DISPERSED_POWER_STEPS if problem.has_dispersion else POWER_STEPS
+    left, right, energies = randomised_svd(data, data.times(columns.astype(problem.dtype)), steps)
     energy, means = energies.sum() / 2, data.fill[:, None] * data.column_weights
     # The loss of the sketch itself: exact under squared error, and near enough otherwise.
     left_out = np.clip(problem.null_loss + len(left) * inner(means, means) / 2 - energy, 0, problem.null_loss)
@@ -58,7 +64,8 @@ def _with_even_noise(problem: Problem) -> SideBySide:
         for view, weight in zip(views, problem.weights, strict=True)
     ]
     mean_power = float(np.mean([view.family.variance_power for view in views]))
-    by_row = _noise_weights(levels / levels.mean(), mean_power).astype(dtype)
+    raised_by = DISPERSED_RAISED_BY if problem.has_dispersion else RAISED_BY
+    by_row = _noise_weights(levels / levels.mean(), mean_power, raised_by).astype(dtype)
     data = [_without_scales(view, dtype) for view in views]
     fill = np.concatenate([view.feature_means for view in views], dtype=dtype)
     return SideBySide(data, problem.places, len(levels), np.concatenate(by_column, dtype=dtype), by_row, fill)
@@ -80,16 +87,15 @@ def _divide(scales: Array, block: Block, groups: Array) -> Block:
 
 
 def _feature_weights(view: NmfView) -> Array:
-    """A feature with a dispersion counts for less, or bursty ones would begin with their own factors."""
-    means = view.feature_means
+    """Markers of low counts must begin with a factor, or their dispersion will stand in for it for good."""
     if not len(view.family.curved_at_zero):
-        return _noise_weights(means, view.family.variance_power)
-    return np.asarray(view.family.variance(means + RAISED_BY * means.mean()) ** -0.5)[:, None]
+        return _noise_weights(view.feature_means, view.family.variance_power, RAISED_BY)
+    return np.asarray((np.square(view.spreads) + ADDED_VARIANCE) ** -0.5)[:, None]
 
 
-def _noise_weights(levels: Array, variance_power: float) -> Array:
+def _noise_weights(levels: Array, variance_power: float, raised_by: float) -> Array:
     """One over the spread of the noise at each level, as a column."""
-    return np.asarray((levels + RAISED_BY * levels.mean()) ** -np.clip(variance_power / 2, 0, 1))[:, None]
+    return np.asarray((levels + raised_by * levels.mean()) ** -np.clip(variance_power / 2, 0, 1))[:, None]
 
 
 def _larger_halves(one: Array, other: Array) -> tuple[Array, Array]:

@@ -52,10 +52,10 @@ def spectral_start(problem: Problem, rank: int, random: np.random.Generator) -> 
 
 
 def first_start(problem: Problem, rank: int, random: np.random.Generator) -> Factors:
-    """The spectral start. For counts, with spare factors that are then merged."""
+    """The spectral start. For Poisson counts, with spare factors that are then merged."""
     widest = min(len(problem.samples), sum(len(view.feature_means) for view in problem.views))
-    are_counts = all(view.family.describes_counts for view in problem.views)
-    if problem.is_small or not are_counts or not 1 < rank <= widest - SPARE_FACTORS:
+    are_poisson = all(view.family.describes_counts for view in problem.views) and not problem.has_dispersion
+    if problem.is_small or not are_poisson or not 1 < rank <= widest - SPARE_FACTORS:
         return spectral_start(problem, rank, random)
     sweep = Sweep(problem, np.ones((len(problem.views), rank + SPARE_FACTORS), bool), {}, 0.0, is_rough=True)
     start = _with_scales(problem, spectral_start(problem, rank + SPARE_FACTORS, random))

@@ -92,5 +92,5 @@ def _blend(view: NmfView, differences: Array) -> Blend:
 
 
 def _means_and_spreads(view: NmfView) -> tuple[Array, Array]:
-    moments = (view.capped or view).moments
-    return moments.mean, np.sqrt(moments.total_ss / np.maximum(moments.count, 1))
+    view = view.capped or view
+    return view.moments.mean, view.spreads * view.scale

@@ -124,6 +124,11 @@ class NmfView:
         counts = self.moments.count
         return bool(counts[counts > 0].min() < self.matrix.shape[0])
 
+    @property
+    def spreads(self) -> Array:
+        """Each feature's standard deviation."""
+        return np.asarray(np.sqrt(self.moments.total_ss / np.maximum(self.moments.count, 1)) / self.scale)
+
     def leverage(self, rank: int) -> float:
         """About the part of the noise that a fit takes up: its numbers over the observed entries."""
         return float(min(rank * sum(self.matrix.shape) / self.moments.count.sum(), MOST_LEVERAGE))
