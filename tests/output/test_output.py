@@ -168,3 +168,10 @@ def test_the_print_out_names_no_annotation_that_the_report_finds_too_weak():
 def test_a_long_id_is_shortened_in_a_printed_note():
     note = Note("", "reading", f"Left out {';'.join(['sp|P04350|TBB4A_HUMAN'] * 50)!r}.")
     assert len(notes_text(notes_table([note]))) < 100
+
+
+def test_the_curve_of_an_automatic_rank_is_among_the_tables(tmp_path):
+    rng = np.random.default_rng(0)
+    data = rng.normal(size=(40, 2)) @ rng.normal(size=(2, 20)) + rng.normal(0, 0.3, (40, 20))
+    fc.check(fc.fit_factors(data, "auto"), data).save(tmp_path)
+    assert {0, 1, 2} <= set(pd.read_csv(tmp_path / "tables" / "rank.csv")["rank"])

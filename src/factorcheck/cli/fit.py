@@ -16,8 +16,6 @@ from factorcheck.cli.common import CheckOptions, RunOptions
 from factorcheck.cli.console import say
 from factorcheck.cli.inputs import DataOptions, Repeated, values_by_view
 
-MODEL_FILE = "model.h5"
-
 
 @Parameter(name="*", group="What is fitted")
 @dataclass(frozen=True, kw_only=True)
@@ -124,6 +122,7 @@ def fit(
             For factors it is an upper bound, and may be left out.
         stability: Also refit on resampled samples, and say how well each factor reproduces.
     """
+    from factorcheck.output.folder import MODEL_FILE
     from factorcheck.results.variance.build import require_threshold
 
     checking, reading = checking or CheckOptions(), reading or DataOptions()
@@ -144,7 +143,7 @@ def fit(
         else:
             model = fc.fit_factors(views, chosen, seed=checking.seed, **keywords)
         say(_choices(model))
-        with _rescuing(model, checking.output):
+        with _rescuing(model, checking.output, MODEL_FILE):
             result, refits = fc.check(model, views, **check_keywords), None
             if stability:
                 refits = fc.stability(model, views, **checking.stability_keywords())
@@ -157,14 +156,14 @@ def fit(
 
 
 @contextmanager
-def _rescuing(model: "fc.Model", output: Path | None) -> Iterator[None]:
+def _rescuing(model: "fc.Model", output: Path | None, name: str) -> Iterator[None]:
     """If a fit that was to be saved cannot be checked or written, keep it elsewhere."""
     try:
         yield
     except (Exception, KeyboardInterrupt):
         if output is not None:
             with suppress(OSError):
-                path = Path(mkdtemp(prefix="factorcheck-fit-")) / MODEL_FILE
+                path = Path(mkdtemp(prefix="factorcheck-fit-")) / name
                 model.save(path)
                 print(f"factorcheck: the fit had finished, and its model is in {path}", file=sys.stderr)
         raise

@@ -27,9 +27,7 @@ _TEMPLATES = Environment(
 
 def render_page(result: Content, *, rank: Any = None, stability: Any = None) -> str:
     """The page. `rank` and `stability` are the results of `choose_rank` and `stability`, if they were run."""
-    fit = result.variance.study.model.fit
-    if rank is None and fit is not None and "rank_choice" in fit.settings:
-        rank = RankChoice.of_model(result.variance.study.model)
+    rank = rank or RankChoice.of_model(result.variance.study.model)
     builder, notes = Sections(result, rank, stability), result.notes
     simulated = notes.loc[notes["topic"] == "simulated", "message"]
     fixed = {

@@ -15,7 +15,8 @@ from factorcheck.plot.style import view_colours
 from factorcheck.report import tables
 from factorcheck.report.blocks import Block, Chart, Group, Remarks, Section
 from factorcheck.report.content import Content
-from factorcheck.report.factors import MOST_CARDS, Explorer, FactorCard, FactorCards, explorer
+from factorcheck.report.explorer import Explorer, explorer
+from factorcheck.report.factors import MOST_CARDS, FactorCard, FactorCards
 from factorcheck.report.privacy import POOLED_BLOCKS
 from factorcheck.results.residuals.ordered import Along
 
