@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import ndtri
 
+from factorcheck.core.numerics import SD_PER_MAD
 from factorcheck.core.types import Array
 
-MAD_TO_SD = 1.4826  # For normal values.
 #: The upper side is read where this many values lie beyond, and no lower than this quantile.
 TAIL_VALUES, LOWEST_TAIL = 15, 0.75
 LONGEST_TAIL = 1.4  # Times the bulk's SD.
@@ -17,7 +17,7 @@ NOISE_SLOPES = -0.5, 1.0  # Log noise on log size: from logs of counts to a cons
 
 def spread_of(deviations: Array) -> float:
     """The SD of values about a median of 0, from their bulk; from the upper side if that is wider."""
-    bulk = np.median(np.abs(deviations)) * MAD_TO_SD
+    bulk = np.median(np.abs(deviations)) * SD_PER_MAD
     level = max(1 - TAIL_VALUES / len(deviations), LOWEST_TAIL)
     # The cap keeps a large set of faulty values from passing for a long tail.
     return float(np.clip(np.quantile(deviations, level) / ndtri(level), bulk, LONGEST_TAIL * bulk))

@@ -9,6 +9,8 @@ from factorcheck.core.types import Array
 NO_VARIANCE = 1e-28
 #: A difference this far below its terms has lost too many digits, and is recomputed directly.
 CANCELLATION = 1e-5
+#: The standard deviation of a normal distribution over its median absolute deviation.
+SD_PER_MAD = 1.4826
 
 
 def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Array:

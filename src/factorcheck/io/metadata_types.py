@@ -9,13 +9,13 @@ import pandas as pd
 
 from factorcheck.core.errors import counted
 from factorcheck.core.notes import Note
+from factorcheck.model.coding import ID_LIKE, MISSING_WORDS
 
 #: Words in up to this share of a column are strays among its numbers; more are meant as categories.
 STRAY = 0.2
-#: A long column with more distinct values than this for each sample holds ids, in which case may matter.
-ID_LIKE, LONG = 0.8, 10
-MOST_CATEGORIES = 10_000
-_MISSING = ("", "-", "?", "na", "n/a", "#n/a", "nan", "nat", "null", "<na>")
+#: It takes so many values to tell ids, in which case may matter, from categories; and no more are compared.
+LONG, MOST_CATEGORIES = 10, 10_000
+_MISSING = (*MISSING_WORDS, "-", "?", "nat")
 _TIME = r"(?P<time>(?:[ T]|, )\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M|Z|[-+]\d\d:?\d\d)?)?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY, _YEAR = r"\d{1,2}(?:st|nd|rd|th)?", r"(?:\d{4}|\d\d)"

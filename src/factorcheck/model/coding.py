@@ -14,6 +14,10 @@ from factorcheck.model.arguments import order_like, refuse_default_index
 from factorcheck.model.data import Data
 from factorcheck.model.frames import as_pandas
 
+#: Text with more distinct values than this for each sample is an id.
+ID_LIKE = 0.8
+#: How R and spreadsheets write a missing value.
+MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "<na>")
 #: Numbers that repeat are only categories in a column whose name ends in one of these words.
 _CODE_NAME = re.compile(
     r"(?<![a-z])(batch|plate|run|lane|donor|patient|subject|site|center|centre|group|type|subtype|cluster"

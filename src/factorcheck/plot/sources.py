@@ -92,9 +92,8 @@ def shown_views(study: Study) -> tuple[list[str], str]:
 def shown_factors(variance: Variance, most: int = MOST_FACTORS) -> tuple[Array, str]:
     """The positions, in order, of the factors with the largest shares; and a sentence if that is not all."""
     order = _by_size(variance)
-    return np.sort(order[:most]), f"The {most} largest of {len(order):,} factors." if len(
-        order
-    ) > most else ""
+    note = f"The {most} largest of {len(order):,} factors." if len(order) > most else ""
+    return np.sort(order[:most]), note
 
 
 def leading_factors(variance: Variance) -> list[str]:
@@ -155,9 +154,8 @@ def short(names: Iterable[object], most: int = 40) -> list[str]:
 
 def view_title(study: Study, view: str, subject: str) -> str:
     """'rna: subject', or 'Subject' if there is no other view."""
-    if study.view(view) and len(study.views) == 1:
-        return subject[0].upper() + subject[1:]
-    return f"{printable(study.view(view).name, 24)}: {subject}"
+    name = printable(study.view(view).name, 24)
+    return f"{name}: {subject}" if len(study.views) > 1 else subject[0].upper() + subject[1:]
 
 
 def residual_title(residuals: Residuals, view: str, subject: str) -> str:

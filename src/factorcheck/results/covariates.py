@@ -9,18 +9,14 @@ from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import as_text
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
-from factorcheck.model.coding import are_codes
+from factorcheck.model.coding import ID_LIKE, MISSING_WORDS, are_codes
 from factorcheck.study.aligned import Study
 
 LEAST_SAMPLES = 5
 #: Whole numbers with this few distinct values are tested as categories too, since they may be codes.
 MOST_CODES = 12
-#: Text with more distinct values than this for each sample is an id.
-ID_LIKE = 0.8
 #: Rows that were normalised to one total, or centred, differ in depth by this much of the entries' size.
 DEPTH_ROUNDING = 1e-6
-#: How R and spreadsheets write a missing value.
-MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "<na>")
 #: How clinical tables say that an event was seen, or that follow-up ended without one.
 EVENT_WORDS = dict.fromkeys(("1", "true", "t", "yes", "y", "event", "dead", "died", "deceased"), 1.0)
 EVENT_WORDS |= dict.fromkeys(("0", "false", "f", "no", "n", "censored", "alive", "living"), 0.0)

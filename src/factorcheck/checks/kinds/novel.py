@@ -8,9 +8,9 @@ from factorcheck.checks.checkup import CheckedView
 from factorcheck.checks.finding import Evidence, Observation, Unable, Verdict, level_of, too_few
 from factorcheck.checks.kind import Kind, each_view, inexact_fit
 from factorcheck.checks.kinds.signal import NOTHING
-from factorcheck.checks.robust import MAD_TO_SD, worst_first
+from factorcheck.checks.robust import worst_first
 from factorcheck.core.errors import counted, listing
-from factorcheck.core.numerics import ratio
+from factorcheck.core.numerics import SD_PER_MAD, ratio
 from factorcheck.core.types import Array
 from factorcheck.results.residuals.novelty import bias_over_chance, shared_residual
 
@@ -137,7 +137,7 @@ def _known_novelty(novelty: Array) -> tuple[float, float]:
 
 def _lower_spread(values: Array, centre: float) -> float:
     """The SD that the values below the centre show: novel samples are not among them."""
-    return float(MAD_TO_SD * np.median(centre - values[values <= centre]))
+    return float(SD_PER_MAD * np.median(centre - values[values <= centre]))
 
 
 def _by_excess(checked: CheckedView, rows: Array, most: float) -> Verdict:

@@ -13,8 +13,7 @@ from factorcheck.checks.checkup import CheckedView
 from factorcheck.checks.excerpt import CLIP, column_products
 from factorcheck.checks.finding import Evidence, Observation, Unable, Verdict, level_of
 from factorcheck.checks.kind import Kind, each_view, enough_samples, inexact_fit
-from factorcheck.checks.robust import MAD_TO_SD
-from factorcheck.core.numerics import ratio
+from factorcheck.core.numerics import SD_PER_MAD, ratio
 from factorcheck.core.text import number
 from factorcheck.core.types import Array
 from factorcheck.study.draws import Draws, dispersion_of
@@ -209,7 +208,7 @@ def _of_noise(checked: CheckedView, subsample: Subsample) -> Observation | None:
     if not is_dense.any():
         return None
     sizes, count = sizes[:, is_dense], observed[:, is_dense].sum(axis=0)
-    noise = MAD_TO_SD * np.sort(sizes, axis=0)[len(sizes) - count // 2 - 1, np.arange(len(count))]
+    noise = SD_PER_MAD * np.sort(sizes, axis=0)[len(sizes) - count // 2 - 1, np.arange(len(count))]
     if (far := np.count_nonzero(sizes > CLIP * noise) / count.sum()) > HEAVY_TAILS:
         evidence = Evidence.of_values(
             f"Residuals beyond {CLIP:g} robust SDs", {"The data": far}

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
+from factorcheck.core.numerics import SD_PER_MAD
 from factorcheck.core.types import Array, Block
 from factorcheck.families import Family
 from factorcheck.fit.inputs import FitView
@@ -17,8 +18,6 @@ from factorcheck.study.subsample import evenly_spaced
 
 #: The entries, and the rows, from which a view's noise is measured.
 SAMPLE_ENTRIES, SAMPLE_ROWS = 2**22, 1000
-#: The standard deviation of normal noise over its median absolute value.
-NORMAL_SPREAD = 1.4826
 #: Noise is taken to be at least this much of the typical value, so that exact data have no outliers.
 LEAST_NOISE = 1e-3
 #: A value this many interquartile ranges above its feature's upper quartile is capped at that quartile.
@@ -70,7 +69,7 @@ class NoiseGauge:
         sizes = np.abs(family.stabilised(self.values) - family.stabilised(means))
         least = LEAST_NOISE * typical / np.sqrt(family.variance(typical))
         overall = np.fmax(np.nanmedian(sizes), least)
-        return np.asarray(NORMAL_SPREAD * np.fmax(_quantiles(sizes, 0.5), overall))
+        return np.asarray(SD_PER_MAD * np.fmax(_quantiles(sizes, 0.5), overall))
 
 
 def _sample(matrix: Matrix, row_sizes: Array) -> tuple[Array, Array]:

@@ -23,6 +23,10 @@ SAMPLE_FACTOR, FEATURE_FACTOR = 20, 3
 LEAST_FEATURES = 10
 #: With more samples than this, names are not searched for a second quantity.
 MOST_NAMES = 20_000
+#: If more of a table's names than this share are clinical, its features are.
+FEW_CLINICAL = 0.1
+#: A rounded sum of rounded parts is within this share of their sum.
+SUM_ROUNDING = 0.001
 SCALED, AMONG_TEXT, TOTAL = "scaled unlike the rest", "among the annotation", "a total of others"
 _PLAIN_WORD = re.compile(r"(?<![^\W_])[A-Z]?[a-z]{3,}(?![a-z\d])")
 _TOKEN = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W_]|%")
@@ -117,7 +121,7 @@ def odd_features(profile: Profile, known: Array, runs: Array, n_lines: int) -> d
     first_half = np.arange(size) < size / 2
     reached = (first_half & odd[0]) | (~first_half & odd[-1])
     reasons = {reason: lines & reached for reason, lines in reasons.items()}
-    if clinical.mean() < 0.1:
+    if clinical.mean() < FEW_CLINICAL:
         reasons[SCALED] |= clinical & (profile.other_size(~ends, FEATURE_FACTOR) | profile.other_kind(~ends))
     if 2 * (counts := np.bincount(runs)).max() > size:
         reasons[AMONG_TEXT] = runs != counts.argmax()
@@ -209,7 +213,7 @@ def nested_sums(names: pd.Index, lines: Array) -> Rivals | None:
         totals = np.nansum(lines[:, evenly_spaced(lines.shape[1], EDGE)], axis=1)
         parents = np.unique(pairs[:, 1])
         sums = np.bincount(pairs[:, 1], totals[pairs[:, 0]])[parents]
-        if (np.isclose(sums, totals[parents], rtol=0.001, atol=0) & (sums != 0)).mean() > 0.5:
+        if (np.isclose(sums, totals[parents], rtol=SUM_ROUNDING, atol=0) & (sums != 0)).mean() > 0.5:
             depths = np.array([name.count(mark) for name in listed])
             sets = {f"^[^{mark}]*([{mark}][^{mark}]*){{{own}}}$": depths == own for own in np.unique(depths)}
             return Rivals("are sums of one another, at several levels", sets)

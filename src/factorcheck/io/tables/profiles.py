@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from factorcheck.core.numerics import evenly_spaced, ratio
+from factorcheck.core.numerics import SD_PER_MAD, evenly_spaced, ratio
 from factorcheck.core.types import Array
 
 #: Annotation stands within so many lines of an end. So many others, and cells in all, represent the table.
@@ -20,7 +20,15 @@ FAR = 6
 #: A sum or mean was rounded by at most this share of itself.
 ROUNDING = 2e-3
 #: Among so many lines, every run of neighbours is tried as the parts of a total, on so many entries.
-MOST_PARTS, TOTAL_ENTRIES = 60, 12
+MOST_PARTS, TOTAL_ENTRIES = 60, 12  #: In a sorted table, over this share of the steps go one way.
+SORTED = 0.9
+#: A block is of one kind, whole numbers or fractions, if at most this share of its lines is of the other.
+MIXED_KINDS = 0.25
+#: Beyond this share, negative values are no rounding or background subtraction.
+MANY_NEGATIVE = 0.1
+#: The rank correlation from which samples agree on which features are high.
+AGREEING = 0.6
+
 _RAW_FILE = re.compile(r"\.(d|raw|mzx?ml|wiff2?|dia|htrms|[bs]am|cram|cel|f(ast)?q)(\.gz)?$", re.IGNORECASE)
 _BARCODE = re.compile(r"[ACGTN]{8,}")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|%")
@@ -54,7 +62,7 @@ def _middle(values: Array) -> tuple[float, float]:
     if not len(values):
         return np.nan, np.nan
     median = float(np.median(values))
-    return median, 1.4826 * float(np.median(np.abs(values - median)))
+    return median, SD_PER_MAD * float(np.median(np.abs(values - median)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +109,7 @@ class Profile:
     def is_sorted(self) -> bool:
         """Whether the lines are in order of abundance, which puts the extremes at the ends."""
         steps = np.diff(ratio(np.nansum(self.values, axis=1), self.count))
-        return bool(max((steps >= 0).mean(), (steps <= 0).mean()) > 0.9)
+        return bool(max((steps >= 0).mean(), (steps <= 0).mean()) > SORTED)
 
     @cached_property
     def is_whole(self) -> Array:
@@ -133,7 +141,7 @@ class Profile:
         """Whole numbers among fractions, or fractions among whole numbers."""
         telling = self.varies & (self.n_nonzero >= 3)
         usual = self.is_whole[block & telling]
-        if len(usual) < 2 or 0.25 < usual.mean() < 0.75:
+        if len(usual) < 2 or MIXED_KINDS < usual.mean() < 1 - MIXED_KINDS:
             return np.zeros_like(block)
         return np.asarray(telling & (self.is_whole != (usual.mean() > 0.5)))
 
@@ -142,7 +150,7 @@ class Profile:
         n_negative = (self.values < 0).sum(axis=1)
         plain = block & (n_negative == 0)
         is_plain = 3 * plain.sum() >= 2 * block.sum() and self.count[plain].sum() >= 4 * LEAST_VALUES
-        return np.asarray(self.varies & (n_negative > 0.1 * self.count) & is_plain)
+        return np.asarray(self.varies & (n_negative > MANY_NEGATIVE * self.count) & is_plain)
 
     def other_range(self, block: Array) -> Array:
         """The lines whose values mostly lie outside the block's usual range, by more than its width."""
@@ -165,7 +173,7 @@ class Profile:
         # By chance alone, a correlation strays by about one over the root of the count.
         limit = usual - max(FAR * spread, 2 * usual / 3)
         return np.asarray(
-            enough & (usual > 0.6) & (agreement < limit) & (agreement * np.sqrt(self.count) < FAR)
+            enough & (usual > AGREEING) & (agreement < limit) & (agreement * np.sqrt(self.count) < FAR)
         )
 
     def totals(self, suspects: Array, n_lines: int) -> Array:

@@ -8,14 +8,13 @@ the view's typical window of that width.
 import numpy as np
 import pandas as pd
 
+from factorcheck.core.numerics import SD_PER_MAD
 from factorcheck.core.types import Array
 
 WIDTHS = (4, 8, 16, 32, 64, 128)
 #: A region has at least this multiple of the typical energy, and a score this far above the expected maximum.
 MIN_STRENGTH, SCORE_MARGIN = 1.5, 1.0
 MOST_REGIONS = 50
-#: The standard deviation of normal values over their median absolute deviation.
-NORMAL_SPREAD = 1.4826
 #: Where neighbours cancel exactly, the typical level is still taken to be this.
 LEAST_LEVEL = 1e-3
 PLACE_COLUMNS = ["chromosome", "start", "end", "first_feature", "last_feature", "n_features"]
@@ -61,7 +60,7 @@ def _windows(running: Array, squares: Array, stretch: Array, width: int) -> Arra
     level = np.cbrt(np.einsum("ij,ij->i", summed, summed) / (squares[starts + width] - squares[starts]))
     typical = max(np.median(level), LEAST_LEVEL)
     by_chance = typical * np.sqrt(2 / (9 * running.shape[1]))  # Wilson and Hilferty's approximation.
-    spread = max(NORMAL_SPREAD * np.median(np.abs(level - typical)), by_chance)
+    spread = max(SD_PER_MAD * np.median(np.abs(level - typical)), by_chance)
     score, strength = (level - typical) / spread, (level / typical) ** 3
     return np.column_stack([starts, np.full(len(starts), width), score, strength])
 
