@@ -3,6 +3,7 @@
     draws    fits of real counts, thinned to a share of zeros: how many of their own draws get a warning
     studies  the same for each real study as it is
     faults   faults planted in the real matrices and in draws: how many are named
+    power    the stated power for noisy samples and features, beside those that are named
     swaps    the stated power of the swap check, beside the swaps that it finds
     novel    a cell type that the reference lacks
     space    spatial misfit, with true and with shuffled coordinates
@@ -129,7 +130,6 @@ class Victim:
         self.values += self.rng.uniform(1, 3, len(self.noise)) * np.nanstd(self.values, axis=0)
 
     def sample_concentration(self):
-
         row = self.rng.choice(self.rows)
         self.values[row] = self.fit[row] + 3 * (self.values[row] - self.fit[row])
         return self.frame.index[[row]]
@@ -163,36 +163,61 @@ FAULTS = "scale_mismatch row_order missing_intercept sample_concentration featur
 FAULTS = [*FAULTS.split(), "residual_structure"]
 
 
-def is_named(result, kind, view, ids):
-    """A warning of the right kind about the view, with four in five of the planted ids."""
-    found = [own for own in warned(result) if own.kind == kind and view in own.views]
-    named = {name for own in found for name in (*own.samples, *own.features)}
-    return bool(found) and (ids is None or np.isin(ids, list(named)).mean() >= 0.8)
+class Trials:
+    """Plants faults in the views of a study that hold amounts, and says whether they are named."""
+
+    def __init__(self, model, data, rng, explain):
+        self.model, self.rng, self.explain = model, rng, explain
+        self.frames = {view: data.to_frame(view) for view in data.views}
+        self.views = [view for view, own in self.frames.items() if own.stack().nunique() > 2]
+        self.batch = pd.Series(rng.permutation(len(data.samples)) % 2, data.samples, name="planted")
+        #: By (kind, view), as stated before anything is planted. NaN for a check that states none.
+        self.power = fc.check(model, data).checks.set_index(["kind", "view"])["power"]
+
+    def is_named(self, kind, view):
+        """A warning of the right kind about the view, with four in five of the planted ids."""
+        victim = Victim(self.model, self.frames[view], view, self.rng)
+        ids = getattr(victim, kind)(*[self.batch] * (kind == "residual_structure"))
+        result = fc.check(self.model, self.frames | {view: victim.result()}, metadata=self.batch.to_frame())
+        found = [own for own in warned(result) if own.kind == kind and view in own.views]
+        named = {name for own in found for name in (*own.samples, *own.features)}
+        hit = bool(found) and (ids is None or np.isin(ids, list(named)).mean() >= 0.8)
+        if self.explain and not hit:
+            seen = [(own.kind, own.level) for own in result.findings if view in own.views]
+            print(f"  missed {kind} in {view}: {seen}", flush=True)
+        return hit
 
 
 def report_faults(options):
-    tally, rng = Counter(), np.random.default_rng(options.seed)
+    records, rng = [], np.random.default_rng(options.seed)
     for name, trial, source in product(options.studies, range(options.trials), ("real", "draws")):
         model, data = fitted(name)
         if source == "draws":
             data = fc.replicate(model, data, seed=options.seed + trial)
-        frames = {view: data.to_frame(view) for view in data.views}
-        amounts = [view for view, own in frames.items() if own.stack().nunique() > 2]
-        batch = pd.Series(rng.permutation(len(data.samples)) % 2, data.samples, name="planted")
+        if options.explain:
+            print(name, source)
+        trials = Trials(model, data, rng, options.explain)
         for kind in FAULTS:
-            view = amounts[rng.integers(len(amounts))]
-            victim = Victim(model, frames[view], view, rng)
-            ids = getattr(victim, kind)(*[batch] * (kind == "residual_structure"))
-            result = fc.check(model, frames | {view: victim.result()}, metadata=batch.to_frame())
-            hit = is_named(result, kind, view, ids)
-            tally.update({(kind, source, "tried"): 1, (kind, source, "named"): hit})
-            if options.explain and not hit:
-                seen = [(own.kind, own.level) for own in result.findings if view in own.views]
-                print(f"  missed {kind} in {name} {view} ({source}): {seen}", flush=True)
-    print(f"{'fault':<24}{'real':>10}{'draws':>10}")
-    for kind in FAULTS:
-        counts = (f"{tally[kind, own, 'named']}/{tally[kind, own, 'tried']}" for own in ("real", "draws"))
-        print(f"{kind:<24}" + "".join(f"{own:>10}" for own in counts))
+            view = trials.views[rng.integers(len(trials.views))]
+            hit, is_weak = trials.is_named(kind, view), trials.power.get((kind, view), np.nan) <= 0.5
+            columns = [source] if is_weak else [source, f"{source}, without low power"]
+            records += [(row, column, hit) for row in (kind, "all") for column in columns]
+    hits = pd.DataFrame(records, columns=["fault", "in", "hit"]).groupby(["fault", "in"])["hit"]
+    print(hits.agg(lambda own: f"{own.sum()}/{len(own)}").unstack().loc[[*FAULTS, "all"]].to_string())
+
+
+def report_power(options):
+    print(f"{'':<29}{'noisy sample':>14}{'noisy features':>16}")
+    print(f"{'study':<16}{'view':<13}{'stated':>7}{'found':>7}{'stated':>9}{'found':>7}")
+    rng = np.random.default_rng(options.seed)
+    for name in options.studies:
+        trials = Trials(*fitted(name), rng, options.explain)
+        for view in trials.views:
+            line = f"{name:<16}{view:<11}"
+            for kind in ("sample_concentration", "feature_misfit"):
+                found = np.mean([trials.is_named(kind, view) for _ in range(options.trials)])
+                line += f"{trials.power[kind, view]:>9.0%}{found:>7.0%}"
+            print(line, flush=True)
 
 
 def report_swaps(options):
@@ -285,6 +310,7 @@ PARTS = {
     "draws": (report_draws, 20),
     "studies": (report_studies, 10),
     "faults": (report_faults, 1),
+    "power": (report_power, 10),
     "swaps": (report_swaps, 20),
     "novel": (report_novel, 1),
     "space": (report_space, 10),
@@ -297,7 +323,7 @@ def main():
     parser.add_argument("--trials", type=int, help="repeats for each row")
     parser.add_argument("--seed", type=int, default=1000)
     parser.add_argument("--studies", nargs="+", choices=STUDIES, default=list(STUDIES))
-    parser.add_argument("--source", choices=["pbmc_facs", "kang", "olfactory_bulb"], default="kang")
+    parser.add_argument("--source", choices=["pbmc_facs", "kang", "olfactory_bulb"], default="olfactory_bulb")
     parser.add_argument("--losses", nargs="+", choices=LOSSES, default=list(LOSSES))
     parser.add_argument("--sizes", nargs="+", type=int, default=SIZES)
     parser.add_argument("--sets", nargs="+", choices=TYPES, default=list(TYPES), help="for novel")

@@ -48,6 +48,10 @@ def _seen(frame):
     return frame.loc[:, (frame > 0).sum() >= 5]
 
 
+def _measured(frame):
+    return frame.loc[:, frame.notna().mean() > 0.5]
+
+
 def _log_shares(frame):
     frame = _seen(frame)
     return np.log1p(1e4 * frame.div(frame.sum(axis=1), axis=0))
@@ -98,6 +102,33 @@ STUDIES = {
     "bulb_poisson": Study(lambda: _cells("olfactory_bulb"), factors(5, "poisson")),
     "bulb_logs": Study(lambda: _cells("olfactory_bulb", logs=True), factors(8)),
 }
+
+
+def _wild(path, change=pd.DataFrame, **reading):
+    def read():
+        frame = change(fc.read_data(REAL.parent / path, **reading).to_frame())
+        return {"data": frame.loc[:, frame.std() > 0]}, None
+
+    return read
+
+
+def _as_given(rank):
+    return lambda data: fc.fit_factors(data, rank, loss="squared", transform="none", n_starts=1)
+
+
+#: No floor or statistic was chosen on these.
+UNTUNED = {
+    "leukemia": Study(_wild("wild/leukemia.gct"), _as_given(5)),
+    "kidney_mirna": Study(_wild("wild/xena_miRNA_HiSeq_gene.gz", _measured), _as_given(10)),
+    "gastric_nmr": Study(_wild("wild/gastric_cancer_nmr.xlsx", np.log), _as_given(8)),
+    "golub_nmf": Study(_wild("models/r_nmf/data.csv", np.log1p, samples_in="columns"), nmf(3, "squared")),
+    "aml_nmf": Study(_wild("models/rcppml/data.csv", samples_in="columns"), nmf(5, "squared")),
+    "chr21_kl": Study(_wild("wild/10x_filtered_feature_bc_matrix.h5", _seen), nmf(4, "kl")),
+    "chr21_nb": Study(
+        _wild("wild/10x_filtered_feature_bc_matrix.h5", _seen), factors(4, "negative_binomial")
+    ),
+}
+STUDIES |= UNTUNED
 
 
 @cache

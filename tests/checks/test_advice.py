@@ -233,3 +233,27 @@ def test_refitting_with_the_novel_samples():
     model, values = new_samples(30)
     assert "novel_samples" in kinds(fc.check_new(model, values))
     assert "novel_samples" not in kinds(fc.check_new(fc.fit_nmf(values[::2], 4, loss="kl"), values[1::2]))
+
+
+def unstable(model, data):
+    result = fc.check(model, data).with_stability(fc.stability(model, data, n_splits=3))
+    return [finding for finding in result.findings if finding.kind == "unstable_factor"]
+
+
+def test_choosing_the_rank_takes_away_unstable_factors():
+    data = simulated(types="nonnegative").data
+    (finding,) = unstable(fc.fit_nmf(data, 8, **SQUARED), data)
+    name, value = OPTION.search(finding.advice).groups()
+    again = fc.fit_nmf(data, **SQUARED | {name: json.loads(value)})
+    assert len(again.factors) == 3
+    assert unstable(again, data) == []
+
+
+def test_more_samples_pin_down_a_factor_that_the_fit_supports():
+    scores, loadings, _ = centred(800, widths=(80,))
+    values = scores * [2, 0.7, 0.35] @ loadings["a"].T + np.random.default_rng(1).standard_normal((800, 80))
+    (finding,) = unstable(fc.fit_factors(values[:70]), values[:70])
+    assert "more samples" in finding.advice
+    again = fc.fit_factors(values)
+    assert len(again.factors) == 3
+    assert unstable(again, values) == []

@@ -138,5 +138,6 @@ def test_a_view_on_disk_gives_the_same_findings(tmp_path):
     anndata.AnnData(frame).write_h5ad(tmp_path / "view.h5ad")
     lazy = fc.read_data({"view1": tmp_path / "view.h5ad"}, lazy=True)
     held, read = ([own.message for own in fc.check(study.model, data).findings] for data in (frame, lazy))
-    assert len(held) == 2
+    assert "large residuals" in held[0]
+    assert "too high or too low" in held[1]
     assert read == held

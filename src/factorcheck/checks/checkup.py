@@ -15,6 +15,7 @@ from factorcheck.checks.finding import Finding, Unable, as_names
 from factorcheck.core.numerics import centre_within, ratio, unit_columns
 from factorcheck.core.types import Array
 from factorcheck.linalg.svd import orthonormal
+from factorcheck.results.followed import variance_held
 from factorcheck.results.residuals.panel import Panel, centre_observed
 from factorcheck.results.residuals.result import Residuals
 from factorcheck.results.residuals.spectrum import chance_level, leading_components, surely_above
@@ -38,6 +39,7 @@ SIGNS_SERVE = 1.02  # Draws reach no more than this multiple of what random sign
 LIVE = 1e-3  # A factor with less of every view has arbitrary scores.
 EXCERPT_ROWS, EXCERPT_CELLS = 1000, 2**19
 DRAWN_ROWS = 256  # Of a subsample that is drawn, unless the view is so narrow that more fit.
+DRAWN_COLUMNS = DRAWN_CELLS // DRAWN_ROWS
 FOLLOWS_Q = 0.01  # A covariate is named if it is this sure.
 FELT = 10  # A view feels a factor that is at most this many times stronger elsewhere.
 
@@ -67,6 +69,8 @@ class Checkup:
         self.model = self.variance.study.model
         #: Whether the samples are new to the model, and were projected on it.
         self.is_projected = self.model.is_projected
+        #: Whether the fitter kept only the factors that the data support.
+        self.has_tested_factors = self.model.fit is not None and self.model.fit.method == "factors"
         self.views = [CheckedView(view, self) for view in self.variance.study.views.values()]
         self.findings: list[Finding] = []
         #: By view, the kind of the first root cause that was found in it.
@@ -108,7 +112,7 @@ class Checkup:
         table = self.covariates
         is_own = (table["tested"] == tested) & (table["name"] == name) & table["view"].isin([view, ""])
         own = table[is_own & (table["source"] == "metadata") & (table["statistic"] != "cox")]
-        held = own["effect"].where(own["statistic"] == "eta2", own["effect"] ** 2)[own["q"] < FOLLOWS_Q]
+        held = variance_held(own)[own["q"] < FOLLOWS_Q]
         return (str(own.loc[held.idxmax(), "covariate"]), float(held.max())) if len(held) else ("", 0.0)
 
     def once(self, compute: Callable[["Checkup"], Shared]) -> Shared:
@@ -217,14 +221,21 @@ class CheckedView:
         taken = source.rows(self.view, int(np.clip(DRAWN_CELLS // width, DRAWN_ROWS, EXCERPT_ROWS)))
         taken = taken if rows is None else np.union1d(taken, rows)
         if columns is None:
-            columns = self.rng().permutation(np.flatnonzero(summary.total_ss))
-            if (
-                self.has_distribution
-            ):  # The commonest say the most. Going by the data would favour their luck.
-                columns = np.argsort(self.bias - summary.overall.mean, kind="stable")
-                columns = columns[summary.overall.count[columns] > 0]
-            columns = np.sort(columns[: DRAWN_CELLS // DRAWN_ROWS])
+            varying = self.rng().permutation(np.flatnonzero(summary.total_ss))
+            columns = self.commonest if self.has_distribution else np.sort(varying[:DRAWN_COLUMNS])
         return self._take(taken, columns)
+
+    @cached_property
+    def commonest(self) -> Array:
+        """The features of highest fit, which say the most. Going by the data would favour their luck."""
+        overall = self.summary.overall
+        columns = np.argsort(self.bias - overall.mean, kind="stable")
+        return np.sort(columns[overall.count[columns] > 0][:DRAWN_COLUMNS])
+
+    def like_data(self, values: Array) -> Array:
+        """Changed values, made non-negative and whole where the data are."""
+        values = np.maximum(values, 0) if self.summary.lowest >= 0 else values
+        return values.round() if self.summary.is_counts else values
 
     def _take(self, rows: Array, columns: Array) -> Subsample:
         subsample = self.residuals.source.take(self.view, rows, columns)
@@ -304,13 +315,11 @@ class CheckedView:
         The chance level of `Residuals.structure` comes from residuals with random signs. Among many zeros
         that is too low, as a rare feature's residuals are mostly its fit, and so move together.
         """
-        seen, width = (
-            self.rng().permutation(np.flatnonzero(self.summary.overall.count)),
-            DRAWN_CELLS // DRAWN_ROWS,
-        )
-        tried = [seen[:width]]
-        if self.summary.lowest == 0 and len(seen) > width:  # Features taken at random may be nearly all 0.
-            tried.insert(0, seen[np.argsort((self.bias - self.summary.overall.mean)[seen])[:width]])
+        seen = self.rng().permutation(np.flatnonzero(self.summary.overall.count))
+        tried = [seen[:DRAWN_COLUMNS]]
+        # Features taken at random may be nearly all 0.
+        if self.summary.lowest == 0 and len(seen) > DRAWN_COLUMNS:
+            tried.insert(0, self.commonest)
         return any(self._shows_a_pattern(columns, is_typical=columns is tried[-1]) for columns in tried)
 
     def _shows_a_pattern(self, columns: Array, *, is_typical: bool) -> bool:

@@ -23,7 +23,7 @@ def corrected(variance: Variance, residuals: Residuals) -> tuple[Variance, Resid
     if residuals.outliers != "after" or not study.model.outliers:
         return variance, residuals
     study = replace(study, views={name: _without_outliers(view) for name, view in study.views.items()})
-    return variance_of(study, variance.active_share), residuals_of(study, "before", residuals.source.seed)
+    return variance_of(study, variance._threshold), residuals_of(study, "before", residuals.source.seed)
 
 
 def _without_outliers(view: AlignedView) -> AlignedView:

@@ -13,6 +13,9 @@ from factorcheck.core.text import number, percent
 Level = Literal["warning", "note"]
 Status = Literal["passed", "found", "not run", "low power"]
 
+#: A check that would miss more faults than it finds has not cleared the data.
+LOW_POWER = 0.5
+
 
 def level_of(is_serious: object) -> Level:
     """A warning or a note."""
@@ -141,8 +144,17 @@ class Unable(NamedTuple):
     status: Status = "not run"
 
 
+class Measured(NamedTuple):
+    """What a check saw, and the fraction of faults that it would have warned of in these data."""
+
+    seen: Observation | None
+    power: float
+    #: Those faults, in the plural.
+    faults: str
+
+
 #: What a check comes to. None means that it passed.
-Verdict = Observation | list[Observation] | Unable | None
+Verdict = Observation | list[Observation] | Measured | Unable | None
 
 
 def too_few(needed: int, noun: str) -> Unable:

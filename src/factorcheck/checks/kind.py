@@ -2,10 +2,22 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import nan
 from typing import Any, Literal
 
 from factorcheck.checks.checkup import CheckedView, Checkup, ScoreSet
-from factorcheck.checks.finding import Finding, Observation, Outcome, Unable, Verdict, as_names, too_few
+from factorcheck.checks.finding import (
+    LOW_POWER,
+    Finding,
+    Measured,
+    Observation,
+    Outcome,
+    Status,
+    Unable,
+    Verdict,
+    as_names,
+    too_few,
+)
 
 Entry = Finding | Outcome
 #: Says why the argument of a kind's function cannot be checked; None if it can.
@@ -63,8 +75,13 @@ class Kind:
         """A verdict as findings, and as the row of `Check.checks` for the view `label`."""
         if isinstance(verdict, Unable):
             return [Outcome(self.name, label, verdict.status, detail=verdict.detail)]
+        power = nan
+        if isinstance(verdict, Measured):
+            verdict, power, faults = verdict
+            remark = f"It would warn of {power:.0%} of {faults} after the fit. {remark}".strip()
         seen = [verdict] if isinstance(verdict, Observation) else verdict or []
-        outcome = Outcome(self.name, label, "found" if seen else "passed", detail=remark)
+        status: Status = "found" if seen else "low power" if power < LOW_POWER else "passed"
+        outcome = Outcome(self.name, label, status, power, remark)
         return [*(self._finding(own, views) for own in seen), outcome]
 
     def _finding(self, own: Observation, views: Sequence[str]) -> Finding:

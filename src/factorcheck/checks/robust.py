@@ -11,7 +11,6 @@ TAIL_VALUES, LOWEST_TAIL = 15, 0.75
 LONGEST_TAIL = 1.4  # Times the bulk's SD.
 SAME_SIZE = 1e-6  # Log sizes this close differ by rounding.
 PER_BIN, MOST_BINS = 12, 24  # Enough values for a steady median, and bins for a smooth trend.
-WIDE_GAP = 2  # Even a long tail of losses seldom leaps by this multiple.
 NOISE_SLOPES = -0.5, 1.0  # Log noise on log size: from logs of counts to a constant ratio.
 
 
@@ -39,13 +38,6 @@ def above_trend(values: Array, size: Array | None = None) -> Array:
     slope = np.where(beyond < 0, *np.clip(slopes, *NOISE_SLOPES))
     rest = values - np.interp(size, across, up) - slope * beyond
     return np.asarray(rest - np.median(rest))
-
-
-def above_a_gap(excess: Array, most: int) -> Array:
-    """Whether each loss is among the few, up to `most`, that are at least `WIDE_GAP` times all the others."""
-    falling = np.sort(excess)[::-1][: most + 1]
-    gaps = np.flatnonzero(falling[:-1] > WIDE_GAP * np.maximum(falling[1:], np.median(excess)))
-    return excess >= falling[gaps[-1]] if len(gaps) else np.zeros(len(excess), dtype=bool)
 
 
 def worst_first(badness: Array, chosen: Array) -> Array:

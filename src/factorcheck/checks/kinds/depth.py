@@ -21,11 +21,11 @@ ONE_WAY = 0.8  # The net sum of loadings over their size: nine tenths have one s
 EVEN = 0.8  # The cosine of the loadings with those that raise every feature alike.
 PLAINER = 4  # A profile that is depth departs from the mean one so many times less than the others do.
 IS_BIOLOGY = 0.5  # A factor of which an annotation holds this much is better named after that.
-_TRACKED = {"depth": "totals", "missingness": "numbers of missing entries"}
+_TRACKED = {"depth": "totals", "level": "mean values", "missingness": "numbers of missing entries"}
 
 
 class Tracker(NamedTuple):
-    """A factor that follows the "depth" or the "missingness" of a view."""
+    """A factor that follows "missingness", the "depth" of counts or the "level" of other data."""
 
     correlation: float
     factor: str
@@ -35,7 +35,7 @@ class Tracker(NamedTuple):
 
 @Kind(
     "Depth and missingness",
-    "Factor that tracks depth",
+    "Factor that tracks depth, level or gaps",
     order=150,
     scope=each_score_set,
     chart="covariates",
@@ -43,6 +43,8 @@ class Tracker(NamedTuple):
     advice={
         "depth": "That may be library size or loading, or biology that changes the total. If the totals are "
         "technical, normalise them and refit{option}.",
+        "level": "The factor moves all features together. That may be the amount of material, or biology. If "
+        "it is technical, normalise the samples and refit.",
         "missingness": "That may reflect sample quality or a detection limit. Find out why entries are "
         "missing before you interpret such a factor.",
     },
@@ -71,7 +73,8 @@ def _trackers(checked: CheckedView, live: Array) -> Iterator[Tracker]:
         if depth[k] > TRACKS and not checked.is_binary and _acts_as_depth(checked, k, depth[k]):
             held = checked.checkup.followed("factor", factor, checked.name)[1]
             if depth[k] > IS_DEPTH or held < IS_BIOLOGY:
-                yield Tracker(float(depth[k]), factor, "depth", checked.name)
+                what = "depth" if summary.is_counts else "level"
+                yield Tracker(float(depth[k]), factor, what, checked.name)
 
 
 def _acts_as_depth(checked: CheckedView, k: int, correlation: float) -> bool:
@@ -102,7 +105,7 @@ def _describe(scores: ScoreSet, trackers: list[Tracker]) -> Observation:
     evidence = Evidence.of_values(measure, factors, "factor", len(factors))
     message = (
         f"The scores of {listing(factors)} have a rank correlation of up to {evidence.text()} in size with "
-        f"the samples' {_TRACKED[first.what]} ({first.what}) in {listing(views)}."
+        f"the samples' {_TRACKED[first.what]} in {listing(views)}."
     )
     covariate, held = checkup.followed("factor", first.factor, first.view)
     if held > IS_BIOLOGY:

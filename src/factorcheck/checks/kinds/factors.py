@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from factorcheck.checks.checkup import CheckedView, Checkup, ScoreSet
-from factorcheck.checks.finding import Evidence, Observation, Verdict, as_names, level_of
+from factorcheck.checks.finding import Evidence, Observation, Unable, Verdict, as_names, level_of
 from factorcheck.checks.kind import Kind, each_score_set, enough_samples, usable_scores, whole_study
 from factorcheck.checks.robust import worst_first
 from factorcheck.core.errors import counted, listing
@@ -26,6 +26,9 @@ ALIKE_SCORES, ALIKE_LOADINGS = 0.8, 0.97
 MOST_RANKED = 5000
 #: A factor's own samples are outliers if it moves their typical feature by this many residual SDs.
 OUTLIER_REACH = 1.6
+#: The factor must also hold this many times what so many ordinary samples do. Among rare features, whose
+#: residual SDs are tiny, any sample moves some by many.
+OUTLIER_WORTH = 2
 LEVERAGE = 0.75
 
 
@@ -36,19 +39,19 @@ LEVERAGE = 0.75
     scope=whole_study,
     chart="factor_shares",
     needs=[usable_scores],
-    advice={
-        "spare": "Look at the scores before you interpret such a factor. The rank may be higher than the "
-        "data need{option}.",
-        "kept": "The fit found support for such a factor, perhaps in a few features. Look at its loadings.",
-    },
+    advice="Look at the scores before you interpret such a factor. The rank may be higher than the data "
+    "need{option}.",
 )
 def inactive_factor(checkup: Checkup) -> Verdict:
     """Factors with a negligible share and energy in every view."""
     if checkup.blocked:  # Every share in such a view is wrong, so its factors may only seem empty.
         return next(own.obstacle for own in checkup.views if own.name in checkup.blocked)
+    if checkup.is_projected:
+        return Unable("New samples may lack a factor that the fitted ones had.")
     variance = checkup.variance
     table = variance.factors[variance.factors["role"] == "inactive"]
-    if table.empty:
+    # Priors shrink a real factor below what least squares takes from noise, so the fitter's own test counts.
+    if table.empty or (checkup.has_tested_factors and variance._threshold is None):
         return None
     shares = variance.factors["headline_share"].abs().groupby(level="factor", sort=False).max().fillna(0.0)
     named = worst_first(shares.to_numpy(), shares.index.isin(table.index.unique("factor")))
@@ -61,11 +64,7 @@ def inactive_factor(checkup: Checkup) -> Verdict:
         f"with shares of {evidence.text()} or less: {listing(factors)}."
     )
     words = {"option": checkup.rank_option(-len(factors))}
-    # The factor model drops what the data do not support, so its rank is only a bound.
-    case = "kept" if checkup.model.fit and checkup.model.fit.method == "factors" else "spare"
-    return Observation(
-        "note", evidence.values[0], message, factors=factors, case=case, words=words, evidence=evidence
-    )
+    return Observation("note", evidence.values[0], message, factors=factors, words=words, evidence=evidence)
 
 
 class Narrow(NamedTuple):
@@ -124,7 +123,9 @@ def _narrow_factors(scores: ScoreSet) -> Iterator[Narrow]:
             top = top[squares[top] > squares[top[0]] / NAMED_WITHIN]
             named[top] = True
             own = axes[k] * scores.centred[top[0], k]
-            yield _narrow(scores, int(k), top, held[len(top) - 1], own, np.delete(axes, k, axis=1))
+            narrow = _narrow(scores, int(k), top, held[len(top) - 1], own, np.delete(axes, k, axis=1))
+            is_large = scores.size[:, k].max() * n > OUTLIER_WORTH * len(top)
+            yield narrow._replace(is_outlier=narrow.is_outlier and bool(is_large))
     # A rotation can spread such a factor over several, but leaves the sample's leverage as it was.
     if n >= max(LEVERAGE_SAMPLES, SAMPLES_PER_FACTOR * len(live)) and len(live) > 1:
         basis = orthonormal(scores.centred[:, live])

@@ -1,141 +1,35 @@
-"""Features that are off by a constant, or that fit far worse than their like."""
+"""Features that fit far worse than their like."""
 
 import numpy as np
 
-from factorcheck.checks.chance import NOTE_RATE, against_draws, critical_value
-from factorcheck.checks.checkup import EXACT, CheckedView
+from factorcheck.checks.chance import against_draws
+from factorcheck.checks.checkup import CheckedView
 from factorcheck.checks.excerpt import CLIP, LEAST_FILLED, filled_entries
-from factorcheck.checks.finding import Evidence, Observation, Unable, Verdict, level_of, too_few
+from factorcheck.checks.finding import Evidence, Measured, Observation, Unable, Verdict, level_of
 from factorcheck.checks.kind import Kind, each_view, inexact_fit, of_panel
-from factorcheck.checks.robust import WIDE_GAP, above_a_gap, above_trend, spread_of, worst_first
+from factorcheck.checks.noisy_features import LEAST_SAMPLES, MOST_SUSPECTS, noisy_features
 from factorcheck.core.errors import counted, listing
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
-from factorcheck.study.draws import SIZE_VARIANCE, Draws
 
-#: Fewer give no steady mean, and no typical feature to compare with.
-LEAST_SAMPLES, LEAST_FEATURES = 15, 15
-#: The bias, in residual SDs, from which a feature gets a warning; and is named beside one that does.
-SERIOUS_BIAS, NOTABLE_BIAS = 0.55, 0.4
-#: The multiple of the typical feature's residual size that counts as far worse.
-FAR_WORSE = 2.0
-#: Unequal noise is part of any model's draws, so a warning takes this multiple, or several features.
-SWAMPED = 4.5
-#: The fraction of a feature's residual that other loadings must be able to remove.
-REMOVABLE = 0.25
-#: Only so many of the worst features are drawn.
-MOST_SUSPECTS = 250
-LOW_COUNT = 0.25  # Up to this mean, counts are given Poisson noise under any loss.
-MAE_TO_SD = 1.5  # 1.25 for normal residuals, and a margin.
-BIAS_IN_MAE = 0.64  # 2 / pi: what a small squared bias adds to the squared MAE.
-ONE_SIDED = 0.25  # Three residuals in four have the same sign.
+#: Fewer give no typical feature to compare with.
+LEAST_FEATURES = 15
+#: The fraction of a feature's error that other loadings must be able to remove; for a warning in counts and
+#: in new samples, where some features always differ, the second.
+REMOVABLE, PLAINLY_REMOVABLE = 0.25, 0.6
+#: And the fraction of its variance: what a fit that is shrunk by a factor of 1.4 leaves. Priors do less.
+BEYOND_SHRINKAGE = 0.08
+#: Under a link, priors leave the fit of a patchy count low by up to this factor.
+SHRUNK_COUNTS = 1.8
 ALSO_NAMED = 0.7  # Of the way to the draws' limit.
-SAME_MEAN = 1e-3  # Of the variance: the intercept is the observed mean, but for rounding.
-#: New samples always differ in some features. A warning takes this bias, or this part of the error.
-PLAIN_BIAS, PLAINLY_REMOVABLE = 2.0, 0.6
-_DIFFER = (
-    "These features differ between the new samples and the fitted ones, through a state or batch that the "
-    "fit lacked, or through their names or units. Refit with such samples included."
-)
-
-
-@Kind(
-    "Feature bias",
-    "Biased features",
-    order=160,
-    scope=each_view,
-    chart="residual_map",
-    runs_at=172,  # Wrong loadings bias a feature too.
-    needs=[inexact_fit],
-    marks="features",
-    advice={
-        "fitted": "The intercepts may be wrong or absent, or these features may have been shifted since the "
-        "fit. Compare their means with the fitted ones.",
-        "new": _DIFFER,
-    },
-)
-def feature_bias(checked: CheckedView) -> Verdict:
-    """Mean residuals that are large beside the feature's noise, and beyond those of draws."""
-    count = checked.summary.overall.count
-    if count.max() < LEAST_SAMPLES:
-        return too_few(LEAST_SAMPLES, "samples")
-    effect = np.nan_to_num(ratio(np.abs(checked.bias), _noise_sd(checked)))
-    effect[(count < LEAST_SAMPLES) | checked.columns_named("ordered_region", "feature_misfit")] = 0
-    if not len(suspects := worst_first(effect, effect > NOTABLE_BIAS)[:MOST_SUSPECTS]):
-        return None
-    subsample = checked.to_draw(columns=suspects)
-    fit, side = subsample.fit(), np.sign(checked.bias[suspects])
-    widening = np.sqrt(1 + _gap_variance(checked)[suspects])
-
-    def shifts(values: Array) -> Array:
-        total = np.nansum(values - fit, axis=0) * side
-        return np.asarray(total / widening if values is subsample.data else total)
-
-    chance = against_draws(shifts, subsample, checked.rng(), among=2 * len(count))
-    if not chance.is_beyond.any():
-        return None
-    # Beside features that are surely off, those that are nearly so are likely to be too.
-    named = suspects[chance.observed - chance.centre > ALSO_NAMED * (chance.limit - chance.centre)]
-    features = checked.view.features
-    evidence = Evidence.of_named("Mean residual, in residual SDs", "feature", features, effect, named)
-    message = (
-        f"In view {checked.name!r}, the fit of {counted(len(named), 'feature')} is too high or too low in "
-        f"most samples, by up to {evidence.text()} residual SDs: {listing(features[named])}."
-    )
-    is_new = checked.checkup.is_projected
-    is_serious = effect[suspects[chance.is_beyond]].max() > (PLAIN_BIAS if is_new else SERIOUS_BIAS)
-    level, case = level_of(is_serious and not checked.found("novel_samples")), "new" if is_new else "fitted"
-    return Observation(
-        level, effect[named[0]], message, features=features[named], case=case, evidence=evidence
-    )
-
-
-def _noise_sd(checked: CheckedView) -> Array:
-    """What each feature's bias is measured against."""
-    table, summary, bias = checked.features, checked.summary, checked.bias
-    # A feature that is nearly always 0 has a tiny residual SD, which would make any bias look large.
-    spread = np.nan_to_num(checked.residual_sd)
-    typical = np.median(spread[summary.total_ss > 0])
-    floor = np.where(summary.total_ss > 0, np.sqrt(EXACT * checked.data_variance), typical)
-    if summary.is_counts:
-        fitted = np.abs(summary.overall.mean - bias)
-        floor = np.maximum(
-            floor, np.sqrt(fitted if checked.has_distribution else np.minimum(fitted, LOW_COUNT))
-        )
-    # Heavy tails inflate the SD; the mean absolute residual, less the bias, is steadier.
-    mae = np.nan_to_num(table["mae"].to_numpy())
-    steady = MAE_TO_SD * np.sqrt(np.maximum(mae**2 - BIAS_IN_MAE * bias**2, 0))
-    one_sided = np.abs(table["positive_fraction"].to_numpy() - 0.5) > ONE_SIDED
-    if not checked.noise_follows_size:
-        spread = np.where(one_sided, np.minimum(spread, steady), spread)
-    return np.asarray(np.maximum(spread, floor))
-
-
-def _gap_variance(checked: CheckedView) -> Array:
-    """What gaps add to the variance of a bias, as a multiple of what noise gives.
-
-    Tools take a feature's observed mean for its intercept. The scores average zero over all samples, not
-    over those that observe it, so the two differ by chance.
-    """
-    summary, view, variance = checked.summary, checked.view, checked.data_variance
-    is_observed_mean = np.square(summary.groups[0].mean - view.intercepts[0]) < SAME_MEAN * variance
-    unseen = 1 - summary.overall.count / len(checked.residuals.study.samples)
-    return np.asarray(is_observed_mean * unseen * np.nan_to_num(ratio(variance, checked.residual_sd**2)))
-
-
 SAMPLES_PER_FACTOR = 3  # With fewer, any residual follows the scores.
 FEW_OF, FEW = 10, 8  # More than one feature in so many, and more than this number, is a missing factor.
 FREE_LOADING = 0.01  # Of a feature's fit: a smaller loading is as good as at its bound.
 LEAST_DESCENT = 0.2  # The cosine of residual and scores at which moving a loading pays.
-WELL_FITTED = 0.5  # Where less is typically left, errors are compared by their ratio,
-LEAST_LEFT = 0.01  # if they are at least this much of the variance.
-TAIL_MARGIN = 0.5  # Noise levels have a longer tail than the t distribution.
-NOISIER = 1.3  # Times the size of the deviance residuals in draws.
-LEAST_APART = 3  # So many features that stand apart are no accident.
-APART_OF = 4  # More features than one in so many are a class of their own.
-BURSTS = 0.01  # A feature's loss must stand out without this part of its entries.
-ALSO_SCORE, ALSO_EXCESS = 3, 0.7  # Named beside sure features: this score, and this much of their excess.
-GAP, APART_SCORE = 1, 2.7  # In SDs: normal scores leave no such gap below several that are this high.
+NEW_SAMPLES_DIFFER = (
+    "These features differ between the new samples and the fitted ones, through a state or batch that the "
+    "fit lacked, or through their names or units. Refit with such samples included."
+)
 
 
 @Kind(
@@ -150,8 +44,7 @@ GAP, APART_SCORE = 1, 2.7  # In SDs: normal scores leave no such gap below sever
     advice={
         "loadings": "The features may be mislabelled or rescaled, or a constraint or prior may hold their "
         "loadings back. Check their names and units.",
-        "new": _DIFFER,
-        "bursts": "A few large counts can do that. Look at their values before you rely on their loadings.",
+        "new": NEW_SAMPLES_DIFFER,
         "noisy": "They may be noisy, or vary in a way of their own. Look at their values before you rely on "
         "their loadings.",
     },
@@ -163,17 +56,13 @@ def feature_misfit(checked: CheckedView) -> Verdict:
     if usable.sum() < LEAST_FEATURES:
         return Unable(f"It needs {LEAST_FEATURES} features that vary, in {LEAST_SAMPLES} samples or more.")
     columns = np.flatnonzero(usable)
-    if wrong := _wrong_loadings(checked, columns):
-        return wrong
-    large, apart = _large_errors(checked, columns), _losses_apart(checked, columns)
-    return max(
-        filter(None, (large, apart)),
-        key=lambda own: (own.level == "warning", len(tuple(own.features))),
-        default=None,
-    )
+    noisy, power = noisy_features(checked, columns)
+    found = filter(None, (_wrong_loadings(checked, columns), noisy))
+    worst = max(found, key=lambda own: own.level == "warning", default=None)
+    return worst if checked.is_binary else Measured(worst, power, "sets of five features swamped by noise")
 
 
-def _wrong_loadings(checked: CheckedView, columns: Array) -> Verdict:
+def _wrong_loadings(checked: CheckedView, columns: Array) -> Observation | None:
     """Residuals that follow the scores."""
     panel = checked.panel
     basis = checked.score_basis(panel.rows)
@@ -183,7 +72,9 @@ def _wrong_loadings(checked: CheckedView, columns: Array) -> Verdict:
     energy = np.square(basis.T.astype(np.float32) @ panel.values, dtype=float).sum(axis=0)[columns]
     seen = np.ones(len(columns)) if panel.missing is None else 1 - panel.missing.mean(axis=0)[columns]
     removable = np.minimum(np.nan_to_num(ratio(energy, n * seen**2)), 1)
-    suspects = np.flatnonzero(removable * seen > REMOVABLE * seen + rank / n)
+    left = np.square(checked.residual_sd[columns]) / checked.data_variance[columns]
+    is_costly = removable * left > BEYOND_SHRINKAGE
+    suspects = np.flatnonzero(is_costly & (removable * seen > REMOVABLE * seen + rank / n))
     suspects = suspects[_could_be_refitted(checked, columns[suspects])]
     if not len(suspects := columns[suspects[np.argsort(-removable[suspects])][:MOST_SUSPECTS]]):
         return None
@@ -192,6 +83,9 @@ def _wrong_loadings(checked: CheckedView, columns: Array) -> Verdict:
     subsample = checked.to_draw(columns=suspects)
     basis, fit = checked.score_basis(subsample.rows), subsample.fit()
     gain = np.nan_to_num(ratio(1.0, np.sqrt(subsample.predictor.family.variance(fit))))
+    if not checked.view.family.link.is_identity and not checked.is_binary:
+        totals = (np.sum(own, axis=0, where=subsample.observed) for own in (subsample.data, fit))
+        fit = fit * np.nan_to_num(ratio(*totals)).clip(1, SHRUNK_COUNTS)
 
     def along_scores(values: Array) -> Array:
         residuals = np.nan_to_num(values - fit) * gain
@@ -202,10 +96,13 @@ def _wrong_loadings(checked: CheckedView, columns: Array) -> Verdict:
         return np.asarray(np.cbrt(np.square(basis.T @ residuals).sum(axis=0)))
 
     chance = against_draws(along_scores, subsample, checked.rng(), among=len(columns))
-    named = suspects[chance.observed - chance.centre > ALSO_NAMED * (chance.limit - chance.centre)]
+    # A few large values can make most of an error, and the statistic clips those.
+    is_broad = chance.observed**3 > REMOVABLE * np.square(subsample.observed.sum(axis=0)) / len(basis)
+    is_near = chance.observed - chance.centre > ALSO_NAMED * (chance.limit - chance.centre)
+    named = suspects[is_broad & is_near]
     # When a large part of the view is affected, a factor is missing from it: that is leftover structure.
     if (
-        not chance.is_beyond.any()
+        not (chance.is_beyond & is_broad).any()
         or len(named) > max(len(columns) / FEW_OF, FEW)
         or len(named) == MOST_SUSPECTS
     ):
@@ -218,9 +115,8 @@ def _wrong_loadings(checked: CheckedView, columns: Array) -> Verdict:
         f"that other loadings would remove up to {evidence.text()} of the error: {listing(features[named])}."
     )
     effect, case = evidence.values[0], "new" if checked.checkup.is_projected else "loadings"
-    if case == "loadings" and checked.has_distribution and effect < PLAINLY_REMOVABLE:
-        case = "bursts"
-    is_serious = (case == "loadings" or effect > PLAINLY_REMOVABLE) and not checked.found("novel_samples")
+    is_serious = effect > PLAINLY_REMOVABLE or not (case == "new" or checked.has_distribution)
+    is_serious &= not checked.found("novel_samples")
     return Observation(
         level_of(is_serious), effect, message, features=features[named], case=case, evidence=evidence
     )
@@ -240,102 +136,3 @@ def _could_be_refitted(checked: CheckedView, columns: Array) -> Array:
     size = view.loadings[columns] * scores.mean(axis=0)
     is_free = size > FREE_LOADING * size.sum(axis=1, keepdims=True)
     return np.asarray(np.where(is_free, np.abs(descent), descent).max(axis=1) > LEAST_DESCENT)
-
-
-def _losses_apart(checked: CheckedView, columns: Array) -> Observation | None:
-    """Several features whose loss leaps above all others. Among many zeros, typical residuals miss that."""
-    table, summary = checked.features.iloc[columns], checked.summary
-    loss = table["divergence"].to_numpy() / summary.overall.count[columns]
-    if not checked.has_many_zeros or not np.all(np.isfinite(loss) & (loss > 0)):
-        return None
-    excess = np.nan_to_num(table["excess"].to_numpy())
-    if not checked.has_distribution:  # Commoner features have more loss, up to the very commonest.
-        excess = np.exp(above_trend(np.log(loss), np.log(summary.overall.mean[columns])))
-    is_apart = above_a_gap(excess - np.median(excess), min(len(columns) // APART_OF, MOST_SUSPECTS))
-    if is_apart.sum() < LEAST_APART:
-        return None
-    suspects, others = worst_first(excess, is_apart), excess[~is_apart].max()
-    subsample = checked.to_draw(columns=columns[suspects])
-    losses = np.nan_to_num(subsample.predictor.family.divergence(subsample.data, subsample.predictor.eta()))
-    without_bursts = np.sort(losses, axis=0)[: -int(np.ceil(BURSTS * len(losses)))].sum(axis=0)
-    usual = ratio(without_bursts, subsample.observed.sum(axis=0))
-    is_broad = usual / loss[suspects] * excess[suspects] > others
-    # An error that is mostly a constant is a bias, and has its own finding.
-    least = np.maximum(WELL_FITTED * checked.data_variance, np.square(checked.bias))
-    is_poor = (np.square(checked.residual_sd) > least)[columns[suspects]]
-    if np.count_nonzero(is_broad & is_poor & (excess[suspects] > WIDE_GAP * others)) < LEAST_APART:
-        return None
-    named, features = suspects[is_poor], checked.view.features[columns]
-    evidence = Evidence.of_named("Loss over that of comparable features", "feature", features, excess, named)
-    message = (
-        f"In view {checked.name!r}, {counted(len(named), 'feature')} had up to {evidence.text()} times the "
-        f"loss of comparable features, far above the rest: {listing(features[named])}."
-    )
-    level = level_of(not checked.found("novel_samples"))
-    case = "new" if checked.checkup.is_projected else "noisy"
-    return Observation(
-        level, evidence.values[0], message, features=features[named], case=case, evidence=evidence
-    )
-
-
-def _large_errors(checked: CheckedView, columns: Array) -> Observation | None:
-    table, summary = checked.features.iloc[columns], checked.summary
-    size = np.log(summary.overall.mean[columns]) if checked.noise_follows_size else None
-    # The mean absolute residual, less what a few extreme entries add: those do not condemn a feature.
-    error = np.minimum(table["mae"].to_numpy(), checked.residual_sd[columns])
-    evenness = error / checked.residual_sd[columns]
-    error = error * np.minimum(evenness / np.median(evenness), 1)
-    excess = above_trend(np.log(error), size)
-    score = excess / max(spread_of(excess), np.sqrt(SIZE_VARIANCE / checked.n_samples))
-    squares = np.square(checked.residual_sd) * summary.overall.count
-    left = squares[columns] / summary.total_ss[columns]
-    # A feature with large values and a large error is sound if the factors explain it as well as the others.
-    is_poor = 1 - left < (1 - np.median(left)) / 2
-    if checked.view.family.is_quadratic and np.median(left) < WELL_FITTED:
-        is_poor |= left > max(FAR_WORSE**2 * np.median(left), LEAST_LEFT)
-    is_poor &= excess > np.log(FAR_WORSE)
-    if checked.has_distribution and (is_poor & (score > APART_SCORE)).any():
-        suspects = worst_first(excess, is_poor)[:MOST_SUSPECTS]
-        is_poor = np.isin(
-            np.arange(len(columns)), suspects[_are_noisier_than_draws(checked, columns[suspects])]
-        )
-    chosen = is_poor & (score > critical_value(len(columns), NOTE_RATE))
-    if not chosen.any():
-        return None
-    is_serious = score[chosen].max() > critical_value(len(columns), df=len(columns) / 2) + TAIL_MARGIN
-    apart = _stand_apart(score)
-    chosen |= is_poor & apart
-    is_serious |= min(apart.sum(), chosen.sum()) >= LEAST_APART
-    chosen |= is_poor & (score > ALSO_SCORE) & (excess > ALSO_EXCESS * np.median(excess[chosen]))
-    named, features = worst_first(excess, chosen), checked.view.features[columns]
-    worst, several = np.exp(excess[named[0]]), np.exp(excess[named[LEAST_APART - 1 :]]).max(initial=0)
-    is_serious = (is_serious and (worst > SWAMPED or several > FAR_WORSE)) or several > SWAMPED
-    measure = "Residual size over that of comparable features"
-    evidence = Evidence.of_named(measure, "feature", features, np.exp(excess), named).beside(1, "Typical")
-    message = (
-        f"In view {checked.name!r}, the residuals of {counted(len(named), 'feature')} are up to "
-        f"{evidence.text()} times those of comparable features, and the factors explain little of them: "
-        f"{listing(features[named])}."
-    )
-    level, effect = level_of(is_serious), evidence.values[0]
-    return Observation(level, effect, message, features=features[named], case="noisy", evidence=evidence)
-
-
-def _are_noisier_than_draws(checked: CheckedView, columns: Array) -> Array:
-    """Whether the loss of these features is far above what their distribution gives, beyond chance."""
-    subsample = checked.to_draw(columns=columns)
-    family, eta = subsample.predictor.family, subsample.predictor.eta()
-
-    def sizes(values: Array) -> Array:
-        return np.asarray(np.sqrt(np.nansum(np.minimum(family.divergence(values, eta), CLIP**2), axis=0)))
-
-    draws = Draws(subsample, alike="features")
-    chance = against_draws(sizes, subsample, checked.rng(), among=checked.n_varying, draws=draws)
-    return np.asarray(chance.is_beyond & (chance.observed > NOISIER * chance.centre))
-
-
-def _stand_apart(score: Array) -> Array:
-    """The high scores above a wide gap. Several of those are surer than the highest alone."""
-    falling = np.sort(score)[::-1][: len(score) // 4 + 2]
-    gaps = np.flatnonzero((-np.diff(falling) > GAP) & (falling[:-1] > APART_SCORE))
-    return np.asarray(score >= (falling[gaps[-1]] if len(gaps) else np.inf))

@@ -14,6 +14,7 @@ from factorcheck.core.errors import listing
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.linalg.svd import orthonormal
+from factorcheck.results.followed import variance_held
 from factorcheck.results.residuals.spectrum import leading_components, surely_above
 
 #: With fewer, the fit absorbs whatever pattern there was.
@@ -140,7 +141,7 @@ def _advice(checkup: Checkup, top: Leftover) -> tuple[str, dict[str, object]]:
 
 
 def _leftover(label: str, views: Sequence[CheckedView]) -> Leftover | None:
-    structure = views[0].residuals.structure
+    checkup, structure = views[0].checkup, views[0].residuals.structure
     left, right = structure.sample_vectors[label], structure.feature_vectors[label].to_numpy()
     if not right.size:
         return None
@@ -168,18 +169,19 @@ def _leftover(label: str, views: Sequence[CheckedView]) -> Leftover | None:
     share, kept = np.mean([_beside_factors(views[at], carried[at]) for at in felt], axis=0)
     share *= 1 - above_chance**-2
     component = str(np.abs(rotation[:, 0]).argmax() + 1)
-    covariate, held = views[0].checkup.followed("residual_component", component, label)
+    covariate, held = checkup.followed("residual_component", component, label)
     is_alone = len(singular) == 1 or singular[1] < max(singular[0] / ALONE, first["chance"])
     is_serious = share > (TRIFLE if is_alone else RIVALS) * kept
-    is_serious |= held > FOLLOWS_CLOSELY and _is_unmodelled(
-        views[0].checkup, covariate, share > TRIFLE * kept
-    )
+    # In new samples some leftover always follows their annotation, and no term can be added for it.
+    if held > FOLLOWS_CLOSELY and not checkup.is_projected:
+        is_serious |= _is_unmodelled(checkup, covariate, share > TRIFLE * kept)
     # Among few features and many samples, even a trifle is above chance and a sizeable fraction.
     is_serious &= above_chance > ABOVE_CHANCE and by_feature.sum() > LEAST_IN_FEATURES
     is_serious &= not any(own.found(*_EXPLAINING) for own in views)
     if is_serious and not any(views[at].leaves_a_pattern for at in felt):
         return None
-    if not (is_serious or share > TRIFLE * kept or held > FOLLOWS):
+    is_telling = held > FOLLOWS and _is_unmodelled(checkup, covariate, is_sizeable=True)
+    if not (is_serious or share > TRIFLE * kept or is_telling):
         return None
     named_all = as_names(views[at].name for at in felt), as_names(features), as_names(samples)
     return Leftover(share, kept, covariate, held, fraction, *named_all, bool(is_serious))
@@ -191,8 +193,7 @@ def _is_unmodelled(checkup: Checkup, covariate: str, is_sizeable: bool) -> bool:
     if (table["unit"] == covariate).any():
         return False
     of_factors = table[(table["tested"] == "factor") & (table["covariate"] == covariate)]
-    held = of_factors["effect"].where(of_factors["statistic"] == "eta2", of_factors["effect"] ** 2)
-    return is_sizeable or not (held > FOLLOWS_CLOSELY).any()
+    return is_sizeable or not (variance_held(of_factors) > FOLLOWS_CLOSELY).any()
 
 
 def _beside_factors(checked: CheckedView, carried: Array) -> tuple[float, float]:
@@ -221,5 +222,8 @@ def _unexplained(checked: CheckedView, patterns: Array) -> Array:
         energy = np.square(checked.scaled_loadings).mean(axis=0) * view.scores.var(axis=0)
         loadings = checked.scaled_loadings[:, energy > LIVE_LOADINGS]
     kept = ~checked.columns_named("ordered_region", "feature_misfit")[:, None]
+    if checked.summary.lowest == 0 and checked.panel.is_subsample:
+        # A rare feature can be 0 in all these rows. Its residuals are then its fit, and follow the scores.
+        kept &= (checked.panel.values.max(axis=0) > 0)[:, None]
     basis, patterns = orthonormal(loadings * kept), patterns * kept
     return np.asarray(patterns - basis @ (basis.T @ patterns))

@@ -268,6 +268,7 @@ SAME_MEAN = 0.1  # In data SDs, beyond chance.
 TELLING_MEAN = 0.3  # In data SDs: centred data agree about 0 on any scale.
 DWARFED = 0.02  # A fit to logs has, and explains, less of the raw values' variance.
 EXTRA_SKEW = 1.5  # What undoing a log adds to the skewness.
+ALIKE_MULTIPLES = 1.7  # Quartiles of data over fit that are further apart come of a shift.
 DATA_AT_FAULT = 0.75  # The part of the log slope that the data's own spread accounts for.
 
 
@@ -301,7 +302,7 @@ def scale_mismatch(checked: CheckedView) -> Verdict:
     elif checked.view.family.link.is_identity and own.means_are_wrong and _is_curved(own):
         seen = "The data follow the fit along a curve, and at another level"
     else:
-        return None
+        return _counts_are_multiplied(checked)
     low, high = np.quantile(
         own.feature_slopes, [0.1, 0.9], weights=own.weights + ROUNDING, method="inverted_cdf"
     )
@@ -312,6 +313,29 @@ def scale_mismatch(checked: CheckedView) -> Verdict:
         f"{evidence.text()} times as much (from {number(low)} to {number(high)} in most features)."
     )
     return Observation("warning", own.slope, message, evidence=evidence.beside(1, "A sound fit"))
+
+
+def _counts_are_multiplied(checked: CheckedView) -> Observation | None:
+    """The slope of overdispersed counts rests on a few large ones. The features' totals are steadier."""
+    view, columns = checked.view, checked.commonest
+    if not checked.has_distribution or not (view.family.link.is_identity or view.intercepts.any()):
+        return None  # Under a link, lost intercepts do this too.
+    mean = checked.summary.overall.mean[columns]
+    low, middle, high = np.quantile(
+        np.nan_to_num(ratio(mean, mean - checked.bias[columns])), [0.25, 0.5, 0.75]
+    )
+    if not (high < ALIKE_MULTIPLES * low and (low > SURE_FACTOR or high < 1 / SURE_FACTOR)):
+        return None
+    side = np.sign(middle - 1)
+    if not against_draws(lambda values: side * np.nansum(values), checked.to_draw(), checked.rng()).is_beyond:
+        return None
+    multiples = {"Typical feature": middle, "Lower quartile": low, "Upper quartile": high}
+    evidence = Evidence.of_values("Total of the counts over that of the fit", multiples, marked=3)
+    message = (
+        f"View {checked.name!r} may not be on the scale that the model was fitted to. Most features have "
+        f"about {evidence.text()} times the counts that the fit gives them."
+    )
+    return Observation("warning", middle, message, evidence=evidence.beside(1, "A sound fit"))
 
 
 def _slope_is_wrong(own: Regression) -> bool:
@@ -326,7 +350,10 @@ def _slope_is_wrong(own: Regression) -> bool:
     warnings = {(note.view, note.topic) for note in checked.variance.study.notes if note.level == "warning"}
     if own.means_are_wrong or (checked.name, "stored_r2") in warnings or own.slope > FLAT_SLOPE:
         return True
-    return own.beats_chance and (factor > SURE_FACTOR or (factor > COSTLY_FACTOR and own.gain > PAYS))
+    if own.slope > 1:  # The fewer samples a factor has to go on, the more a prior shrinks it.
+        factor /= 1 + checked.rank / checked.n_samples
+    is_costly = factor > COSTLY_FACTOR and own.gain > PAYS and not _means_agree(own.excerpt)
+    return own.beats_chance and (factor > SURE_FACTOR or is_costly)
 
 
 def _features_are_rescaled(own: Regression) -> bool:
@@ -415,6 +442,8 @@ MOSTLY_MEANS = 0.5  # unless the means make most of the error.
     advice={
         "shifted": "The data may have been centred or shifted otherwise for the fit. Pass them as the "
         "fitter saw them.",
+        "new": "The new samples differ from the fitted ones as a whole. Check that they were prepared alike; "
+        "if so, they hold a batch effect or a type that the fit lacked, so refit with them included.",
         "absent": "The model has no intercepts. If its tool centred the data, give the model the feature "
         "means{option}.",
     },
@@ -432,6 +461,7 @@ def missing_intercept(checked: CheckedView) -> Verdict:
         return None  # Empty loadings take with them whatever part of the means the factors held.
     worst = own.excerpt.columns[worst_first(own.mean_gaps, own.mean_gaps > WRONG_MEAN)]
     case = "shifted" if checked.view.intercepts.any() else "absent"
+    case = "new" if checked.checkup.is_projected else case
     errors = {"Wrong feature means": share, "Everything else": 1 - share}
     evidence = Evidence.of_values("Part of the squared error", errors).as_fractions()
     message = (

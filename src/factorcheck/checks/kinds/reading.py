@@ -18,6 +18,11 @@ DOMINANT = 0.8
 _OTHER_LOSS = Unable("It concerns the figures of squared error, which other losses do not quote.")
 
 
+def _made_elsewhere(views: Sequence[CheckedView]) -> Unable | None:
+    """Other tools quote energies. The fitters here shrink or constrain every fit, and quote shares."""
+    return Unable("It concerns the figures that other tools quote.") if views[0].checkup.model.fit else None
+
+
 def _of_squared_error(views: Sequence[CheckedView]) -> pd.DataFrame:
     return pd.DataFrame([own.totals for own in views if own.view.family.is_quadratic])
 
@@ -36,6 +41,7 @@ def _likewise(names: tuple[str, ...]) -> str:
     order=190,
     scope=all_views,
     chart="reconciliation",
+    needs=[_made_elsewhere],
     advice="Quote the shares, which add up, and not the energies or each factor's R² alone.",
 )
 def nonadditive_energies(views: Sequence[CheckedView]) -> Verdict:
@@ -61,6 +67,7 @@ def nonadditive_energies(views: Sequence[CheckedView]) -> Verdict:
     order=200,
     scope=all_views,
     chart="reconciliation",
+    needs=[_made_elsewhere],
     advice="Priors, constraints and absent intercepts all do that. Quote the explained "
     "fraction, not the energy.",
 )

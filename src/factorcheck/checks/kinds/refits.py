@@ -9,6 +9,8 @@ from factorcheck.checks.robust import worst_first
 from factorcheck.core.errors import counted, listing
 from factorcheck.selection.stability import STABLE
 
+_CAUSES = "Such a factor is weak, or mixes with another of like size: do not interpret it on its own."
+
 
 @Kind(
     "Stability",
@@ -16,8 +18,12 @@ from factorcheck.selection.stability import STABLE
     order=115,
     scope=whole_study,
     chart="stability",
-    advice="Such a factor may rest on a few samples, or mix with another of like size. Do not interpret it "
-    "on its own. If you try a lower rank, test again: stable factors can merge too.",
+    advice={
+        "samples": f"{_CAUSES} The fit found support for it, so a lower rank would only merge it with "
+        "others. Pinning it down takes more samples.",
+        "rank": f"{_CAUSES} If the rank is more than the data support, choose it by held-out "
+        "error{option}, and test again. Otherwise it takes more samples.",
+    },
 )
 def unstable_factor(checkup: Checkup) -> Verdict:
     """A warning if one of them is among the larger half of the factors. The weakest seldom come back."""
@@ -33,9 +39,13 @@ def unstable_factor(checkup: Checkup) -> Verdict:
     evidence = Evidence.of_named("Reproducibility", "factor", table.index, values, named)
     message = (
         f"{counted(len(named), 'factor')} of {len(table)} did not come back in separate halves of the "
-        f"samples: {listing(factors)}. The scores of the least stable correlate by {evidence.text()} between "
-        "refits."
+        f"samples: {listing(factors)}. The least stable has a reproducibility of {evidence.text()}, on a "
+        "scale from 0 to 1."
     )
     level = level_of((shares.reindex(factors) >= shares.median()).any())
     evidence = evidence.beside(STABLE, "Stable")
-    return Observation(level, values[named[0]], message, factors=factors, evidence=evidence)
+    case = "samples" if checkup.has_tested_factors else "rank"
+    words = {"option": checkup.option(nmf=("rank", "auto"))}
+    return Observation(
+        level, values[named[0]], message, factors=factors, case=case, words=words, evidence=evidence
+    )

@@ -5,9 +5,9 @@ import numpy as np
 from factorcheck.checks.chance import NOTE_RATE, WARNING_RATE, against_draws, critical_value
 from factorcheck.checks.checkup import CheckedView
 from factorcheck.checks.excerpt import CLIP
-from factorcheck.checks.finding import Evidence, Observation, Verdict, level_of, too_few
+from factorcheck.checks.finding import Evidence, Measured, Observation, Verdict, level_of, too_few
 from factorcheck.checks.kind import Kind, each_view, inexact_fit
-from factorcheck.checks.robust import above_a_gap, above_trend, spread_of, worst_first
+from factorcheck.checks.robust import above_trend, spread_of, worst_first
 from factorcheck.core.errors import counted, listing
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
@@ -19,11 +19,11 @@ LEAST_SAMPLES, LEAST_FEATURES = 15, 8
 SERIOUS, NOTABLE = 1.55, 1.4
 #: Real samples differ in noise. They seldom differ by the first multiple, so from there this rate will do.
 DOUBLED, PEER_RATE = 2, 0.02
+#: The power is that of naming a sample whose residuals are this many times what they were.
+PLANTED = 3
 MOST_SUSPECTS = 100
-ONE_APART_IN = 15  # More samples than one in so many are a group, however far from the rest.
-STEADY_LOSS = 50  # With fewer entries, heavy tails alone make a sample's loss leap.
-NO_NOISE = 1e-3  # Stands for the draws of a sample that is fitted as all 0.
-ADDED_DEPTH = 0.01  # Of the mean total: keeps an empty sample's log finite.
+NO_NOISE = 1e-3  # Stands for the size of a sample that is fitted exactly.
+ADDED_DEPTH = 0.01  # Of the mean depth: keeps an empty sample's log finite.
 OWN_PATTERN = 1 / 3  # A sample that holds more of a component shares it with nobody.
 
 
@@ -49,28 +49,18 @@ def sample_concentration(checked: CheckedView) -> Verdict:
     typical = float(np.median(excess[is_usable]))
     is_suspect = is_usable & (excess > NOTABLE**2 * typical)
     is_suspect &= ~checked.rows_named("sample_swap", "outlier_factor", "novel_samples")
-    if not len(suspects := worst_first(excess, is_suspect)[:MOST_SUSPECTS]):
-        return None
-    sizes, scores, broad = _beside_peers(checked, suspects, count)
-    sizes[_follow_a_pattern(checked, suspects, sizes)] = 0
-    # Among many zeros the typical residual says little. A leap in the loss itself then shows more.
-    is_apart = above_a_gap(np.where(is_usable, excess, typical), count // ONE_APART_IN)[suspects]
-    is_apart &= (excess[suspects] > DOUBLED**2 * typical) & (broad > np.log(NOTABLE))
-    is_apart &= checked.has_many_zeros & (checked.summary.row_count[suspects] >= STEADY_LOSS)
-    is_apart &= ~_follow_a_pattern(checked, suspects, broad)
-    if_doubled, otherwise = (critical_value(count, rate, count) for rate in (PEER_RATE, WARNING_RATE))
-    chosen = (sizes > np.log(SERIOUS)) & (scores > np.where(sizes > np.log(DOUBLED), if_doubled, otherwise))
-    chosen |= is_apart
-    # A few rare events are enough to make a 0/1 profile stand out.
-    is_serious = chosen.any() and not checked.is_binary
-    if not is_serious:
-        chosen = (sizes > np.log(NOTABLE)) & (scores > critical_value(count, NOTE_RATE))
-    if not chosen.any():
-        return None
-    rows, ids = suspects[chosen], checked.residuals.study.samples[checked.view.rows]
-    evidence = Evidence.of_named(
-        "Loss over what the model expects", "sample", ids, checked.sample_excess, rows
-    )
+    suspects = worst_first(excess, is_suspect)[:MOST_SUSPECTS]
+    noise = SampleNoise(checked, suspects, count)
+    rows, is_serious = noise.named()
+    found = _describe(checked, rows, count, typical, is_serious=is_serious) if len(rows) else None
+    return found if checked.is_binary else Measured(found, noise.power(), "samples whose noise tripled")
+
+
+def _describe(
+    checked: CheckedView, rows: Array, count: int, typical: float, *, is_serious: bool
+) -> Observation:
+    ids, excess = checked.residuals.study.samples[checked.view.rows], checked.sample_excess
+    evidence = Evidence.of_named("Loss over what the model expects", "sample", ids, excess, rows)
     samples = checked.sample_names(rows)
     message = (
         f"In view {checked.name!r}, {counted(len(samples), 'sample')} of {count:,} had large residuals "
@@ -78,54 +68,91 @@ def sample_concentration(checked: CheckedView) -> Verdict:
         f"model expects, and a typical sample {evidence.text(typical)}."
     )
     words, evidence = {"them": "it" if len(samples) == 1 else "them"}, evidence.beside(typical, "Typical")
-    level = level_of(is_serious)
-    return Observation(level, excess[rows[0]], message, samples=samples, words=words, evidence=evidence)
+    effect = np.nan_to_num(excess[rows[0]], nan=np.inf, posinf=np.inf)
+    return Observation(level_of(is_serious), effect, message, samples=samples, words=words, evidence=evidence)
 
 
-def _beside_peers(checked: CheckedView, suspects: Array, count: int) -> tuple[Array, Array, Array]:
-    """The log size of each suspect's residuals over that of its like, and the same in their SDs.
+class SampleNoise:
+    """The size of the residuals in suspects, picked from `count` samples, and in a subsample of peers."""
 
-    Both are 0 for one that lies within the draws. Third comes the log size by root mean square, whatever the
-    draws. No entry counts for much in any of them, so many must be off.
-    """
-    subsample = checked.to_draw(rows=suspects)
-    family, eta, observed = subsample.predictor.family, subsample.predictor.eta(), subsample.observed
-    places = np.searchsorted(subsample.rows, suspects)
+    def __init__(self, checked: CheckedView, suspects: Array, count: int) -> None:
+        self.checked, self.suspects, self.count = checked, suspects, count
+        columns = checked.commonest if checked.has_many_zeros else None
+        self.subsample = subsample = checked.to_draw(suspects, columns)
+        self.family, self.eta = subsample.predictor.family, subsample.predictor.eta()
+        self.fit, observed = self.family.mean(self.eta), subsample.observed
+        losses = self.family.divergence(subsample.data, self.eta)
+        expected = observed * (self.family.expected_loss(self.fit) if checked.has_distribution else 0.5)
+        self.gain, self.most = self._weights(np.nan_to_num(losses, posinf=0.0), expected)
+        # A mean size resists heavy tails. Among many zeros it is that of the zeros, so squares serve there.
+        self.exponent = 1.0 if checked.has_many_zeros else 0.5
+        self.expected = np.maximum((expected**self.exponent).sum(axis=1), NO_NOISE)
+        self.own = self._sizes(losses)
+        depth = np.nan_to_num(ratio(np.sum(self.fit, axis=1, where=observed), observed.sum(axis=1))).clip(0)
+        follows_depth = (checked.noise_follows_size or checked.summary.lowest == 0) and depth.any()
+        #: Each row's log size over that of rows of like depth.
+        self.logs = above_trend(
+            np.log(self.own), np.log(depth + ADDED_DEPTH * depth.mean()) if follows_depth else None
+        )
+        self.is_peer = (self.own > NO_NOISE) & np.isin(subsample.rows, checked.to_draw(None, columns).rows)
+        self.spread = spread_of(self.logs[self.is_peer]) if self.is_peer.any() else np.inf
 
-    def deviances(values: Array) -> Array:
-        return np.asarray(np.sqrt(np.fmax(2 * family.divergence(values, eta), 0)))
+    def _weights(self, losses: Array, expected: Array) -> tuple[Array, float]:
+        """What brings each feature's loss to the expected one; and the most that an entry then counts."""
+        most = CLIP**2 / 2
+        gain = np.nan_to_num(ratio(expected.sum(axis=0), losses.sum(axis=0)))
+        if self.checked.has_distribution:
+            return np.minimum(gain, 1), most
+        if self.checked.has_many_zeros:
+            # In a rare feature's own units, any value but 0 is extreme.
+            gain = np.full(len(gain), np.nan_to_num(ratio(expected.sum(), losses.sum())))
+            is_filled = self.subsample.data > 0
+            most *= max(2 * gain[0] * losses[is_filled].sum() / max(is_filled.sum(), 1), 1)
+        return gain, most
 
-    unit = np.ones(len(subsample.columns))
-    if not checked.has_distribution:
-        squares = np.nan_to_num(np.square(deviances(subsample.data)), posinf=0.0)
-        unit = np.sqrt(ratio(squares.sum(axis=0), observed.sum(axis=0)))
-    gain, seen = np.nan_to_num(ratio(1.0, unit)), np.maximum(observed.sum(axis=1), 1)
-
-    def clipped(values: Array) -> Array:
+    def _sizes(self, losses: Array) -> Array:
         with np.errstate(invalid="ignore"):
-            return np.asarray(np.fmin(deviances(values) * gain, CLIP))
+            held = np.nansum(np.clip(losses * self.gain, 0, self.most) ** self.exponent, axis=1)
+        return np.asarray(np.fmax(ratio(held, self.expected) ** (0.5 / self.exponent), NO_NOISE))
 
-    def sizes(values: Array) -> Array:
-        return np.asarray(np.sqrt(clipped(values).sum(axis=1) / seen))
+    def sizes(self, values: Array) -> Array:
+        """Each row's residual size, about 1, if it held these values. It takes many entries to raise it."""
+        return self._sizes(self.family.divergence(values, self.eta))
 
-    draws = Draws(subsample, alike="samples")
-    chance = against_draws(sizes, subsample, checked.rng(), among=count, draws=draws, only=places)
-    is_known = chance.observed > 0
-    centre = np.maximum(chance.centre, NO_NOISE)
-    logs = 2 * np.log(np.where(is_known, chance.observed / centre, 1.0))
-    total, depth = checked.summary.row_total[subsample.rows], None
-    if checked.noise_follows_size and total.any() and not checked.is_binary:
-        depth = np.log((total + ADDED_DEPTH * total.mean()) / checked.summary.row_count[subsample.rows])
-    logs = above_trend(logs, depth)
-    is_peer = is_known & np.isin(subsample.rows, checked.to_draw().rows)
-    own = logs[places] * chance.is_beyond[places]
-    but_worst = np.square(np.sort(clipped(subsample.data), axis=1)[:, :-1]).sum(axis=1)
-    broad = above_trend(np.log(np.maximum(np.sqrt(but_worst / seen), NO_NOISE)), depth)[places]
-    return own, np.nan_to_num(ratio(own, spread_of(logs[is_peer]) if is_peer.any() else 0.0)), broad
+    def _are_serious(self, logs: Array) -> Array:
+        far, near = (critical_value(self.count, rate, self.count) for rate in (PEER_RATE, WARNING_RATE))
+        least = np.log(NOTABLE if self.checked.has_many_zeros else SERIOUS)
+        return np.asarray(logs > np.maximum(least, self.spread * np.where(logs > np.log(DOUBLED), far, near)))
+
+    def named(self) -> tuple[Array, bool]:
+        """The suspects that are noisier than both their peers and the draws; and whether seriously."""
+        checked, places = self.checked, np.searchsorted(self.subsample.rows, self.suspects)
+        logs = self.logs[places]
+        is_notable = logs > max(np.log(NOTABLE), self.spread * critical_value(self.count, NOTE_RATE))
+        if is_notable.any():
+            is_notable &= ~_follow_a_pattern(checked, self.suspects, logs)
+        if is_notable.any():
+            is_notable &= against_draws(
+                self.sizes,
+                self.subsample,
+                checked.rng(),
+                among=self.count,
+                draws=Draws(self.subsample, alike="samples"),
+                only=places[is_notable],
+            ).is_beyond[places]
+        # A few rare events are enough to make a 0/1 profile stand out.
+        is_serious = is_notable & self._are_serious(logs) & (not checked.is_binary)
+        return self.suspects[is_serious if is_serious.any() else is_notable], bool(is_serious.any())
+
+    def power(self) -> float:
+        """The fraction of the peers that would get a warning, if each in turn had the planted noise."""
+        planted = self.checked.like_data(self.fit + PLANTED * (self.subsample.data - self.fit))
+        logs = self.logs + np.log(self.sizes(planted) / self.own)
+        return float(self._are_serious(logs)[self.is_peer].sum() / max(self.is_peer.sum(), 1))
 
 
 def _follow_a_pattern(checked: CheckedView, rows: Array, excess: Array) -> Array:
-    """Whether most of each row's excess is leftover structure that many samples share."""
+    """Whether most of each row's log `excess` is structure that many share, and the rest is slight."""
     patterns = checked.clear_patterns
     if not patterns.singular.size or checked.panel.is_subsample:
         return np.zeros(len(rows), dtype=bool)
@@ -133,4 +160,5 @@ def _follow_a_pattern(checked: CheckedView, rows: Array, excess: Array) -> Array
     shared = (weights * (weights < OWN_PATTERN)) @ np.square(patterns.singular)
     squares = np.einsum("ij,ij->i", checked.panel.values, checked.panel.values)
     held = np.nan_to_num(ratio(shared, squares))[np.searchsorted(checked.panel.rows, rows)]
-    return np.asarray(held > (1 - np.exp(-2 * excess)) / 2)
+    squared = np.exp(2 * excess)
+    return np.asarray(squared * (1 - held) < np.minimum((1 + squared) / 2, SERIOUS**2))

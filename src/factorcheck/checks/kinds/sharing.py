@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from factorcheck.checks.chance import DRAWN_CELLS, NOTE_RATE, chance_of, critical_value
-from factorcheck.checks.checkup import DRAWN_ROWS, CheckedView, Checkup
+from factorcheck.checks.checkup import DRAWN_COLUMNS, DRAWN_ROWS, CheckedView, Checkup
 from factorcheck.checks.finding import Evidence, Observation, Unable, Verdict, as_names, level_of
 from factorcheck.checks.kind import Kind, all_views, of_excerpt
 from factorcheck.checks.kinds.pairing import row_order
@@ -193,7 +193,7 @@ def _agree_less_than_draws(one: CheckedView, other: CheckedView, names: pd.Serie
     sides = []
     for checked, rows in zip((one, other), (own[kept] for own in common), strict=True):
         telling = np.argsort(-np.abs(checked.scaled_loadings[:, factors]).max(axis=1))
-        subsample = source.take(checked.view, np.sort(rows), np.sort(telling[: DRAWN_CELLS // DRAWN_ROWS]))
+        subsample = source.take(checked.view, np.sort(rows), np.sort(telling[:DRAWN_COLUMNS]))
         sides.append((subsample, Draws(subsample), rows.argsort().argsort()))
 
     def disagreement(*values: Array) -> Array:

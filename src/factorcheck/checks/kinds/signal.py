@@ -141,6 +141,8 @@ def view_error(checked: CheckedView) -> Verdict:
     """The model leaves one view unexplained while it fits another, or fits it worse than its means do."""
     others = [own for own in checked.checkup.sound if own is not checked]
     best = max((own for own in others if own.n_samples >= LEAST_SAMPLES), key=beyond_chance, default=None)
+    if _is_uniform_batch(checked):
+        return Unable("These new samples are too alike to judge the fit by what it explains.", "low power")
     if checked.beyond_means < WORSE_THAN_MEANS and _most_features_fit(checked):
         return None  # The checks of samples and features may find the few at fault.
     if _is_worse_than_means(checked):
@@ -157,6 +159,8 @@ def view_error(checked: CheckedView) -> Verdict:
             return None
         # The model's own draws are explained as little, so only patterns left in the residuals are a fault.
         case = "missed" if _misses_a_pattern(checked) else "noise"
+        if case == "noise" and checked.has_distribution and own > POOR * allowance * reference:
+            return None  # Small counts are mostly sampling noise, beside larger ones.
         # A few features can hold most of a view's variance, and unrelated views compete for the factors.
         typical = checked.features["r2"].median() - checked.rank / checked.n_samples
         is_serious = case == "missed" and own < max(POOR * allowance * reference, NOTHING)
@@ -169,12 +173,19 @@ def view_error(checked: CheckedView) -> Verdict:
 @replace(view_error, runs_at=178, is_root_cause=False)
 def worse_through_a_few(checked: CheckedView) -> Verdict:
     """A fit that is worse than the feature means always gets a warning, if no other has named the cause."""
+    if _is_uniform_batch(checked):
+        return None
     is_named = any(own.level == "warning" and checked.name in own.views for own in checked.checkup.findings)
     return (
         _worse(checked)
         if not is_named and _most_features_fit(checked) and _is_worse_than_means(checked)
         else None
     )
+
+
+def _is_uniform_batch(checked: CheckedView) -> bool:
+    """New samples of one kind are described well by their own means, which the model has never seen."""
+    return checked.checkup.is_projected and FAR_WORSE < checked.beyond_means < NOTHING
 
 
 def _most_features_fit(checked: CheckedView) -> bool:
