@@ -104,7 +104,7 @@ def _summed_chances(x: Array, mean: Array, dispersion: Array) -> Array:
         live = live[goes_on]
         chances = chances[goes_on] * rates[live] * (1 + count * dispersion[live]) / (count + 1)
         total[live] += chances
-    return np.minimum(total, 1.0)
+    return np.asarray(np.minimum(total, 1.0))
 
 
 def _expected_loss(mean: Array, dispersion: Array | None = None) -> Array:
