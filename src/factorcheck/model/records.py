@@ -117,6 +117,11 @@ class Origin:
         return "mofa" in self.tool.lower() or self.tool == "muon"
 
     @property
+    def clips_means(self) -> bool:
+        """Whether the tool saves a non-negative term as its posterior mean, cut off at 0."""
+        return self.tool == "MOFA-FLEX"
+
+    @property
     def is_penalised(self) -> bool:
         """Whether the tool puts a ridge penalty on the scores, and does not save its size."""
         return self.tool == "GLM-PCA"

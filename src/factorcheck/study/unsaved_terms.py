@@ -1,18 +1,21 @@
-"""Size factors and feature scales that a tool took from its data, and did not save."""
+"""Size factors, feature scales and backgrounds that a tool took from its data, and did not save."""
 
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from factorcheck.core.errors import InputError, listing
+from factorcheck.core.errors import InputError, counted, listing
 from factorcheck.core.ids import has_ids
 from factorcheck.core.notes import Note
 from factorcheck.core.numerics import ratio
+from factorcheck.linalg.solver import Constraints, solve_scores
+from factorcheck.linalg.terms import TransposedTerm
 from factorcheck.model.data import View
 from factorcheck.model.model import Model
 from factorcheck.model.records import FEATURE_DEVIATIONS, MEAN_COUNTS, Origin, Unsaved
 from factorcheck.model.size_rule import SizeRule
+from factorcheck.stats.residual_sums import DIVERGENCE
 from factorcheck.study.aligned import AlignedView, Study
 from factorcheck.study.principal_axes import misfit, projected
 
@@ -24,6 +27,8 @@ def with_unsaved_terms(study: Study) -> Model:
     """The study's own model, if its tool left none."""
     model = study.model
     for name, view in study.views.items():
+        if model.origin and model.origin.clips_means and not model.is_projected:
+            model = _with_background(model, view)
         if (origin := model.origin) is None or name not in origin.unsaved:
             continue
         if MEAN_COUNTS in origin.unsaved[name].scalings:
@@ -31,6 +36,28 @@ def with_unsaved_terms(study: Study) -> Model:
         elif FEATURE_DEVIATIONS in origin.unsaved[name].scalings:
             model = _with_feature_scales(model, origin, view)
     return model
+
+
+def _with_background(model: Model, view: AlignedView) -> Model:
+    """A count that is fitted as 0 has an infinite loss. Its feature gets the intercept that fits it best."""
+    if not (view.family.describes_counts and view.family.link.is_identity):
+        return model
+    losses = view.sums.residuals().total("features")[:, DIVERGENCE]
+    columns = np.flatnonzero(~np.isfinite(losses))
+    if not len(columns):
+        return model
+    narrow, background = view.predictor.select(None, columns), np.zeros(len(model.loadings[view.name]))
+    term = TransposedTerm.of(view.matrix.select(None, columns), narrow, np.ones((len(view.rows), 1)))
+    start = view.summary.overall.mean[columns, None] / model.size_factors[view.name].mean()
+    found = solve_scores([term], len(columns), Constraints(True, np.zeros(1), np.zeros(1)), start)
+    background[view.model_columns[columns]] = found.scores[:, 0]
+    message = (
+        "The file's scores and loadings are cut off at 0, and fit 0 to some counts of "
+        f"{counted(len(columns), 'feature')} ({listing(view.features[columns], 3)}). Each of those was given "
+        "the constant background that fits it best, without which the deviance would be infinite."
+    )
+    raised = model.intercepts | {view.name: model.intercepts[view.name] + background}
+    return model.with_terms(intercepts=raised).with_details(notes=[Note(view.name, "recovered", message)])
 
 
 def _with_size_factors(model: Model, origin: Origin, view: AlignedView, samples: pd.Index) -> Model:

@@ -52,10 +52,30 @@ def test_training_samples_get_about_their_scores(models, name):
     assert np.linalg.norm(scores - own) < 0.1 * np.linalg.norm(own)
 
 
-def test_scores_that_do_not_come_back_get_a_warning(models):
-    _, data = opened(folder := models / "mofaflex/normal_nb_nonnegative")
-    notes = fc.project(fc.read_model(folder / "model.h5", data), data).attrs["notes"]
-    assert any(level == "warning" and "come back 30%" in message for _, _, message, level in notes)
+@pytest.mark.parametrize(
+    ("name", "level"),
+    [("normal_compat", "note"), ("nonnegative_compat", "warning"), ("normal_nb_nonnegative", "warning")],
+)
+def test_how_far_the_scores_come_back_is_said(models, name, level):
+    _, data = opened(folder := models / "mofaflex" / name)
+    model = fc.read_model(folder / "model.h5", data)
+    scores = fc.project(model, data)
+    miss = np.linalg.norm(scores.loc[model.samples] - model.scores) / np.linalg.norm(model.scores)
+    (note,) = (note for note in scores.attrs["notes"] if f"come back {miss:.0%}" in note.message)
+    assert note.level == level
+
+
+def test_counts_that_are_fitted_as_zero_get_their_best_background(models):
+    model, data = opened(models / "mofaflex/normal_nb_nonnegative")
+    result = fc.decompose(model, data)
+    assert result.views["deviance_explained"].between(0, 1).all()
+    assert "background" in messages(result, "note")
+    before, after = model.fitted("adt"), result.study.model.fitted("adt")
+    counts, dispersion = data["adt"].loc[before.index, before.columns], model.dispersion["adt"]
+    is_raised = ((before == 0) & (counts > 0)).any()
+    np.testing.assert_allclose(after.loc[:, ~is_raised], before.loc[:, ~is_raised])
+    slopes = ((counts - after) / (after + dispersion * after**2)).mul(model.size_factors["adt"], axis=0)
+    np.testing.assert_allclose(slopes.loc[:, is_raised].sum(), 0, atol=1e-2)
 
 
 def test_a_rectified_view_is_not_projected(models):

@@ -21,8 +21,8 @@ LEAST_NOISE = 1e-6
 #: MOFA fits non-Gaussian views through a loose bound, so that they pull less than their likelihood would.
 #: Of these weights, they get the one under which this many of its samples come closest to their scores.
 WEIGHTS, TRIED_SAMPLES = (1.0, 0.3, 0.1, 0.03, 0.01), 200
-#: Scores have not come back if they miss by more than this part of their size.
-FAR_OFF = 0.25
+#: Scores that miss by more than these parts of their size get a note, and a warning.
+NEAR, FAR_OFF = 0.02, 0.1
 
 
 def completed(model: Model, notes: list[Note]) -> Model:
@@ -68,18 +68,27 @@ def _with_noise_and_prior(model: Model, study: Study, notes: list[Note], is_mofa
             _trial(terms, scores[tried], 1.0, model.nonnegative, least, np.array(model.objective.l2))
         )
     error, weight, l2 = min(trials, key=lambda trial: trial[0])
-    if error > FAR_OFF:
-        message = (
-            f"The model's own samples come back {error:.0%} away from their scores, which are not the best "
-            "under its loadings: the fit may not have converged. Compare new samples with projected ones."
-        )
-        notes.append(Note("", "projection", message, "warning"))
+    if error > NEAR:
+        notes.append(_miss(model, error))
     laid_out = dict(model.weights)
     for name, view in study.views.items():
         own = np.zeros(len(model.loadings[name]))
         own[view.model_columns] = weights[name] * (1.0 if view.family.is_quadratic else weight)
         laid_out[name] = pd.Series(own, model.loadings[name].index)
     return model.with_details(weights=laid_out, objective=replace(model.objective, l2=l2.tolist()))
+
+
+def _miss(model: Model, error: float) -> Note:
+    cause = "the fit may not have converged"
+    if model.nonnegative and model.origin and model.origin.clips_means:
+        cause = f"{model.origin.tool} saves posterior means that are cut off at 0, and {cause}"
+    elif error <= FAR_OFF:
+        cause = "they are posterior means, or the fit stopped early"
+    message = (
+        f"The model's own samples come back {error:.0%} away from their scores, which are not the best under "
+        f"its loadings: {cause}. To compare new samples with them, project them too."
+    )
+    return Note("", "projection", message, "warning" if error > FAR_OFF else "note")
 
 
 def _trial(
