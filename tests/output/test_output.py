@@ -78,7 +78,7 @@ def test_a_feature_that_fits_as_expected_is_not_printed_as_the_worst():
     likeliest = (scores @ loadings.T > 0).astype(float)
     residuals = fc.inspect_residuals(model, likeliest)
     assert residuals.features["excess"].max() < 1
-    assert residuals.worst_text().splitlines()[1].endswith("none is above it")
+    assert residuals.worst_text().splitlines()[1].endswith("none stands out")
 
 
 def test_an_earlier_output_is_replaced_and_other_files_are_kept(result, tmp_path):

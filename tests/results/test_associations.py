@@ -88,9 +88,9 @@ def test_each_kind_of_column(fitted):
 def test_depth_and_missingness_need_no_metadata(fitted):
     model, views = fitted
     table = associations(model, views)
-    assert set(table["covariate"]) == {"depth (v0)", "depth (v1)", "missingness (v1)"}
+    assert set(table["covariate"]) == {"mean (v0)", "mean (v1)", "missingness (v1)"}
     rho = stats.spearmanr(model.scores["Factor1"], views["v0"].sum(axis=1)).statistic
-    assert first_factor(table, "depth (v0)").loc["spearman", "effect"] == pytest.approx(rho)
+    assert first_factor(table, "mean (v0)").loc["spearman", "effect"] == pytest.approx(rho)
 
 
 def test_rounding_error_is_not_depth():

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.decomposition import PCA
 
 import factorcheck as fc
+from factorcheck.results.residuals.panel import Panel
 from tests.results.twin import WITH_KNOWN, random_study, stored
 
 
@@ -97,3 +98,24 @@ def test_a_true_factor_of_a_narrow_view_is_active_though_noise_could_give_its_sh
     variance = fc.decompose(fc.Model(z, w), z @ w.T + rng.normal(size=(1000, 30)))
     assert variance.factors["share"].item() < variance.views["noise_share"].item()
     assert variance.factors["role"].item() == "specific"
+
+
+def test_a_factor_that_the_elbo_kept_is_not_inactive(shared_data):
+    import anndata
+
+    spots = anndata.read_h5ad(shared_data / "real/olfactory_bulb/counts.h5ad")
+    model = fc.fit_factors(spots, 6)
+    assert "inactive" in set(fc.decompose(model.with_details(fit=None), spots).factors["role"])
+    assert "inactive" not in set(fc.decompose(model, spots).factors["role"])
+
+
+def test_features_without_counts_in_a_subsample_make_no_pattern():
+    rng = np.random.default_rng(0)
+    scores, loadings = rng.gamma(1, size=(400, 2)), rng.gamma(1, size=(60, 2))
+    loadings[:30] *= 1e-4
+    counts = rng.poisson(scores @ loadings.T)
+    counts[:200, :30], counts[300, :30] = 0, 1
+    source = fc.inspect_residuals(fc.Model(scores, loadings, loss="kl"), counts).source
+    view = source.study.view("data")
+    panel = Panel.of(source.take(view, np.arange(200)), source.rmse(view))
+    assert panel.values.any(axis=0).tolist() == [False] * 30 + [True] * 30

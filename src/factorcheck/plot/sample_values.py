@@ -15,7 +15,7 @@ from factorcheck.plot import encodings as vl
 from factorcheck.plot.encodings import Spec
 from factorcheck.plot.sources import rows_of, study_of
 from factorcheck.plot.style import FAINT, SHARED, VIEW_COLOURS
-from factorcheck.results.covariates import sample_metadata, typed
+from factorcheck.results.covariates import depth_label, sample_metadata, typed
 from factorcheck.study.aligned import Study
 
 #: Text that fewer samples have, or that is longer, may be a remark about a person. It is never quoted.
@@ -34,7 +34,7 @@ class SampleValues:
         self.metadata = sample_metadata(study).rename(columns=str)
         self.factors = [] if study.model.parts else list(study.factors)
         self.maps = _maps(result, study)
-        self.technical = {f"depth ({name})": partial(_depth, study, name) for name in study.views}
+        self.technical = {depth_label(own): partial(_depth, study, name) for name, own in study.views.items()}
         if (residuals := getattr(result, "residuals", None)) is not None:
             self.technical |= {f"excess ({name})": partial(_excess, residuals, name) for name in study.views}
         self.scores = study.scores(self.view)
@@ -52,7 +52,8 @@ class SampleValues:
             return (_categories(column) if is_coded or column.dtype.kind != "f" else column).rename(name)
         if name in self._axes:
             return pd.Series(self._axes[name].to_numpy(float), name=name)
-        for own in (name, f"{name} ({self.view})"):
+        in_view = f"{name} ({self.view})"
+        for own in (name, in_view, *(full.replace("depth (", "mean (", 1) for full in (name, in_view))):
             if own in self.technical:
                 return pd.Series(
                     self.technical[own](), name=own if len(self.study.views) > 1 else own.split()[0]

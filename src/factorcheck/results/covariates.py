@@ -10,7 +10,7 @@ from factorcheck.core.ids import as_text
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.model.coding import ID_LIKE, MISSING_WORDS, are_codes
-from factorcheck.study.aligned import Study
+from factorcheck.study.aligned import AlignedView, Study
 
 LEAST_SAMPLES = 5
 #: Whole numbers with this few distinct values are tested as categories too, since they may be codes.
@@ -76,6 +76,11 @@ def censored_time(metadata: pd.DataFrame, survival: object) -> Covariate:
     return Covariate(survival[0], "metadata", "cox", known, events=events.to_numpy() == 1)
 
 
+def depth_label(view: AlignedView) -> str:
+    """Only counts have a depth. The mean of other data, such as viabilities, goes by its own name."""
+    return f"{'depth' if view.summary.is_counts and view.summary.highest > 1 else 'mean'} ({view.name})"
+
+
 def technical_covariates(study: Study, kept: Array) -> list[Covariate]:
     """Each view's depth (the mean of a sample's observed entries) and missingness, where they vary."""
     found = []
@@ -84,10 +89,13 @@ def technical_covariates(study: Study, kept: Array) -> list[Covariate]:
         depth = study.by_sample(view, ratio(summary.row_total, summary.row_count))
         missing = study.by_sample(view, 1 - summary.row_count / len(view.features), 1.0)
         size = np.sqrt(summary.overall.raw_ss.sum() / max(summary.row_count.sum(), 1))
-        for source, values, least in (("depth", depth, DEPTH_ROUNDING * size), ("missingness", missing, 0)):
+        for label, source, values, least in (
+            (depth_label(view), "depth", depth, DEPTH_ROUNDING * size),
+            (f"missingness ({name})", "missingness", missing, 0),
+        ):
             known = values[~np.isnan(values)]
             if len(known) and np.ptp(known) > least:
-                found.append(Covariate(f"{source} ({name})", source, "spearman", values[kept]))
+                found.append(Covariate(label, source, "spearman", values[kept]))
     return found
 
 

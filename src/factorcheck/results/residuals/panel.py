@@ -42,6 +42,8 @@ class Panel:
         missing = zero_missing(values)
         # The residuals of a constant feature are its fit. Scaled up, all-zero ones would move together.
         values[:, view.summary.total_ss[subsample.columns] == 0] = 0
+        if view.summary.lowest == 0 and subsample.omits_rows:  # So would those that are 0 in all these rows.
+            values[:, values.max(axis=0) <= 0] = 0
         values = _to_unit_mean_square(values, missing, UNDERFLOW)
         return cls(view, subsample.rows, subsample.places, values, missing, subsample.omits_rows)
 

@@ -4,6 +4,8 @@ import pandas as pd
 
 from factorcheck.core.text import number, printable, text_table, wrap
 
+#: A lower excess is not named. Where dispersions were fitted, every feature has about 1.
+NOTABLE = 1.1
 CAUTION = "These describe the fit and test nothing: a large residual is not automatically an outlier."
 
 
@@ -25,7 +27,7 @@ def worst_text(features: pd.DataFrame, samples: pd.DataFrame, correction: str) -
             named = ", ".join(
                 f"{printable(name, 24)} ({number(excess)})"
                 for name, excess in table.droplevel("view").items()
-                if not excess <= 1  # An infinite loss has an excess of NaN.
+                if not excess <= NOTABLE  # An infinite loss has an excess of NaN.
             )
-            lines.append(wrap(f"{view}: {named or 'none is above it'}", "  ", "    "))
+            lines.append(wrap(f"{view}: {named or 'none stands out'}", "  ", "    "))
     return "\n".join([*lines, wrap(CAUTION, "  ")])

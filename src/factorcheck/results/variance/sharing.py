@@ -58,8 +58,14 @@ class Sharing:
         """Whether each factor's share, of either sign, or its energy exceeds the threshold in any view."""
         if threshold is None:
             has_energy = self.energy > np.maximum(self._needed, USUAL_SHARE)
-            return np.asarray(self._stands_out | has_energy.any(axis=0))
+            return np.asarray(self._stands_out | has_energy.any(axis=0) | self._is_supported)
         return np.asarray(((np.abs(self.headline) > threshold) | (self.energy > threshold)).any(axis=0))
+
+    @property
+    def _is_supported(self) -> Array:
+        """`fit_factors` keeps only what raises its ELBO, and shrinks it below what noise would reach."""
+        is_selected = self.model.fit is not None and self.model.fit.method == "factors"
+        return np.asarray(self.headline.any(axis=0) & is_selected)
 
     @property
     def _stands_out(self) -> Array:
