@@ -24,8 +24,7 @@ def read_covariates(
     given: Any, data: Data, used: Array, codes: Array
 ) -> tuple[tuple[Coding, ...], pd.DataFrame | None]:
     """Their codings, and their columns along `data.samples`. `codes` are the samples' group numbers."""
-    table = pd.DataFrame() if given is None else annotation(given, data)
-    if not table.shape[1]:
+    if given is None or not (table := annotation(given, data)).shape[1]:
         return (), None
     require_unique(table.columns, "Covariate names")
     for name, values in table[used].items():

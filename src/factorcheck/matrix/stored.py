@@ -9,7 +9,7 @@ from factorcheck.core.types import Array
 from factorcheck.core.vectors import padded, padded_width, shape_tag
 from factorcheck.matrix import stored_kernels as kernels
 
-#: Rows too wide for the registers are taken this many numbers at a time.
+#: Rows too wide for the registers are cut into panels of this width. Each is contiguous, to stay in the cache.
 PANEL = 32
 
 
@@ -81,16 +81,12 @@ class SparsityPattern(NamedTuple):
         return sums
 
     def gather_panels(self, values: Array, right: Array) -> Array:
-        """`X @ right`, where the width of `right` is any multiple of `PANEL`."""
-        sums = aligned_zeros((len(self.pointers) - 1, right.shape[1]), values.dtype)
-        kernels.gather_panels(values, *self, right, sums, shape_tag(PANEL))
-        return sums
+        """`X @ right`, where `right` is wide, and given as panels x rows x `PANEL`."""
+        return np.hstack([self.times(values, panel) for panel in right])
 
     def scatter_panels(self, values: Array, left: Array, width: int) -> Array:
         """`X.T @ left` likewise, where `X` has `width` columns."""
-        sums = aligned_zeros((width, left.shape[1]), values.dtype)
-        kernels.scatter_panels(values, *self, left, sums, shape_tag(PANEL))
-        return sums
+        return np.hstack([self.transposed_times(values, panel, width) for panel in left])
 
     def by_group(self, table: Array, groups: Array) -> Array:
         """Each entry's value in a table of groups x features, given the rows' group numbers."""

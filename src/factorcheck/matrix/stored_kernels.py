@@ -6,7 +6,7 @@ import numpy as np
 
 from factorcheck.core.jit import exact_kernel, kernel
 from factorcheck.core.types import Array
-from factorcheck.core.vectors import LANES, add_scaled, dot, load, store
+from factorcheck.core.vectors import add_scaled, dot, load, store
 
 
 @kernel
@@ -39,32 +39,6 @@ def fit(
         for entry in range(pointers[row], pointers[row + 1]):
             value = dot(own, load(loadings, columns[entry], tag))
             fits[entry] = value if intercepts is None else value + intercepts[columns[entry]]
-
-
-@kernel
-def gather_panels(values: Array, columns: Array, pointers: Array, wide: Array, sums: Array, tag: Any) -> None:
-    """As `gather`, for rows that are any multiple of the tag's width: one panel of that width at a time."""
-    panels = np.uint64(wide.shape[1] // (LANES * len(tag)))
-    for panel in range(panels):
-        for row in range(np.uint64(len(pointers) - 1)):
-            total = load(sums, row * panels + panel, tag)
-            for entry in range(pointers[row], pointers[row + np.uint64(1)]):
-                total = add_scaled(total, values[entry], load(wide, columns[entry] * panels + panel, tag))
-            store(sums, row * panels + panel, total)
-
-
-@kernel
-def scatter_panels(
-    values: Array, columns: Array, pointers: Array, wide: Array, sums: Array, tag: Any
-) -> None:
-    """As `scatter`, likewise."""
-    panels = np.uint64(wide.shape[1] // (LANES * len(tag)))
-    for panel in range(panels):
-        for row in range(np.uint64(len(pointers) - 1)):
-            own = load(wide, row * panels + panel, tag)
-            for entry in range(pointers[row], pointers[row + np.uint64(1)]):
-                place = columns[entry] * panels + panel
-                store(sums, place, add_scaled(load(sums, place, tag), values[entry], own))
 
 
 @kernel

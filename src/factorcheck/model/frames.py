@@ -21,7 +21,9 @@ def as_pandas(source: Any, first_column_holds_ids: bool = True) -> Any:
         return _from_xarray(source)
     if isinstance(source, list | tuple) and source and all(isinstance(row, pd.Series) for row in source):
         return pd.DataFrame(source)
-    if isinstance(source, np.ndarray | pd.Series | pd.DataFrame | dict | str | list | tuple):
+    if source is None or isinstance(
+        source, np.ndarray | pd.Series | pd.DataFrame | dict | str | list | tuple
+    ):
         return source
     frame = nw.from_native(source, pass_through=True, allow_series=True)
     if frame is source:

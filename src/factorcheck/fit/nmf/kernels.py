@@ -150,11 +150,17 @@ def group_totals(values: Array, groups: Array, n_groups: int) -> Array:
 
 @kernel
 def outer_products(factors: Array, rank: int, products: Array) -> None:
-    """The lower triangle of each row's outer product with itself, row by row."""
+    """The lower triangle of each row's outer product with itself, row by row, as panels x rows x width."""
+    width = products.shape[2]
+    whole = np.zeros(len(products) * width, products.dtype)
     for row in range(len(factors)):
         place = np.uint64(0)
         for factor in range(np.uint64(rank)):
             value = factors[row, factor]
             for other in range(factor + np.uint64(1)):
-                products[row, place + other] = value * factors[row, other]
+                whole[place + other] = value * factors[row, other]
             place += factor + np.uint64(1)
+        for panel in range(len(products)):
+            source, target = whole[panel * width :], products[panel, row]
+            for column in range(width):
+                target[column] = source[column]

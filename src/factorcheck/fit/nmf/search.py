@@ -17,7 +17,7 @@ from factorcheck.model.model import Model
 #: A fit that goes on from a subsample's is near its end, so a short window can tell that it has got there.
 LAST_WINDOW = 2
 #: This part of a feature's mean joins its loadings, lest a value that a subsample lacked be fitted as 0.
-RAISED_BY = 0.01
+RAISED_BY = 0.05
 
 
 class Found(NamedTuple):

@@ -10,7 +10,6 @@ import numpy as np
 from factorcheck.core.errors import InputError, listing, require_choice, whole_number
 from factorcheck.families import Family, resolve_family
 from factorcheck.families.links import IDENTITY
-from factorcheck.families.resolve import family_class
 from factorcheck.fit.inputs import FitInput, FitView
 from factorcheck.fit.starts import non_negative
 from factorcheck.model.arguments import by_view
@@ -22,12 +21,6 @@ OUTLIER_CUTOFF = 4.0
 
 def _losses(given: Any, views: Collection[str]) -> dict[str, Family]:
     losses = by_view(given, views, "loss", "squared")
-    for view, loss in losses.items():
-        if IDENTITY not in family_class(loss, view).links:
-            raise InputError(
-                f'View {view!r}: NMF has no link, so it cannot use the loss {loss!r}. Use "kl" for counts '
-                '(the Poisson likelihood without a link), "squared", "is" or a number.'
-            )
     return {view: resolve_family(loss, IDENTITY.name, view) for view, loss in losses.items()}
 
 

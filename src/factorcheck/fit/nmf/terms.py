@@ -57,8 +57,8 @@ def packed_width(rank: int) -> int:
 
 
 def outer_products(factors: Array, rank: int) -> Array:
-    """Each row's packed outer product. A Hessian is a weighted sum of these."""
-    products = aligned_zeros((len(factors), packed_width(rank)), factors.dtype)
+    """Each row's packed outer product, in panels. A Hessian is a weighted sum of these."""
+    products = aligned_zeros((packed_width(rank) // PANEL, len(factors), PANEL), factors.dtype)
     kernels.outer_products(factors, rank, products)
     return products
 
@@ -188,7 +188,7 @@ class TiledTerm(Term):
         for span, raising, lowering, curvature, _ in self._tiles(rows, scores, with_loss=False):
             sums["up"][span], sums["down"][span] = raising @ self.loadings, lowering @ self.loadings
             if self.rank:
-                sums["hessian"][span] = curvature @ self.products
+                sums["hessian"][span] = np.hstack(curvature @ self.products)
         return sums
 
     def loading_sums(self, rows: Rows, scores: Array) -> Sums:
@@ -200,7 +200,7 @@ class TiledTerm(Term):
     def _tile_sums(self, tile: _Tile, scores: Array, groups: Array) -> Partial:
         sums: Sums = {"up": tile.raising.T @ scores, "down": tile.lowering.T @ scores, "loss": tile.loss}
         if self.rank:
-            sums["hessian"] = tile.curvature.T @ outer_products(scores, self.rank)
+            sums["hessian"] = np.hstack(tile.curvature.T @ outer_products(scores, self.rank))
         if self.scales is not None:
             fit = scores @ self.loadings.T
             sums["scale_up"] = kernels.group_totals(tile.raising * fit, groups, len(self.scales))

@@ -17,7 +17,7 @@ SCORE_SUMS = ("up", "down", "hessian")
 #: A last step of the scores this small leaves an error near to that of float32.
 LAST_STEP, MOST_LAST_STEPS = 1e-3, 20
 #: Multiplicative steps cost a fraction of Newton's, and these bring scores from nothing to near their best.
-ROUGH_STEPS = 10
+ROUGH_STEPS = 5
 #: Near the optimum the Hessians hardly change, and they are most of a step's cost.
 STEPS_PER_HESSIAN = 4
 
