@@ -11,19 +11,23 @@ BATCH = 48
 _BATCH_TAG = shape_tag(BATCH)
 #: The reciprocal of less would overflow float32.
 _LEAST_ENERGY, _TINY = 1e-36, 1e-30
-NEWTON_SWEEPS = 6
+#: Sweeps of coordinate descent are cheap beside a pass over the data, and save passes.
+SWEEPS = 6
 #: Added to a Hessian's diagonal, relative to the least that Poisson counts would give it. Without it, a
 #: value that no entry depends on would follow the rounding error of its gradient without bound.
 RIDGE = 1e-4
 
 
 @kernel
-def descend(start: Array, targets: Array, gram: Array, rows: Array, sweeps: int, values: Array) -> None:
-    """Coordinate descent on `v' gram v / 2 - target' v` over `v >= 0` (HALS), for some rows of `values`.
+def descend(
+    start: Array, old: Array, targets: Array, gram: Array, rows: Array, momentum: float, moved: Array
+) -> None:
+    """Coordinate descent on `v' gram v / 2 - target' v` over `v >= 0` (HALS), for some rows.
 
+    `moved` gets the result, and then its step from `old` carried further, as far as 0.
     `gram` spans the factors in use. One whose diagonal entry is 0 keeps its value.
     """
-    rank = len(gram)
+    rank, zero, pace = len(gram), start.dtype.type(0), start.dtype.type(momentum)
     couplings, steps = np.zeros((rank, rank), start.dtype), np.zeros(rank, start.dtype)
     for factor in range(rank):
         if gram[factor, factor] > _LEAST_ENERGY:
@@ -39,7 +43,7 @@ def descend(start: Array, targets: Array, gram: Array, rows: Array, sweeps: int,
             for factor in range(rank):
                 batch[factor, lane] = start[row, factor]
                 aims[factor, lane] = targets[row, factor] * steps[factor]
-        for _ in range(sweeps):
+        for _ in range(SWEEPS):
             for factor in range(rank):
                 best = load(aims, factor, _BATCH_TAG)
                 for other in range(rank):
@@ -48,7 +52,8 @@ def descend(start: Array, targets: Array, gram: Array, rows: Array, sweeps: int,
         for lane in range(count):
             row = np.uint64(rows[first + lane])
             for factor in range(rank):
-                values[row, factor] = batch[factor, lane]
+                moved[0, row, factor] = value = batch[factor, lane]
+                moved[1, row, factor] = max(value + pace * (value - old[row, factor]), zero)
 
 
 @kernel
@@ -84,7 +89,7 @@ def newton(
                 reach[factor, lane] = used[factor] / max(
                     packed[factor * (factor + 3) // 2, lane], real(_TINY)
                 )
-        for _ in range(NEWTON_SWEEPS):
+        for _ in range(SWEEPS):
             for factor in range(rank):
                 total = load(slope, factor, _BATCH_TAG)
                 for other in range(rank):
@@ -112,16 +117,8 @@ def rescale(start: Array, ratios: Array, floors: Array, used: Array) -> None:
 
 
 @kernel
-def push_linearly(new: Array, old: Array, momentum: float, ahead: Array) -> None:
-    """Carry the step from `old` to `new` further, stopping at 0. The arrays are flat."""
-    zero, pace = new.dtype.type(0), new.dtype.type(momentum)
-    for entry in range(len(new)):
-        ahead[entry] = max(new[entry] + pace * (new[entry] - old[entry]), zero)
-
-
-@kernel
 def push_positively(new: Array, old: Array, momentum: float, ahead: Array) -> None:
-    """As `push_linearly`, but a falling value is divided, so that it stays positive."""
+    """Carry the step from `old` to `new` further. A falling value is divided, so that it stays positive."""
     pace = new.dtype.type(momentum)
     for entry in range(len(new)):
         value, step = new[entry], pace * (new[entry] - old[entry])

@@ -13,8 +13,6 @@ from factorcheck.fit.nmf.terms import Sums
 
 #: A multiplicative update cannot leave 0, so values stay this far above it, relative to their row's mean.
 FLOOR = 1e-9
-#: Sweeps of coordinate descent are cheap beside a pass over the data, and save passes.
-SWEEPS = 6
 #: A Newton step leaves at least this part of a value, since the quadratic misses how steeply a loss of
 #: counts rises as the fit nears 0.
 SHRINK = 0.2
@@ -35,8 +33,7 @@ class Moved(NamedTuple):
     ahead: Array
 
 
-@dataclass(frozen=True)
-class LeastSquaresRule:
+class LeastSquaresRule(NamedTuple):
     """A few sweeps of coordinate descent, for squared error."""
 
     #: One Gram matrix for each kind of row.
@@ -46,15 +43,14 @@ class LeastSquaresRule:
 
     def move(self, start: Array, old: Array, sums: Sums, kinds: Array | None = None) -> Moved:
         """From `start`. `old` is the previous plain value."""
-        plain = np.zeros_like(start)
+        moved = aligned_zeros((2, *start.shape), start.dtype)
         targets = sums["up"] - self.penalty.l1 if self.penalty.l1 else sums["up"]
+        is_alike = len(self.grams) == 1
         for kind, gram in enumerate(self.grams):
-            rows = np.arange(len(start)) if kinds is None else np.flatnonzero(kinds == kind)
+            rows = np.arange(len(start)) if is_alike else np.flatnonzero(kinds == kind)
             ridged = gram + self.penalty.l2 * np.eye(len(gram)) if self.penalty.l2 else gram
-            kernels.descend(start, targets, ridged, rows, SWEEPS, plain)
-        ahead = aligned_zeros(start.shape, start.dtype)
-        kernels.push_linearly(plain.ravel(), old.ravel(), self.momentum, ahead.ravel())
-        return Moved(plain, ahead)
+            kernels.descend(start, old, targets, ridged, rows, self.momentum, moved)
+        return Moved(moved[0], moved[1])
 
 
 @dataclass(frozen=True)
