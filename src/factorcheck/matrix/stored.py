@@ -9,7 +9,7 @@ from factorcheck.core.types import Array
 from factorcheck.core.vectors import padded, padded_width, shape_tag
 from factorcheck.matrix import stored_kernels as kernels
 
-#: Rows too wide for the registers are cut into panels of this width. Each is contiguous, to stay in the cache.
+#: Rows too wide for the registers are cut into panels this wide, each contiguous so as to stay in the cache.
 PANEL = 32
 
 

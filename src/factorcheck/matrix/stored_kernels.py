@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from factorcheck.core.jit import exact_kernel, kernel
 from factorcheck.core.types import Array
 from factorcheck.core.vectors import add_scaled, dot, load, store

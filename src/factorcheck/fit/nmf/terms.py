@@ -188,7 +188,7 @@ class TiledTerm(Term):
         for span, raising, lowering, curvature, _ in self._tiles(rows, scores, with_loss=False):
             sums["up"][span], sums["down"][span] = raising @ self.loadings, lowering @ self.loadings
             if self.rank:
-                sums["hessian"][span] = np.hstack(curvature @ self.products)
+                sums["hessian"][span] = np.hstack([*(curvature @ self.products)])
         return sums
 
     def loading_sums(self, rows: Rows, scores: Array) -> Sums:
@@ -200,7 +200,7 @@ class TiledTerm(Term):
     def _tile_sums(self, tile: _Tile, scores: Array, groups: Array) -> Partial:
         sums: Sums = {"up": tile.raising.T @ scores, "down": tile.lowering.T @ scores, "loss": tile.loss}
         if self.rank:
-            sums["hessian"] = np.hstack(tile.curvature.T @ outer_products(scores, self.rank))
+            sums["hessian"] = np.hstack([*(tile.curvature.T @ outer_products(scores, self.rank))])
         if self.scales is not None:
             fit = scores @ self.loadings.T
             sums["scale_up"] = kernels.group_totals(tile.raising * fit, groups, len(self.scales))
