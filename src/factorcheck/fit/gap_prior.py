@@ -31,18 +31,15 @@ class GapTerm(LossTerm):
 
 def _at_gaps(fit: Predictor, weights: Array, block: Block) -> Partial:
     from factorcheck.linalg.kernels import entry_grams
+    from factorcheck.matrix.stored import SparsityPattern
 
-    if sparse.issparse(block):
-        gaps = sparse.csr_array((np.isnan(block.data), block.indices, block.indptr), block.shape, copy=True)
-        gaps.eliminate_zeros()
-    else:
-        gaps = sparse.csr_array(np.isnan(block))
+    stored = SparsityPattern.of(block.indices, block.indptr) if sparse.issparse(block) else None
+    gaps = SparsityPattern.among(stored, np.isnan(block if stored is None else block.data))
+    columns, pointers = gaps.columns.view(np.int32), gaps.pointers.view(np.int64)
     # A row without any observation is a sample that lacks the view, which has a prior of its own.
-    counts = np.diff(gaps.indptr)
-    values = weights[gaps.indices] * np.repeat(counts < block.shape[1], counts)
-    gram = entry_grams(gaps.indices.astype(np.int32), gaps.indptr.astype(np.int64), values, fit.loadings)
-    rhs = sparse.csr_array((values, gaps.indices, gaps.indptr), gaps.shape) @ (
-        -fit.intercepts.T * fit.loadings
-    )
+    counts = np.diff(pointers)
+    values = weights[columns] * np.repeat(counts < block.shape[1], counts)
+    gram = entry_grams(columns, pointers, values, fit.loadings)
+    rhs = sparse.csr_array((values, columns, pointers), block.shape) @ (-fit.intercepts.T * fit.loadings)
     nothing = np.zeros(len(counts))
     return Partial(rows={"count": nothing, "total": nothing, "gram": gram, "rhs": rhs})

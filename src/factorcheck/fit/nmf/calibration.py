@@ -15,7 +15,7 @@ from factorcheck.fit.nmf.sweep import Sweep
 from factorcheck.fit.starts import Stopping, run
 
 #: The noise is measured again after each short run, until it falls by less than `SETTLED`.
-SHORT_RUN, MOST_SHORT_RUNS, SETTLED = Stopping(1e-4, 20), 40, 0.02
+SHORT_RUN, MOST_SHORT_RUNS, SETTLED = Stopping(1e-4, 20, window=2), 40, 0.02
 #: Newton's steps go further.
 NEWTON_RUN = Stopping(1e-4, 6)
 #: The priors and the dispersions matter less than the thresholds, so they may still fall by more.

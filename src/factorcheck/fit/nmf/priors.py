@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from factorcheck.core.types import Array
-from factorcheck.fit.nmf.terms import SquaredTerm, Sums, Term, added, gram_of, inner, outer_products, packed
+from factorcheck.fit.nmf.terms import Sums, Term, added, gram_of, inner, outer_products, packed
 from factorcheck.fit.nmf.views import NmfView
 from factorcheck.matrix.stored import SparsityPattern
 
@@ -67,7 +67,7 @@ class PriorAtGaps:
     """Adds `weights * (fit - means) ** 2 / 2` at a block's gaps to the sums of a term.
 
     Where the entry that a factor rests on in some sample is missing, that score is free, and the prediction
-    could be off by any amount.
+    could be off by any amount. A `SquaredTerm` holds this prior itself.
     """
 
     term: Term
@@ -75,11 +75,9 @@ class PriorAtGaps:
     means: Array
 
     def add_to_scores(self, sums: Sums, gaps: SparsityPattern, scores: Array) -> Sums:
-        """Under squared error the prior moves the value that fills each gap."""
+        """To "up", "down" and any "hessian"."""
         term = self.term
         _, weights, raising, lowering = self._gradient_parts(gaps, scores)
-        if isinstance(term, SquaredTerm):
-            return sums | {"up": gaps.gather(raising - lowering, term.loadings, sums["up"])}
         gaps.gather(raising, term.loadings, sums["up"])
         gaps.gather(lowering, term.loadings, sums["down"])
         return added(sums, {"hessian": gaps.gather_panels(weights, term.products)}) if term.rank else sums
@@ -88,11 +86,7 @@ class PriorAtGaps:
         """Likewise. Its part of `down` goes by the name "prior"."""
         term, n_features = self.term, len(self.means)
         fits, weights, raising, lowering = self._gradient_parts(gaps, scores)
-        moves = raising - lowering
-        loss = inner(moves, self.means[gaps.columns] - fits) / 2
-        if isinstance(term, SquaredTerm):
-            gaps.scatter(moves, scores, sums["up"])
-            return added(sums, {"loss": loss + inner(fits, moves)})
+        loss = inner(raising - lowering, self.means[gaps.columns] - fits) / 2
         gaps.scatter(raising, scores, sums["up"])
         own: Sums = {"loss": loss, "prior": gaps.transposed_times(lowering, scores, n_features)}
         if term.rank:

@@ -112,9 +112,17 @@ class Sweep:
 
     def _terms(self, factors: Factors, rank: int) -> list[Term]:
         return [
-            _term(view, factors.of_view(number), self.thresholds.get(view.name), rank)
-            for number, view in enumerate(self.problem.views)
+            self._term(view, factors.of_view(number), rank) for number, view in enumerate(self.problem.views)
         ]
+
+    def _term(self, view: NmfView, fit: ViewFit, rank: int) -> Term:
+        """The quickest term for the view's loss."""
+        family, thresholds = view.family, self.thresholds.get(view.name)
+        if family.is_quadratic and fit.scales is None:
+            pull = self.gap_strengths.get(view.name, 0.0)
+            return (SquaredTerm if thresholds is None else HuberTerm)(view, fit, thresholds, rank, pull)
+        skips_zeros = family.describes_counts and (thresholds is None or not len(family.curved_at_zero))
+        return (CountTerm if skips_zeros else TiledTerm)(view, fit, thresholds, rank)
 
     def _move_scores(
         self, terms: list[Term], start: Array, old: Array, pace: Pace, with_sums: bool = True
@@ -143,7 +151,7 @@ class Sweep:
         """One pass of `kernel(worker, rows, *by_row)` over a view."""
         problem, term, prior = self.problem, terms[number], None
         view, dtype = problem.views[number], term.loadings.dtype.type
-        if strength := self.gap_strengths.get(view.name):
+        if (strength := self.gap_strengths.get(view.name)) and not isinstance(term, SquaredTerm):
             weights = strength * view.precision
             prior = PriorAtGaps(term, weights.astype(dtype), view.feature_means.astype(dtype))
         worker = BlockWorker(term, prior, float(problem.weights[number]), problem.is_squared)
@@ -222,15 +230,6 @@ class _ViewMove(NamedTuple):
     scales: Moved | None
     #: With the priors and the penalty.
     loss: float
-
-
-def _term(view: NmfView, fit: ViewFit, thresholds: Array | None, rank: int) -> Term:
-    """The quickest term for the view's loss."""
-    family = view.family
-    if family.is_quadratic and fit.scales is None:
-        return (SquaredTerm if thresholds is None else HuberTerm)(view, fit, thresholds, rank)
-    skips_zeros = family.describes_counts and (thresholds is None or not len(family.curved_at_zero))
-    return (CountTerm if skips_zeros else TiledTerm)(view, fit, thresholds, rank)
 
 
 def _within_totals(loadings: Moved, view: NmfView, scores: Array, scales: Array | None) -> Moved:

@@ -111,13 +111,23 @@ class Term(ABC):
 
 
 class SquaredTerm(Term):
-    """Gaps are filled with the current fit, which bounds the loss by that of a complete matrix."""
+    """Gaps are filled with the current fit, which bounds the loss by that of a complete matrix.
+
+    The prior at gaps moves each such value by the part `pull` of its way to the feature's mean.
+    """
+
+    def __init__(
+        self, view: NmfView, fit: ViewFit, thresholds: Array | None, rank: int, pull: float = 0.0
+    ) -> None:
+        super().__init__(view, fit, thresholds, rank)
+        self.pull, self.means = float(pull), view.feature_means.astype(self.loadings.dtype)
 
     def target(self, rows: Rows, scores: Array) -> Array:
         """The filled data times the loadings."""
         product = rows.block.times(self.loadings)
         if rows.gaps is not None:
-            rows.gaps.gather(rows.gaps.fits(scores, self.loadings), self.loadings, product)
+            fill = rows.gaps.fits((1 - self.pull) * scores, self.loadings, self.pull * self.means)
+            rows.gaps.gather(fill, self.loadings, product)
         return product
 
     def score_sums(self, rows: Rows, scores: Array) -> Sums:
@@ -129,8 +139,15 @@ class SquaredTerm(Term):
         up, added = rows.block.transposed_times(scores), 0.0
         if rows.gaps is not None:
             fill = rows.gaps.fits(scores, self.loadings)
-            up, added = rows.gaps.scatter(fill, scores, up), inner(fill, fill) / 2
+            added = self._pull_to_means(fill, rows.gaps.columns) + inner(fill, fill) / 2
+            up = rows.gaps.scatter(fill, scores, up)
         return {"up": up, "gram": gram_of(scores), "loss": added}
+
+    def _pull_to_means(self, fill: Array, columns: Array) -> float:
+        """In place. Gives what the prior costs beyond the squared error of the values so moved."""
+        distances = self.means.take(columns) - fill
+        fill += self.pull * distances
+        return self.pull * (1 - self.pull) * inner(distances, distances) / 2
 
     def bound(self, sums: Sums, loadings: Array) -> float:
         """The loss under other loadings; an upper bound if anything was filled."""
@@ -141,8 +158,8 @@ class SquaredTerm(Term):
 class HuberTerm(SquaredTerm):
     """Squared error with an outlier term, which is taken off the data tile by tile."""
 
-    def __init__(self, view: NmfView, fit: ViewFit, thresholds: Array | None, rank: int) -> None:
-        super().__init__(view, fit, thresholds, rank)
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
         # The data's own energy holds the outliers, so each sweep sums that of the cleaned data instead.
         self.constant = 0.0
 
@@ -165,7 +182,10 @@ class HuberTerm(SquaredTerm):
             kept = np.minimum(np.maximum(residuals, -self.thresholds), self.thresholds)
             residuals -= kept
             fit += kept
-            yield span, fit, inner(kept, residuals)
+            fill = fit.take(gaps)
+            at_gaps = self._pull_to_means(fill, gaps % fit.shape[1])
+            fit.put(gaps, fill)
+            yield span, fit, inner(kept, residuals) + at_gaps
 
 
 class _Tile(NamedTuple):

@@ -8,7 +8,7 @@ from scipy import sparse
 from factorcheck.core.types import Array
 from factorcheck.fit.blend import best_shares, depths
 from factorcheck.fit.holdout import hide
-from factorcheck.fit.nmf.gap_strength import NEGLIGIBLE, GapGauge
+from factorcheck.fit.nmf.gap_strength import GapGauge
 from factorcheck.fit.nmf.inflation import inflated_views
 from factorcheck.fit.nmf.problem import Factors
 from factorcheck.fit.nmf.solver import NmfSolver
@@ -17,6 +17,8 @@ from factorcheck.fit.nmf.views import NmfView
 from factorcheck.fit.starts import Stopping, generator, run
 from factorcheck.model.objective import Blend
 
+#: A fit that calls for a weaker prior at its gaps is not worth fitting again.
+NOISY = 0.05
 #: A fold hides one entry in `PARTS`. Small views get further folds, until this many have been hidden.
 PARTS, MOST_FOLDS, ENOUGH_ENTRIES = 10, 4, 20_000
 #: Long enough for the fit to forget the hidden entries.
@@ -35,7 +37,7 @@ def validated_blends(sweep: Sweep, factors: Factors) -> dict[str, Blend]:
         if view.has_gaps or view.name in inflated:
             gauge = GapGauge.of(view.capped or view, problem.places[number])
             strength = gauge.strength(view, factors.scores, factors.of_view(number), rank)
-            if strength >= NEGLIGIBLE or len(view.family.curved_at_zero):
+            if strength >= NOISY or len(view.family.curved_at_zero):
                 gauges[number] = gauge
     if not gauges:
         return {}
