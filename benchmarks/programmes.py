@@ -49,10 +49,11 @@ def optimum(_):
 
 
 def types(_):
-    for name, goal in (("kang", 0.89), ("pbmc_facs", 0.87)):
+    cases = ("kang", "celltype", 0.89), ("pbmc_facs", "celltype", 0.87), ("olfactory_bulb", "layer", "none")
+    for name, column, goal in cases:
         cells = real.cells(name)
         usages = (fc.fit_nmf(cells, RANK, seed=seed).usages for seed in SEEDS)
-        found = [real.cell_type_accuracy(own, cells.obs["celltype"]) for own in usages]
+        found = [real.cell_type_accuracy(own, cells.obs[column]) for own in usages]
         print(f"{name}, cell types from usages (goal: {goal}): {listed(found)}; mean {np.mean(found):.3f}")
 
 

@@ -16,6 +16,8 @@ from factorcheck.model.model import Model
 
 #: A fit that goes on from a subsample's is near its end, so a short window can tell that it has got there.
 LAST_WINDOW = 2
+#: Newton's steps are dear and seldom idle, so a short window serves for them too.
+NEWTON_WINDOW = 3
 #: This part of a feature's mean joins its loadings, lest a value that a subsample lacked be fitted as 0.
 RAISED_BY = 0.05
 
@@ -34,18 +36,21 @@ def search(problem: Problem, rank: int, seed: int, warm: Model | None) -> Found:
         stopping = replace(problem.stopping, window=LAST_WINDOW)
         return rough._replace(run=run(_extended(rough.run.solver, problem), stopping, "Fitting all samples"))
     starter, settings = Starter(problem, rank, warm), problem.settings
+    stopping = problem.stopping
+    if problem.takes_newton_steps(starter.n_factors) and not problem.is_small:
+        stopping = replace(stopping, window=NEWTON_WINDOW)
     if settings.consensus is None or problem.is_trial:
-        return Found(best_run(starter, settings.n_starts, seed, problem.stopping, "Fitting NMF"))
+        return Found(best_run(starter, settings.n_starts, seed, stopping, "Fitting NMF"))
     starts = [
         run(
             starter(number, generator(seed, number)),
-            problem.stopping,
+            stopping,
             f"Fitting NMF, start {number + 1} of {settings.consensus}",
         ).solver.factors
         for number in range(settings.consensus)
     ]
     problem = starter.free.problem
-    last = run(starter.solver(recurring(problem, starts)), problem.stopping, "Fitting the consensus")
+    last = run(starter.solver(recurring(problem, starts)), stopping, "Fitting the consensus")
     return Found(last, support(problem, last.solver.factors, starts))
 
 
