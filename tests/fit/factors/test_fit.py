@@ -240,3 +240,21 @@ def test_rounding_does_not_decide_where_a_slow_fit_stops(shared_data):
         for _ in range(4)
     )
     assert min(match(first.scores.to_numpy(), other.scores) for other in others) > 0.999
+
+
+def test_the_factors_of_a_real_study_do_not_move_with_the_seed(shared_data):
+    files = {view: shared_data / "real" / "cll" / f"{view}.csv.gz" for view in ("drugs", "mutations")}
+    data = fc.read_data(files)
+    models = [fc.fit_factors(data, seed=seed) for seed in range(6)]
+    # An optimum that lacks the factor of one drug's doses lies at -20,450.
+    assert max(model.fit.trace[-1] for model in models) < -20_600
+    for mutation in ("IGHV", "trisomy12", "TP53"):
+        scores = [model.scores[model.loadings["mutations"].loc[mutation].abs().idxmax()] for model in models]
+        assert np.abs(np.corrcoef(scores)).min() > 0.97
+
+
+def test_a_few_closely_related_features_win_a_place_over_a_diffuse_factor_of_more_variance():
+    rng = np.random.default_rng(0)
+    diffuse, close = rng.normal(size=(2, 300, 1))
+    x = np.hstack([0.5 * diffuse + rng.normal(size=(300, 30)), close + 0.1 * rng.normal(size=(300, 4))])
+    assert match(close, fc.fit_factors(x, 1).scores) > 0.99

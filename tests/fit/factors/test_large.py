@@ -5,6 +5,7 @@ import pandas as pd
 
 import factorcheck as fc
 from factorcheck.fit.factors import many, problem
+from factorcheck.linalg import single_precision
 from tests.fit.factors.planted import match, plant, plant_counts
 
 
@@ -35,3 +36,23 @@ def test_many_samples_get_scores_from_the_loadings_of_a_subsample(monkeypatch):
     projected = fc.project_model(model, planted.counts, **known)
     np.testing.assert_allclose(projected.scores, model.scores, atol=2e-3)
     np.testing.assert_allclose(projected.size_factors["data"], model.size_factors["data"], rtol=2e-3)
+
+
+def test_a_subsample_serves_mixed_views_with_groups_gaps_and_absent_samples(monkeypatch):
+    planted, rng = plant_counts(800, 150, 3, seed=3), np.random.default_rng(0)
+    ids = [f"cell{number}" for number in range(800)]
+    counts = pd.DataFrame(np.where(rng.random((800, 150)) < 0.05, np.nan, planted.counts), ids)
+    levels = pd.DataFrame(1e6 + planted.scores @ rng.normal(size=(3, 20)) + rng.normal(size=(800, 20)), ids)
+    counts.iloc[0] = np.nan
+    views = {"counts": counts.iloc[:700], "levels": levels.iloc[:99:-1]}
+    groups = pd.Series(rng.choice(["a", "b"], 800), ids)
+    whole = fc.fit_factors(views, groups=groups)
+    monkeypatch.setattr(many, "MOST_SAMPLES", 400)
+    monkeypatch.setattr(many, "LEAST_OF_A_KIND", 10)
+    monkeypatch.setattr(single_precision, "LARGE", 0)
+    model = fc.fit_factors(views, groups=groups)
+    assert "subsample" in set(model.notes["topic"])
+    assert not model.scores.loc["cell0"].any()
+    assert match(whole.scores.to_numpy(), model.scores) > 0.99
+    monkeypatch.setattr(single_precision, "LARGE", np.inf)
+    np.testing.assert_allclose(fc.project(model, views, groups=groups), model.scores, atol=2e-3)

@@ -21,21 +21,22 @@ class MaskedBlock(NamedTuple):
     """A block with a mask: dense ones at the entries observed, or sparse ones at those missing."""
 
     data: StandardisedBlock
-    groups: Array
+    #: Each group with its rows, as `group_rows` gives them.
+    groups: list[tuple[int, Array | None]]
     mask: Block
 
     @classmethod
     def of(cls, data: StandardisedBlock, groups: Array) -> "MaskedBlock":
         """`groups` holds each row's group number."""
         if data.gaps is None:
-            return cls(data, groups, sparse.csr_array(data.shape))
+            return cls(data, list(group_rows(groups)), sparse.csr_array(data.shape))
         columns, pointers = data.gaps
         if data.stored is None and len(columns) >= FEW_GAPS * data.values.size:
             mask = np.ones(data.shape, np.float32)
             mask.ravel()[data.gaps.in_tile(0, *data.shape)[1]] = 0
         else:
             mask = sparse.csr_array((np.ones(len(columns)), columns, pointers), data.shape)
-        return cls(replace(data, gaps=None), groups, mask)
+        return cls(replace(data, gaps=None), list(group_rows(groups)), mask)
 
     def by_row(self, table: Array, rows: Array | None = None) -> Array:
         """For each of `rows`, the sum of `table`'s rows over its observed features."""
@@ -65,7 +66,7 @@ def natural_parameters(
     product = block.data.times(weighted).astype(float)
     for values, own in zip(covariates.T, coefficients, strict=True):
         product -= values[:, None] * block.by_row(own[:, None] * weighted)
-    for group, rows in group_rows(block.groups):
+    for group, rows in block.groups:
         fitted = block.by_row(offsets[group][:, None] * weighted, rows)
         product[slice(None) if rows is None else rows] -= fitted + shifts[group] @ weighted
     return Partial(rows={"product": product, "moments": block.by_row(moments)})
@@ -73,10 +74,10 @@ def natural_parameters(
 
 def score_sums(block: MaskedBlock, scores: Array, covariances: Array) -> Partial:
     """For each feature, sums over its observed samples: `x z`, second moments and, by group, `z`."""
-    moments = np.zeros((len(scores), len(triangle(scores.shape[1]).rows)))
-    moments[:, : covariances.shape[1]] = covariances
-    second_moments(np.array(scores), moments)
-    result = Partial({group: block.by_feature(scores, rows) for group, rows in group_rows(block.groups)})
+    moments = np.zeros((len(triangle(scores.shape[1]).rows), len(scores)))
+    moments[: covariances.shape[1]] = covariances.T
+    second_moments(np.array(scores.T, order="C"), moments)
+    result = Partial({group: block.by_feature(scores, rows) for group, rows in block.groups})
     result.sums["cross"] = block.data.transposed_times(scores).astype(float)
-    result.sums["grams"] = block.by_feature(moments)
+    result.sums["grams"] = block.by_feature(moments.T)
     return result

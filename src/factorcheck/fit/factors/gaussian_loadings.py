@@ -42,13 +42,12 @@ class GaussianLoadings(Loadings):
         layout, weighted = triangle(len(self.means)), self.means * self.noise_precision
         view, data = self.view, self.view.data
         if view.masked is not None:
-            moments = np.zeros((len(view.columns), len(layout.rows)))
-            moments[:, layout.diagonal] = (self.variances * self.noise_precision).T
-            whitened = self.means * np.sqrt(self.noise_precision)
-            kernels.second_moments(np.ascontiguousarray(whitened.T), moments)
+            moments = np.zeros((len(layout.rows), len(view.columns)))
+            moments[layout.diagonal] = self.variances * self.noise_precision
+            kernels.second_moments(self.means * np.sqrt(self.noise_precision), moments)
             known = data.shifts, self.offsets, self.coefficients
             found = view.masked.fold(
-                partial(gaps.natural_parameters, weighted.T, *known, moments), view.covariates
+                partial(gaps.natural_parameters, weighted.T, *known, moments.T), view.covariates
             ).rows
             return found["product"], found["moments"]
         precision = weighted @ self.means.T + np.diag(self.variances @ self.noise_precision)

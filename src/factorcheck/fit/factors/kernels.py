@@ -18,41 +18,60 @@ VARIANCE, GRADIENT, CURVATURE, NORMALISER, SAVING = range(N_PLANES)
 INCLUDED, DETERMINED, SLAB_ENERGY, DIVERGENCE = range(4)
 #: Beyond this, `exp(-x)` is nothing beside any slab's weight, and its series would diverge.
 _LONGEST_DECAY = 60.0
+#: The matrices that are inverted together.
+_BUNDLE = 64
 
 
 @kernel
 def second_moments(means: Array, moments: Array) -> None:
-    """Add the outer product of each row of `means` to that row of `moments`."""
-    for row in range(len(means)):
-        mean, moment, place = means[row], moments[row], 0
-        for one in range(len(mean)):
-            _add_multiple(moment[place : place + one + 1], mean, mean[one])
-            place += one + 1
+    """Add the outer product of each column of `means` to that column of `moments`."""
+    place = 0
+    for one in range(len(means)):
+        for other in range(one + 1):
+            moment, first, second = moments[place], means[one], means[other]
+            for at in range(len(moment)):
+                moment[at] += first[at] * second[at]
+            place += 1
 
 
 @kernel
 def invert_each(matrices: Array, places: Array) -> Array:
-    """Invert each row, a positive definite matrix, in place. Gives their log determinants."""
-    rank = len(places)
-    square, pivot_row, logs = np.empty((rank, rank)), np.empty(rank), np.zeros(len(matrices))
-    for row in range(len(matrices)):
-        _unpack(matrices[row], places, square)
+    """Invert each row, a positive definite matrix, in place. Gives their log determinants.
+
+    A bundle of them is swept at once, pivot by pivot, so that the loops over the bundle vectorise.
+    """
+    rank, size = len(places), min(_BUNDLE, len(matrices))
+    bundle, logs = np.zeros((matrices.shape[1], size)), np.zeros(len(matrices))
+    column, scaled, inverse = np.empty((rank, size)), np.empty((rank, size)), np.empty(size)
+    for first in range(0, len(matrices), _BUNDLE):
+        count = min(size, len(matrices) - first)
+        for at in range(count):
+            for place in range(len(bundle)):
+                bundle[place, at] = matrices[first + at, place]
         for step in range(rank):
-            # The prior alone makes every pivot 1; less is rounding error.
-            pivot = max(square[step, step], 1.0)
-            logs[row] += math.log(pivot)
-            square[step, step] = 1.0
-            for other in range(rank):
-                pivot_row[other] = square[step, other] / pivot
+            for at in range(count):
+                # The prior alone makes every pivot 1; less is rounding error.
+                pivot = max(bundle[places[step, step], at], 1.0)
+                logs[first + at] += math.log(pivot)
+                inverse[at] = 1 / pivot
             for one in range(rank):
-                multiple, square[one, step] = square[one, step], 0.0
-                for other in range(rank):
-                    square[one, other] -= multiple * pivot_row[other]
-            for other in range(rank):
-                square[step, other] = pivot_row[other]
-        for one in range(rank):
-            for other in range(one + 1):
-                matrices[row, places[one, other]] = square[one, other]
+                place = places[one, step]
+                for at in range(count):
+                    column[one, at] = bundle[place, at]
+                for at in range(count):
+                    scaled[one, at] = column[one, at] * inverse[at]
+            for one in range(rank):
+                for other in range(one + 1):
+                    place = places[one, other]
+                    for at in range(count):
+                        bundle[place, at] -= column[one, at] * scaled[other, at]
+            for one in range(rank):
+                place = places[one, step]
+                for at in range(count):
+                    bundle[place, at] = -inverse[at] if one == step else scaled[one, at]
+        for at in range(count):
+            for place in range(len(bundle)):
+                matrices[first + at, place] = -bundle[place, at]
     return logs
 
 
@@ -173,6 +192,19 @@ def quadratic_forms(grams: Array, places: Array, vectors: Array) -> Array:
             _subtract_product(row, vectors[other], grams[places[one, other]])
         _subtract_product(forms, row, vectors[one])
     return forms
+
+
+@kernel
+def paired_sums(grams: Array, places: Array, weights: Array) -> Array:
+    """Entry (j, k): the sum over features of the moment (j, k) times row k of `weights`."""
+    sums = np.empty(places.shape)
+    for one in range(len(places)):
+        for other in range(len(places)):
+            moment, weight, total = grams[places[one, other]], weights[other], 0.0
+            for at in range(len(weight)):
+                total += moment[at] * weight[at]
+            sums[one, other] = total
+    return sums
 
 
 @kernel

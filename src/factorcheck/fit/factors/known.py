@@ -48,6 +48,11 @@ class KnownDesign:
         columns = np.where(is_present[:, None], (covariates - origins) / units, 0.0)
         return cls(codes, is_present, columns, origins, units, int(codes.max()) + 1)
 
+    @cached_property
+    def first_of_groups(self) -> Array:
+        """The position of one sample of each group."""
+        return np.unique(self.codes, return_index=True)[1]
+
     def centred(self, values: Array) -> tuple[Array, Array]:
         """Columns that are 0 at absent samples, less their group means; and those means."""
         sizes = np.bincount(self.codes, self.is_present, self.n_groups)

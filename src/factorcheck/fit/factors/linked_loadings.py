@@ -202,7 +202,7 @@ class LinkedLoadings(Loadings):
 
     def _advance(self, before: Array, after: Array, shifts: Array, design: Array) -> None:
         """Move each feature towards the optimum of its expansion, as far as that can be trusted."""
-        rows = np.union1d(_farthest(design), np.unique(self.view.known.codes, return_index=True)[1])
+        rows = np.concatenate([_farthest(design), self.view.known.first_of_groups])
         reach = np.abs(design[rows] @ (after - before) + shifts[self.view.known.codes[rows]]).max(axis=0)
         self.typical_reach = float(np.median(reach))
         self.damping = self.damping.after(np.vstack([after - before, shifts]))
@@ -228,4 +228,4 @@ def _farthest(points: Array) -> Array:
     """The rows at which a linear function is likely to be largest."""
     lengths = np.einsum("ik,ik->i", points, points)
     longest = np.argpartition(-lengths, min(FARTHEST, len(points) - 1))[:FARTHEST]
-    return np.unique(np.concatenate([longest, points.argmin(axis=0), points.argmax(axis=0)]))
+    return np.concatenate([longest, points.argmin(axis=0), points.argmax(axis=0)])

@@ -166,15 +166,14 @@ class Loadings(ABC):
     def _rotation_derivatives(self, grams: Array, planes: Array) -> tuple[Array, Array]:
         places = triangle(len(self.means)).places
         # Entry (j, k) sums the scores' moment (j, k), then (j, j), times the uncertainty of loadings k.
-        if self.view.has_gaps:
-            table = grams @ (self.variances * self.noise_precision).T
-        else:
-            table = grams * (self.variances @ self.noise_precision)
-        gradient = planes[kernels.GRADIENT] @ self.means.T - table[places, np.arange(len(places))]
-        return gradient, planes[kernels.CURVATURE] @ np.square(self.means).T + table[places.diagonal()]
+        doubts = self.variances * self.noise_precision
+        doubts = doubts if self.view.has_gaps else doubts.sum(axis=1, keepdims=True)
+        gradient = planes[kernels.GRADIENT] @ self.means.T - kernels.paired_sums(grams, places, doubts)
+        curvature = planes[kernels.CURVATURE] @ np.square(self.means).T + grams[places.diagonal()] @ doubts.T
+        return gradient, curvature
 
     def _bounded(self, count: Array, energy: Array) -> Array:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return np.asarray(
-                np.fmin(count / energy, self.unit_precision * len(self.view.rows) / NARROWEST_SLAB)
-            )
+        most = self.unit_precision * len(self.view.rows) / NARROWEST_SLAB
+        return np.asarray(
+            np.divide(count, energy, out=np.full(len(count), most), where=count < most * energy)
+        )

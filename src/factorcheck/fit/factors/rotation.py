@@ -36,17 +36,16 @@ class RotationStep(NamedTuple):
     def next(self, newton: Array, *, overshot: bool) -> "RotationStep":
         """`overshot` says whether this one made the ELBO fall."""
         agreement = newton * self.newton
-        gains = np.clip(
-            self.gains * np.select([agreement < 0, agreement > 0], [SETBACK, GROWTH], 1), *GAIN_RANGE
-        )
+        changes = np.where(agreement < 0, SETBACK, np.where(agreement > 0, GROWTH, 1.0))
+        gains = (self.gains * changes).clip(*GAIN_RANGE)
         stride = self.stride / 2 if overshot else min(self.stride * RECOVERY, STRIDE)
         velocity = stride * gains * newton + np.where(overshot | (agreement < 0), 0, MOMENTUM) * self.velocity
         np.fill_diagonal(velocity, 0)
-        velocity *= LARGEST_STEP / max(float(np.linalg.norm(velocity, 2)), LARGEST_STEP)
+        if np.linalg.norm(velocity) > LARGEST_STEP:  # It bounds the spectral norm, which takes an SVD.
+            velocity *= LARGEST_STEP / max(float(np.linalg.norm(velocity, 2)), LARGEST_STEP)
         return RotationStep(stride, gains, newton, velocity)
 
     def among(self, kept: Array) -> "RotationStep":
         """For some of the factors."""
-        return RotationStep(
-            self.stride, *(own[kept][:, kept] for own in (self.gains, self.newton, self.velocity))
-        )
+        pairs = kept[:, None], kept
+        return RotationStep(self.stride, self.gains[pairs], self.newton[pairs], self.velocity[pairs])

@@ -19,11 +19,12 @@ from factorcheck.fit.factors.loadings import Loadings
 from factorcheck.fit.factors.packed import triangle
 from factorcheck.fit.factors.problem import FactorInput
 from factorcheck.fit.factors.rotation import RotationStep
-from factorcheck.fit.factors.start import quartimax
+from factorcheck.fit.factors.start import sparse_rotation
 from factorcheck.fit.factors.views import NOISE_FLOOR, GaussianView
 
-#: Iterations in which a weak factor may find its features before it has to pay for itself.
-GRACE = 3
+#: Iterations in which a weak factor may find its features before it has to pay for itself. Under a link,
+#: the start is only that of the logs, and real factors take longer to emerge.
+GRACE, LINKED_GRACE = 3, 6
 #: What a factor must add to the ELBO; one that has shrunk to nothing adds rounding error.
 LEAST_GAIN = 0.01
 #: In a near-exact fit, a spare factor can live on as a mixture of others: it adds less variance than this.
@@ -68,13 +69,19 @@ class FactorSolver:
         self.is_present = np.asarray(present.any(axis=1))
         if any(view.has_gaps for view in prepared.views):
             # Each sample is a kind of its own, but for those without data, which make the last.
-            self.views_of_kind = np.vstack([present[self.is_present], np.zeros_like(present[:1])])
+            views_of_kind = np.vstack([present[self.is_present], np.zeros_like(present[:1])])
             self.kinds = np.where(self.is_present, np.cumsum(self.is_present) - 1, self.is_present.sum())
         else:
-            self.views_of_kind, self.kinds = np.unique(present, axis=0, return_inverse=True)
-        self.kind_sizes = np.bincount(self.kinds, self.is_present, len(self.views_of_kind))
+            views_of_kind, self.kinds = np.unique(present, axis=0, return_inverse=True)
+        self.kind_sizes = np.bincount(self.kinds, self.is_present, len(views_of_kind))
+        #: The kinds that have each view: with gaps, in the order of its rows.
+        self.kinds_by_view = [
+            _as_slice(self.kinds[view.rows] if view.has_gaps else np.flatnonzero(has_view))
+            for view, has_view in zip(prepared.views, views_of_kind.T, strict=True)
+        ]
         self.n_entries = prepared.n_entries
         self.iteration, self.negative_elbo = 0, np.inf
+        self.grace = GRACE if self.is_gaussian else LINKED_GRACE
         self.change: tuple[Array, Array, Array] | None = None
         self.rotation, self.gains = RotationStep.none(self.rank), np.zeros(self.rank)
         if prepared.is_complete:
@@ -125,7 +132,7 @@ class FactorSolver:
             self.good_steps = 0
         self.negative_elbo, self.gains = float(negative_elbo), gains
         # Only the worse half of the idle go at once: a piece of a factor may pay when the others are gone.
-        idle = np.count_nonzero(gains < LEAST_GAIN) if self.iteration >= GRACE else 0
+        idle = np.count_nonzero(gains < LEAST_GAIN) if self.iteration >= self.grace else 0
         kept = np.sort(np.argsort(gains)[(idle + 1) // 2 :])
         self.change = self.rotation.for_loadings, np.sqrt(gram.diagonal() / n_samples), kept
         return self.negative_elbo
@@ -136,10 +143,10 @@ class FactorSolver:
         linear = np.zeros((len(self.kinds), self.rank))
         precisions = np.zeros((len(self.kind_sizes), len(layout.rows)))
         precisions[:, layout.diagonal] = 1
-        for own, has_view in zip(self.loadings, self.views_of_kind.T, strict=True):
+        for own, places in zip(self.loadings, self.kinds_by_view, strict=True):
             own_linear, precision = own.natural_parameters(self.means)
             linear[own.view.rows] += own_linear
-            precisions[self.kinds[own.view.rows] if own.view.has_gaps else has_view] += precision
+            precisions[places] += precision
         log_diagonals = np.log(precisions[:, layout.diagonal])
         logs = kernels.invert_each(precisions, layout.places)
         means = kernels.multiply_each(precisions, self.kinds, linear, layout.places)
@@ -150,7 +157,7 @@ class FactorSolver:
 
     def drop_idle(self) -> None:
         """Once the iterations have ended, drop every factor that does not pay."""
-        if self.change is not None and self.iteration >= GRACE:
+        if self.change is not None and self.iteration >= self.grace:
             self._change(np.eye(self.rank), np.ones(self.rank), np.flatnonzero(self.gains >= LEAST_GAIN))
 
     @property
@@ -160,11 +167,11 @@ class FactorSolver:
 
     def without_weakest(self, count: int) -> "FactorSolver":
         """A copy to go on with, less the `count` weakest directions. Its factors lie close to these."""
-        leading = np.linalg.eigh(self._energy())[1][:, count:]
+        weakest, leading = np.hsplit(np.linalg.eigh(self._energy())[1], [count])
         kept = np.sort(np.argsort(np.square(leading).sum(axis=1))[count:])
         left, _, right = np.linalg.svd(leading[kept])
-        rotation = np.zeros((self.rank, self.rank))
-        rotation[kept] = left @ right @ leading.T
+        rotation = np.empty((self.rank, self.rank))
+        rotation[kept], rotation[np.delete(np.arange(self.rank), kept)] = left @ right @ leading.T, weakest.T
         other = copy(self)
         other.loadings, other.negative_elbo, other.iteration = [copy(own) for own in self.loadings], np.inf, 0
         other._change(self._whitening(), np.ones(self.rank), np.arange(self.rank))
@@ -230,7 +237,7 @@ class FactorSolver:
         """
         for own in self.loadings:
             own.warm_up(self.means, self.kinds)
-        rotation = quartimax(np.hstack([own.standardised for own in self.loadings]))
+        rotation = sparse_rotation(np.hstack([own.standardised for own in self.loadings]))
         self._change(rotation, np.ones(self.rank), np.arange(self.rank))
         for own in self.loadings:
             own.reset_priors()
@@ -251,7 +258,12 @@ class FactorSolver:
             own.rotate(rotation, scales, kept)
         if len(kept) < self.rank:
             self.good_steps = 0
-        for_scores = (np.linalg.pinv(rotation) / scales)[:, kept]
+        for_scores = (np.linalg.inv(rotation) / scales)[:, kept]
         self.means, self.optimum = self.means @ for_scores, self.optimum @ for_scores
         self.rank, self.change = len(kept), None
         self.rotation = self.rotation.among(kept)
+
+
+def _as_slice(places: Array) -> Array | slice:
+    """Consecutive places as a slice, through which adding needs no copy."""
+    return slice(places[0], places[-1] + 1) if (np.diff(places) == 1).all() else places

@@ -1,4 +1,4 @@
-"""Scores to begin from: principal components, rotated so that their loadings are sparse."""
+"""Scores to begin from: principal components that stand above the noise, rotated to sparse loadings."""
 
 from dataclasses import replace
 
@@ -6,13 +6,21 @@ import numpy as np
 
 from factorcheck.core.types import Array
 from factorcheck.fit.factors.problem import FactorInput
-from factorcheck.linalg.svd import orthonormal, randomised_svd
+from factorcheck.linalg.svd import gram_svd, orthonormal, randomised_svd
 from factorcheck.matrix.side_by_side import SideBySide
 
-#: A start needs the leading span only roughly.
-POWER_STEPS, EXTRA_COLUMNS = 2, 5
-#: Likewise the rotation, which the solver refines: it stops at this relative gain, or after so many steps.
+#: The closer the span, the less the seed matters. Complete Gaussian data get fewer steps, since an iteration
+#: of their fit costs no more than one.
+POWER_STEPS, FEWER_POWER_STEPS = 4, 2
+#: The least and the most components beyond the rank, among which the start is chosen. They take no more than
+#: half of the room, since what they leave is the first guess at the noise.
+EXTRA_COLUMNS = 5, 30
+#: The rounds of that choice, and the least part of a feature's variance that it takes for noise.
+REWEIGHINGS, LEAST_NOISE = 2, 0.02
+#: The solver refines the rotation: each criterion stops at this relative gain, or after so many steps.
 ROTATION_TOLERANCE, ROTATION_STEPS = 1e-4, 30
+#: The second criterion counts loadings as zero below this part of their root mean square.
+NEGLIGIBLE = 0.5
 
 
 def first_scores(
@@ -30,17 +38,42 @@ def first_scores(
     by_feature = [1 / (np.sqrt(prepared.width(view.name)) * (1 + view.least_noise)) for view in views]
     weights = np.sqrt(np.concatenate(by_feature))[:, None]
     data = SideBySide([view.data for view in views], [view.rows for view in views], n_samples, weights)
-    width = min(n_new + (0 if is_rough else EXTRA_COLUMNS), n_samples - known.shape[1])
+    extra = 0 if is_rough else int(np.clip(prepared.max_rank // 2 - rank, *EXTRA_COLUMNS))
+    width = min(n_new + extra, n_samples - known.shape[1])
     sketch = data.times(data.transposed_times(random.standard_normal((n_samples, width))))
-    steps = 0 if is_rough else POWER_STEPS
-    left, right, _ = randomised_svd(data, sketch, steps, count=n_new, orthogonal_to=_taken(prepared, known))
+    is_plain = prepared.is_complete and prepared.is_gaussian
+    steps = 0 if is_rough else FEWER_POWER_STEPS if is_plain else POWER_STEPS
+    left, right, _ = randomised_svd(data, sketch, steps, orthogonal_to=_taken(prepared, known))
     length = np.sqrt(prepared.known.is_present.sum())
-    scores, products = left * length, right * (length / weights)
+    right *= length / weights
+    chosen = _above_noise(prepared, right, crosses, n_new)
+    scores, products = left @ chosen * length, right @ chosen
+    del right
     if prepared.is_complete:  # Otherwise the solver rotates them, once it has dealt with the gaps.
-        rotation = quartimax(products.T).T
+        rotation = sparse_rotation(products.T).T
         scores, products = scores @ rotation, products @ rotation
     pairs = zip(crosses, data.split(products), strict=True)
     return np.hstack([known, scores]), [np.ascontiguousarray(np.vstack([old, new.T])) for old, new in pairs]
+
+
+def _above_noise(prepared: FactorInput, products: Array, crosses: list[Array], count: int) -> Array:
+    """The `count` mixtures of the components that stand highest above each feature's own noise.
+
+    The likelihood gains much from a few features that predict each other closely, such as the doses of one
+    drug. Their component may be a weak one, and a fit that begins without it seldom finds it.
+    """
+    views, n_samples = [view.gaussian for view in prepared.views], prepared.known.is_present.sum()
+    sizes = [len(view.columns) for view in views]
+    by_view = np.repeat([1 / np.sqrt(prepared.width(view.name)) for view in views], sizes)
+    totals = n_samples * np.concatenate([view.degrees_of_freedom for view in views])
+    least_noise = np.concatenate([view.least_noise for view in views])
+    left = totals - np.concatenate([np.square(own).sum(axis=0) for own in crosses])
+    chosen = np.eye(products.shape[1])[:, : max(count, prepared.max_rank // 2)]
+    for _ in range(REWEIGHINGS):
+        unexplained = (left - np.square(products @ chosen).sum(axis=1)) / totals
+        noise = np.maximum(unexplained, LEAST_NOISE) + least_noise
+        chosen = gram_svd(products.T * np.sqrt(by_view / noise), count).left
+    return chosen
 
 
 def _taken(prepared: FactorInput, known: Array) -> Array:
@@ -53,16 +86,17 @@ def _taken(prepared: FactorInput, known: Array) -> Array:
     return orthonormal(np.hstack([known, *within]))
 
 
-def quartimax(loadings: Array) -> Array:
-    """The rotation that maximises the fourth powers of `loadings`."""
-    rotation = np.eye(len(loadings))
-    loadings = (loadings / (np.abs(loadings).max() or 1)).astype(np.float32)
-    last = 0.0
-    for _ in range(ROTATION_STEPS):
-        rotated = rotation.astype(np.float32) @ loadings
-        left, values, right = np.linalg.svd((rotated * rotated * rotated @ loadings.T).astype(float))
-        rotation = left @ right
-        if values.sum() <= last * (1 + ROTATION_TOLERANCE):
-            break
-        last = values.sum()
-    return rotation
+def sparse_rotation(loadings: Array) -> Array:
+    """The quartimax rotation, taken on to one that leaves many `loadings` near 0, as their prior wants."""
+    rotation = np.eye(len(loadings), dtype=np.float32)
+    loadings = (loadings / (np.sqrt(np.square(loadings).mean()) or 1)).astype(np.float32)
+    for slope in (lambda own: own * own * own, lambda own: own - own.clip(-NEGLIGIBLE, NEGLIGIBLE)):
+        last = 0.0
+        for _ in range(ROTATION_STEPS):
+            left, values, right = np.linalg.svd((slope(rotation @ loadings) @ loadings.T).astype(float))
+            exact = left @ right
+            rotation = exact.astype(np.float32)
+            if values.sum() <= last * (1 + ROTATION_TOLERANCE):
+                break
+            last = values.sum()
+    return np.asarray(exact)
