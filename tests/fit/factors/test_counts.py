@@ -132,13 +132,14 @@ def test_rare_calls_stay_finite_and_noise_gives_no_factor():
     assert not fc.fit_factors(rng.random((150, 100)) < rng.beta(0.3, 3, 100)).scores.any(axis=None)
 
 
-def test_empty_and_rare_features_and_samples(planted):
+@pytest.mark.parametrize("seed", range(3))
+def test_empty_and_rare_features_and_samples(planted, seed):
     counts = planted.counts.copy()
     counts[:, :6], counts[:, 6] = 0, np.nan
     counts[3, 1], counts[4, 2], counts[planted.batch == 0, 3] = 1, 50_000, 5
     counts[7], counts[8] = 0, np.nan
     counts[7, 6] = np.nan
-    model = fc.fit_factors(counts, groups=planted.batch)
+    model = fc.fit_factors(counts, groups=planted.batch, seed=seed)
     assert (len(model.factors), model.fit.converged) == (4, True)
     assert not model.loadings["data"].loc[[0, 6]].any(axis=None)
     assert np.isfinite(model.intercepts["data"]).all(axis=None)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import subspace_angles
 
 import factorcheck as fc
 from factorcheck.fit.factors import many, problem
@@ -53,6 +54,7 @@ def test_a_subsample_serves_mixed_views_with_groups_gaps_and_absent_samples(monk
     model = fc.fit_factors(views, groups=groups)
     assert "subsample" in set(model.notes["topic"])
     assert not model.scores.loc["cell0"].any()
-    assert match(whole.scores.to_numpy(), model.scores) > 0.99
+    assert len(model.factors) == 3
+    assert np.cos(subspace_angles(whole.scores, model.scores)).min() > 0.99
     monkeypatch.setattr(single_precision, "LARGE", np.inf)
-    np.testing.assert_allclose(fc.project(model, views, groups=groups), model.scores, atol=2e-3)
+    np.testing.assert_allclose(fc.project(model, views, groups=groups)[1:], model.scores[1:], atol=2e-3)

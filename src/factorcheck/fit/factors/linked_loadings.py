@@ -20,6 +20,7 @@ from factorcheck.fit.factors.depths import DepthCorrections
 from factorcheck.fit.factors.linked_view import LinkedView
 from factorcheck.fit.factors.loadings import STRIDE, ElboTerms, Loadings, LoadingSums
 from factorcheck.fit.factors.packed import triangle
+from factorcheck.fit.factors.views import LONE_NOISE
 from factorcheck.fit.factors.weighted_regression import WeightedRegression, feature_sums
 from factorcheck.linalg.tiled import Expansion, row_sums
 from factorcheck.model.predictor import Predictor
@@ -31,6 +32,9 @@ LONGEST_STEP = 2.0
 MOST_WARM_UPS = 10
 #: A step is measured at the two ends of each factor, and at this many others of the farthest rows.
 FARTHEST = 32
+#: The most deviance that a feature which is mostly one entry saves a factor. One large count would otherwise
+#: repay a whole factor for its sample.
+LONE_SAVING = 2.0
 #: The range of a first guess at a dispersion.
 FIRST_DISPERSIONS = 0.01, 1.0
 
@@ -46,6 +50,7 @@ class LinkedLoadings(Loadings):
         self.noise_precision = np.ones(len(view.columns))
         #: By feature, the mean weight of an entry; and the size of the terms that make up the ELBO.
         self.weights, self.magnitudes = np.ones(len(view.columns)), np.zeros(len(view.columns))
+        self.most_savings = np.where(view.gaussian.least_noise > LONE_NOISE / 2, LONE_SAVING, np.inf)
         self.is_pooled, self.damping, self.typical_reach = False, Damping(), np.inf
         self.depths = DepthCorrections.none(len(view.rows), rank) if view.corrects_depth else None
         self.dispersions = None
@@ -123,6 +128,7 @@ class LinkedLoadings(Loadings):
             self.dispersions = self.dispersions.updated(
                 regression.slope, regression.information, leverage, regression.weights
             )
+        swept = swept._replace(savings=np.minimum(swept.savings, self.most_savings))
         return swept.terms(negative_elbo, self.degrees_of_freedom, self.degrees_of_freedom)
 
     def natural_parameters(self, scores: Array) -> tuple[Array, Array]:

@@ -88,15 +88,16 @@ def _taken(prepared: FactorInput, known: Array) -> Array:
 
 def sparse_rotation(loadings: Array) -> Array:
     """The quartimax rotation, taken on to one that leaves many `loadings` near 0, as their prior wants."""
-    rotation = np.eye(len(loadings), dtype=np.float32)
+    rotation = np.eye(len(loadings))
     loadings = (loadings / (np.sqrt(np.square(loadings).mean()) or 1)).astype(np.float32)
-    for slope in (lambda own: own * own * own, lambda own: own - own.clip(-NEGLIGIBLE, NEGLIGIBLE)):
+    for is_quartimax in (True, False):
         last = 0.0
         for _ in range(ROTATION_STEPS):
-            left, values, right = np.linalg.svd((slope(rotation @ loadings) @ loadings.T).astype(float))
-            exact = left @ right
-            rotation = exact.astype(np.float32)
+            own = rotation.astype(np.float32) @ loadings
+            slopes = own * own * own if is_quartimax else own - own.clip(-NEGLIGIBLE, NEGLIGIBLE)
+            left, values, right = np.linalg.svd((slopes @ loadings.T).astype(float))
+            rotation = left @ right
             if values.sum() <= last * (1 + ROTATION_TOLERANCE):
                 break
             last = values.sum()
-    return np.asarray(exact)
+    return rotation
