@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.fit.factors.problem import FactorInput
 from factorcheck.linalg.svd import gram_svd, orthonormal, randomised_svd
@@ -68,11 +69,14 @@ def _above_noise(prepared: FactorInput, products: Array, crosses: list[Array], c
     totals = n_samples * np.concatenate([view.degrees_of_freedom for view in views])
     least_noise = np.concatenate([view.least_noise for view in views])
     left = totals - np.concatenate([np.square(own).sum(axis=0) for own in crosses])
-    chosen = np.eye(products.shape[1])[:, : max(count, prepared.max_rank // 2)]
-    for _ in range(REWEIGHINGS):
+    noise, width = np.ones(len(totals)), max(count, prepared.max_rank // 2)
+    for _ in range(REWEIGHINGS + 1):
+        chosen, loadings, energies = gram_svd(products.T * np.sqrt(by_view / (noise + least_noise)), width)
+        # Each feature is left out of its own prediction, or one alone could make a component.
+        leverage = np.square(loadings, out=loadings) @ np.nan_to_num(ratio(1.0, energies))
         unexplained = (left - np.square(products @ chosen).sum(axis=1)) / totals
-        noise = np.maximum(unexplained, LEAST_NOISE) + least_noise
-        chosen = gram_svd(products.T * np.sqrt(by_view / noise), count).left
+        noise = np.fmin(ratio(unexplained, np.square(1 - leverage)), 1).clip(LEAST_NOISE)
+        width = count
     return chosen
 
 
