@@ -258,3 +258,13 @@ def test_a_few_closely_related_features_win_a_place_over_a_diffuse_factor_of_mor
     diffuse, close = rng.normal(size=(2, 300, 1))
     x = np.hstack([0.5 * diffuse + rng.normal(size=(300, 30)), close + 0.1 * rng.normal(size=(300, 4))])
     assert match(close, fc.fit_factors(x, 1).scores) > 0.99
+
+
+def test_a_feature_that_makes_a_component_alone_does_not_displace_a_weak_factor():
+    found = 0
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        loadings = rng.normal(size=(4, 80)) * (rng.random((4, 80)) < 0.5) * [[1.3], [0.9], [0.8], [0.3]]
+        x = rng.normal(size=(150, 4)) @ loadings + rng.normal(size=(150, 80)) * rng.lognormal(-0.4, 0.35, 80)
+        found += len(fc.fit_factors(x, 4).factors) == 4
+    assert found == 10

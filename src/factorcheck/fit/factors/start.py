@@ -69,13 +69,15 @@ def _above_noise(prepared: FactorInput, products: Array, crosses: list[Array], c
     totals = n_samples * np.concatenate([view.degrees_of_freedom for view in views])
     least_noise = np.concatenate([view.least_noise for view in views])
     left = totals - np.concatenate([np.square(own).sum(axis=0) for own in crosses])
+    # The noise of logs of counts, mostly zeros, says little about their likelihood.
+    least = np.repeat([LEAST_NOISE if view.gaussian is view else 1 for view in prepared.views], sizes)
     noise, width = np.ones(len(totals)), max(count, prepared.max_rank // 2)
     for _ in range(REWEIGHINGS + 1):
         chosen, loadings, energies = gram_svd(products.T * np.sqrt(by_view / (noise + least_noise)), width)
         # Each feature is left out of its own prediction, or one alone could make a component.
         leverage = np.square(loadings, out=loadings) @ np.nan_to_num(ratio(1.0, energies))
         unexplained = (left - np.square(products @ chosen).sum(axis=1)) / totals
-        noise = np.fmin(ratio(unexplained, np.square(1 - leverage)), 1).clip(LEAST_NOISE)
+        noise = np.fmin(ratio(unexplained, np.square(1 - leverage)), 1).clip(least)
         width = count
     return chosen
 
