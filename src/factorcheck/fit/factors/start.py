@@ -12,7 +12,7 @@ from factorcheck.matrix.side_by_side import SideBySide
 
 #: The closer the span, the less the seed matters. Complete Gaussian data get fewer steps, since an iteration
 #: of their fit costs no more than one.
-POWER_STEPS, FEWER_POWER_STEPS = 4, 2
+POWER_STEPS, FEWER_POWER_STEPS = 6, 2
 #: The least and the most components beyond the rank, among which the start is chosen. They take no more than
 #: half of the room, since what they leave is the first guess at the noise.
 EXTRA_COLUMNS = 5, 30
@@ -21,7 +21,7 @@ REWEIGHINGS, LEAST_NOISE = 2, 0.02
 #: The solver refines the rotation: each criterion stops at this relative gain, or after so many steps.
 ROTATION_TOLERANCE, ROTATION_STEPS = 1e-4, 30
 #: The second criterion counts loadings as zero below this part of their root mean square.
-NEGLIGIBLE = 0.5
+NEGLIGIBLE = 0.8
 
 
 def first_scores(
