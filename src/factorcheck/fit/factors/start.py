@@ -21,7 +21,7 @@ REWEIGHINGS, LEAST_NOISE = 2, 0.02
 #: The solver refines the rotation: each criterion stops at this relative gain, or after so many steps.
 ROTATION_TOLERANCE, ROTATION_STEPS = 1e-4, 30
 #: The second criterion counts loadings as zero below this part of their root mean square.
-NEGLIGIBLE = 0.8
+NEGLIGIBLE = 0.5
 
 
 def first_scores(

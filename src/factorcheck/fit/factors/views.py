@@ -16,7 +16,7 @@ from factorcheck.matrix.tiles import group_totals
 from factorcheck.stats.moments import Summary
 
 #: The least noise of any feature, as a part of its variance: an exact fit would weigh infinitely.
-NOISE_FLOOR = 1e-4
+NOISE_FLOOR = 5e-5
 #: The largest of n Gaussian values holds about 2 log(n) / n of their variance; twice that is still usual.
 USUAL_REACH = 4
 #: The noise of a feature that is all one entry: more than its variance, so that fitting it gains little.
