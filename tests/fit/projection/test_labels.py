@@ -53,7 +53,7 @@ def test_groups_choose_the_intercepts():
     assert fc.project_model(model, new[:1], groups=["y"]).fitted().to_numpy() == pytest.approx(
         new[:1].to_numpy()
     )
-    for groups, cause in [(None, "needs one"), (["x", "z"], "'z'"), ("place", "'site'")]:
+    for groups, cause in [(None, "needs a group"), (["x", "z"], "'z'"), ("place", "'site'")]:
         with pytest.raises(fc.InputError, match=cause):
             fc.project(model, data, groups=groups)
 

@@ -12,6 +12,7 @@ from factorcheck.core.errors import counted, listing, require_holdable
 from factorcheck.core.notes import Note, notes_from, notes_table
 from factorcheck.core.types import Array, Block
 from factorcheck.fit.projection.imputation import filled
+from factorcheck.fit.projection.new_groups import with_new_baselines
 from factorcheck.fit.projection.problem import ProjectionProblem
 from factorcheck.linalg.solver import Solution
 from factorcheck.matrix.borrowed import one_call
@@ -44,6 +45,7 @@ def project(
         model: A `Model`, a path or object that `read_model` opens, or a table of loadings.
         data: Anything that `read_data` takes. Entries, features and views may be missing.
         groups: For a model with sample groups: a label for each sample, or the name of a metadata column.
+            A new group gets its baseline from its samples, of which it needs five.
         covariates: For a model with covariates: a table by sample. By default, the metadata's columns.
         size_factors: For a model that was given its size factors: those of these samples, as the fitter
             takes them. By default they are worked out as the fit's were.
@@ -109,10 +111,10 @@ class Projection:
         cls, model: Any, data: Any, groups: Any, match: str, metadata: Any = None, *known: Any
     ) -> "Projection":
         """From the arguments of `project`. `known` are the covariates and the size factors."""
-        problem = ProjectionProblem.of(model, data, groups, match, metadata, *known)
-        model, present, notes = problem.model, list(problem.terms), []
+        problem = with_new_baselines(ProjectionProblem.of(model, data, groups, match, metadata, *known))
+        model, notes = problem.model, []
         solutions: dict[str, Solution] = {}
-        for views in [present] if model.has_common_scores else [[name] for name in present]:
+        for views in problem.score_sets:
             solution, corrections, assumed = problem.solve(views)
             problem = replace(problem, known=problem.known.corrected(corrections))
             solutions |= dict.fromkeys(model.views if model.has_common_scores else views, solution)
@@ -148,6 +150,7 @@ class Projection:
             covariates=known.covariates,
             size_factors={view: own for view, own in (known.size_factors or {}).items() if view in views},
             outliers={view: self._outliers(view) for view in self.problem.terms},
+            **known.group_terms(views),
         )
         message = "These scores were projected: the loadings and intercepts were fitted to other samples."
         if any(_is_open(solution).any() for solution in self.solutions.values()):

@@ -5,6 +5,7 @@ import pandas as pd
 
 from factorcheck.core.types import Array
 from factorcheck.fit.blend import blended
+from factorcheck.fit.projection.known import unknown_entries
 from factorcheck.fit.projection.problem import ProjectionProblem
 from factorcheck.matrix.blocks import gather
 from factorcheck.model.transform import Transform
@@ -19,7 +20,8 @@ def filled(problem: ProjectionProblem, view: str, scores: Array, is_open: Array)
         _blend(problem, view, fit)
     doubtful = np.flatnonzero(is_open.any(axis=1))
     fit[doubtful] = np.where(is_open[doubtful] @ (loadings.to_numpy().T != 0), np.nan, fit[doubtful])
-    fit[model.unknown_entries(view)[problem.known.codes]] = np.nan
+    unknown, by_sample = unknown_entries(model, view, problem.known.codes)
+    fit[unknown[by_sample]] = np.nan
     transform = model.transform.get(view)
     if view not in problem.terms:
         if transform is not None and not transform.lacks_deviations:

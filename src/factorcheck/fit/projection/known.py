@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,16 +26,63 @@ from factorcheck.model.size_rule import SizeRule
 FOLLOWS_TOTALS = 0.15
 
 
+class Baselines(NamedTuple):
+    """Groups x features, for one view: the model's groups, and then the new ones."""
+
+    intercepts: Array
+    scales: Array | None
+    #: Whether a new group differs by its scales, as in NMF, and not by its intercepts.
+    is_scaled: bool
+
+    @classmethod
+    def of(cls, model: Model, view: str, n_groups: int) -> "Baselines":
+        """New groups get the average of those that had each feature."""
+        fit, is_seen = model.feature_terms(view), ~model.unknown_entries(view)
+        is_seen |= ~is_seen.any(axis=0)
+        is_scaled = fit.family.link.is_identity and n_groups > len(is_seen)
+        is_scaled &= not fit.family.is_quadratic or (model.nonnegative and not fit.intercepts.any())
+
+        def extended(values: Array) -> Array:
+            return np.vstack(
+                [values, np.tile(values.mean(axis=0, where=is_seen), (n_groups - len(values), 1))]
+            )
+
+        scales = np.ones_like(fit.intercepts) if fit.scales is None and is_scaled else fit.scales
+        return cls(extended(fit.intercepts), None if scales is None else extended(scales), is_scaled)
+
+
+def unknown_entries(model: Model, view: str, codes: Array) -> tuple[Array, Array]:
+    """`Model.unknown_entries` with one more row, for all new groups; and the row of each of `codes`."""
+    unknown = model.unknown_entries(view)
+    return np.vstack([unknown, unknown.all(axis=0)]), np.minimum(codes, len(unknown))
+
+
 @dataclass(frozen=True, eq=False)
 class KnownTerms:
     """Along all the new samples."""
 
     groups: pd.Series | None
     codes: Array
+    #: The numbers of the groups that the model lacks; and by view, the baselines of all.
+    new_groups: range
+    baselines: dict[str, Baselines]
     covariates: pd.DataFrame | None = None
     size_factors: Mapping[str, Array] | None = None
     #: As the model's objective has them, for the views whose size factors are still to be corrected.
     size_precisions: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def group_names(self) -> pd.Index:
+        """The model's, and then the new ones."""
+        return pd.Index([""]) if self.groups is None else self.groups.cat.categories
+
+    def group_terms(self, views: list[str]) -> dict[str, dict[str, pd.DataFrame]]:
+        """The arguments of `Model` that new groups change."""
+        terms: dict[str, dict[str, pd.DataFrame]] = {"intercepts": {}, "scales": {}}
+        for view, (name, tables) in product(views, terms.items()):
+            if (values := getattr(self.baselines[view], name)) is not None:
+                tables[view] = pd.DataFrame(values, self.group_names)
+        return terms if self.new_groups else {}
 
     def corrected(self, corrections: Mapping[str, Array]) -> "KnownTerms":
         """With these views' size factors multiplied."""
@@ -49,13 +97,15 @@ class KnownTerms:
             model.feature_terms(view),
             scores=scores,
             groups=self.codes,
+            intercepts=self.baselines[view].intercepts,
+            scales=self.baselines[view].scales,
             covariates=covariates,
             size_factors=sizes,
         )
 
 
 def groups_of(model: Model, data: Data, given: Any, notes: list[Note]) -> pd.Series | None:
-    """The samples' groups, each of which must be one of the model's."""
+    """The samples' groups. The model's own come first among the categories."""
     if model.groups is None:
         _refuse_unused(given, "groups", "sample groups")
         return None
@@ -67,16 +117,11 @@ def groups_of(model: Model, data: Data, given: Any, notes: list[Note]) -> pd.Ser
         labels = model.groups.iloc[places].set_axis(data.samples)
     if labels is None:
         raise InputError(
-            f"The model has a baseline for each of the groups {listing(known)}, so each new sample needs one "
-            "of them. Pass `groups` (--groups): a metadata column, or one label per sample."
+            f"The model has a baseline for each of the groups {listing(known)}, so each new sample needs a "
+            "group: one of these, or a new one. Pass `groups` (--groups): a metadata column, or one label "
+            "per sample."
         )
-    unknown = labels[~labels.isin(known)].unique()
-    if len(unknown):
-        raise InputError(
-            f"The model has no baseline for the groups {listing(unknown)}; it has {listing(known)}. "
-            "Assign the samples to one of those, or refit with the new group included."
-        )
-    return labels.cat.set_categories(known)
+    return labels.cat.set_categories(known.append(pd.Index(labels.unique().tolist()).difference(known)))
 
 
 def covariates_of(

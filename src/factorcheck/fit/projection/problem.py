@@ -19,11 +19,13 @@ from factorcheck.fit.inputs import group_codes
 from factorcheck.fit.projection.depths import solve_with_depths
 from factorcheck.fit.projection.imported import completed
 from factorcheck.fit.projection.known import (
+    Baselines,
     KnownTerms,
     covariates_of,
     groups_of,
     size_factors_of,
     size_precisions_of,
+    unknown_entries,
 )
 from factorcheck.io.data import load_data
 from factorcheck.linalg.solver import Constraints, Solution, solve_scores
@@ -32,6 +34,7 @@ from factorcheck.model.arguments import order_like
 from factorcheck.model.data import Data, View
 from factorcheck.model.frames import as_pandas
 from factorcheck.model.model import Model
+from factorcheck.model.predictor import Predictor
 from factorcheck.stats.moments import summarise
 from factorcheck.study.cut_names import with_whole_names
 from factorcheck.study.pairing import Ledger, pair_view_features, pair_views
@@ -102,9 +105,12 @@ class ProjectionProblem:
             observed[name] = rows[name][summary.row_count > 0]
             model = _with_floor(model, name, in_model[summary.overall.highest > 0], ledger.notes)
         used = np.isin(np.arange(len(samples)), np.concatenate(list(observed.values())))
+        n_known, n_groups = (1 if own is None else len(own.cat.categories) for own in (model.groups, labels))
         known = KnownTerms(
             labels,
             codes,
+            range(n_known, n_groups),
+            {name: Baselines.of(model, name, n_groups) for name in model.views},
             covariates_of(model, loaded, covariates, used, ledger.notes),
             size_factors_of(model, given, samples, size_factors, observed, ledger.notes),
             size_precisions_of(model, given, size_factors),
@@ -112,6 +118,25 @@ class ProjectionProblem:
         terms = {name: _term(model, name, views[name], known, rows[name], columns[name]) for name in views}
         data = data.with_views(views)
         return cls(model, samples, known, given, data, terms, columns, observed, ledger.notes)
+
+    @property
+    def score_sets(self) -> list[list[str]]:
+        """The views that were given, in sets that have their scores in common."""
+        return [list(self.terms)] if self.model.has_common_scores else [[name] for name in self.terms]
+
+    def among(self, samples: Array) -> "ProjectionProblem":
+        """What `solve` reads, cut to some samples (ascending)."""
+        terms = {name: term.among(samples) for name, term in self.terms.items()}
+        observed = {name: np.flatnonzero(np.isin(samples, own)) for name, own in self.observed_rows.items()}
+        return replace(self, samples=self.samples[samples], terms=terms, observed_rows=observed)
+
+    def with_baselines(self, baselines: dict[str, Baselines]) -> "ProjectionProblem":
+        """With other intercepts and scales."""
+        known, terms = replace(self.known, baselines=baselines), {}
+        for name, term in self.terms.items():
+            fit = _without_scores(self.model, name, known).select(term.samples, self.columns[name][0])
+            terms[name] = replace(term, predictor=fit)
+        return replace(self, known=known, terms=terms)
 
     def solve(self, views: list[str]) -> tuple[Solution, dict[str, Array], list[Note]]:
         """The scores that `views` have in common, corrections of size factors, and what was assumed."""
@@ -198,12 +223,10 @@ def _in_order(model: Model, name: str, view: View) -> View:
 
 def _without_unknown(model: Model, name: str, view: View, codes: Array, columns: tuple[Array, Array]) -> View:
     """With gaps where the model has no intercept: values there can be neither used nor judged."""
-    known = model.unknown_entries(name)[:, columns[0]]
-    if not known.any():
-        return view
-    unknown = np.zeros((len(known), len(view.features)), bool)
-    unknown[:, columns[1]] = known
-    return replace(view, matrix=hide(view.matrix, sparse.csr_array(unknown)[codes]))
+    in_model, rows = unknown_entries(model, name, codes)
+    in_data = np.zeros((len(in_model), len(view.features)), bool)
+    in_data[:, columns[1]] = in_model[:, columns[0]]
+    return replace(view, matrix=hide(view.matrix, sparse.csr_array(in_data)[rows])) if in_data.any() else view
 
 
 def _with_floor(model: Model, name: str, present: Array, notes: list[Note]) -> Model:
@@ -230,12 +253,16 @@ def _with_floor(model: Model, name: str, present: Array, notes: list[Note]) -> M
     return model.with_terms(intercepts=model.intercepts | {name: raised})
 
 
+def _without_scores(model: Model, name: str, known: KnownTerms) -> Predictor:
+    return known.predictor(model, name, np.empty((len(known.codes), 0)))
+
+
 def _term(
     model: Model, name: str, view: View, known: KnownTerms, rows: Array, columns: tuple[Array, Array]
 ) -> LossTerm:
     """`view` holds the samples numbered `rows`. `columns` are as `ProjectionProblem` holds them."""
     in_model, in_data = columns
-    predictor = known.predictor(model, name, np.empty((len(known.codes), 0))).select(rows, in_model)
+    predictor = _without_scores(model, name, known).select(rows, in_model)
     weights = (
         model.weights[name].to_numpy(float)[in_model] if name in model.weights else np.ones(len(in_model))
     )
