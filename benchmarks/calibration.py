@@ -13,7 +13,7 @@ Each part takes one to five minutes; --trials and --studies shorten it.
 
 import argparse
 from collections import Counter
-from functools import cache
+from functools import cache, partial
 from itertools import product
 
 import numpy as np
@@ -244,9 +244,9 @@ def report_swaps(options):
 #: By set: the column of types, and the rank of its references.
 TYPES = {"pbmc_facs": ("subpop", 6), "kang": ("celltype", 8), "olfactory_bulb": ("layer", 4)}
 FITTERS = {
-    "kl": lambda counts, rank, seed: fc.fit_nmf(counts, rank, loss="kl", seed=seed),
-    "nmf": lambda counts, rank, seed: fc.fit_nmf(counts, rank, seed=seed),
-    "factors": lambda counts, rank, seed: fc.fit_factors(counts, rank, n_starts=1, seed=seed),
+    "kl": partial(fc.fit_nmf, loss="kl"),
+    "nmf": fc.fit_nmf,
+    "factors": partial(fc.fit_factors, n_starts=1),
 }
 
 
@@ -263,6 +263,9 @@ def mappings(name, rng):
     for donor in about["donor"].unique() if "donor" in about else ():
         is_new = (about["donor"] == donor).to_numpy()
         yield f"none; donor {donor} is new", ~is_new, is_new, nothing
+        for kind in [*types.unique(), "none"]:
+            is_novel = (types == kind).to_numpy()
+            yield f"{kind}; group {donor} is new", ~is_new & ~is_novel, is_new, is_novel
 
 
 def report_novel(options):
@@ -270,15 +273,16 @@ def report_novel(options):
     from sklearn.metrics import roc_auc_score
 
     def mapped(model, new):
-        result = fc.check_new(model, new)
+        result = fc.check_new(model, new, groups=None if model.groups is None else "donor")
         named = [s for own in result.findings if own.kind == "novel_samples" for s in own.samples]
         return result, new.obs_names.isin(named)
 
-    print(f"{'left out':<42}{'AUC: excess':>12}{'novelty':>8}{'named':>7}{'known':>7}{'alone':>7}  warnings")
+    print(f"{'left out':<44}{'AUC: excess':>12}{'novelty':>8}{'named':>7}{'known':>7}{'alone':>7}  warnings")
     for name in options.sets:
         counts, rng = cells(name), np.random.default_rng(options.seed)
         for label, is_reference, is_new, is_novel in mappings(name, rng):
-            model = FITTERS[options.fitter](counts[is_reference].copy(), TYPES[name][1], options.seed)
+            settings = {"seed": options.seed, "groups": "donor" if "group" in label else None}
+            model = FITTERS[options.fitter](counts[is_reference].copy(), TYPES[name][1], **settings)
             (result, named), truth = mapped(model, counts[is_new].copy()), is_novel[is_new]
             line = f"{'':>27}{named.mean():>7.1%}{'':>7}"
             if truth.any():
@@ -287,7 +291,7 @@ def report_novel(options):
                 alone = mapped(model, counts[is_new & is_novel].copy())[1].mean()
                 line = f"{excess:>12.2f}{novelty:>8.2f}{named[truth].mean():>7.0%}"
                 line += f"{named[~truth].mean():>7.1%}{alone:>7.0%}"
-            print(f"{f'{name}: {label}':<42}{line}  {[own.kind for own in warned(result)]}", flush=True)
+            print(f"{f'{name}: {label}':<44}{line}  {[own.kind for own in warned(result)]}", flush=True)
 
 
 def report_space(options):

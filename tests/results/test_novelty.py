@@ -76,3 +76,29 @@ def test_b_cells_on_a_reference_without_them(shared_data):
     assert [own.kind for own in alone.findings if own.level == "warning"] == ["novel_samples"]
     assert len(the(alone, "novel_samples").samples) > 0.85 * truth.sum()
     assert not novel_findings(fc.check_new(model, new[~truth].copy()))
+
+
+@pytest.mark.parametrize("groups", [None, "donor"])
+def test_b_cells_stand_out_in_another_donor(shared_data, groups):
+    import anndata
+
+    cells = anndata.read_h5ad(shared_data / "real/kang/counts.h5ad")
+    is_b, is_new = (cells.obs["celltype"] == "B cells").to_numpy(), (cells.obs["donor"] == "107").to_numpy()
+    model = fc.fit_factors(cells[~is_b & ~is_new].copy(), 8, groups=groups, n_starts=1)
+    named = the(fc.check_new(model, cells[is_new].copy(), groups=groups), "novel_samples").samples
+    assert cells.obs_names[is_new & is_b].isin(named).mean() > 0.9
+    assert cells.obs_names[is_new & ~is_b].isin(named).mean() < 0.02
+    assert not novel_findings(fc.check_new(model, cells[is_new & ~is_b].copy(), groups=groups))
+
+
+def test_the_novel_side_is_named_even_if_it_is_the_larger():
+    named = the(fc.check_new(*new_samples(120, 80, depth=20)), "novel_samples").samples
+    assert len(named) > 100
+    assert max(map(int, named)) < 120
+
+
+def test_a_cluster_that_the_fit_saw_and_left_out_is_not_novel():
+    rng = np.random.default_rng(0)
+    signals = np.column_stack([3 * rng.normal(size=900), rng.random(900) < 0.2])
+    values = signals @ rng.normal(size=(2, 200)) + rng.normal(size=(900, 200))
+    assert not novel_findings(fc.check_new(fc.fit_factors(values[:600], 1), values[600:]))

@@ -176,8 +176,8 @@ RESIDUAL_QUANTITIES = {
     ),
     "novelty": Quantity(
         "novelty",
-        "cos(r, Σ r of the others)",
-        "Of new samples: how far the scaled residuals are those of the others. About 0 for a known type.",
+        "cos(r, Σ r of others)",
+        "Of new samples: how far the scaled residuals are those that others share. About 0 for a known type.",
     ),
     "relative_error": Quantity("relative error", "√(‖R‖² / ‖X‖²)", "Flatters views with large means."),
     "centred_relative_error": Quantity("centred relative error", "√(‖R‖² / T)", "The one to rank views by."),

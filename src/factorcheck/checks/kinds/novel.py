@@ -12,7 +12,7 @@ from factorcheck.checks.robust import worst_first
 from factorcheck.core.errors import counted, listing
 from factorcheck.core.numerics import SD_PER_MAD, ratio
 from factorcheck.core.types import Array
-from factorcheck.results.residuals.novelty import bias_over_chance, shared_residual
+from factorcheck.results.residuals.novelty import bias_over_chance, cluster_of, shared_residual
 
 #: Fewer cannot show what is usual, unless the model says.
 LEAST_SAMPLES = 10
@@ -92,7 +92,9 @@ def _by_novelty(checked: CheckedView, rows: Array) -> Observation | None:
     if is_novel.any():
         is_novel &= values - known > PART_OF_THE_WAY * (np.median(values[is_novel]) - known)
     in_tail = KNOWN_TAIL * len(rows)
-    if is_novel.sum() < max(in_tail + np.sqrt(in_tail), LEAST_ALIKE) or not _shifts_means(checked, spread):
+    if is_novel.sum() < max(in_tail + np.sqrt(in_tail), LEAST_ALIKE):
+        return None
+    if not _shifts_means(checked, spread) and cluster_of(checked.residuals.source, checked.view) is None:
         return None
     named = rows[worst_first(values, is_novel)]
     ids, samples = checked.residuals.study.samples[checked.view.rows], checked.sample_names(named)

@@ -2,6 +2,7 @@
 
 A fit leaves each feature a mean residual of about 0. So what the residuals of new samples have in common is
 something that the fitted ones lacked, and adding them up finds it where one sample's loss is mostly noise.
+A new batch has something in common too, so a cluster that stands apart within it is followed instead.
 """
 
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import pandas as pd
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.matrix.blocks import Partial
+from factorcheck.results.residuals.cluster import distinct_cluster
 from factorcheck.results.residuals.panel import ResidualSource
 from factorcheck.stats.residual_sums import DIVERGENCE, SIGNED, SQUARED
 from factorcheck.stats.scan import FitBlock
@@ -21,6 +23,8 @@ from factorcheck.study.subsample import Subsample
 
 #: The features that vary most are enough: the others have too few counts to mark a type.
 MOST_FEATURES = 2000
+#: A cluster of 1% still shows among this many samples.
+CLUSTERED_ROWS = 2000
 #: Added to each variance, in counts or in the median feature's noise: one rare count then says little.
 ADDED_VARIANCE = 0.3
 #: Real counts have about this dispersion. Without it, small shifts of abundant features would lead.
@@ -45,12 +49,17 @@ class UnitResiduals:
             total, count = total + units.sum(axis=0), count + np.count_nonzero(units.any(axis=1))
         return Partial({"total": total, "count": count})
 
-    def cosines(self, total: Array, count: float, block: FitBlock) -> Partial:
-        """Of each row with the sum of the others, over the features that it has."""
+    def held(self, block: FitBlock) -> Partial:
+        """The rows themselves."""
+        tiles = [self._of(block, x, eta) for _, x, eta in block.tiles(self.with_outliers)]
+        return Partial(rows={"units": np.concatenate(tiles, dtype=np.float32)})
+
+    def cosines(self, total: Array, count: float, own: float, block: FitBlock) -> Partial:
+        """Of each row with a sum of `count` rows less its `own` part, over the features that it has."""
         cosines = np.empty(block.x.shape[0])
         for rows, x, eta in block.tiles(self.with_outliers):
             units, observed = self._of(block, x, eta), ~np.isnan(x)
-            others = (total - units) * observed
+            others = (total - own * units) * observed
             # Residuals that cancel, as those of fitted samples do, point nowhere: chance sets a least length.
             squares = np.maximum(np.square(others).sum(axis=1), (count - 1) * observed.mean(axis=1))
             cosines[rows] = ratio((units * others).sum(axis=1), np.sqrt(squares))
@@ -75,12 +84,28 @@ class UnitResiduals:
 def novelty_of(source: ResidualSource, view: AlignedView) -> Array:
     """By row. NaN where nothing is observed, or there is no other sample."""
     novelty, rows = np.full(len(view.rows), np.nan), np.flatnonzero(view.summary.row_count)
-    if len(rows) > 1:
+    if len(rows) < 2:
+        return novelty
+    if (cluster := cluster_of(source, view)) is None:
         taken, units = _scaled(source, view, rows)
         sums = taken.scan(units.summed)
-        cosines = partial(units.cosines, sums.total("total"), sums.total("count"))
-        novelty[rows] = taken.scan(cosines).rows["cosines"]
+        members, total, count = rows, sums.total("total"), sums.total("count")
+    else:
+        (members, total), count = cluster, len(cluster[0])
+    for own, part in ((1.0, members), (0.0, np.setdiff1d(rows, members))):
+        if len(part):
+            taken, units = _scaled(source, view, part)
+            novelty[part] = taken.scan(partial(units.cosines, total, count, own)).rows["cosines"]
     return novelty
+
+
+def cluster_of(source: ResidualSource, view: AlignedView) -> tuple[Array, Array] | None:
+    """The rows of a distinct cluster within a subsample, and their residuals' sum beyond the others'."""
+    taken, units = _scaled(source, view, source.rows(view, CLUSTERED_ROWS))
+    values = taken.scan(units.held).rows["units"]
+    if (members := distinct_cluster(values, taken.predictor.scores)) is None:
+        return None
+    return taken.rows[members], (values[members] - values[~members].mean(axis=0)).sum(axis=0, dtype=float)
 
 
 def bias_over_chance(source: ResidualSource, view: AlignedView, n_fitted: int) -> float:
