@@ -287,7 +287,10 @@ def report_novel(options):
             line = f"{'':>27}{named.mean():>7.1%}{'':>7}"
             if truth.any():
                 table = result.residuals.samples.droplevel("view").loc[counts.obs_names[is_new]]
-                excess, novelty = (roc_auc_score(truth, table[own]) for own in ("excess", "novelty"))
+                excess, novelty = (
+                    roc_auc_score(truth, own) if own.notna().all() else np.nan
+                    for own in (table["excess"], table["novelty"])
+                )
                 alone = mapped(model, counts[is_new & is_novel].copy())[1].mean()
                 line = f"{excess:>12.2f}{novelty:>8.2f}{named[truth].mean():>7.0%}"
                 line += f"{named[~truth].mean():>7.1%}{alone:>7.0%}"

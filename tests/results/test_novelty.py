@@ -91,10 +91,9 @@ def test_b_cells_stand_out_in_another_donor(shared_data, groups):
     assert not novel_findings(fc.check_new(model, cells[is_new & ~is_b].copy(), groups=groups))
 
 
-def test_the_novel_side_is_named_even_if_it_is_the_larger():
-    named = the(fc.check_new(*new_samples(120, 80, depth=20)), "novel_samples").samples
-    assert len(named) > 100
-    assert max(map(int, named)) < 120
+def test_the_novel_side_ranks_first_even_if_it_is_the_larger():
+    found = novelty(*new_samples(120, 80, depth=20))
+    assert found[:120].min() > 0.5 > found[120:].max()
 
 
 def test_a_cluster_that_the_fit_saw_and_left_out_is_not_novel():

@@ -30,6 +30,8 @@ class ProjectionRecord:
 
     #: Their number; 0 for reference signatures.
     n_fitted: int
+    #: The groups whose baselines were estimated from the new samples.
+    new_groups: list[str]
 
 
 @dataclass(frozen=True)

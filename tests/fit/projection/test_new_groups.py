@@ -50,7 +50,10 @@ def test_a_new_batch_is_fitted_about_as_well_as_a_known_one(kind, fitter, loss, 
     np.testing.assert_allclose(filled, new.fillna(projected.fitted()))
     projected.save(tmp_path / "model.h5")
     pd.testing.assert_frame_equal(fc.read_model(tmp_path / "model.h5").fitted(), projected.fitted())
-    kinds = {own.kind for own in fc.check_new(model, new, groups=BATCH[IS_NEW]).findings}
+    result = fc.check_new(model, new, groups=BATCH[IS_NEW])
+    assert result.residuals.samples["novelty"].isna().all()
+    assert set(result.checks.query("kind == 'novel_samples'")["status"]) == {"low power"}
+    kinds = {own.kind for own in result.findings}
     assert not kinds & {"novel_samples", "feature_bias", "missing_intercept", "view_error"}
 
 

@@ -65,14 +65,25 @@ def novel_samples(checked: CheckedView) -> Verdict:
     most = _most_for_known(checked, rows)
     if len(rows) < LEAST_SAMPLES and (np.isinf(most) or not len(rows)):
         return too_few(LEAST_SAMPLES, "new samples")
-    return _by_novelty(checked, rows) or _by_excess(checked, rows, most)
+    return _by_novelty(checked, rows) or _by_excess(checked, rows, most) or _hidden_by_baselines(checked)
 
 
 @replace(novel_samples, runs_at=55, is_root_cause=True)
 def all_of_one_new_type(checked: CheckedView) -> Verdict:
     """Their own means describe such samples better than the model does, which would be blamed for it."""
     found = _by_novelty(checked, _rows_with_loss(checked)) if checked.beyond_means < NOTHING else None
-    return found if found and found.case == "most" else None
+    return found if found and found.case == "most" else _hidden_by_baselines(checked)
+
+
+def _hidden_by_baselines(checked: CheckedView) -> Unable | None:
+    record = checked.checkup.model.projection
+    if not (record and record.new_groups):
+        return None
+    detail = (
+        f"The baselines of {listing(record.new_groups)} took up what their samples share, so only a distinct "
+        "cluster would show. To look further, map them as one of the known groups."
+    )
+    return Unable(detail, "low power")
 
 
 def _rows_with_loss(checked: CheckedView) -> Array:

@@ -155,10 +155,11 @@ class Projection:
         message = "These scores were projected: the loadings and intercepts were fitted to other samples."
         if any(_is_open(solution).any() for solution in self.solutions.values()):
             message += " Scores that the data do not settle hold one of the values that fit equally well."
+        n_fitted = old.projection.n_fitted if old.projection else len(old.samples)
         return model.with_details(
             data=self.problem.data,
             origin=old.origin and replace(old.origin, centred_views=(), stored_fit={}),
-            projection=ProjectionRecord(old.projection.n_fitted if old.projection else len(old.samples)),
+            projection=ProjectionRecord(n_fitted, known.group_names[known.new_groups].tolist()),
             notes=[*self.problem.notes, *self.notes, Note("", "projection", message)],
         )
 

@@ -1,7 +1,7 @@
 """The baseline of a group that the fit never saw, estimated from its own samples.
 
-It starts as the average of the known groups', and takes up only what the factors cannot describe. Centring the
-group's scores instead would move a batch of one cell type to the middle of the reference.
+It starts as the average of the known groups', and takes up only what the factors cannot describe. Centring
+the group's scores instead would move a batch of one cell type to the middle of the reference.
 """
 
 from dataclasses import replace
@@ -115,6 +115,6 @@ def _described(problem: ProjectionProblem, group: int, samples: Array) -> Note:
         f"The group {names[group]!r} is new to the model, which has "
         f"{listing(names.delete(problem.known.new_groups))}. Its baseline was estimated from "
         f"{len(samples):,} of its samples: it takes up what they share and the factors cannot describe, "
-        "biology included. Features and views that they lack have the known groups' average."
+        "even a new cell type. Features and views that they lack have the known groups' average."
     )
     return Note("", "groups", message)

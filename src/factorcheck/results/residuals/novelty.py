@@ -82,11 +82,14 @@ class UnitResiduals:
 
 
 def novelty_of(source: ResidualSource, view: AlignedView) -> Array:
-    """By row. NaN where nothing is observed, or there is no other sample."""
+    """By row. NaN where nothing is observed, or nothing can be shared."""
     novelty, rows = np.full(len(view.rows), np.nan), np.flatnonzero(view.summary.row_count)
-    if len(rows) < 2:
-        return novelty
-    if (cluster := cluster_of(source, view)) is None:
+    if len(rows) < 2 or (cluster := cluster_of(source, view)) is None:
+        # A new group's baseline has taken up all that its samples share.
+        if (record := source.study.model.projection) and record.new_groups:
+            rows = rows[~np.isin(source.study.groups, record.new_groups)[view.groups[rows]]]
+        if len(rows) < 2:
+            return novelty
         taken, units = _scaled(source, view, rows)
         sums = taken.scan(units.summed)
         members, total, count = rows, sums.total("total"), sums.total("count")
