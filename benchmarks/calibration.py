@@ -35,6 +35,7 @@ LOSSES = {
     "is": (lambda counts: counts + 0.5, fc.fit_nmf),
 }
 ZEROS, SIZES = (0.0, 0.5, 0.8, 0.97), (10, 100, 1000, 100_000)
+SOURCES = "citeseq", "olfactory_bulb", "kang", "pbmc_facs"
 RANK, GENES, CELLS = 4, 150, 1500
 cells = cache(real.cells)
 
@@ -43,16 +44,39 @@ def warned(result):
     return [finding for finding in result.findings if finding.level == "warning"]
 
 
-def thinned(source, zeros, rng):
-    """Counts of common genes, with reads dropped at random until that share is 0, or as near as can be."""
-    counts = sparse.csr_array(cells(source).X)
-    counts = counts[rng.permutation(counts.shape[0])[:CELLS]]
-    common = np.argsort(-(counts > 0).sum(axis=0), kind="stable")[:GENES]
-    counts = counts[:, common].toarray().astype(int)
+@cache
+def variable_genes(source):
+    """The counts of the genes that vary most, beyond depth, among the commonest."""
+    if source == "citeseq":
+        counts = sparse.csr_array(real.tables(source, "rna")["rna"].to_numpy())
+    else:
+        counts = sparse.csr_array(cells(source).X)
+    counts = counts[:, np.argsort(-(counts > 0).sum(axis=0), kind="stable")[: 4 * GENES]].toarray()
+    by_depth = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    spread = np.square(counts - by_depth).sum(axis=0) / np.square(by_depth).sum(axis=0)
+    return counts[:, np.argsort(-spread)[:GENES]].astype(int)
+
+
+def thinned(source, n_cells, zeros, rng):
+    """Cells with reads dropped at random until that share is 0, or as near as can be."""
+    counts = variable_genes(source)
+    counts = counts[rng.choice(len(counts), n_cells, replace=len(counts) < n_cells)]
     if np.mean(counts == 0) >= zeros:
         return counts.astype(float)
     kept = brentq(lambda rate: np.mean((1 - rate) ** counts) - zeros, 1e-9, 1)
     return rng.binomial(counts, kept).astype(float)
+
+
+def fit_of_thinned(source, loss, zeros, rng):
+    """A model, its data and its rank. Draws without a factor are noise, so sparse fits get more cells."""
+    form, fitter = LOSSES[loss]
+    for n_cells in (CELLS, 4 * CELLS, 16 * CELLS):
+        counts = thinned(source, n_cells, zeros, rng)
+        values = form(counts[counts.any(axis=1)][:, counts.any(axis=0)])
+        model = fitter(values, RANK, loss=loss, n_starts=1)
+        if rank := np.count_nonzero(model.loadings[model.views[0]].any()):
+            break
+    return model, values, rank
 
 
 def resized(model, values, size, rng):
@@ -65,14 +89,13 @@ def resized(model, values, size, rng):
 def report_draws(options):
     print(f"Draws of {options.source} with a warning. Each is checked with its true parameters", end="")
     print(", or refitted." if options.refit else ".")
-    print(f"{'loss':<19}{'zeros':>6}" + "".join(f"{size:>10,}" for size in options.sizes))
+    print(f"{'loss':<19}{'zeros':>6}{'rank':>5}" + "".join(f"{size:>10,}" for size in options.sizes))
     rng = np.random.default_rng(options.seed)
-    for (loss, (form, fitter)), zeros in product(LOSSES.items(), ZEROS):
+    for (loss, (_, fitter)), zeros in product(LOSSES.items(), ZEROS):
         if loss not in options.losses or (loss == "is" and zeros) or (loss == "bernoulli" and not zeros):
             continue
-        counts = thinned(options.source, zeros, rng)
-        values = form(counts[counts.any(axis=1)][:, counts.any(axis=0)])
-        model, line, kinds = fitter(values, RANK, loss=loss, n_starts=1), "", Counter()
+        model, values, rank = fit_of_thinned(options.source, loss, zeros, rng)
+        line, kinds = "", Counter()
         for size in options.sizes:
             trials, hits = options.trials if size <= CELLS else max(options.trials // 20, 1), 0
             for _ in range(trials):
@@ -84,7 +107,7 @@ def report_draws(options):
                 hits += bool(found)
                 kinds.update({finding.kind for finding in found})
             line += f"{f'{hits}/{trials}':>10}"
-        print(f"{loss:<19}{np.mean(values == 0):>6.0%}{line}  {dict(kinds) or ''}", flush=True)
+        print(f"{loss:<19}{np.mean(values == 0):>6.0%}{rank:>5}{line}  {dict(kinds) or ''}", flush=True)
 
 
 def report_studies(options):
@@ -330,7 +353,7 @@ def main():
     parser.add_argument("--trials", type=int, help="repeats for each row")
     parser.add_argument("--seed", type=int, default=1000)
     parser.add_argument("--studies", nargs="+", choices=STUDIES, default=list(STUDIES))
-    parser.add_argument("--source", choices=["pbmc_facs", "kang", "olfactory_bulb"], default="olfactory_bulb")
+    parser.add_argument("--source", choices=SOURCES, default=SOURCES[0])
     parser.add_argument("--losses", nargs="+", choices=LOSSES, default=list(LOSSES))
     parser.add_argument("--sizes", nargs="+", type=int, default=SIZES)
     parser.add_argument("--sets", nargs="+", choices=TYPES, default=list(TYPES), help="for novel")

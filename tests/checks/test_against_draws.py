@@ -200,3 +200,12 @@ def test_noisy_features_are_named_among_many_zeros_but_not_for_one_burst():
     finding = the(fc.check(model, values), "feature_misfit")
     assert finding.level == "warning"
     assert set(finding.features) == set(model.loadings[model.views[0]].index[:5].astype(str))
+
+
+@pytest.mark.parametrize("n", [100, 1000])
+def test_counts_of_nothing_but_depth_are_called_noise_at_any_size(n):
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.outer(rng.lognormal(0, 0.6, n), rng.gamma(2, 1, 60)))
+    result = fc.check(fc.fit_factors(counts, 3, loss="poisson"), counts)
+    assert warned(result) == [("noise_fit", "data")]
+    assert "kept no factor" in the(result, "noise_fit").message

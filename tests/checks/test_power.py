@@ -7,10 +7,10 @@ import factorcheck as fc
 from tests.checks.studies import centred, outcome, the, warned
 
 
-def counts(dispersions, loss):
+def counts(dispersions, loss, level=1):
     """The true model of overdispersed counts, and the counts."""
     rng = np.random.default_rng(0)
-    scores, loadings = rng.gamma(4, 0.25, (400, 2)), rng.gamma(4, 0.2, (len(dispersions), 2))
+    scores, loadings = rng.gamma(4, 0.25, (400, 2)), rng.gamma(4, 0.2 * level, (len(dispersions), 2))
     values = rng.poisson(scores @ loadings.T * rng.gamma(1 / dispersions, dispersions, (400, len(loadings))))
     known = {"dispersion": dispersions, "link": "identity"} if loss == "negative_binomial" else {}
     return fc.Model(scores, loadings, loss=loss, **known), values.astype(float)
@@ -57,3 +57,10 @@ def test_the_power_for_samples_is_what_planting_each_in_turn_finds(spread, least
         found += any(own.level == "warning" and own.samples == (str(row),) for own in result.findings)
     assert least <= stated <= most
     assert stated == pytest.approx(found / 40, abs=0.15)
+
+
+def test_a_few_counts_of_ordinary_dispersion_among_poisson_ones_are_no_misfit():
+    model, values = counts(np.where(np.arange(200) < 5, 0.25, 1e-3), "kl", level=6)
+    result = fc.check(model, values)
+    assert result.residuals.features["excess"].iloc[:5].min() > 2
+    assert warned(result) == []

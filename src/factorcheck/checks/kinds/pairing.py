@@ -218,7 +218,7 @@ def row_order(checked: CheckedView) -> Verdict:
     if not is_low or own.overshoots or was_fitted_so(checked):
         return None
     data, fit = excerpt.data, excerpt.fit
-    sketch = fit @ checked.rng().standard_normal((fit.shape[1], checked.rank))
+    sketch = fit @ checked.rng().standard_normal((fit.shape[1], max(checked.rank, 1)))
     basis = orthonormal(fit.T @ orthonormal(sketch))
     seen, fitted = data @ basis, fit @ basis
     inside, rank = np.square(seen).sum(), basis.shape[1]

@@ -119,10 +119,13 @@ class SampleNoise:
         """Each row's residual size, about 1, if it held these values. It takes many entries to raise it."""
         return self._sizes(self.family.divergence(values, self.eta))
 
-    def _are_serious(self, logs: Array) -> Array:
+    def _are_serious(self, sizes: Array) -> Array:
+        """A row that is noisy only for its depth does the fit no harm."""
+        logs = self.logs + np.log(sizes / self.own)
         far, near = (critical_value(self.count, rate, self.count) for rate in (PEER_RATE, WARNING_RATE))
-        least = np.log(NOTABLE if self.checked.has_many_zeros else SERIOUS)
-        return np.asarray(logs > np.maximum(least, self.spread * np.where(logs > np.log(DOUBLED), far, near)))
+        least = NOTABLE if self.checked.has_many_zeros else SERIOUS
+        is_large = (logs > np.log(least)) & (sizes > least * np.median(self.own))
+        return np.asarray(is_large & (logs > self.spread * np.where(logs > np.log(DOUBLED), far, near)))
 
     def named(self) -> tuple[Array, bool]:
         """The suspects that are noisier than both their peers and the draws; and whether seriously."""
@@ -141,14 +144,13 @@ class SampleNoise:
                 only=places[is_notable],
             ).is_beyond[places]
         # A few rare events are enough to make a 0/1 profile stand out.
-        is_serious = is_notable & self._are_serious(logs) & (not checked.is_binary)
+        is_serious = is_notable & self._are_serious(self.own)[places] & (not checked.is_binary)
         return self.suspects[is_serious if is_serious.any() else is_notable], bool(is_serious.any())
 
     def power(self) -> float:
         """The fraction of the peers that would get a warning, if each in turn had the planted noise."""
         planted = self.checked.like_data(self.fit + PLANTED * (self.subsample.data - self.fit))
-        logs = self.logs + np.log(self.sizes(planted) / self.own)
-        return float(self._are_serious(logs)[self.is_peer].sum() / max(self.is_peer.sum(), 1))
+        return float(self._are_serious(self.sizes(planted))[self.is_peer].sum() / max(self.is_peer.sum(), 1))
 
 
 def _follow_a_pattern(checked: CheckedView, rows: Array, excess: Array) -> Array:

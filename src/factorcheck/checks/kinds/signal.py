@@ -55,28 +55,35 @@ def noise_fit(views: Sequence[CheckedView]) -> Verdict:
     """No view has features that vary together, so there was nothing for factors to find."""
     if not any(map(is_large_enough, views)):
         return Unable(f"It needs {LEAST_SAMPLES} samples and {LEAST_FEATURES} features that vary.")
-    for checked in views:
-        if is_large_enough(checked) and checked.own_components.size:
-            return None
-        # An excerpt can miss a pattern that few features share; the whole view's fit cannot.
-        if of_excerpt(checked) and checked.explained > ABOVE_NOISE * noise_level(checked):
-            return None
+    factors, rank = views[0].variance.study.factors, max(own.rank for own in views)
+    # Without a factor the residuals tell, as they are free of depth and covariates.
+    if any(map(_shows_patterns if rank else _misses_a_pattern, views)):
+        return None
     explained = float(np.mean([checked.explained for checked in views]))
     noise = float(np.mean([noise_level(checked) for checked in views]))
-    factors, rank = views[0].variance.study.factors, max(own.rank for own in views)
     evidence = Evidence.of_values("Explained, on average", {"The model": explained, "A fit to noise": noise})
-    message = "The features vary together no more than independent noise does"
     if rank:
-        message += (
-            f". The model explains {percent(explained)} of a view on average, and {counted(rank, 'factor')} "
-            f"could explain up to about {percent(noise)} of noise."
+        message = (
+            "The features vary together no more than independent noise does. The model explains "
+            f"{percent(explained)} of a view on average, and {counted(rank, 'factor')} could explain up to "
+            f"about {percent(noise)} of noise."
         )
     else:
-        message += f", and the fit kept no factor: it explains {percent(explained)} of a view on average."
+        message = (
+            f"The fit kept no factor, and explains {percent(explained)} of a view on average. What it leaves "
+            "varies together no more than independent noise does."
+        )
     words = {"option": views[0].checkup.option(factors=("rank", "auto"), nmf=("rank", "auto"))}
     names, evidence = [own.name for own in views], evidence.as_fractions()
     level = level_of(any(map(_claims_patterns, views)) or all(map(_is_flat, views)))
     return Observation(level, explained, message, names, factors=factors, words=words, evidence=evidence)
+
+
+def _shows_patterns(checked: CheckedView) -> bool:
+    if is_large_enough(checked) and checked.own_components.size:
+        return True
+    # An excerpt can miss a pattern that few features share; the whole view's fit cannot.
+    return bool(of_excerpt(checked)) and checked.explained > ABOVE_NOISE * noise_level(checked)
 
 
 def _claims_patterns(checked: CheckedView) -> bool:
