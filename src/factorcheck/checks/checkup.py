@@ -69,8 +69,6 @@ class Checkup:
         self.model = self.variance.study.model
         #: Whether the samples are new to the model, and were projected on it.
         self.is_projected = self.model.is_projected
-        #: Whether the fitter kept only the factors that the data support.
-        self.has_tested_factors = self.model.fit is not None and self.model.fit.method == "factors"
         self.views = [CheckedView(view, self) for view in self.variance.study.views.values()]
         self.findings: list[Finding] = []
         #: By view, the kind of the first root cause that was found in it.
@@ -233,8 +231,8 @@ class CheckedView:
         return np.sort(columns[overall.count[columns] > 0][:DRAWN_COLUMNS])
 
     def like_data(self, values: Array) -> Array:
-        """Changed values, made non-negative and whole where the data are."""
-        values = np.maximum(values, 0) if self.summary.lowest >= 0 else values
+        """Changed values, within the loss's range, and non-negative and whole where the data are."""
+        values = np.clip(values, 0 if self.summary.lowest >= 0 else None, self.view.family.mean_range[1])
         return values.round() if self.summary.is_counts else values
 
     def _take(self, rows: Array, columns: Array) -> Subsample:

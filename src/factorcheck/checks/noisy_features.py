@@ -305,4 +305,5 @@ def _with_planted_noise(
     each = predictor.family.divergence(values, eta), np.abs(residuals), residuals
     loss, mae, bias = (np.nanmean(own, axis=0) for own in each)
     errors = FeatureErrors(loss, mae, bias, np.nanstd(residuals, axis=0), np.nanvar(values, axis=0))
-    return np.searchsorted(columns, chosen), errors
+    varies = errors.sd > 0
+    return np.searchsorted(columns, chosen)[varies], FeatureErrors(*(own[varies] for own in errors))

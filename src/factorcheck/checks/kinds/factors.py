@@ -50,8 +50,7 @@ def inactive_factor(checkup: Checkup) -> Verdict:
         return Unable("New samples may lack a factor that the fitted ones had.")
     variance = checkup.variance
     table = variance.factors[variance.factors["role"] == "inactive"]
-    # Priors shrink a real factor below what least squares takes from noise, so the fitter's own test counts.
-    if table.empty or (checkup.has_tested_factors and variance._threshold is None):
+    if table.empty:
         return None
     shares = variance.factors["headline_share"].abs().groupby(level="factor", sort=False).max().fillna(0.0)
     named = worst_first(shares.to_numpy(), shares.index.isin(table.index.unique("factor")))

@@ -222,8 +222,5 @@ def _unexplained(checked: CheckedView, patterns: Array) -> Array:
         energy = np.square(checked.scaled_loadings).mean(axis=0) * view.scores.var(axis=0)
         loadings = checked.scaled_loadings[:, energy > LIVE_LOADINGS]
     kept = ~checked.columns_named("ordered_region", "feature_misfit")[:, None]
-    if checked.summary.lowest == 0 and checked.panel.is_subsample:
-        # A rare feature can be 0 in all these rows. Its residuals are then its fit, and follow the scores.
-        kept &= (checked.panel.values.max(axis=0) > 0)[:, None]
     basis, patterns = orthonormal(loadings * kept), patterns * kept
     return np.asarray(patterns - basis @ (basis.T @ patterns))

@@ -44,7 +44,8 @@ def unstable_factor(checkup: Checkup) -> Verdict:
     )
     level = level_of((shares.reindex(factors) >= shares.median()).any())
     evidence = evidence.beside(STABLE, "Stable")
-    case = "samples" if checkup.has_tested_factors else "rank"
+    fit = checkup.model.fit  # The factor model keeps only the factors that the data support.
+    case = "samples" if fit and fit.method == "factors" else "rank"
     words = {"option": checkup.option(nmf=("rank", "auto"))}
     return Observation(
         level, values[named[0]], message, factors=factors, case=case, words=words, evidence=evidence
