@@ -51,7 +51,7 @@ def _samples_of(problem: ProjectionProblem, group: int) -> Array:
             f"data; its baseline needs {LEAST_SAMPLES}. Project more of its samples together, or assign "
             f"them to one of the known groups: {listing(names.delete(problem.known.new_groups))}."
         )
-    return samples[:: -(-len(samples) // MOST_SAMPLES)]
+    return np.asarray(samples[:: -(-len(samples) // MOST_SAMPLES)])
 
 
 def _moved(problem: ProjectionProblem, group: int, starts: dict[str, Baselines]) -> dict[str, Baselines]:
