@@ -108,8 +108,8 @@ def annotated_view(part: Any, name: str, layer: str | None) -> View:
         values = part.layers[layer]
     else:
         values = holder.X if layer in (None, "X", "raw") and holder is not None else None
+    choices = [key for key in ("X", *layers, "raw") if key in layers or getattr(part, key) is not None]
     if values is None:
-        choices = [key for key in ("X", *layers, "raw") if key in layers or getattr(part, key) is not None]
         raise InputError(
             f"View {name!r} has no matrix {layer or 'X'!r}; it has {listing(choices, 20) or 'none'}. "
             "Choose one with `layer` (--layer), by view if they differ."
@@ -120,7 +120,8 @@ def annotated_view(part: Any, name: str, layer: str | None) -> View:
         raise InputError(
             f"View {name!r}: the matrix does not have the shape of `obs` and `var`. Save it again."
         )
-    return View(as_matrix(values, name), samples, features, _frame(holder.var).copy())
+    unread = tuple(choices[1:]) if layer is None else ()
+    return View(as_matrix(values, name), samples, features, _frame(holder.var).copy(), unread_layers=unread)
 
 
 def as_matrix(values: Any, name: str) -> Matrix:

@@ -1,6 +1,7 @@
 """A MuData whose modalities are sets of samples with the same features, as one view."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -45,7 +46,7 @@ def stacked_cohorts(found: Mapping[str, ParsedView]) -> ParsedView:
     places = {key: np.vstack([part.embeddings[key] for part in parts]) for key in joint}
     matrix = Stacked([part.matrix for part in parts])
     annotation = pd.concat([_annotation(own) for own in found.values()]).set_axis(samples)
-    view = View(matrix, samples, features, parts[0].feature_metadata, embeddings=places)
+    view = replace(parts[0], matrix=matrix, samples=samples, features=features, embeddings=places)
     return ParsedView(view, [annotation.assign(**{COHORT: cohorts})], remarks)
 
 

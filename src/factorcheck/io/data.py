@@ -99,7 +99,7 @@ def load_data(
         require_choice("samples_in", "rows" if value is None else value, ("rows", "columns"))
     layers, sheets = Choice("layer", layer), Choice("sheet", sheet)
     if isinstance(source, Data) and all(own is None for own in (keep, drop, id_column, sample_id, sheet)):
-        _refuse_unused(layers)
+        _require_layers_read(source, layer)
         return source if metadata is None else with_annotation(source, [source.metadata], metadata)
     expected = model if isinstance(model, Expected) else Expected.of(model)
     fitted = Choice("layer", model.layer) if isinstance(model, Model) and layer is None else layers
@@ -123,6 +123,18 @@ def load_data(
     data = with_annotation(data, [table for item in found.values() for table in item.metadata], metadata)
     reading.require_used()
     return data
+
+
+def _require_layers_read(data: Data, layer: Any) -> None:
+    """A `Data` holds one matrix for each view, so `layer` can only name that one."""
+    asked, read = Choice("layer", layer), Choice("layer", data.layer)
+    for view in data.views:
+        if asked.for_view(view) not in (None, read.for_view(view)):
+            raise InputError(
+                f"View {view!r} was read already, and not from the layer {asked.for_view(view)!r}. Pass "
+                "`layer` to read_data."
+            )
+    _refuse_unused(asked)
 
 
 def _layer_read(sources: list[tuple[str, bool, Any]], layer: Any) -> Any:

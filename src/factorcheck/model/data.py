@@ -38,6 +38,10 @@ class View:
     is_transformed: bool = False
     #: By `obsm` key, each row's place in a map or in space: two columns, or three.
     embeddings: Mapping[str, Array] = field(default_factory=dict)
+    #: If X was read because no layer was named, the layers that lay beside it.
+    unread_layers: tuple[str, ...] = ()
+    #: Whether the values are centred and scaled already, as an imported model's tool left its own data.
+    is_processed: bool = False
 
     @classmethod
     def of(cls, source: Any, name: str) -> "View":

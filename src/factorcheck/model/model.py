@@ -257,6 +257,10 @@ class Model:
         """The layer of an AnnData or MuData that was fitted, and that data are read from."""
         return self._details.layer or (self.origin.layer if self.origin else None)
 
+    def view_layer(self, view: str) -> str | None:
+        """The layer that a view was fitted to, if one was named."""
+        return self.layer.get(view) if isinstance(self.layer, Mapping) else self.layer
+
     @property
     def unmeasured(self) -> Mapping[str, Mapping[str, list[int]]]:
         """By view and group, the positions of the features that the fit saw in other groups alone."""

@@ -162,6 +162,15 @@ def _read_data(described: dict[str, Any], store: Store) -> Data:
         annotation = own.annotation("feature_metadata", features) if "feature_metadata" in own else None
         keys = json.loads(own.text("embedding_keys")) if "embedding_keys" in own else []
         places = {key: own.get(f"embeddings/{position}") for position, key in enumerate(keys)}
-        views[name] = View(matrix, samples, features, annotation, name in described["transformed"], places)
+        views[name] = View(
+            matrix,
+            samples,
+            features,
+            annotation,
+            is_transformed=name in described["transformed"],
+            embeddings=places,
+            unread_layers=tuple(described.get("unread_layers", {}).get(name, ())),
+            is_processed=name in described.get("processed", ()),
+        )
     data = Data(views, notes=[Note(*note) for note in described["notes"]])
     return data.with_metadata(store.annotation("metadata", data.samples)) if "metadata" in store else data

@@ -123,5 +123,10 @@ def _write_data(data: Data, store: Store) -> dict[str, Any]:
         store.put_annotation("metadata", data.metadata)
     # The metadata are saved as matched, so what the matching had to say cannot be found again.
     matching = [note for note in notes_from(data.notes) if note.topic == "metadata"]
-    transformed = [name for name in data.views if data[name].is_transformed]
-    return {"views": data.views, "transformed": transformed, "notes": [*data.reading_notes, *matching]}
+    return {
+        "views": data.views,
+        "transformed": [name for name in data.views if data[name].is_transformed],
+        "processed": [name for name in data.views if data[name].is_processed],
+        "unread_layers": {name: data[name].unread_layers for name in data.views},
+        "notes": [*data.reading_notes, *matching],
+    }

@@ -57,6 +57,8 @@ def recover(study: Study) -> Study:
         unsaved = origin.unsaved[name]
         if MEAN_COUNTS in unsaved.scalings:  # These data lack samples, but have given their own size factors.
             continue
+        if unsaved.holds_processed and study.data[name].is_processed:
+            continue
         pair = _beside_processed(study, views[name]) if unsaved.holds_processed else None
         if pair is not None and _are_same(*pair):
             continue

@@ -10,6 +10,7 @@ from factorcheck.core.errors import require_holdable, whole_number
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Block
 from factorcheck.matrix.base import InMemory, stack_rows
+from factorcheck.matrix.transformed import rescaled
 from factorcheck.model.data import Data
 from factorcheck.study.aligned import AlignedView
 from factorcheck.study.draws import Draws
@@ -36,20 +37,25 @@ def replicate(model: Any, data: Any = None, *, seed: int = 0, match: str = "id")
     """
     whole_number("seed", seed, 0)
     study = prepare(as_model(model, data), data, match=match)
-    rng, views = np.random.default_rng(seed), {}
+    rng, views, origin = np.random.default_rng(seed), {}, study.model.origin
     for name, view in study.views.items():
         if not view.matrix.is_sparse:
             require_holdable(f"A draw of view {name!r}", *view.matrix.shape, "Draw for fewer samples.")
         real = study.data[name]
         annotation = None if real.feature_metadata is None else real.feature_metadata.iloc[view.data_columns]
         is_whole = len(view.rows) == len(real.samples)
+        matrix = InMemory(_drawn(Sampler(study), view, rng))
+        if origin is not None and name in origin.group_scales:  # Pairing divides the groups by these again.
+            undone = rescaled(matrix, 1 / np.array(origin.group_scales[name])[view.groups])
+            matrix = InMemory(undone.read(0, len(view.rows)))
         views[name] = replace(
             real,
-            matrix=InMemory(_drawn(Sampler(study), view, rng)),
+            matrix=matrix,
             samples=real.samples if is_whole else study.samples[view.rows],
             features=view.features,
             feature_metadata=annotation,
             embeddings=real.embeddings if is_whole else {},
+            is_processed=origin is not None and origin.holds_processed(name),
         )
     return study.data.with_views(views, [Note("", "simulated", "These data are drawn from a model.")])
 

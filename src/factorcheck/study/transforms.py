@@ -19,6 +19,7 @@ TOTAL_TOLERANCE = 1e-4
 
 def transformed(model: Model, data: Data) -> Data:
     """The data as the model sees them, under their own names."""
+    _require_fitted_layers(model, data)
     if not model.transform:
         return data
     views, notes = {name: data[name] for name in data.views}, []
@@ -38,6 +39,16 @@ def transformed(model: Model, data: Data) -> Data:
             message = f"The counts were normalised as {tool} does: {transform.description}."
             notes.append(Note(name, "reading", message))
     return data if all(views[name] is data[name] for name in views) else data.with_views(views, notes)
+
+
+def _require_fitted_layers(model: Model, data: Data) -> None:
+    """Refuse an X that was read by default, beside the layer that the model describes."""
+    for own, name in view_partners(model, data).items() if model.layer else ():
+        if (layer := model.view_layer(own)) in data[name].unread_layers:
+            raise InputError(
+                f"View {name!r} was read from X, but the model was fitted to the layer {layer!r}. Read the "
+                f'data with layer="{layer}" (--layer), or with layer="X" if X is meant.'
+            )
 
 
 def is_due(transform: Transform, view: View, name: str) -> bool:

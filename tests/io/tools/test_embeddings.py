@@ -44,6 +44,8 @@ def test_muon_with_groups_scaling_and_a_layer(adata, scale):
     for data in (None, adata):
         assert r2(model, data)["data"] == pytest.approx(sizes[0] ** 2 / np.sum(sizes**2))
     assert "reproduce" in " ".join(fc.decompose(model).notes["message"])
+    means = fc.replicate(model, adata).to_frame().mean().mean()
+    assert means == pytest.approx(counts.mean().mean(), rel=0.2)
 
 
 def test_scanpy(models):

@@ -61,6 +61,14 @@ def test_the_file_alone_and_with_its_tables_agree(load, shared_data, name):
     assert not warned(with_tables)
 
 
+def test_draws_in_the_units_that_mofa_left_are_not_recovered_again(load):
+    model, tables = load(SCALED)
+    drawn, in_the_tables_units = (
+        fc.decompose(own, fc.replicate(own)).views["r2"] for own in (model, fc.read_model(model, tables))
+    )
+    np.testing.assert_allclose(drawn, in_the_tables_units, atol=0.02)
+
+
 def test_view_scales_are_recovered_from_any_part_of_the_tables(load):
     model, tables = load(SCALED)
     by_group = 100 * fc.decompose(model, tables).groups["r2"]
