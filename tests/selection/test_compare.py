@@ -199,3 +199,16 @@ def test_an_anonymised_comparison_names_no_sample(truth, tmp_path, monkeypatch):
         assert main(["compare", "ab.h5", "bc.h5", "rna.csv", "-o", folder, *options]) == 0
         text = "".join(path.read_text() for path in (tmp_path / folder).rglob("*.*"))
         assert ("patient-x" in text) == ("s7" in text) == (not options)
+
+
+def test_a_count_model_is_judged_by_its_own_loss():
+    """One overshoot of a large count costs little under the negative binomial, and all of the R²."""
+    means = np.exp(np.linspace(0, 5, 30))[:, None] * np.ones(4)
+    counts = np.round(means)
+    means[-1] *= 4
+    model = fc.Model(
+        np.log(means[:, :1]), np.ones((4, 1)), loss="negative_binomial", link="log", dispersion=1
+    )
+    result = fc.compare([model, model], counts)
+    assert (result.views["r2"] < 0).all() and (result.views["deviance_explained"] > 0.9).all()
+    assert "warning" not in set(result.notes["level"])

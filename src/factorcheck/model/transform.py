@@ -116,18 +116,22 @@ class Transform:
         if self.features is None:
             return None, slice(None)
         fitted = pd.Index(self.features)
-        if self.positions is not None:
-            if not has_ids(view.features):
-                require_width(view, name, self.source_width)
-                return np.array(self.positions), slice(None)
-            # Repeated ids pair only in the table's own order.
-            if len(view.features) == self.source_width and view.features[self.positions].equals(fitted):
-                return np.array(self.positions), slice(None)
+        if self.positions is not None and not has_ids(view.features):
+            require_width(view, name, self.source_width)
+            return np.array(self.positions), slice(None)
+        if self.was_chosen_from(view.features):
+            return np.array(self.positions), slice(None)
         columns = pair_features(fitted, view.features, f"View {name!r}")
         if (columns < 0).all() or ((columns < 0).any() and self.positions is None):
             lacking = listing(fitted[columns < 0])
             raise InputError(f"View {name!r} lacks the features {lacking}. Pass them all.")
         return columns[columns >= 0], np.flatnonzero(columns >= 0)
+
+    def was_chosen_from(self, features: pd.Index) -> bool:
+        """Whether `positions` hold in a table of these features. Repeated ids pair in no other way."""
+        if self.positions is None or len(features) != self.source_width:
+            return False
+        return bool(features[self.positions].equals(pd.Index(self.features)))
 
     def row_terms(self, view: View, name: str) -> RowTerms:
         """From the observed entries of all the view's features."""

@@ -58,7 +58,7 @@ def write_back(result: Check | Residuals | Model, target: Any, *, key: str = "fa
     for view, part in parts.items():
         by_sample, by_feature = residuals.samples.loc[view], residuals.features.loc[view]
         rows = _rows(study.samples, part, view, "sample")
-        columns = _rows(study.view(view).features, part, view, "feature")
+        columns = _columns(study, view, part)
         entries += [(part, "obs", f"{key}_{name}", _take(own, rows)) for name, own in by_sample.items()]
         entries += [(part, "var", f"{key}_{name}", _take(own, columns)) for name, own in by_feature.items()]
         if not study.model.parts:
@@ -155,6 +155,16 @@ def _parts_by_view(study: Study, target: Any) -> dict[str, Any]:
     return found
 
 
+def _columns(study: Study, view: str, holder: Any) -> Array:
+    """For each of the holder's features, its position among the result's, or -1."""
+    own, transform = study.view(view), study.model.transform.get(view)
+    if transform is None or not transform.was_chosen_from(as_ids(holder.var_names, "var_names")):
+        return _rows(own.features, holder, view, "feature")
+    columns = np.full(transform.source_width, -1)
+    columns[np.array(transform.positions)[own.model_columns]] = np.arange(len(own.features))
+    return columns
+
+
 def _rows(known: pd.Index, holder: Any, view: str, kind: Literal["sample", "feature"]) -> Array:
     """For each of the holder's samples or features, its position among the result's, or -1."""
     axis = "obs_names" if kind == "sample" else "var_names"
@@ -189,7 +199,5 @@ def _stacked_loadings(study: Study, target: Any, parts: dict[str, Any]) -> Array
     stacked = np.full((target.n_vars, len(study.model.factors)), np.nan)
     for view, part in parts.items():
         name = next(name for name, own in target.mod.items() if own is part)
-        own = study.view(view)
-        columns = _rows(own.features, part, view, "feature")
-        stacked[feature_places(target, name)] = _take(own.loadings, columns)
+        stacked[feature_places(target, name)] = _take(study.view(view).loadings, _columns(study, view, part))
     return stacked

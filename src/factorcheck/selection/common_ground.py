@@ -63,14 +63,15 @@ def common_views(
         given, fits, taken, scales = data[name], {}, {}, {}
         for label, study in studies.items():
             for own in (own for own, partner in view_partners(study.model, data).items() if partner == name):
-                fits[label], seen = study.views[own], study.data[own].features
-                taken[label], transform = fits[label].data_columns, study.model.transform.get(own)
-                is_applied = (
-                    transform and transform.changes_values and study.data[own] is not read[label][name]
-                )
-                scales[label] = transform if is_applied else None
-                if seen is not given.features:  # The model's transform or layer chose some features.
-                    taken[label] = pair_features(seen, given.features, f"View {name!r}")[taken[label]]
+                fits[label], source = study.views[own], read[label][name]
+                applied = None if study.data[own] is source else study.model.transform.get(own)
+                scales[label] = applied if applied and applied.changes_values else None
+                taken[label] = fits[label].data_columns
+                if applied and (kept := applied.columns(source, name)[0]) is not None:
+                    taken[label] = kept[taken[label]]
+                if not source.features.equals(given.features):  # `.raw` has features of its own.
+                    ids = source.features[taken[label]]
+                    taken[label] = pair_features(ids, given.features, f"View {name!r}")
         if lacking := [label for label in studies if label not in fits]:
             notes.append(Note(name, "compare", f"Left out, since the models {listing(lacking)} lack it."))
             continue

@@ -205,7 +205,7 @@ def _fit_in_view(ground: CommonView, name: str, study: Study) -> tuple[dict[str,
 
 
 def _scale_in_words(ground: CommonView, name: str, model: Model) -> str:
-    layer = model.layer.get(ground.fits[name].name) if isinstance(model.layer, Mapping) else model.layer
+    layer = model.view_layer(ground.fits[name].name)
     steps = [f"the layer {layer}"] if layer and not ground.has_one_scale else []
     steps += [scale.description] if (scale := ground.scales[name]) else []
     return ", ".join(steps) or "as given"
@@ -275,7 +275,8 @@ def _remarks(
     for (view, name), row in table.iterrows():
         if np.isnan(row["r2"]):
             yield Note(view, "r2", "The view has no variance, so its fractions are NaN.")
-        elif row["r2"] < 0:
+        # A few large counts can sink the R² of a model that fits well under its own loss.
+        elif row["r2"] < 0 and not row["deviance_explained"] > 0:
             message = (
                 f"Model {name!r} fits worse than the feature means. It may be on another scale than the data."
             )
