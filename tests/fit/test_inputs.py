@@ -11,6 +11,7 @@ from factorcheck.cli.app import main
 from factorcheck.fit.factors import FactorFitter
 from factorcheck.fit.holdout import masked_entries, read_masks
 from factorcheck.matrix.blocks import gather
+from factorcheck.report.methods import methods_paragraph
 
 N, WIDTH = 80, 40
 STORAGES = [np.asarray, sparse.csr_array]
@@ -213,3 +214,39 @@ def test_the_command_passes_each_option_on_and_says_what_it_did(counts, metadata
     assert (model.loss["a"], len(model.loadings["a"]), model.size_factors) == ("poisson", 20, {})
     assert list(model.covariate_columns) == ["site", "age"]
     assert main(["project", str(tmp_path / "out/model.h5"), *given]) == 0
+
+
+def test_chosen_features_with_repeated_names_are_compared_and_written_back(counts):
+    table = counts.set_axis([f"g{number // 2}" for number in range(WIDTH)], axis=1)
+    few, whole = (fc.fit_nmf(table, 2, loss="kl", top_features=count) for count in (15, None))
+    views = fc.compare({"few": few, "whole": whole}, table).views.loc["data"]
+    kept = few.transform["data"].positions
+    values = table.to_numpy()[:, kept]
+    for name, fit in {"few": few.fitted().to_numpy(), "whole": whole.fitted().to_numpy()[:, kept]}.items():
+        expected = 1 - np.sum((values - fit) ** 2) / np.sum((values - values.mean(axis=0)) ** 2)
+        assert views.loc[name, "r2"] == pytest.approx(expected)
+    with pytest.warns(UserWarning, match="not unique"):
+        target = anndata.AnnData(table)
+    fc.write_back(few, target)
+    written = target.varm["factorcheck_loadings"]
+    np.testing.assert_array_equal(written[kept], few.loadings["data"])
+    assert np.isnan(np.delete(written, kept, axis=0)).all()
+
+
+def test_a_quantity_stored_as_text_gets_a_note(counts):
+    ages = pd.Series([">89", *(str(40 + number % 20) for number in range(N - 1))], counts.index)
+    for name, n_notes in {"age": 1, "plate": 0}.items():
+        notes = fc.fit_factors(np.log1p(counts), 1, covariates=ages.rename(name)).notes
+        assert notes["message"].str.contains("taken as 21 categories").sum() == n_notes
+
+
+@pytest.mark.parametrize("fit", [fc.fit_factors, fc.fit_nmf])
+def test_the_methods_name_held_out_entries(counts, fit):
+    model = fit(counts, 2, holdout=np.eye(N, WIDTH, dtype=bool))
+    assert f"did not see {WIDTH} held-out entries" in methods_paragraph(fc.check(model, counts))
+
+
+@pytest.mark.filterwarnings("error")
+def test_negative_counts_are_refused_before_their_depths_are_taken(counts):
+    with pytest.raises(fc.InputError, match="negative"):
+        fc.fit_factors(counts - counts.mean(), 2, loss="poisson")

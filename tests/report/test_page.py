@@ -202,4 +202,4 @@ def test_methods_name_the_choice_of_features_and_the_consensus():
     counts = rng.poisson(rng.gamma(1, 2, (40, 2)) @ rng.gamma(1, 2, (2, 30)))
     model = fc.fit_nmf(counts, 2, loss="kl", top_features=20, consensus=3)
     methods = text_of(fc.check(model, counts).to_html(), 'class="card methods"', "</p>")
-    assert "the 20 most variable of 30 features" in methods and "consensus of 3 starts" in methods
+    assert "the 20 of 30 features with the most deviance" in methods and "consensus of 3 starts" in methods

@@ -11,7 +11,7 @@ from factorcheck.core.ids import require_unique
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Array
 from factorcheck.matrix.tiles import group_totals
-from factorcheck.model.coding import Coding, annotation, coded
+from factorcheck.model.coding import Coding, annotation, coded, is_named_as_code
 from factorcheck.model.data import Data
 
 #: A column is collinear with others if they leave less than this part of its sum of squares.
@@ -59,6 +59,19 @@ def numbered_levels(name: str, values: pd.Series) -> list[Note]:
     message = (
         f"The covariate {name!r} was taken as a number, with one slope. If its {len(distinct)} values are "
         "categories, such as batches, write them as text."
+    )
+    return [Note("", "covariates", message)]
+
+
+def numbers_as_levels(coding: Coding) -> list[Note]:
+    """A note, if a covariate's many levels look like a quantity that was stored as text."""
+    levels = pd.Series(coding.levels)
+    n_numbers = pd.to_numeric(levels, errors="coerce").count()
+    if n_numbers <= max(MOST_NUMBERED, len(levels) / 2) or is_named_as_code(coding.name):
+        return []
+    message = (
+        f"The covariate {coding.name!r} was taken as {len(levels):,} categories, since it is text. If it is "
+        "a quantity, convert it to numbers and fit again."
     )
     return [Note("", "covariates", message)]
 

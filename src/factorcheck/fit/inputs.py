@@ -11,7 +11,7 @@ from factorcheck.core.errors import InputError, counted, listing, whole_number
 from factorcheck.core.ids import has_ids, mismatch_hint
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Array, Block
-from factorcheck.fit.covariates import numbered_levels, read_covariates
+from factorcheck.fit.covariates import numbered_levels, numbers_as_levels, read_covariates
 from factorcheck.fit.views import SQUARED_ONLY, FitView, LossPolicy, prepare_view, view_requests
 from factorcheck.model.arguments import sample_groups
 from factorcheck.model.coding import Coding
@@ -79,10 +79,14 @@ class FitInput:
         }
         model = Model(scores, loadings, **own | arguments)
         kinds = {name: view.kind.name.lower() for name, view in views if view.kind}
+        hidden = {name: view.mask.nnz for name, view in views if view.mask is not None}
         choices = [note for _, view in views for note in view.notes]
         return model.with_details(
             **details | {"notes": [*choices, *details.get("notes", ()), *self.notes()]},
-            fit=replace(fit, settings={**fit.settings, "loss": model.loss, "data_kinds": kinds}),
+            fit=replace(
+                fit,
+                settings={"hidden_entries": hidden, **fit.settings, "loss": model.loss, "data_kinds": kinds},
+            ),
             size_rules={name: view.size_rule for name, view in views if view.size_rule},
             codings=self.codings,
             unmeasured=self.unmeasured,
@@ -151,6 +155,8 @@ class FitInput:
                 notes += numbered_levels(
                     own.name, self.covariates[own.name][self.is_observed] + own.centres[0]
                 )
+            else:
+                notes += numbers_as_levels(own)
         for name, by_group in self.unmeasured.items():
             for group, places in by_group.items():
                 ids = self.views[name].features[places]

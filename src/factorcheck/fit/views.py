@@ -162,6 +162,8 @@ def prepare_view(
         cause = "missing" if mask is None else "missing or hidden by `holdout` (True hides an entry)"
         raise InputError(f"View {name!r}: every entry is {cause}. Leave the view out, or check it.")
     family, transform, kind = _loss_and_transform(view, name, summary, policy, request)
+    if family.describes_counts:
+        family.check_range(name, summary.lowest, summary.highest)
     sizes, rule = (
         _size_factors(data, name, view, family, request) if policy.has_size_factors else (None, None)
     )
@@ -169,7 +171,6 @@ def prepare_view(
     count = request.top_features
     if count is not None and (count := whole_number("top_features", count)) < len(view.features):
         if family.describes_counts:
-            family.check_range(name, summary.lowest, summary.highest)
             depths = SizeRule.trained(view)[1] if sizes is None else sizes[rows]
             measure = deviances_beyond_depth(view, summary, depths, codes[rows])
         else:

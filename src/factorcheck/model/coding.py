@@ -26,9 +26,14 @@ _CODE_NAME = re.compile(
 )
 
 
+def is_named_as_code(name: str) -> bool:
+    """Whether a column's name says that its numbers are labels."""
+    return bool(_CODE_NAME.search(name))
+
+
 def are_codes(name: str, numbers: pd.Series) -> bool:
     """Whether numbers only label categories, as those of a column called 'batch' do."""
-    return bool(_CODE_NAME.search(name)) and numbers.nunique() <= numbers.count() / 2
+    return is_named_as_code(name) and numbers.nunique() <= numbers.count() / 2
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """A methods paragraph, ready for a paper."""
 
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -74,12 +74,21 @@ def _model(result: Content) -> Iterator[str]:
     yield f"The loss was {'; '.join([*losses[:8], 'and others'] if len(losses) > 8 else losses)}."
     if result.is_of_new_samples:
         yield "These were new samples: their scores were fitted with the model's loadings held fixed."
-    if model.fit is not None and (starts := model.fit.settings.get("consensus")):
-        yield f"The factors were the consensus of {counted(starts, 'start')}."
+    if model.fit is not None:
+        yield from _settings(model.fit.settings, result.is_of_new_samples)
     yield from _known_terms(result)
     yield "Missing entries were not imputed: all sums ran over observed entries, in data and fit alike."
     for note in result.notes.loc[result.notes["topic"] == "samples"].query("view == ''")["message"]:
         yield printable(note, 300)
+
+
+def _settings(settings: Mapping[str, Any], is_of_new_samples: bool) -> Iterator[str]:
+    if starts := settings.get("consensus"):
+        yield f"The factors were the consensus of {counted(starts, 'start')}."
+    if penalties := [f"{name.upper()} {settings[name]:g}" for name in ("l1", "l2") if settings.get(name)]:
+        yield f"Scores and loadings were penalised ({', '.join(penalties)})."
+    if (hidden := sum(settings.get("hidden_entries", {}).values())) and not is_of_new_samples:
+        yield f"The fit did not see {counted(hidden, 'held-out entry', 'held-out entries')}."
 
 
 def _known_terms(result: Content) -> Iterator[str]:
@@ -88,8 +97,9 @@ def _known_terms(result: Content) -> Iterator[str]:
         if transform.changes_values:
             yield f"The values of {printable(view, 24)} were taken as {transform.description}."
         if transform.positions and len(transform.positions) < transform.source_width:
-            kept = f"{len(transform.positions):,} most variable of {transform.source_width:,} features"
-            yield f"In {printable(view, 24)}, the {kept} were fitted."
+            kept = f"{len(transform.positions):,} of {transform.source_width:,} features"
+            by = "deviance beyond depth" if model.losses[view].describes_counts else "variance"
+            yield f"In {printable(view, 24)}, the {kept} with the most {by} were fitted."
     if model.size_factors:
         yield f"Each sample's fitted mean in {joined(model.size_factors)} was scaled by a size factor."
     if model.scales and model.groups is not None:

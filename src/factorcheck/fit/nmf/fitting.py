@@ -64,7 +64,6 @@ class NmfFitter(Fitter):
             record = {
                 "rank": shared_rank,
                 "seed": seed,
-                "hidden_entries": hidden,
                 **self.settings.as_record(),
             }
             record["tolerance"] = problem.stopping.tolerance
