@@ -250,3 +250,27 @@ def test_the_methods_name_held_out_entries(counts, fit):
 def test_negative_counts_are_refused_before_their_depths_are_taken(counts):
     with pytest.raises(fc.InputError, match="negative"):
         fc.fit_factors(counts - counts.mean(), 2, loss="poisson")
+
+
+@pytest.mark.parametrize("argument", ["groups", "covariates", "coordinates"])
+def test_values_without_ids_need_views_in_one_order(counts, metadata, argument):
+    logs = np.log1p(counts)
+
+    def call(views, values):
+        if argument == "coordinates":
+            return fc.check(fc.fit_factors(views, 1), views, coordinates=values).coordinates
+        return getattr(fc.fit_factors(views, 1, **{argument: values}), argument)
+
+    for first in (logs[::-1], logs[10:]):
+        with pytest.raises(fc.InputError, match=f"`{argument}` has no sample ids.*could follow either"):
+            call({"first": first, "second": logs}, metadata["age"].to_numpy())
+    by_order = call({"first": logs, "second": logs[10:]}, metadata["age"].to_numpy())
+    by_id = call({"first": logs[::-1], "second": logs}, metadata["age"])
+    assert by_order.to_numpy().ravel().tolist() == pytest.approx(by_id.loc[counts.index].to_numpy().ravel())
+
+
+def test_column_numbers_of_chosen_features_are_not_taken_for_numeric_ids(counts):
+    entrez = counts.set_axis(np.arange(WIDTH) * 2 + 1, axis=1)
+    model = fc.fit_nmf(entrez.to_numpy(), 2, loss="kl", top_features=20)
+    with pytest.raises(fc.InputError, match="only by their columns in a table without ids"):
+        fc.project(model, entrez)

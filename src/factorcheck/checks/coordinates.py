@@ -54,6 +54,7 @@ def _table(study: Study, given: Any) -> pd.DataFrame:
     elif isinstance(given, pd.DataFrame | pd.Series):
         table = pd.DataFrame(given)
     elif np.ndim(given) in (1, 2) and len(given) == len(study.data.samples):
+        study.data.require_one_order("coordinates")
         table = pd.DataFrame(given, study.data.samples)
     else:
         raise InputError(

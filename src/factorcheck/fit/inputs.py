@@ -16,6 +16,7 @@ from factorcheck.fit.views import SQUARED_ONLY, FitView, LossPolicy, prepare_vie
 from factorcheck.model.arguments import sample_groups
 from factorcheck.model.coding import Coding
 from factorcheck.model.data import Data
+from factorcheck.model.frames import as_pandas
 from factorcheck.model.model import Details, Model
 from factorcheck.model.records import FitRecord
 from factorcheck.stats.moments import Summary
@@ -218,7 +219,10 @@ def read_groups(groups: Any, data: Data) -> pd.Series | None:
         if groups.hasnans:
             lacking = listing(data.samples[groups.isna()])
             raise InputError(f"The samples {lacking} have no group. Give them one, or leave them out.")
-    return sample_groups(groups, data.samples)
+    labels = sample_groups(groups, data.samples)
+    if not isinstance(groups, Mapping) and not has_ids(pd.DataFrame(as_pandas(groups)).index):
+        data.require_one_order("groups")
+    return labels
 
 
 def group_codes(labels: pd.Series | None, data: Data) -> Array:

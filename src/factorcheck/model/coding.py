@@ -123,7 +123,10 @@ def annotation(given: Any, data: Data, expected: Sequence[str] = ()) -> pd.DataF
     if not has_ids(table.columns):
         numbered = [f"covariate{number + 1}" for number in range(table.shape[1])]
         table = table.set_axis(list(expected) if len(expected) == len(numbered) else numbered, axis=1)
-    order = order_like(as_ids(table.index, "Covariates: sample ids"), data.samples, "Covariates", "sample")
+    ids = as_ids(table.index, "Covariates: sample ids")
+    if table.shape[1] and not has_ids(ids):
+        data.require_one_order("covariates")
+    order = order_like(ids, data.samples, "Covariates", "sample")
     return table.iloc[order].set_axis(data.samples).rename(columns=str)
 
 

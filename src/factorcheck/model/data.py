@@ -122,6 +122,14 @@ class Data:
         """For each row of a view, its position in `samples`."""
         return self._roster.rows[view]
 
+    def require_one_order(self, argument: str) -> None:
+        """Refuse values without ids, one for each sample, if the views differ in the order of theirs."""
+        if others := [name for name in self._views if (np.diff(self.rows(name)) < 0).any()]:
+            raise InputError(
+                f"`{argument}` has no sample ids, and the views {self.views[0]!r} and {others[0]!r} differ "
+                "in their samples or order, so it could follow either. Pass a Series or DataFrame with ids."
+            )
+
     @property
     def metadata(self) -> pd.DataFrame:
         """Annotation of the samples, with one row for each of `samples`."""

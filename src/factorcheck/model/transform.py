@@ -121,6 +121,13 @@ class Transform:
             return np.array(self.positions), slice(None)
         if self.was_chosen_from(view.features):
             return np.array(self.positions), slice(None)
+        is_numbered = self.positions is not None and self.features == list(map(str, self.positions))
+        if is_numbered and not view.features.isin(map(str, range(self.source_width))).all():
+            raise InputError(
+                f"View {name!r}: the model knows its features only by their columns in a table without ids, "
+                f"and these data have ids ({listing(view.features, 3)}). Pass the table that was fitted, or "
+                "fit again with the ids."
+            )
         columns = pair_features(fitted, view.features, f"View {name!r}")
         if (columns < 0).all() or ((columns < 0).any() and self.positions is None):
             lacking = listing(fitted[columns < 0])
