@@ -89,3 +89,15 @@ def test_a_model_without_ids_is_written_under_those_of_the_data(by_view, tmp_pat
     tables = result.save(tmp_path) / "tables"
     assert list(pd.read_csv(tables / "scores.csv")["sample"]) == list(frame.index)
     assert list(pd.read_csv(tables / "loadings.csv")["feature"]) == list(frame.columns)
+
+
+@pytest.mark.parametrize("is_multimodal", [False, True])
+def test_written_results_are_not_read_back_as_annotation(adata, mudata, tmp_path, is_multimodal):
+    adata.obs["mine_batch"] = np.arange(adata.n_obs) % 2
+    target = mudata.MuData({"rna": adata}) if is_multimodal else adata
+    before = list(fc.read_data(target).metadata)
+    fc.write_back(fc.fit_nmf(target, 2, layer="counts"), target, key="mine")
+    target.write(path := tmp_path / ("cells.h5mu" if is_multimodal else "cells.h5ad"))
+    for source in (target, path):
+        assert list(fc.read_data(source).metadata) == before
+    assert "mine_Factor1" in fc.read_data(target, metadata=target.obs).metadata

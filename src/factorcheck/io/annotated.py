@@ -1,6 +1,7 @@
 """AnnData and MuData, as objects and as stores. Neither library is imported to recognise an object."""
 
 import sys
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,9 @@ from factorcheck.matrix.cluster import DaskMatrix, is_dask_array
 from factorcheck.matrix.disk import Place, open_matrix
 from factorcheck.model.data import View
 from factorcheck.model.tables import labelled
+
+#: Where `write_back` lists the columns that it added to `obs`.
+WRITTEN = "obs_columns"
 
 
 def is_mudata(source: Any) -> bool:
@@ -52,20 +56,36 @@ def feature_places(container: Any, modality: str) -> Array:
     return places[np.argsort(numbers[places])]
 
 
+def written_columns(container: Any, key: str) -> list[str]:
+    """The columns of `obs` that `write_back` wrote under this key."""
+    record = container.uns.get(key)
+    return list(record.get(WRITTEN, ())) if isinstance(record, Mapping) else []
+
+
 def annotated_views(container: Any, name: str, layer: Choice) -> dict[str, ParsedView]:
     """One view for each modality, or only the modality called `name`. `obs` becomes metadata."""
     parts = modalities(container, name)
+    # A model's own scores and errors are no annotation: its factors would "follow" them.
+    keys = [
+        key
+        for key in container.uns
+        if any(f"{key}_n_observed" in part.obs.columns for part in parts.values())
+    ]
+    results = [column for key in keys for column in written_columns(container, key)]
     common = []
     if is_mudata(container):
         # MuData repeats the modalities' columns as 'modality:column'.
         copies = [f"{own}:{column}" for own, part in parts.items() for column in part.obs.columns]
-        common = [_frame(container.obs).drop(columns=copies, errors="ignore")]
+        common = [_frame(container.obs).drop(columns=[*copies, *results], errors="ignore")]
     found = {}
     for own, part in ({name: parts[name]} if name in parts else parts).items():
         chosen = layer.for_view(own)
         remarks = [] if chosen is None else [f"Read from the layer {chosen!r}."]
         view = replace(annotated_view(part, own, chosen), embeddings=_embeddings(container, own, part))
-        found[own] = ParsedView(view, [*common, _frame(part.obs)], remarks)
+        annotation = _frame(part.obs).drop(columns=results, errors="ignore")
+        if annotation.shape[1] < len(part.obs.columns):
+            remarks.append("The columns of `obs` that write_back wrote are not read as metadata.")
+        found[own] = ParsedView(view, [*common, annotation], remarks)
     return found
 
 

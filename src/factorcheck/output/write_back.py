@@ -1,6 +1,5 @@
 """Puts a model and its diagnostics into an AnnData or MuData, matched by id."""
 
-from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -9,7 +8,7 @@ import pandas as pd
 from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import as_ids, has_ids, pair_features, pair_samples, require_unique
 from factorcheck.core.types import Array
-from factorcheck.io.annotated import feature_places, is_annotated, is_mudata
+from factorcheck.io.annotated import WRITTEN, feature_places, is_annotated, is_mudata, written_columns
 from factorcheck.io.parsed import SAME_IDS, overlap
 from factorcheck.model.model import Model
 from factorcheck.output.result import Check
@@ -38,7 +37,7 @@ def write_back(result: Check | Residuals | Model, target: Any, *, key: str = "fa
     | `varm["<key>_loadings"]` | The loadings |
     | `obs["<key>_<column>"]` | The table by sample. A MuData's own `obs` has `<key>_<view>_<column>` |
     | `var["<key>_<column>"]` | The table by feature |
-    | `uns["<key>"]` | The factors' names, the tables by view and by factor, the findings and the notes |
+    | `uns["<key>"]` | The names of factors and `obs` columns, the pooled tables, findings and notes |
 
     Args:
         result: From `check` or `inspect_residuals`; or a model, which is inspected on its own data or, if it
@@ -74,10 +73,9 @@ def write_back(result: Check | Residuals | Model, target: Any, *, key: str = "fa
         entries.append((target, "obsm", f"X_{key}", _take(study.scores(view), rows)))
         entries.append((target, "varm", f"{key}_loadings", _stacked_loadings(study, target, parts)))
         entries += _factor_columns(study, view, target, rows, key)
-    entries.append((target, "uns", key, record))
-    earlier = target.uns.get(key)
-    old_factors = earlier.get("factors", ()) if isinstance(earlier, Mapping) else ()
-    outdated = [_column_name(prefix, factor) for factor in old_factors for prefix in (key, f"{key}_usage")]
+    written = list(dict.fromkeys(name for _, slot, name, _ in entries if slot == "obs"))
+    entries.append((target, "uns", key, record | {WRITTEN: written}))
+    outdated = written_columns(target, key)
     for holder in (target, *parts.values()):
         holder.obs = holder.obs.drop(columns=outdated, errors="ignore")
     for holder, slot, name, value in entries:
