@@ -37,9 +37,13 @@ def cell_types(peers):
     for name, column in (("pbmc_facs", "celltype"), ("kang", "celltype"), ("olfactory_bulb", "layer")):
         cells = real.cells(name)
         logs = scale(real.log_normalised(cells.X).toarray().astype(float))
-        fits = fc.fit_factors(cells, RANK).scores, PCA(RANK, random_state=0).fit_transform(logs)
-        ours, pca = (real.cell_type_accuracy(scores, cells.obs[column]) for scores in fits)
-        print(f"{name}, {column}: accuracy {ours:.3f}, scaled PCA {pca:.3f}", flush=True)
+        model = fc.fit_factors(cells, RANK)
+        # Types may differ in depth, which components of the logs keep and the factors leave out.
+        with_depth = np.column_stack([model.scores, scale(np.log(model.size_factors["data"]))])
+        fits = model.scores, with_depth, PCA(RANK, random_state=0).fit_transform(logs)
+        accuracies = (real.cell_type_accuracy(scores, cells.obs[column]) for scores in fits)
+        remark = "accuracy {:.3f}, with depth as well {:.3f}; scaled PCA {:.3f}".format(*accuracies)
+        print(f"{name}, {column}: {remark}", flush=True)
 
 
 def pbmc(peers):
@@ -153,6 +157,16 @@ def studies(peers):
         print(fc.decompose(model, data), flush=True)
 
 
+def seeds(peers):
+    """How far the ELBO and the factors of a default fit move with the seed."""
+    for name, views in (("cll", ("drugs", "mutations")), ("infant_gut", ("genera", "metabolites"))):
+        tables = real.tables(name, *views)
+        first, *others = (fc.fit_factors(tables, seed=seed) for seed in (0, *range(200, 210)))
+        gaps = [round(first.fit.trace[-1] - own.fit.trace[-1]) for own in others]
+        least = min(match(first.scores.to_numpy(), own.scores) for own in others)
+        print(f"{name}: ELBO over the default seed's {gaps}; match at least {least:.3f}", flush=True)
+
+
 def subsample(peers):
     """The route of very many samples, forced on half of the cells, beside the ordinary fit of all."""
     for name in ("kang", "pbmc_facs"):
@@ -173,7 +187,9 @@ def subsample(peers):
         print(f"  largest distance of a score from its projection: {error:.4f}", flush=True)
 
 
-CASES = {own.__name__: own for own in (cell_types, pbmc, kang, cll, planted, deviance, studies, subsample)}
+CASES = {
+    own.__name__: own for own in (cell_types, pbmc, kang, cll, planted, deviance, studies, seeds, subsample)
+}
 
 
 def main():

@@ -16,7 +16,7 @@ from factorcheck.fit.inputs import FitView
 from factorcheck.linalg.tiled import TiledBlock
 from factorcheck.matrix.base import Matrix
 from factorcheck.matrix.blocks import Blocks
-from factorcheck.matrix.transformed import Transformed
+from factorcheck.matrix.transformed import Transformed, rescaled
 from factorcheck.stats.moments import Summary, summarise
 
 #: The work of a block follows its area, zeros included. Each returns sums for every feature, so they grow
@@ -99,7 +99,7 @@ class LinkedView:
         sizes = np.ones(len(view.rows)) if view.size_factors is None else view.size_factors[view.rows]
         rows, matrix = view.rows[kept], view.matrix.select(kept, columns)
         groups = known.codes[rows]
-        logs = Transformed(matrix, _logs, sizes[kept] / np.median(sizes[kept]))
+        logs = Transformed(rescaled(matrix, sizes[kept] / np.median(sizes[kept])), _logs)
         log_summary = summarise(logs, view.name, view.features[columns], groups, known.n_groups)
         logs_view = replace(view, matrix=logs, rows=rows, summary=log_summary)
         area = matrix.shape[0] * matrix.shape[1]
@@ -131,8 +131,5 @@ def baseline(view: FitView) -> Array:
     return view.family.link(mean)
 
 
-def _logs(block: Block, sizes: Array) -> Block:
-    if not sparse.issparse(block):
-        return np.log1p(block / sizes[:, None])
-    values = np.log1p(block.data / np.repeat(sizes, np.diff(block.indptr)))
-    return sparse.csr_array((values, block.indices, block.indptr), block.shape)
+def _logs(block: Block) -> Block:
+    return block.log1p() if sparse.issparse(block) else np.log1p(block)

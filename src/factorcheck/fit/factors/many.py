@@ -21,6 +21,7 @@ from factorcheck.linalg.solver import Constraints
 from factorcheck.linalg.terms import LossTerm
 from factorcheck.matrix.blocks import Blocks, Partial
 from factorcheck.matrix.tiles import tile_spans
+from factorcheck.matrix.transformed import rescaled
 from factorcheck.model.model import Model
 from factorcheck.stats.moments import summarise
 from factorcheck.study.subsample import in_memory
@@ -97,7 +98,7 @@ def with_all_scores(model: Model, inputs: FitInput, places: Array) -> Model:
     }
     message = (
         f"The loadings were fitted to {len(places):,} samples drawn at random, and all "
-        f"{inputs.is_observed.sum():,} then got their scores. A factor of a few dozen samples may be missed."
+        f"{inputs.is_observed.sum():,} then got their scores. A factor of very few samples may be missed."
     )
     scores = pd.DataFrame(solution.scores, inputs.samples, model.factors, copy=False)
     return model.with_terms(scores=scores, size_factors=sizes).with_details(
@@ -115,7 +116,7 @@ def _guess(terms: dict[str, LossTerm], inputs: FitInput, places: Array, known: A
     for number, term in enumerate(terms.values()):
         directions = np.column_stack([term.weighted, term.weights])
         kernel = partial(_products, directions, term.family.overdispersion)
-        products = Blocks.of(term.matrix).fold(kernel, term.sample_sizes).rows["products"]
+        products = Blocks.of(rescaled(term.matrix, term.sample_sizes)).fold(kernel).rows["products"]
         sums[term.samples, :rank] += products[:, :rank]
         sums[term.samples, rank + 2 * number] = products[:, rank]
         sums[term.samples, rank + 2 * number + 1] = np.log(term.sample_sizes)
@@ -139,13 +140,12 @@ def _guess(terms: dict[str, LossTerm], inputs: FitInput, places: Array, known: A
     return np.asarray(np.clip(guess, known.min(axis=0), known.max(axis=0), out=guess))
 
 
-def _products(directions: Array, dispersions: Array | None, block: Block, sizes: Array) -> Partial:
-    """Of the values over their size factors, with large counts damped as their dispersion damps them."""
+def _products(directions: Array, dispersions: Array | None, block: Block) -> Partial:
+    """With large counts damped as their dispersion damps them, and 0 at the gaps. `block` is used up."""
     is_sparse = sparse.issparse(block)
-    values = block.data / np.repeat(sizes, np.diff(block.indptr)) if is_sparse else block / sizes[:, None]
+    values = block.data if is_sparse else block
     if dispersions is not None:
         own = dispersions[block.indices] if is_sparse else dispersions
-        values = np.divide(np.log1p(own * values), own, out=values, where=own > 0)
-    values = np.nan_to_num(values, copy=False)
-    block = sparse.csr_array((values, block.indices, block.indptr), block.shape) if is_sparse else values
+        np.divide(np.log1p(own * values), own, out=values, where=own > 0)
+    np.nan_to_num(values, copy=False)
     return Partial(rows={"products": block @ directions})

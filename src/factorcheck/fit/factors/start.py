@@ -7,6 +7,7 @@ import numpy as np
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.fit.factors.problem import FactorInput
+from factorcheck.fit.factors.views import GaussianView
 from factorcheck.linalg.svd import gram_svd, orthonormal, randomised_svd
 from factorcheck.matrix.side_by_side import SideBySide
 
@@ -70,14 +71,15 @@ def _above_noise(prepared: FactorInput, products: Array, crosses: list[Array], c
     least_noise = np.concatenate([view.least_noise for view in views])
     left = totals - np.concatenate([np.square(own).sum(axis=0) for own in crosses])
     # The noise of logs of counts, mostly zeros, says little about their likelihood.
-    least = np.repeat([LEAST_NOISE if view.gaussian is view else 1 for view in prepared.views], sizes)
+    is_gaussian = [isinstance(view, GaussianView) for view in prepared.views]
+    lowest = np.where(np.repeat(is_gaussian, sizes), LEAST_NOISE, 1)
     noise, width = np.ones(len(totals)), max(count, prepared.max_rank // 2)
     for _ in range(REWEIGHINGS + 1):
         chosen, loadings, energies = gram_svd(products.T * np.sqrt(by_view / (noise + least_noise)), width)
         # Each feature is left out of its own prediction, or one alone could make a component.
         leverage = np.square(loadings, out=loadings) @ np.nan_to_num(ratio(1.0, energies))
         unexplained = (left - np.square(products @ chosen).sum(axis=1)) / totals
-        noise = np.fmin(ratio(unexplained, np.square(1 - leverage)), 1).clip(least)
+        noise = np.fmin(ratio(unexplained, np.square(1 - leverage)), 1).clip(lowest)
         width = count
     return chosen
 
