@@ -13,7 +13,7 @@ LARGEST_DEVIATION = 6.0
 #: The shares are sought in this many steps from 0 to 1.
 STEPS = 20
 #: A gain over the means counts less this many of its standard errors: a few entries often hold all of it.
-CAUTION = 1.5
+CAUTION = 1.0
 
 
 def depths(values: Array, means: Array, spreads: Array) -> Array:

@@ -8,11 +8,12 @@ import factorcheck as fc
 
 
 @pytest.mark.parametrize("loss", ["auto", "kl", "squared"])
-def test_a_model_of_complete_counts_fills_new_gaps_better_than_the_means(loss):
+@pytest.mark.parametrize("dispersion", [1, 2])
+def test_a_model_of_complete_counts_fills_new_gaps_better_than_the_means(loss, dispersion):
     random = np.random.default_rng(301)
     scores = random.gamma(0.5, 1, (600, 5)) * random.lognormal(0, 0.5, (600, 1))
     mean = scores @ (random.gamma(0.5, 1, (5, 200)) * random.lognormal(0, 1, 200))
-    old, new = np.split(random.poisson(random.gamma(1, mean)).astype(float), 2)
+    old, new = np.split(random.poisson(random.gamma(1 / dispersion, dispersion * mean)).astype(float), 2)
     gaps = random.random(new.shape) < 0.1
     imputed = fc.impute(fc.fit_nmf(old, 5, loss=loss), np.where(gaps, np.nan, new))["data"].to_numpy()
     ours, means = (np.linalg.norm((fit - mean[300:])[gaps]) for fit in (imputed, old.mean(axis=0)))
@@ -94,3 +95,17 @@ def test_large_data_are_validated_on_their_subsample(monkeypatch):
     monkeypatch.setattr("factorcheck.fit.nmf.problem.SUBSAMPLE_ROWS", 300)
     x, mean = noisy(2, (1600, 40))
     assert error_over_the_means(fc.fit_nmf(sparse.csr_array(x), 5, loss="squared"), x, mean) < 0.9
+
+
+def test_a_hypermutated_tumour_does_not_talk_the_blend_out_of_a_good_fit(shared_data):
+    (path,) = (shared_data / "real/breast_signatures").glob("catalogue*")
+    counts, errors = pd.read_csv(path, sep="\t", index_col=0).T.to_numpy(float), []
+    for seed in range(50, 55):
+        x = np.where(np.random.default_rng(seed).random(counts.shape) < 0.1, np.nan, counts)
+        errors.append(error_over_the_means(fc.fit_nmf(x, 4), x, counts))
+    assert np.median(errors) < 0.6
+
+
+def test_an_exact_fit_does_not_run_away_at_its_gaps():
+    x = np.log1p([[0, np.nan, 4, np.nan], [0, 0, 0, 12], [np.nan, 0, 2, np.nan]])
+    assert fc.fit_nmf(x, 2).fitted().to_numpy().max() < 2 * np.nanmax(x)

@@ -7,7 +7,7 @@ import numpy as np
 from factorcheck.core.types import Array
 from factorcheck.fit.nmf.dispersion import around_fit, lacks_dispersion
 from factorcheck.fit.nmf.gap_strength import GapGauge
-from factorcheck.fit.nmf.priors import PRIOR_WEIGHT
+from factorcheck.fit.nmf.priors import LEAST_PRIOR, PRIOR_WEIGHT
 from factorcheck.fit.nmf.problem import Factors, Problem
 from factorcheck.fit.nmf.robust import NoiseGauge
 from factorcheck.fit.nmf.solver import NmfSolver
@@ -72,7 +72,7 @@ class Calibration:
             for number, gauge in self.gap_gauges.items():
                 view = sweep.problem.views[number]
                 strength = gauge.strength(view, factors.scores, factors.of_view(number), rank)
-                sweep.gap_strengths[view.name] = max(strength, sweep.prior_weight)
+                sweep.gap_strengths[view.name] = max(strength, sweep.gap_strengths[view.name])
             if self._is_settled(before, sweep):
                 break
         return replace(sweep, problem=problem), factors
@@ -98,5 +98,5 @@ class Calibration:
 
 def _with_priors(sweep: Sweep, solver: NmfSolver) -> Sweep:
     weight = PRIOR_WEIGHT * min(solver.unexplained, 1)
-    at_gaps = {view.name: weight for view in sweep.problem.views if view.has_gaps}
+    at_gaps = {view.name: max(weight, LEAST_PRIOR) for view in sweep.problem.views if view.has_gaps}
     return replace(sweep, prior_weight=weight, gap_strengths=at_gaps)

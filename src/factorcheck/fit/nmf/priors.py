@@ -14,8 +14,8 @@ from factorcheck.matrix.stored import SparsityPattern
 PRIOR_WEIGHT = 0.2
 #: The prior on a group's scales, over the noise: one over the variance that it expects of their logarithms.
 SCALE_PRIOR = 4.0
-#: Even an exact fit keeps a trace of it, so that no scale reaches 0.
-LEAST_SCALE_PRIOR = 1e-9
+#: Even an exact fit keeps a trace of the priors on scales and at gaps, lest they reach 0 or run away.
+LEAST_PRIOR = 1e-9
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class ScalePrior:
     def of(cls, view: NmfView, prior_weight: float) -> "ScalePrior":
         """It follows the noise, which is the mean deviance of an entry."""
         noise = prior_weight / PRIOR_WEIGHT * 2 * view.null_loss / view.moments.count.sum()
-        return cls(max(SCALE_PRIOR * float(noise), LEAST_SCALE_PRIOR))
+        return cls(max(SCALE_PRIOR * float(noise), LEAST_PRIOR))
 
     def loss(self, scales: Array) -> float:
         """Its part of the view's loss."""

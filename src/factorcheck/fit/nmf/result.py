@@ -89,6 +89,7 @@ def build_model(
     penalty = problem.score_penalty
     ordered_loadings = [loadings[view.name][:, order] / view.scale for view in problem.views]
     priors = absent_priors(sweep, ordered_loadings, problem.unit)
+    counts = [name for name, view in inputs.views.items() if not view.summary.has_fractions]
     objective = Objective(
         l1=(penalty.l1 * problem.unit * sizes[order]).tolist(),
         l2=(penalty.l2 * problem.unit * sizes[order] ** 2).tolist(),
@@ -98,7 +99,7 @@ def build_model(
             name: GapPrior(means.tolist(), (problem.unit * weights).tolist())
             for name, (means, weights) in gap_priors(sweep).items()
         },
-        blends=validated_blends(sweep, run.solver.factors) if is_final else {},
+        blends=validated_blends(sweep, run.solver.factors, counts) if is_final else {},
         unobserved_features=inputs.unobserved_features,
     )
     weights = {name: pd.Series(term.weights, model.loadings[name].index) for name, term in terms.items()}

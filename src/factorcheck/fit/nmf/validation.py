@@ -1,5 +1,6 @@
 """How far a noisy fit can be trusted at gaps, learned by hiding some more entries and going on with it."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -19,22 +20,28 @@ from factorcheck.model.objective import Blend
 
 #: A fit that calls for a weaker prior at its gaps is not worth fitting again.
 NOISY = 0.05
+#: Complete counts are fitted again, for the sake of new samples, if they are few and call for this much.
+VERY_NOISY = 0.5
 #: A fold hides one entry in `PARTS`. Small views get further folds, until this many have been hidden.
 PARTS, MOST_FOLDS, ENOUGH_ENTRIES = 10, 4, 20_000
+#: Errors are divided by these powers of the feature's level and the sample's depth, or a few would decide.
+FEATURE_POWER, DEPTH_POWER = 0.25, 0.5
 #: Long enough for the fit to forget the hidden entries.
 FORGETTING = Stopping(1e-4, 15)
 
 
-def validated_blends(sweep: Sweep, factors: Factors) -> dict[str, Blend]:
-    """For views whose fit is far too high; and for those with gaps whose fit is noisy or has a dispersion."""
+def validated_blends(sweep: Sweep, factors: Factors, counts: Collection[str]) -> dict[str, Blend]:
+    """For the views whose fit may predict badly. `counts` names those that hold whole numbers."""
     problem, rank = sweep.problem, factors.scores.shape[1]
-    inflated = inflated_views(problem, factors)
+    doubtful = set(inflated_views(problem, factors))
+    if problem.is_small:
+        doubtful |= {name for name in counts if sweep.gap_strengths.get(name, 0.0) >= VERY_NOISY}
     if problem.subsample is not None:
         factors = factors._replace(scores=factors.scores[np.isin(problem.samples, problem.subsample.samples)])
         problem = problem.subsample.under({number: view.family for number, view in enumerate(problem.views)})
     gauges = {}
     for number, view in enumerate(problem.views):
-        if view.has_gaps or view.name in inflated:
+        if view.has_gaps or view.name in doubtful:
             gauge = GapGauge.of(view.capped or view, problem.places[number])
             strength = gauge.strength(view, factors.scores, factors.of_view(number), rank)
             if strength >= NOISY or len(view.family.curved_at_zero):
@@ -83,8 +90,8 @@ def _differences(view: NmfView, values: Array, fit: Array, is_hidden: Array) -> 
         fit[is_hidden] - means[columns],
         beyond * means[columns],
     ]
-    # Halfway between the data's units, where a few features decide, and those of each feature's spread.
-    units = np.sqrt(view.scale * np.maximum(spreads, means))[columns]
+    levels = np.maximum(spreads, means)[columns] / view.scale
+    units = view.scale * levels**FEATURE_POWER * np.maximum(1 + beyond, 1) ** DEPTH_POWER
     return np.asarray(differences / np.where(units > 0, units, np.inf))
 
 
