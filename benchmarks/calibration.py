@@ -35,7 +35,7 @@ LOSSES = {
     "is": (lambda counts: counts + 0.5, fc.fit_nmf),
 }
 ZEROS, SIZES = (0.0, 0.5, 0.8, 0.97), (10, 100, 1000, 100_000)
-SOURCES = "citeseq", "olfactory_bulb", "kang", "pbmc_facs"
+SOURCES = "pbmc_facs", "citeseq", "olfactory_bulb", "kang"
 RANK, GENES, CELLS = 4, 150, 1500
 cells = cache(real.cells)
 
@@ -45,13 +45,13 @@ def warned(result):
 
 
 @cache
-def variable_genes(source):
-    """The counts of the genes that vary most, beyond depth, among the commonest."""
+def variable_genes(source, among):
+    """The counts of the genes that vary most, beyond depth, among so many of the commonest."""
     if source == "citeseq":
         counts = sparse.csr_array(real.tables(source, "rna")["rna"].to_numpy())
     else:
         counts = sparse.csr_array(cells(source).X)
-    counts = counts[:, np.argsort(-(counts > 0).sum(axis=0), kind="stable")[: 4 * GENES]].toarray()
+    counts = counts[:, np.argsort(-(counts > 0).sum(axis=0), kind="stable")[:among]].toarray()
     by_depth = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
     spread = np.square(counts - by_depth).sum(axis=0) / np.square(by_depth).sum(axis=0)
     return counts[:, np.argsort(-spread)[:GENES]].astype(int)
@@ -59,7 +59,7 @@ def variable_genes(source):
 
 def thinned(source, n_cells, zeros, rng):
     """Cells with reads dropped at random until that share is 0, or as near as can be."""
-    counts = variable_genes(source)
+    counts = variable_genes(source, 4 * GENES if zeros else GENES)
     counts = counts[rng.choice(len(counts), n_cells, replace=len(counts) < n_cells)]
     if np.mean(counts == 0) >= zeros:
         return counts.astype(float)

@@ -173,7 +173,9 @@ class LargeResiduals(Sign):
 WIDE_GAP = 2  # Even a long tail of losses seldom leaps by this multiple.
 #: The least multiple of the loss that a distribution expects; or, where there is none, that peers have.
 OVER_DISTRIBUTION, OVER_PEERS = 1.3, 2.5
-USUAL_SURPLUS = 0.4  # Of the mean square: sound counts often have this much variance beyond the Poisson's.
+#: Sound counts often have this part of their mean square as variance beyond the Poisson's. A noisy one has
+#: more, by so many standard errors.
+USUAL_SURPLUS, SURPLUS_ERRORS = 0.4, 2
 STEADY_TOTAL = 30  # The loss of a feature with fewer counts leaps by chance.
 BURSTS = 0.01  # A feature's loss must stand out without this part of its entries,
 RIVALS = 20  # beside so many of the next highest.
@@ -207,10 +209,10 @@ class LossesApart(Sign):
         multiples = self.multiples[places] * errors.loss / self.errors.loss[places]
         is_poor = (errors.left > WELL_FITTED) & (errors.sd > np.abs(errors.bias))
         is_poor &= multiples > (OVER_DISTRIBUTION if self.checked.has_distribution else OVER_PEERS)
-        surplus = (multiples - 1) * self.weights[places]
         if self.checked.view.family.is_equidispersed:
-            is_poor &= surplus > USUAL_SURPLUS
-        return surplus, is_poor
+            at_least = multiples * (1 - SURPLUS_ERRORS * np.sqrt(2 / self.checked.n_samples))
+            is_poor &= (at_least - 1) * self.weights[places] > USUAL_SURPLUS
+        return (multiples - 1) * self.weights[places], is_poor
 
     def pick(self, sizes: Array, is_poor: Array) -> tuple[Array, bool]:
         """Those above the last wide gap. With one more above it, one may lie within the gap."""

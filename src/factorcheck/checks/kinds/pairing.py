@@ -165,7 +165,8 @@ class Regression:
     @cached_property
     def means_are_wrong(self) -> bool:
         """Whether that goes for the view, and not only for some features."""
-        return self.typical_gap > WRONG_MEAN and self.is_beyond_draws(lambda own: own.typical_gap)
+        least = np.hypot(WRONG_MEAN, len(self.excerpt.rows) ** -0.5)  # A mean of few samples is noisy.
+        return bool(self.typical_gap > least) and self.is_beyond_draws(lambda own: own.typical_gap)
 
     @property
     def typical_gap(self) -> float:
