@@ -91,7 +91,7 @@ def report_draws(options):
     print(", or refitted." if options.refit else ".")
     print(f"{'loss':<19}{'zeros':>6}{'rank':>5}" + "".join(f"{size:>10,}" for size in options.sizes))
     rng = np.random.default_rng(options.seed)
-    for (loss, (_, fitter)), zeros in product(LOSSES.items(), ZEROS):
+    for (loss, (_, fitter)), zeros in product(LOSSES.items(), options.zeros):
         if loss not in options.losses or (loss == "is" and zeros) or (loss == "bernoulli" and not zeros):
             continue
         model, values, rank = fit_of_thinned(options.source, loss, zeros, rng)
@@ -355,6 +355,7 @@ def main():
     parser.add_argument("--studies", nargs="+", choices=STUDIES, default=list(STUDIES))
     parser.add_argument("--source", choices=SOURCES, default=SOURCES[0])
     parser.add_argument("--losses", nargs="+", choices=LOSSES, default=list(LOSSES))
+    parser.add_argument("--zeros", nargs="+", type=float, default=ZEROS)
     parser.add_argument("--sizes", nargs="+", type=int, default=SIZES)
     parser.add_argument("--sets", nargs="+", choices=TYPES, default=list(TYPES), help="for novel")
     parser.add_argument("--fitter", choices=FITTERS, default="kl", help="for novel")
