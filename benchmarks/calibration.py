@@ -24,6 +24,7 @@ from scipy.optimize import brentq
 from studies import STUDIES, fitted
 
 import factorcheck as fc
+from factorcheck.checks.swaps import find_swaps
 
 #: For each loss: what is made of thinned counts, and its fitter.
 LOSSES = {
@@ -244,24 +245,23 @@ def report_power(options):
 
 
 def report_swaps(options):
-    """The search compares views without the model, so a swap need not be followed by a new fit."""
+    """Only the other views may show a swap, as if it had been made before the fit. That saves the refits."""
     print(f"{'study':<16}{'view':<13}{'stated':>7}{'found':>7}")
     rng = np.random.default_rng(options.seed)
     for name in options.studies:
         model, data = fitted(name)
         frames = {view: data.to_frame(view) for view in data.views}
-        stated = fc.check(model, data).checks.query("kind == 'sample_swap'").set_index("view")["power"]
+        by_seed = (find_swaps(fc.inspect_residuals(model, data), seed=seed)[1] for seed in range(10))
+        stated = pd.DataFrame([{own.view: own.power for own in outcomes} for outcomes in by_seed])
         for view, frame in frames.items() if len(frames) > 1 else ():
             found = 0
             for _ in range(options.trials):
                 one, other = rng.choice(frame.dropna(how="all").index, 2, replace=False)
                 swapped = frames | {view: frame.rename({one: other, other: one})}
-                refit = STUDIES[name].fit(fc.read_data(swapped))
-                named = (
-                    own.samples for own in fc.check(refit, swapped).findings if own.kind == "sample_swap"
-                )
-                found += {one, other} in map(set, named)
-            print(f"{name:<16}{view:<13}{stated[view]:>7.0%}{found / options.trials:>7.0%}", flush=True)
+                named, _ = find_swaps(fc.inspect_residuals(model, swapped), confirm=lambda *_: False)
+                found += {one, other} in (set(own.samples) for own in named)
+            figures = stated[view].mean(), stated[view].std(), found / options.trials
+            print(f"{name:<16}{view:<13}" + "".join(f"{own:>7.0%}" for own in figures), flush=True)
 
 
 #: By set: the column of types, and the rank of its references.
@@ -341,7 +341,7 @@ PARTS = {
     "studies": (report_studies, 10),
     "faults": (report_faults, 1),
     "power": (report_power, 10),
-    "swaps": (report_swaps, 20),
+    "swaps": (report_swaps, 100),
     "novel": (report_novel, 1),
     "space": (report_space, 10),
 }

@@ -6,7 +6,7 @@ from scipy import sparse
 import factorcheck as fc
 from factorcheck.checks.swaps import embedding, find_swaps, pairs
 from factorcheck.checks.swaps.exchange import Exchange, Ridge
-from factorcheck.checks.swaps.pairs import BothWays, screen_pairs
+from factorcheck.checks.swaps.pairs import BothWays, _optimism, screen_pairs
 from tests.checks.swaps.studies import FAMILIES, random_pair, simulate, svd_model, swapped, swaps_in
 
 
@@ -225,3 +225,17 @@ def test_one_swap_does_not_hide_another():
             found.append({0, 1} in map(set, pairs.T.tolist()))
         n_alone, n_beside = n_alone + found[0], n_beside + all(found)
     assert n_beside >= n_alone - 2 > 5
+
+
+def test_the_optimism_is_that_of_a_fit_over_one_without_the_pair():
+    rng, everyone, quick, slow = np.random.default_rng(0), np.ones(80, bool), [], []
+    for _ in range(12):
+        shared = rng.standard_normal((80, 14)) * np.geomspace(2, 0.3, 14)
+        left, right = (shared + 0.8 * rng.standard_normal(shared.shape) for _ in range(2))
+        fit = BothWays.of(left, right, everyone)
+        quick.append(_optimism(left, right, fit, 11.0, rng))
+        for pair in np.arange(20).reshape(10, 2, 1):
+            blind = BothWays.of(left, right, ~np.isin(np.arange(80), pair))
+            slow.append(fit.evidence(pair, planted=True) - blind.evidence(pair, planted=True))
+    assert np.mean(slow) > 0.5
+    assert np.mean(quick) == pytest.approx(np.mean(slow), abs=0.5)

@@ -11,6 +11,10 @@ from factorcheck.core.types import Array
 #: The regressions are learned from at most this many rows, and applied to this many at a time.
 MOST_TRAINING, CHUNK_ROWS = 3000, 50_000
 PLANTED = 400
+#: So many refits, each without one row in so many, measure the optimism of their evidence.
+FOLDS, ROWS_PER_HELD_OUT = 4, 8
+#: It is about this much. If so few planted swaps pass by less, it is not worth measuring.
+USUAL_OPTIMISM, FEW_IN_DOUBT = 4.0, 0.03
 #: The evidence must exceed 2 log n, for an n of at least this: a small study knows its errors poorly.
 LEAST_COUNTED = 150
 #: It must do so by up to this much where few planted swaps reach that: among many samples that the views
@@ -80,7 +84,27 @@ def screen_pairs(
     skewed_margin = np.interp(missed, (0, 1), SKEWED_MARGINS) if skewed else 0.0
     threshold = base + margin + LOW_POWER_MARGIN * missed**2 + skewed_margin
     found = evidence > threshold
+    if np.mean((planted > threshold) & (planted < threshold + USUAL_OPTIMISM)) > FEW_IN_DOUBT:
+        planted = planted - _optimism(left, right, fit, threshold, rng)
     return rows[pairs[:, found]], evidence[found], float(np.mean(planted > threshold))
+
+
+def _optimism(left: Array, right: Array, fit: BothWays, threshold: float, rng: np.random.Generator) -> float:
+    """How much more evidence `fit` has for a planted swap near the threshold than a fit without its rows.
+
+    A fit chooses its penalties and directions to suit the rows as it sees them. That favours undoing a swap
+    planted afterwards, and a real one has no such help.
+    """
+    training = fit.forward.ridge.training
+    rows = rng.permutation(np.flatnonzero(training))
+    size, gaps = max(len(rows) // ROWS_PER_HELD_OUT, 2), []
+    for held in rows[: FOLDS * size].reshape(FOLDS, size):
+        rest, tried = training.copy(), held[random_pairs(size, PLANTED // FOLDS, rng)]
+        rest[held] = False
+        if _both_vary(left, right, rest):
+            seen, unseen = (own.evidence(tried, True) for own in (fit, BothWays.of(left, right, rest)))
+            gaps += list((seen - unseen)[np.abs((seen + unseen) / 2 - threshold) < threshold])
+    return float(np.mean(gaps)) if gaps else 0.0
 
 
 def _without_swaps(left: Array, right: Array, training: Array, base: float) -> tuple[BothWays, Array, Array]:

@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from factorcheck.checks.finding import Evidence, Finding, Outcome, Status
+from factorcheck.checks.finding import LOW_POWER, Evidence, Finding, Outcome, Status
 from factorcheck.checks.swaps.embedding import Embedding, embed
 from factorcheck.checks.swaps.pairs import random_pairs, screen_pairs
 from factorcheck.core.errors import listing
@@ -18,7 +18,6 @@ from factorcheck.study.subsample import Sampler
 
 KIND = "sample_swap"
 LEAST_SAMPLES = 12
-LOW_POWER = 0.5
 #: Scores were fitted to the very rows that they are compared with, so more evidence is asked of them.
 MODEL_MARGIN = 4.0
 #: A view whose evidence for a pair is this near the best view's may as well be the one out of line.
