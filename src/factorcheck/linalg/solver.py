@@ -108,10 +108,10 @@ def _times(grams: Array, vectors: Array) -> Array:
 def _make_convex(hessians: Array, held: Array) -> None:
     """In place: part the factors `held` at 0 from the others, and turn negative curvature positive."""
     units = np.sqrt(np.abs(_diagonals(hessians)))
-    units[units == 0] = 1.0
     hessians *= (~held[:, :, None] & ~held[:, None, :]) | np.eye(held.shape[1], dtype=bool)
     outer = units[:, :, None] * units[:, None, :]
-    values, vectors = np.linalg.eigh(np.nan_to_num(hessians / outer))
+    # A factor without curvature keeps none: rounding in the eigenvectors would send its score anywhere.
+    values, vectors = np.linalg.eigh(np.nan_to_num(ratio(hessians, outer)))
     hessians[:] = (vectors * np.abs(values)[:, None, :]) @ vectors.transpose(0, 2, 1) * outer
 
 
