@@ -274,3 +274,15 @@ def test_column_numbers_of_chosen_features_are_not_taken_for_numeric_ids(counts)
     model = fc.fit_nmf(entrez.to_numpy(), 2, loss="kl", top_features=20)
     with pytest.raises(fc.InputError, match="only by their columns in a table without ids"):
         fc.project(model, entrez)
+
+
+@pytest.mark.parametrize("fit", [fc.fit_factors, fc.fit_nmf])
+def test_a_quantity_is_refused_as_groups_but_pairs_are_not(counts, fit):
+    with pytest.raises(fc.InputError, match="hardly anything varies within a group"):
+        fit(counts, 2, groups=np.arange(N) % (N - 3))
+    assert fit(np.log1p(counts), 1, groups=np.arange(N) // 2).groups.nunique() == N // 2
+
+
+def test_nmf_blames_negative_values_on_the_transform_that_makes_them(counts):
+    with pytest.raises(fc.InputError, match='transform="clr" gives negative values'):
+        fc.fit_nmf(counts, 2, transform="clr")

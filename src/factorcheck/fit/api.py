@@ -8,6 +8,7 @@ from factorcheck.core.notes import Note
 from factorcheck.fit.factors import FactorFitter, FactorSettings
 from factorcheck.fit.fitter import Fitter
 from factorcheck.fit.holdout import read_masks
+from factorcheck.fit.inputs import require_repeating_groups
 from factorcheck.fit.nmf import NmfFitter
 from factorcheck.fit.nmf.settings import MAX_ITERATIONS
 from factorcheck.fit.ranks.search import search_ranks
@@ -136,6 +137,7 @@ def _fit_loaded(
 ) -> Model:
     """For the rank "auto", `fit.settings["rank_choice"]` holds the curve that chose it."""
     masks = read_masks(holdout, loaded)
+    require_repeating_groups(keywords["groups"], loaded)
     if not (isinstance(rank, str) and rank == "auto"):
         return method(loaded, masks, **keywords).fit(rank, seed)
     choice = search_ranks(method, loaded, masks, None, seed, keywords)

@@ -14,7 +14,7 @@ from factorcheck.core.types import Array, Block
 from factorcheck.fit.covariates import numbered_levels, numbers_as_levels, read_covariates
 from factorcheck.fit.views import SQUARED_ONLY, FitView, LossPolicy, prepare_view, view_requests
 from factorcheck.model.arguments import sample_groups
-from factorcheck.model.coding import Coding
+from factorcheck.model.coding import ID_LIKE, Coding
 from factorcheck.model.data import Data
 from factorcheck.model.frames import as_pandas
 from factorcheck.model.model import Details, Model
@@ -223,6 +223,16 @@ def read_groups(groups: Any, data: Data) -> pd.Series | None:
     if not isinstance(groups, Mapping) and not has_ids(pd.DataFrame(as_pandas(groups)).index):
         data.require_one_order("groups")
     return labels
+
+
+def require_repeating_groups(groups: Any, data: Data) -> None:
+    """A sample alone in its group is fitted by the group's own terms, and says nothing of the factors."""
+    labels = read_groups(groups, data)
+    if labels is not None and (count := labels.nunique()) > max(ID_LIKE * len(labels), 1):
+        raise InputError(
+            f"`groups` has {count:,} levels among {len(labels):,} samples, so hardly anything varies within "
+            "a group. If it is a quantity, such as age, pass it to fit_factors as a covariate."
+        )
 
 
 def group_codes(labels: pd.Series | None, data: Data) -> Array:

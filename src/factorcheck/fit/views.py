@@ -203,6 +203,11 @@ def _loss_and_transform(
     asked = "none" if request.transform is False else request.transform
     if asked is not None:
         require_choice(f"View {name!r}: transform", asked, TRANSFORMS)
+    if asked == "clr" and policy.link == IDENTITY:
+        raise InputError(
+            f'View {name!r}: transform="clr" gives negative values, and NMF needs none. Use "lognorm", or '
+            "fit_factors (--method factors)."
+        )
     is_auto = isinstance(request.loss, str) and request.loss == "auto"
     if asked in (None, "none"):
         if not is_auto:
