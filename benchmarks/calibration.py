@@ -246,7 +246,7 @@ def report_power(options):
 
 def report_swaps(options):
     """Only the other views may show a swap, as if it had been made before the fit. That saves the refits."""
-    print(f"{'study':<16}{'view':<13}{'stated':>7}{'found':>7}")
+    print(f"{'study':<16}{'view':<13}{'stated':>7}{'SD':>7}{'found':>7}")
     rng = np.random.default_rng(options.seed)
     for name in options.studies:
         model, data = fitted(name)

@@ -16,6 +16,7 @@ def project(
     /,
     *data: str,
     groups: str | None = None,
+    covariates: Repeated = (),
     size_factors: Repeated = (),
     impute: bool = False,
     match: Literal["id", "position"] = "id",
@@ -29,7 +30,8 @@ def project(
     Args:
         model: A model file or folder, as for `check`.
         data: The new samples, as VIEW=FILE or FILE. Features and views may be missing.
-        groups: For a model with sample groups, the metadata column that holds the new samples' groups.
+        groups: For a model with sample groups, the metadata column of the new samples'. A group may be new.
+        covariates: For a model that was given its covariates as numbers, each metadata column on their scale.
         size_factors: For a model that was given its size factors, the metadata column of the new ones.
         impute: Also write each view with its missing entries filled in, as tables/imputed_VIEW.csv.
         match: Pair features by id, or by position whatever their ids.
@@ -48,9 +50,8 @@ def project(
     checking.require_writable("project", inputs)
     with (running or RunOptions()).applied():
         fitted = importing.read(model, reading.lazy)
-        projection = Projection.of(
-            fitted, reading.read(data, fitted), groups, match, None, None, values_by_view(size_factors)
-        )
+        known = list(covariates) or None, values_by_view(size_factors)
+        projection = Projection.of(fitted, reading.read(data, fitted), groups, match, None, *known)
         scores = projection.score_table()
         tables = {"scores": scores}
         if impute:

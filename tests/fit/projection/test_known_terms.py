@@ -239,3 +239,17 @@ def test_mofa_imputes_viabilities_and_warns_of_a_fit_that_stopped_short(shared_d
     assert -0.1 < viabilities.min() < viabilities.max() < 1.2
     model = fc.read_model(shared_data / "models/mofapy2_c_poisson/model.hdf5")
     assert any("converged" in note.message for note in fc.project(model, model.data).attrs["notes"])
+
+
+def test_a_covariate_without_a_coding_is_never_guessed_from_the_metadata():
+    rng, ids = np.random.default_rng(0), [f"s{i}" for i in range(30)]
+    raw = pd.DataFrame({"age": rng.normal(60, 9, 30)}, ids)
+    scores, loadings = pd.DataFrame(rng.normal(size=(30, 2)), ids), rng.normal(size=(12, 2))
+    model = fc.Model(scores, loadings, covariates=(raw - 60) / 9, coefficients=rng.normal(size=(12, 1)))
+    np.testing.assert_allclose(fc.project(model, model.fitted(), metadata=raw), scores, atol=1e-9)
+    new, about = (own.add_prefix("new_", axis=0) for own in (model.fitted(), raw))
+    with pytest.raises(fc.InputError, match="on the model's scale"):
+        fc.project(model, new, metadata=about)
+    for table, count in ((about, 1), ((about - 60) / 9, 0)):
+        notes = fc.project(model, new, metadata=table, covariates=["age"]).attrs["notes"]
+        assert sum("far outside" in note.message and note.level == "warning" for note in notes) == count

@@ -46,7 +46,7 @@ def project(
         data: Anything that `read_data` takes. Entries, features and views may be missing.
         groups: For a model with sample groups: a label for each sample, or the name of a metadata column.
             A new group gets its baseline from its samples, of which it needs five.
-        covariates: For a model with covariates: a table by sample. By default, the metadata's columns.
+        covariates: For a model with covariates: a table by sample, or metadata columns. A fitter's are found.
         size_factors: For a model that was given its size factors: those of these samples, as the fitter
             takes them. By default they are worked out as the fit's were.
         metadata: Sample annotation, as `read_data` takes it.
@@ -199,9 +199,7 @@ def _is_open(solution: Solution) -> Array:
 def _absences(problem: ProjectionProblem) -> Iterator[Note]:
     """Under a prior no score is undetermined, so say where the prior alone speaks."""
     model = problem.model
-    if not model.objective.has_prior:
-        return
-    for view in model.views:
+    for view in model.views if any(model.objective.l2 or ()) else model.objective.absent_priors:
         lacking = problem.samples[problem.lacking(view)]
         if len(lacking):
             message = (

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from factorcheck.core.errors import InputError, listing
+from factorcheck.core.errors import InputError, counted, listing
 from factorcheck.core.ids import has_ids, pair_samples
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Array
@@ -17,13 +17,15 @@ from factorcheck.fit.views import given_size_factors
 from factorcheck.matrix.tiles import MAX_TILE_ENTRIES
 from factorcheck.model.arguments import by_view, order_like, sample_groups
 from factorcheck.model.coding import Coding, annotation, coded
-from factorcheck.model.data import Data
+from factorcheck.model.data import COHORT, Data
 from factorcheck.model.model import Model
 from factorcheck.model.predictor import Predictor
 from factorcheck.model.size_rule import SizeRule
 
 #: Size factors stand for totals if the log of fitted total over size factor varies by less than this.
 FOLLOWS_TOTALS = 0.15
+#: A covariate gets a warning this many widths of the fitted range beyond that range.
+FAR_OUTSIDE = 1.0
 
 
 class Baselines(NamedTuple):
@@ -110,7 +112,8 @@ def groups_of(model: Model, data: Data, given: Any, notes: list[Note]) -> pd.Ser
         _refuse_unused(given, "groups", "sample groups")
         return None
     known = model.groups.cat.categories
-    labels = read_groups(given, data)
+    is_by_cohort = given is None and COHORT in data.metadata and known.isin(data.metadata[COHORT]).any()
+    labels = read_groups(COHORT if is_by_cohort else given, data)
     if labels is None and len(known) == 1:
         labels = sample_groups(np.repeat(known, len(data.samples)), data.samples)
     if labels is None and (places := _places(data.samples, model.samples, "groups", notes)) is not None:
@@ -133,22 +136,35 @@ def covariates_of(
         return None
     codings = model.codings or tuple(Coding(name, None, [0.0]) for name in model.covariates.columns)
     names = [own.name for own in codings]
-    is_annotated = set(names) <= set(map(str, data.metadata.columns))
+    # Without a coding, nothing says that a metadata column is on the scale of the model's.
+    is_annotated = bool(model.codings) and set(names) <= set(map(str, data.metadata.columns))
     if given is None and is_annotated and not any(own.differs_from_metadata for own in codings):
         given = names
     if given is None:
         if (places := _places(data.samples, model.samples, "covariates", notes)) is not None:
             return model.covariates.iloc[places].set_axis(data.samples)
+        ways = "`covariates` (--covariates) on the model's scale: metadata columns, or a table by sample"
+        if model.codings:
+            ways = "`metadata` (--metadata) with the columns that were fitted, or `covariates` as a table"
         raise InputError(
-            f"The model has the covariates {listing(names)}, so each new sample needs them. Pass `metadata` "
-            "(--metadata) with the columns that were fitted, or `covariates` as a table by sample."
+            f"The model has the covariates {listing(names)}, so each new sample needs them. Pass {ways}."
         )
     table = annotation(given, data, names)
     if lacking := [name for name in names if name not in table.columns]:
         raise InputError(
             f"`covariates` has {listing(table.columns)}, but the model needs {listing(lacking)}."
         )
-    return coded(codings, table, used)[model.covariates.columns]
+    found, fitted = coded(codings, table, used)[model.covariates.columns], model.covariates
+    reach = FAR_OUTSIDE * (fitted.max() - fitted.min())
+    is_far = (found[used] < fitted.min() - reach) | (found[used] > fitted.max() + reach)
+    for name in fitted.columns[is_far.any() & (reach > 0)]:
+        ids = is_far.index[is_far[name]]
+        message = (
+            f"For {counted(len(ids), 'sample')} ({listing(ids, 3)}), the covariate {name!r} lies far outside "
+            "the fitted range, so its effect is extrapolated. Check its units."
+        )
+        notes.append(Note("", "covariates", message, "warning"))
+    return found
 
 
 def size_factors_of(
