@@ -148,7 +148,7 @@ def errors(result: Content, axis: str, most: int) -> TableBlock:
     kept = np.sort(in_turn(orders, most))
     first = in_turn(firsts, most)
     names = [noun, "view"] if len(residuals.views) > 1 else [noun]
-    numbers = ["excess", "r2"] if axis == "features" else ["excess"]
+    numbers = ["excess", "r2"] if axis == "features" else list(table.filter(["excess", "novelty"]))
     if len(kept) <= MOST_DETAILED:
         numbers += ["rmse", "mae", "bias", "positive_fraction", "divergence", "n_observed"]
         table["bias"] = table["bias"].mask(table["bias"].abs() < 1e-6 * table["rmse"], 0.0)  # Rounding error.

@@ -70,8 +70,7 @@ def _row_terms(predictor: Predictor, depths: Array) -> Array:
 def _sum_observed(block: FitBlock) -> Partial:
     terms = _row_terms(block.predictor, block.depths)
     if sparse.issparse(block.x):
-        values, columns, pointers = block.stored
-        gaps = sparse.csr_array((np.isnan(values).astype(float), columns, pointers), block.x.shape)
+        gaps = block.stored_gaps
         terms[gaps.sum(axis=1) == block.x.shape[1]] = 0.0
         return Partial({"observed": terms.sum(axis=0) - gaps.T @ terms})
     return Partial({"observed": sum((~np.isnan(x)).T @ terms[rows] for rows, x in dense_tiles(block.x))})

@@ -99,6 +99,12 @@ class FitBlock:
         """The values, columns and row pointers of a sparse block."""
         return stored_entries(self.x)
 
+    @property
+    def stored_gaps(self) -> Block:
+        """Of a sparse block: 1 at each missing entry."""
+        values, columns, pointers = self.stored
+        return sparse.csr_array((np.isnan(values).astype(float), columns, pointers), self.x.shape)
+
     @cached_property
     def pattern(self) -> "SparsityPattern":
         """Where the entries of a sparse block are."""

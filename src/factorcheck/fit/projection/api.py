@@ -108,10 +108,11 @@ class Projection:
 
     @classmethod
     def of(
-        cls, model: Any, data: Any, groups: Any, match: str, metadata: Any = None, *known: Any
+        cls, model: Any, data: Any, groups: Any, match: str, metadata: Any, covariates: Any, size_factors: Any
     ) -> "Projection":
-        """From the arguments of `project`. `known` are the covariates and the size factors."""
-        problem = with_new_baselines(ProjectionProblem.of(model, data, groups, match, metadata, *known))
+        """From the arguments of `project`."""
+        problem = ProjectionProblem.of(model, data, groups, match, metadata, covariates, size_factors)
+        problem = with_new_baselines(problem)
         model, notes = problem.model, []
         solutions: dict[str, Solution] = {}
         for views in problem.score_sets:

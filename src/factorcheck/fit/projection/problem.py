@@ -73,8 +73,8 @@ class ProjectionProblem:
         groups: Any,
         match: str,
         metadata: Any,
-        covariates: Any = None,
-        size_factors: Any = None,
+        covariates: Any,
+        size_factors: Any,
     ) -> "ProjectionProblem":
         """From the arguments of `project`."""
         require_choice("match", match, ("id", "position"))

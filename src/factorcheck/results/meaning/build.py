@@ -13,7 +13,6 @@ from factorcheck.core.types import Array
 from factorcheck.io.feature_tables import read_gene_sets
 from factorcheck.matrix.borrowed import one_call
 from factorcheck.model.model import Model
-from factorcheck.model.predictor import Predictor
 from factorcheck.results.meaning.effects import Effects
 from factorcheck.results.meaning.enrichment import COLUMNS, Membership, adjusted, match_sets, set_tests
 from factorcheck.results.meaning.names import Annotation, annotate, with_feature_metadata
@@ -48,7 +47,8 @@ def markers(model: Any, data: Any = None, *, n: int = MARKERS, feature_metadata:
     for view, loadings in model.loadings.items():
         annotations[view] = Annotation(loadings.index, pd.DataFrame(index=range(len(loadings))))
         mse = _noise_of_weights(model, view)
-        effects[view] = Effects(_predictor(model, view), model.nonnegative, mse, np.ones(len(loadings), bool))
+        fit = model.feature_terms(view) if model.scores is None else model.predictor(view)
+        effects[view] = Effects(fit, model.nonnegative, mse, np.ones(len(loadings), bool))
     return _marker_table(model, effects, with_feature_metadata(annotations, model.views, feature_metadata), n)
 
 
@@ -157,14 +157,6 @@ def _with_factors(model: Model) -> Model:
     if model.parts:
         raise InputError("A model given by its fitted matrices has no loadings. Pass scores and loadings.")
     return model
-
-
-def _predictor(model: Model, view: str) -> Predictor:
-    """Reference signatures get one without rows."""
-    if model.scores is not None:
-        return model.predictor(view)
-    no_scores = np.empty((0, len(model.factors)))
-    return Predictor.of(model.losses[view], no_scores, model.loadings[view], model.intercepts[view])
 
 
 def _noise_of_weights(model: Model, view: str) -> Array | None:

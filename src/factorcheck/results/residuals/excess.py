@@ -61,8 +61,7 @@ def _sum_observed(values: Array, block: FitBlock) -> Partial:
         return Partial(
             rows={"sums": np.concatenate([~np.isnan(x) @ values for _, x in dense_tiles(block.x)])}
         )
-    stored, columns, pointers = block.stored
-    gaps = sparse.csr_array((np.isnan(stored).astype(float), columns, pointers), block.x.shape)
+    gaps = block.stored_gaps
     return Partial(rows={"sums": (values.sum() - gaps @ values) * (gaps.sum(axis=1) < len(values))})
 
 

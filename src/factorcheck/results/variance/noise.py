@@ -50,7 +50,7 @@ def noise_level(view: AlignedView, energies: Energies, gains: Array, whole: floa
 
     def gain_of_noise(variances: Array, rank: int) -> float:
         variances = variances * n * p / ((n - rank) * (p - rank))
-        if family.fixes_distribution and summary.is_counts:
+        if view.sums.has_distribution:
             most = variances if family.describes_counts else 1.0  # Only counts can be overdispersed.
             variances = np.where(variances < 1, variances**SMALL_COUNTS_POWER, most)
         return _largest_eigenvalue(variances, n, p) * surely_above(n, p) ** 2 / 2

@@ -15,7 +15,7 @@ USUAL_SHARE = 0.01
 
 @dataclass(frozen=True)
 class Sharing:
-    """The evidence for each factor's role, as views x factors. A threshold of None follows the noise."""
+    """The evidence for each factor's role, as views x factors. A `threshold` of None follows the noise."""
 
     model: Model
     headline: Array
