@@ -158,3 +158,11 @@ def test_spread_that_follows_a_skewed_fit(draw, loss, level):
     scores, loadings = 0.05 + rng.gamma(0.3, 1, (300, 1)), rng.gamma(5, 4, (60, 1))
     result = fc.check(fc.Model(scores, loadings, loss=loss), draw(rng, scores @ loadings.T))
     assert the(result, "mean_variance").level == level
+
+
+def test_counts_that_are_all_raised_alike_are_shifted_and_not_multiplied():
+    rng = np.random.default_rng(0)
+    scores, loadings = rng.gamma(2, 1, (100, 2)), rng.gamma(8, 0.5, (60, 2))
+    model, counts = fc.Model(scores, loadings, loss="kl"), rng.poisson(scores @ loadings.T)
+    assert warned(fc.check(model, counts + 25)) == [("missing_intercept", "data")]
+    assert warned(fc.check(model, 3 * counts)) == [("scale_mismatch", "data")]

@@ -5,6 +5,7 @@ sizes that some features have with planted noise.
 """
 
 from abc import ABC, abstractmethod
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -72,6 +73,10 @@ class Sign(ABC):
     def confirmed(self) -> tuple[Array, Array, bool]:
         """The multiples to show; the places that are picked and stand a closer look; and whether to warn."""
 
+    def beside_faults(self, count: int) -> "Sign":
+        """The sign as it would be with so many more features that are very noisy."""
+        return self
+
     def observation(self) -> Observation | None:
         """What it finds in the data."""
         checked, (multiples, named, is_serious) = self.checked, self.confirmed()
@@ -122,9 +127,16 @@ class LargeResiduals(Sign):
         size = np.log(checked.summary.overall.mean[columns]) if checked.noise_follows_size else None
         excess = above_trend(logs, size)
         self.trend = logs - excess
+        self.excess = excess
         self.spread = max(spread_of(excess), np.sqrt(SIZE_VARIANCE / checked.n_samples))
         self.notable = critical_value(len(columns), NOTE_RATE)
         self.serious = critical_value(len(columns), df=len(columns) / 2) + TAIL_MARGIN
+
+    def beside_faults(self, count: int) -> Sign:
+        """They widen the spread that they are judged by."""
+        other = copy(self)
+        other.spread = max(self.spread, spread_of(np.append(self.excess, [self.excess.max()] * count)))
+        return other
 
     def _logs(self, errors: FeatureErrors) -> Array:
         """Of the mean absolute residual, less what a few extreme entries add: those condemn no feature."""
@@ -274,7 +286,7 @@ def _power(checked: CheckedView, columns: Array, signs: list[Sign]) -> float:
         return 0.0
     trials = np.argsort(rng.random((TRIALS, len(places))))[:, :PLANTED]
     is_named = np.zeros(TRIALS, bool)
-    for sign in signs:
+    for sign in (own.beside_faults(PLANTED) for own in signs):
         sound, planted = sign.sizes(sign.errors, slice(None)), sign.sizes(errors, places)
         rivals = np.union1d(places, np.argsort(sound[0])[-sign.searched - PLANTED :])
         for trial in np.flatnonzero(~is_named):

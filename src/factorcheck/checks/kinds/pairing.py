@@ -270,6 +270,7 @@ TELLING_MEAN = 0.3  # In data SDs: centred data agree about 0 on any scale.
 DWARFED = 0.02  # A fit to logs has, and explains, less of the raw values' variance.
 EXTRA_SKEW = 1.5  # What undoing a log adds to the skewness.
 ALIKE_MULTIPLES = 1.7  # Quartiles of data over fit that are further apart come of a shift.
+SLOPE_MOVES = 0.1  # A shift leaves the slope within this of 1, or on the other side.
 DATA_AT_FAULT = 0.75  # The part of the log slope that the data's own spread accounts for.
 
 
@@ -303,7 +304,7 @@ def scale_mismatch(checked: CheckedView) -> Verdict:
     elif checked.view.family.link.is_identity and own.means_are_wrong and _is_curved(own):
         seen = "The data follow the fit along a curve, and at another level"
     else:
-        return _counts_are_multiplied(checked)
+        return _counts_are_multiplied(own)
     low, high = np.quantile(
         own.feature_slopes, [0.1, 0.9], weights=own.weights + ROUNDING, method="inverted_cdf"
     )
@@ -316,9 +317,9 @@ def scale_mismatch(checked: CheckedView) -> Verdict:
     return Observation("warning", own.slope, message, evidence=evidence.beside(1, "A sound fit"))
 
 
-def _counts_are_multiplied(checked: CheckedView) -> Observation | None:
+def _counts_are_multiplied(own: Regression) -> Observation | None:
     """The slope of overdispersed counts rests on a few large ones. The features' totals are steadier."""
-    view, columns = checked.view, checked.commonest
+    checked, view, columns = own.checked, own.checked.view, own.checked.commonest
     if not checked.has_distribution or not (view.family.link.is_identity or view.intercepts.any()):
         return None  # Under a link, lost intercepts do this too.
     mean = checked.summary.overall.mean[columns]
@@ -328,6 +329,8 @@ def _counts_are_multiplied(checked: CheckedView) -> Observation | None:
     if not (high < ALIKE_MULTIPLES * low and (low > SURE_FACTOR or high < 1 / SURE_FACTOR)):
         return None
     side = np.sign(middle - 1)
+    if not side * (own.pooled[0] - 1) > SLOPE_MOVES:
+        return None
     if not against_draws(lambda values: side * np.nansum(values), checked.to_draw(), checked.rng()).is_beyond:
         return None
     multiples = {"Typical feature": middle, "Lower quartile": low, "Upper quartile": high}
