@@ -116,8 +116,8 @@ def _as_given(rank):
     return lambda data: fc.fit_factors(data, rank, loss="squared", transform="none", n_starts=1)
 
 
-#: No floor or statistic was chosen on these.
-UNTUNED = {
+#: Matrices from outside the real sets.
+FURTHER = {
     "leukemia": Study(_wild("wild/leukemia.gct"), _as_given(5)),
     "kidney_mirna": Study(_wild("wild/xena_miRNA_HiSeq_gene.gz", _measured), _as_given(10)),
     "gastric_nmr": Study(_wild("wild/gastric_cancer_nmr.xlsx", np.log), _as_given(8)),
@@ -128,7 +128,7 @@ UNTUNED = {
         _wild("wild/10x_filtered_feature_bc_matrix.h5", _seen), factors(4, "negative_binomial")
     ),
 }
-STUDIES |= UNTUNED
+STUDIES |= FURTHER
 
 
 @cache

@@ -114,7 +114,10 @@ def test_real_models_get_few_warnings(shared_data):
     assert {kind for kind, *_ in warned(plain)} <= {"residual_structure", "sample_swap"}
     # Its nearly dead last factor points along what the fit missed, which is no fault of any feature.
     with_dead_factor = fc.check(fc.read_model(shared_data / "models/muon_mofa/mofa.h5mu"))
-    assert {kind for kind, *_ in warned(with_dead_factor)} <= {"residual_structure", "sample_swap"}
+    expected = {"residual_structure", "sample_swap", "sample_concentration"}
+    assert {kind for kind, *_ in warned(with_dead_factor)} <= expected
+    # A damaged cell: few counts, led by MALAT1 and mitochondrial genes.
+    assert the(with_dead_factor, "sample_concentration").samples == ("CTGCGGATCCATGAAC",)
 
 
 def test_very_sparse_noise_has_no_patterns():

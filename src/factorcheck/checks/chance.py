@@ -84,8 +84,11 @@ def against_draws(
     among: int = 1,
     only: Array | EllipsisType = ...,
     draws: Draws | None = None,
+    effort: int = 1,
 ) -> Chance:
-    """A statistic of a subsample's values, on the data and on the model's own draws."""
+    """A statistic of a subsample's values, on the data and on draws. `effort` multiplies their budget."""
     source = draws or Draws(subsample)
     observed = statistic(subsample.data)
-    return chance_of(observed, lambda: statistic(source.draw(rng)), subsample.data.size, among, only)
+    return chance_of(
+        observed, lambda: statistic(source.draw(rng)), subsample.data.size // effort, among, only
+    )

@@ -22,6 +22,7 @@ DOUBLED, PEER_RATE = 2, 0.02
 #: The power is that of naming a sample whose residuals are this many times what they were.
 PLANTED = 3
 MOST_SUSPECTS = 100
+EFFORT = 8  # Few samples get as far as the draws, and one with few counts takes many to settle.
 NO_NOISE = 1e-3  # Stands for the size of a sample that is fitted exactly.
 ADDED_DEPTH = 0.01  # Of the mean depth: keeps an empty sample's log finite.
 OWN_PATTERN = 1 / 3  # A sample that holds more of a component shares it with nobody.
@@ -142,6 +143,7 @@ class SampleNoise:
                 among=self.count,
                 draws=Draws(self.subsample, alike="samples"),
                 only=places[is_notable],
+                effort=EFFORT,
             ).is_beyond[places]
         # A few rare events are enough to make a 0/1 profile stand out.
         is_serious = is_notable & self._are_serious(self.own)[places] & (not checked.is_binary)
@@ -150,7 +152,12 @@ class SampleNoise:
     def power(self) -> float:
         """The fraction of the peers that would get a warning, if each in turn had the planted noise."""
         planted = self.checked.like_data(self.fit + PLANTED * (self.subsample.data - self.fit))
-        return float(self._are_serious(self.sizes(planted))[self.is_peer].sum() / max(self.is_peer.sum(), 1))
+        sizes = self.sizes(planted)
+        is_named = self._are_serious(sizes)
+        if self.checked.has_distribution and self.checked.has_many_zeros:
+            # It must pass the draws too. The variance of a sum of losses is about its mean.
+            is_named &= sizes > 1 + critical_value(self.count) / (2 * np.sqrt(self.expected))
+        return float(is_named[self.is_peer].sum() / max(self.is_peer.sum(), 1))
 
 
 def _follow_a_pattern(checked: CheckedView, rows: Array, excess: Array) -> Array:
