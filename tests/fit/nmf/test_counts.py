@@ -231,3 +231,14 @@ def test_factors_of_a_few_cells_are_cell_types_that_their_antibodies_confirm(sha
         cells = energies[factor].nlargest(3).index
         assert surface.loc[cells, marked[factor]].mean() > 2
         assert energies[factor].max() < 0.8, "under KL, single plasmablasts take a factor each"
+
+
+def test_a_feature_that_is_left_out_projects_as_one_that_is_missing():
+    rng = np.random.default_rng(0)
+    mean = rng.gamma(0.5, 2, (80, 3)) @ rng.gamma(0.5, 2, (3, 40))
+    x = pd.DataFrame(rng.poisson(rng.gamma(1, mean))).add_prefix("g")
+    model = fc.fit_nmf(x[:60], 3)
+    assert model.objective.gap_priors
+    left_out = x.iloc[60:, ::2]
+    missing = left_out.reindex(columns=x.columns)
+    assert_allclose(fc.project(model, left_out), fc.project(model, missing), atol=1e-5)

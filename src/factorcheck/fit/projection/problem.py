@@ -12,7 +12,7 @@ from scipy import sparse
 from factorcheck.core.errors import InputError, counted, listing, require_choice
 from factorcheck.core.notes import Note, notes_from
 from factorcheck.core.types import Array
-from factorcheck.fit.absent_prior import absent_prior_term
+from factorcheck.fit.absent_prior import absent_prior_term, condensed
 from factorcheck.fit.gap_prior import GapTerm
 from factorcheck.fit.holdout import hide
 from factorcheck.fit.inputs import group_codes
@@ -162,14 +162,24 @@ class ProjectionProblem:
             by_name, constraints = dict(zip(views, terms, strict=True)), Constraints(nonnegative, l1, l2)
             return *solve_with_depths(by_name, precisions, len(self.samples), constraints), notes
         for name, term in zip(views, list(terms), strict=True):
-            if at_gaps := objective.gap_priors.get(name):
-                means, weights = np.array([at_gaps.means, at_gaps.weights])[:, self.columns[name][0]]
-                terms.append(GapTerm.beside(term, means, weights))
+            if name in objective.gap_priors:
+                terms += self._gap_terms(name, term, is_dead)
         for name, prior in objective.absent_priors.items():
             terms.append(absent_prior_term(prior, self.lacking(name)))
         solution = solve_scores(terms, len(self.samples), Constraints(nonnegative, l1, l2), start)
         solution.undetermined[:, is_dead] = False
         return solution, {}, notes
+
+    def _gap_terms(self, view: str, term: LossTerm, is_dead: Array) -> list[LossTerm]:
+        """The prior at a view's gaps. A feature that the data lack is a gap in each of their samples."""
+        prior, given = self.model.objective.gap_priors[view], self.columns[view][0]
+        means, weights = np.array([prior.means, prior.weights])
+        terms: list[LossTerm] = [GapTerm.beside(term, means[given], weights[given])]
+        if len(rest := np.setdiff1d(np.arange(len(means)), given)):
+            loadings = self.model.loadings[view].to_numpy()[rest] * ~is_dead
+            at_rest = condensed(loadings, means[rest], weights[rest])
+            terms.append(absent_prior_term(at_rest, np.sort(self.observed_rows[view])))
+        return terms
 
     def lacking(self, view: str) -> Array:
         """The samples that have observations, but none in `view`."""
