@@ -61,7 +61,8 @@ class Thinner:
     def split(self, random: np.random.Generator) -> tuple[Matrix, Matrix]:
         """The part to fit, and the part to predict. Gaps are gaps in both."""
         values, dispersion = self.counts.data, self.dispersion[self.counts.indices]
-        chances, is_wider = np.full(len(values), TRAINING_PART), dispersion > 0
+        # A count of 1 goes to either part with the same chance, whatever its dispersion.
+        chances, is_wider = np.full(len(values), TRAINING_PART), (dispersion > 0) & (values > 1)
         sizes = 1 / dispersion[is_wider]
         chances[is_wider] = random.beta(TRAINING_PART * sizes, (1 - TRAINING_PART) * sizes)
         fitted = random.binomial(np.nan_to_num(values).astype(np.int64), chances) + 0 * values
