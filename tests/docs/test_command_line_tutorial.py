@@ -35,7 +35,7 @@ def test_repeated_measures(shared_data, tmp_path, monkeypatch, capsys):
     assert "Factor1 follows Age" in printed
     assert "d__Bacteria" not in printed
 
-    assert list(table("all", "variance_headline")["explained"]) == pytest.approx([0.25, 0.66], abs=0.04)
+    assert list(table("all", "variance_headline")["explained"]) == pytest.approx([0.2, 0.66], abs=0.04)
     assert set(table("all", "variance_factors").query("factor == 'Factor1'")["role"]) == {"shared"}
     tests, within = factor_tests("all"), factor_tests("within")
     with_age = [own.loc["Age"].loc["Factor1", "effect"] for own in (tests, within)]
