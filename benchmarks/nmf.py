@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+import real
 from scipy import sparse
 from sklearn.decomposition import NMF
 from sklearn.exceptions import ConvergenceWarning
@@ -83,6 +84,10 @@ def real_input(path):
     return sparse.csr_array(x) if x.size > 1e6 and (x > 0).mean() < 0.2 else x
 
 
+def real_cells():
+    return sparse.csr_array(real.log_normalised(real.cells("pbmc_facs").X))
+
+
 def loss_of(x, scores, loadings, loss):
     # The offset keeps a peer's exact zeros from making its KL loss infinite.
     model = fc.Model(scores, np.asarray(loadings) + 1e-12, loss=loss)
@@ -138,9 +143,9 @@ def cases(full, folder):
     if full and shutil.which("Rscript"):
         peers["RcppML"] = partial(against, rcppml)
     for name, (make, loss) in makers.items():
-        for rank in (20, 5, 50) if full or name == dense else (20,):
+        for rank in (20, 5, 50) if name == dense else (20,):
             for peer, compare in peers.items():
-                if peer != "RcppML" or loss == "squared":  # Debian's RcppML has no other loss.
+                if peer != "RcppML" or loss == "squared":  # RcppML 0.3.7 has no other loss.
                     yield (
                         f"{name}, {loss}, rank {rank}, {peer}",
                         partial(make, rank=rank),
@@ -148,6 +153,8 @@ def cases(full, folder):
                         loss,
                         compare,
                     )
+    for peer, compare in peers.items() if full and folder.is_dir() else ():
+        yield f"pbmc_facs as logs, squared, rank 10, {peer}", real_cells, 10, "squared", compare
     plain = peers["scikit-learn"]
     yield f"{dense}, uniform factors, rank 20", uniform_input, 20, "squared", plain
     yield f"{dense}, rank 20, 10% missing", dense_input, 20, "squared", with_gaps
@@ -173,7 +180,7 @@ def cases(full, folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--full", action="store_true", help="add RcppML, and ranks 5 and 50 on sparse input")
+    parser.add_argument("--full", action="store_true", help="add RcppML, and real cells")
     parser.add_argument("--real", type=Path, default=Path(__file__).resolve().parents[2] / "shared/data/real")
     parser.add_argument("--only", default="", help="a regular expression for the cases to run")
     arguments = parser.parse_args()

@@ -130,10 +130,10 @@ def case_memory(folder):
 
 
 def case_fit(folder):
-    data, start = opened(folder)[1], time.perf_counter()
+    data, start = fc.read_data(folder / "counts.h5ad", lazy=True), time.perf_counter()
     record = fc.fit_nmf(data, RANK, loss="kl").fit
     seconds = time.perf_counter() - start
-    return f"fit_nmf: {seconds:.0f} s, {len(record.trace)} iterations, converged: {record.converged}"
+    return f"fit_nmf: {seconds:.0f} s, {len(record.trace)} iterations, objective {record.trace[-1]:.7g}"
 
 
 def case_workers(folder):
