@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from factorcheck.core.types import Array
-from factorcheck.study.aligned import AlignedView
+from factorcheck.matrix.tiles import tile_spans
 from factorcheck.study.subsample import Sampler, Subsample
 
 #: Probabilities this close to 0 or 1 have lost their digits. The deviance residual goes on from there.
@@ -17,29 +17,35 @@ def quantile_residuals(sampler: Sampler, entries: Subsample) -> Array:
     """NaN where missing. An entry's value does not depend on which others are asked for."""
     if 0 in entries.matrix.shape:
         return np.empty(entries.matrix.shape)
-    view, family = entries.view, entries.predictor.family
-    uniform = _uniform(sampler, view, entries.places, view.model_columns[entries.columns])
-    if not view.sums.has_distribution:
-        return _among_residuals(sampler, entries, uniform)
+    if not entries.view.sums.has_distribution:
+        return _among_residuals(sampler, entries)
+    values = np.empty(entries.matrix.shape)
+    for start, stop in tile_spans(values.shape):
+        tile = sampler.take(entries.view, entries.rows[start:stop], entries.columns)
+        values[start:stop] = _from_distribution(tile, _uniform(sampler, tile))
+    return values
+
+
+def _from_distribution(entries: Subsample, uniform: Array) -> Array:
+    family = entries.predictor.family
     x, mean = entries.data, entries.entries("fitted")
     below = family.cumulative(x - 1, mean)
     probability = below + uniform * (family.cumulative(x, mean) - below)
     values: Array = ndtri(np.clip(probability, FAR_TAIL, 1 - FAR_TAIL))
     if (far := np.minimum(probability, 1 - probability) < FAR_TAIL).any():
-        values[far] = np.copysign(np.maximum(np.abs(entries.entries("deviance")), np.abs(values)), values)[
-            far
-        ]
+        sizes = np.maximum(np.abs(entries.entries("deviance")), np.abs(values))
+        values[far] = np.copysign(sizes, values)[far]
     return values
 
 
-def _among_residuals(sampler: Sampler, entries: Subsample, uniform: Array) -> Array:
+def _among_residuals(sampler: Sampler, entries: Subsample) -> Array:
     """The noise of a feature is that of its own Pearson residuals, as in draws from the model."""
     own, usual = entries.entries("pearson"), sampler.within(entries.view).rows
     is_usual = np.array_equal(usual, entries.rows)
     noise = np.sort(
         (own if is_usual else sampler.take(entries.view, usual, entries.columns).entries("pearson")).T
     )
-    values = np.full(own.shape, np.nan)
+    values, uniform = np.full(own.shape, np.nan), _uniform(sampler, entries)
     for column, count in enumerate((~np.isnan(noise)).sum(axis=1)):
         known = noise[column, :count]
         rounding = TIED * np.abs(known).mean() if count else 0.0
@@ -53,10 +59,11 @@ def _among_residuals(sampler: Sampler, entries: Subsample, uniform: Array) -> Ar
     return np.where(np.isnan(own), np.nan, ndtri(values))
 
 
-def _uniform(sampler: Sampler, view: AlignedView, places: Array, columns: Array) -> Array:
+def _uniform(sampler: Sampler, entries: Subsample) -> Array:
     """A seeded number between 0 and 1 for each sample and feature: SplitMix64's mix of a key for each."""
+    view, columns = entries.view, entries.view.model_columns[entries.columns]
     rng = np.random.default_rng([sampler.seed, list(sampler.study.views).index(view.name)])
-    by_row = rng.integers(2**64, size=len(sampler.study.samples), dtype=np.uint64)[places]
+    by_row = rng.integers(2**64, size=len(sampler.study.samples), dtype=np.uint64)[entries.places]
     keys = by_row[:, None] + columns.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         keys ^= keys >> np.uint64(shift)
