@@ -131,7 +131,8 @@ def _standardise(
         entries = (0 if len(shifts) == 1 else np.repeat(groups, np.diff(block.indptr)), block.indices)
         scales = scales[block.indices] if isinstance(scales, np.ndarray) else scales
     given = given if means is None else given - means[entries]
-    values = np.divide(given, scales, out=np.empty(given.shape, dtype), dtype=float, casting="same_kind")
+    precision = np.result_type(given, dtype, scales if np.ndim(scales) else dtype)
+    values = np.divide(given, scales, out=np.empty(given.shape, dtype), dtype=precision, casting="same_kind")
     if (missing := np.isnan(values)).any():
         gaps = SparsityPattern.among(stored, missing)
         np.copyto(values, shifts[entries] if shifts.any() else 0, where=missing, casting="same_kind")
