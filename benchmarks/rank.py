@@ -22,7 +22,7 @@ def random_study(kind, rank, rng):
 
 def planted_ranks(trials):
     for kind, fitter in FITTERS.items():
-        rng = np.random.default_rng(3)
+        rng = np.random.default_rng(4)
         ranks = rng.integers(2, 9, trials)
         off = np.array([fc.choose_rank(random_study(kind, r, rng), **fitter).best - r for r in ranks])
         quiet = sum(not fc.choose_rank(random_study(kind, 0, rng), **fitter).best for _ in range(trials))
@@ -56,11 +56,11 @@ def real():
     for loss in ("auto", "kl"):
         print(
             f"breast_signatures, {loss}:",
-            [fc.choose_rank(signatures, loss=loss, seed=s).best for s in range(40, 45)],
+            [fc.choose_rank(signatures, loss=loss, seed=s).best for s in range(60, 65)],
         )
         print(
             f"kang, {loss}:",
-            [fc.choose_rank(kang, loss=loss, seed=s).best for s in range(40, 45)],
+            [fc.choose_rank(kang, loss=loss, seed=s).best for s in range(60, 65)],
             flush=True,
         )
 

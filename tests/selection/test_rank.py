@@ -160,7 +160,7 @@ def test_the_parts_of_a_count_are_independent(dispersion):
     training, held_out = (part.read(0, 200).toarray() for part in parts)
     np.testing.assert_array_equal(training + held_out, x)
     assert np.isnan(training[0, 0]) and np.isnan(held_out[0, 0])
-    assert training[1:].mean() == pytest.approx(0.9 * 8, rel=0.02)
+    assert training[1:].mean() == pytest.approx(0.8 * 8, rel=0.02)
     assert abs(np.corrcoef(training[1:].ravel(), held_out[1:].ravel())[0, 1]) < 0.02
 
 
@@ -183,3 +183,8 @@ def test_a_layer_is_read_as_the_fitters_read_it():
     cells = anndata.AnnData(np.log1p(x), layers={"counts": x})
     chosen, direct = fc.choose_rank(cells, [2, 3], layer="counts"), fc.choose_rank(x, [2, 3])
     np.testing.assert_allclose(chosen.table, direct.table)
+
+
+def test_the_rank_of_real_cells_keeps_their_types_apart(shared_data):
+    path = shared_data / "real" / "kang" / "counts.h5ad"
+    assert fc.choose_rank(path, [6, 9, 12, 15], seed=3).best >= 12

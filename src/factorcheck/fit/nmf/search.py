@@ -31,6 +31,8 @@ class Found(NamedTuple):
 
 def search(problem: Problem, rank: int, seed: int, warm: Model | None) -> Found:
     """Large data are searched on their subsample, unless there is a fit to go on from."""
+    # With dispersions, a fit that goes on from another rank stays in a poorer minimum than a new one.
+    warm = None if problem.has_dispersion else warm
     if problem.subsample is not None and warm is None:
         rough = search(replace(problem.subsample, is_trial=problem.is_trial), rank, seed, None)
         stopping = replace(problem.stopping, window=LAST_WINDOW)

@@ -17,8 +17,8 @@ from factorcheck.matrix.base import InMemory, Matrix
 from factorcheck.model.data import Data, View
 from factorcheck.study.subsample import in_memory
 
-#: The part of each count that is fitted.
-TRAINING_PART = 0.9
+#: The part of each count that is fitted. With more, too little is left to score, and the rank is unsteady.
+TRAINING_PART = 0.8
 #: Both parts are held in memory. A larger view has entries hidden instead.
 MOST_STORED = 2**26
 #: Dispersions come from a first fit to about this many entries, and to no fewer samples than this.
