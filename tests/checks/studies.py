@@ -1,5 +1,7 @@
 """Small studies and shorthand for the tests of findings."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 
@@ -62,3 +64,11 @@ def with_faint_link():
     rng = np.random.default_rng(1)
     data = {name: scores @ own.T + rng.standard_normal((300, len(own))) for name, own in loadings.items()}
     return fc.Model(scores, loadings), data
+
+
+@cache
+def lopsided():
+    """The check of overlapping factors that are no projection, in views of very unequal size."""
+    model = fc.Model([[2, 1], [1, 1], [-1, 0], [-2, -2]], {"a": [[1, 1], [1, 0]], "b": [[0.1, 0], [0, 0.1]]})
+    data = {"a": [[3, 2], [2, 0], [-1, 0], [-4, -2]], "b": [[0.3, 0.1], [0.1, 0.2], [-0.2, 0], [-0.2, -0.3]]}
+    return fc.check(model, {view: np.array(own) for view, own in data.items()})

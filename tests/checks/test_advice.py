@@ -9,7 +9,7 @@ import pytest
 
 import factorcheck as fc
 from factorcheck.cli.app import main
-from tests.checks.studies import centred, new_samples, svd, the, warned
+from tests.checks.studies import centred, lopsided, new_samples, svd, the, warned, with_faint_link
 
 OPTION = re.compile(r"\((\w+)=(.+?)\)[.;,]")
 
@@ -257,3 +257,32 @@ def test_more_samples_pin_down_a_factor_that_the_fit_supports():
     again = fc.fit_factors(values)
     assert len(again.factors) == 3
     assert unstable(again, values) == []
+
+
+def test_choosing_the_rank_confirms_a_fit_to_noise():
+    noise = np.random.default_rng(0).gamma(20, 1, (100, 60))
+    finding = the(fc.check(fc.fit_nmf(noise, 4, **SQUARED), noise), "noise_fit")
+    name, value = OPTION.search(finding.advice).groups()
+    again = fc.fit_nmf(noise, **SQUARED | {name: json.loads(value)})
+    assert again.notes["message"].str.contains("No structure was found").any()
+
+
+def test_reading_a_predicted_factor_as_a_link():
+    model, data = with_faint_link()
+    (factor,) = the(fc.check(model, data), "hidden_sharing").factors
+    loadings = {view: own.to_numpy() for view, own in model.loadings.items()}
+    result = fc.check(fc.Model(model.scores.to_numpy(), loadings, shared=list(model.factors)), data)
+    assert result.variance.factors.loc[("b", factor), "role"] == "shared"
+    assert not kinds(result) & {"hidden_sharing", "weak_sharing"}
+
+
+def test_the_figures_to_quote_are_free_of_the_fault():
+    result = lopsided()
+    variance = result.variance
+    assert {"nonadditive_energies", "not_projection", "dominant_view"} <= kinds(result)
+    # By hand: the views' variances are 30 + 8 and 0.18 + 0.14, and the fit leaves 1 + 1 and 0.02 + 0.02.
+    explained = np.array([1 - 2 / 38, 1 - 0.04 / 0.32])
+    assert variance.headline["explained"].to_numpy() == pytest.approx(explained)
+    shares = variance.factors["share"].groupby("view").sum() + variance.views["offset"]
+    assert shares.to_numpy() == pytest.approx(explained)
+    assert variance.pooled_headline.loc["equal", "explained"] == pytest.approx(explained.mean())

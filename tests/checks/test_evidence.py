@@ -1,7 +1,6 @@
 """For every kind, the message is plain, and its numbers and names are those of the finding's chart."""
 
 import re
-from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -9,8 +8,9 @@ import pytest
 
 import factorcheck as fc
 from factorcheck.checks.kinds import KINDS
+from factorcheck.report.tables import inputs
 from factorcheck.simulation.faults import FAULTS
-from tests.checks.studies import centred, new_samples, svd, the, with_faint_link
+from tests.checks.studies import centred, lopsided, new_samples, svd, the, with_faint_link
 
 
 def planted(kind):
@@ -43,13 +43,6 @@ def refitted():
     )
 
 
-@cache
-def lopsided():
-    model = fc.Model([[2, 1], [1, 1], [-1, 0], [-2, -2]], {"a": [[1, 1], [1, 0]], "b": [[0.1, 0], [0, 0.1]]})
-    data = {"a": [[3, 2], [2, 0], [-1, 0], [-4, -2]], "b": [[0.3, 0.1], [0.1, 0.2], [-0.2, 0], [-0.2, -0.3]]}
-    return fc.check(model, {view: np.array(own) for view, own in data.items()})
-
-
 OTHERS = {
     "weak_sharing": blended,
     "sample_pattern": along_a_line,
@@ -77,3 +70,14 @@ def test_message_and_chart_agree(kind):
         assert repr(evidence.labels[0]) in seen
     assert pd.notna(evidence.values[0])
     assert not re.search(r"`|\w_\w+\(|\w\.[a-z]", finding.message)
+
+
+def test_unmatched_ids_are_counted_as_in_the_linked_table():
+    study = fc.simulate(150, 80, 3)
+    frame = study.data.to_frame()
+    result = fc.check(study.model, frame.iloc[7:, 3:])
+    message, row = the(result, "unmatched_ids").message, inputs(result).frame.iloc[0]
+    assert (row["samples unmatched"], row["features unmatched"]) == (7, 3)
+    assert re.findall(r"(\d+) (sample|feature)s", message) == [("7", "sample"), ("3", "feature")]
+    assert repr(frame.index[0]) in message
+    assert repr(frame.columns[0]) in message
