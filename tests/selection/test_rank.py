@@ -188,3 +188,10 @@ def test_a_layer_is_read_as_the_fitters_read_it():
 def test_the_rank_of_real_cells_keeps_their_types_apart(shared_data):
     path = shared_data / "real" / "kang" / "counts.h5ad"
     assert fc.choose_rank(path, [6, 9, 12, 15], seed=3).best >= 12
+
+
+def test_bursts_in_two_cells_do_not_decide_the_rank(shared_data):
+    """This split leaves two cells with much haemoglobin wildly predicted from rank 8 on."""
+    choice = fc.choose_rank(shared_data / "real" / "kang" / "counts.h5ad", [8, 12], seed=60)
+    assert choice.best == 12
+    assert choice.table.loc[(8, "pooled"), "difference_error"] < 5e-4

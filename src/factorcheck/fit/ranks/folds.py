@@ -37,6 +37,9 @@ ENOUGH_HIDDEN, MOST_FOLDS = 10_000, 5
 FEWEST_HIDDEN = 10
 #: Where a fit of 0 would cost infinitely much, predictions are at least this fraction of the feature's mean.
 LEAST_PREDICTION = 0.01
+#: Of split counts, the losses of the worst one piece in `WILD_AMONG`, up to `MOST_WILD`, are winsorised. A
+#: burst in one or two cells can derail their fit at some ranks, and would then decide the choice.
+WILD_AMONG, MOST_WILD = 250, 5
 #: Under a link, stands for the infinite predictor of a feature that never leaves the edge of its range.
 FAR_ETA = 100.0
 #: Keeps the masks' random numbers apart from those of the fitters' starts.
@@ -86,7 +89,7 @@ class HiddenEntries:
         return fit.family.select(columns).divergence(values, eta)
 
     @staticmethod
-    def joined(folds: Sequence[Array]) -> Array:
+    def joined(folds: Sequence[Array], _null: Array | None) -> Array:
         """Each fold hides other entries, so all losses are independent."""
         return np.concatenate(folds)
 
@@ -136,9 +139,16 @@ class HeldOutCounts:
         return max(by_feature, by_row, key=len)
 
     @staticmethod
-    def joined(folds: Sequence[Array]) -> Array:
-        """All folds split the same counts, so a sample's or feature's losses are one piece of evidence."""
-        return np.asarray(np.sum(folds, axis=0))
+    def joined(folds: Sequence[Array], null: Array | None) -> Array:
+        """All folds split the same counts, so a sample's or feature's losses are one piece of evidence.
+
+        `null` holds the pieces of the feature means, unless these are they.
+        """
+        losses = np.asarray(np.sum(folds, axis=0))
+        if null is None:
+            return losses
+        n_wild = min(len(losses) // WILD_AMONG, MOST_WILD)
+        return np.asarray(np.minimum(losses, null + max(np.sort(losses - null)[-1 - n_wild], 0)))
 
 
 def _divergences(matrix: Matrix, fit: Predictor) -> tuple[Array, Array]:

@@ -87,9 +87,10 @@ class Curve:
     def _record(self, rank: int, models: Sequence[Model | None], n_factors: int) -> None:
         fits = list(zip(self.folds, models, self._first, strict=True))
         self._losses[rank] = []
-        for view, held_out in self.folds[0].hidden.items():
+        for number, (view, held_out) in enumerate(self.folds[0].hidden.items()):
+            null = self._losses[0][number].hidden if rank else None
             hidden, training = zip(*(fold.losses(own, view, first) for fold, own, first in fits), strict=True)
-            self._losses[rank].append(Losses(held_out.joined(hidden), sum(training)))
+            self._losses[rank].append(Losses(held_out.joined(hidden, null), sum(training)))
         self.points[rank] = _point(self._losses[rank], self._losses[0], n_factors)
 
     def difference_errors(self, rank: int) -> Array:
