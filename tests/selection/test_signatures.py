@@ -1,3 +1,4 @@
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -45,3 +46,24 @@ def test_refusals(reference):
     ]:
         with pytest.raises(fc.InputError, match=words):
             fc.match_signatures(model, known)
+
+
+def test_loadings_in_standard_deviations_are_matched_in_the_datas_units(shared_data):
+    folder = shared_data / "models/cnmf"
+    theirs = fc.read_model(folder / "pbmc", solution=5)
+    ours = fc.fit_nmf(anndata.read_h5ad(folder / "counts.h5ad")[:, theirs.loadings["data"].index].copy(), 5)
+    in_counts = theirs.loadings["data"].mul(theirs.transform["data"].deviations, axis=0)
+    table = fc.match_signatures(ours, theirs)
+    pd.testing.assert_frame_equal(table, fc.match_signatures(ours, in_counts))
+    assert (table["cosine"] > 0.99).sum() >= 3
+
+
+def test_logs_are_not_matched_to_amounts(reference):
+    counts = np.random.default_rng(1).poisson(2000 * reference.T.iloc[np.arange(40) % 3])
+    counts = pd.DataFrame(counts, columns=reference.index)
+    of_logs, linked = fc.fit_nmf(counts, 3, transform="log"), fc.fit_factors(counts, 3)
+    for model, known in [(of_logs, reference), (reference, of_logs), (linked, reference)]:
+        with pytest.raises(fc.InputError, match="describes logs"):
+            fc.match_signatures(model, known)
+    for model, known in [(of_logs, of_logs), (linked, linked.loadings["data"])]:
+        assert fc.match_signatures(model, known)["cosine"].to_numpy() == pytest.approx(1)

@@ -25,6 +25,11 @@ def has_ids(index: pd.Index) -> bool:
     return not (isinstance(index, pd.RangeIndex) and index.start == 0 and index.step == 1)
 
 
+def are_row_numbers(ids: pd.Index) -> bool:
+    """Whether they are '0', '1', and so on, in order."""
+    return len(ids) > 0 and ids[0] == "0" and ids.equals(pd.RangeIndex(len(ids)).astype(str))
+
+
 def may_be_row_numbers(index: pd.Index) -> bool:
     """Whether this is a default index, or what filtering and sorting a table leave of one."""
     return index.name is None and pd.api.types.is_integer_dtype(index.dtype)

@@ -37,6 +37,8 @@ class FitInput:
     #: The covariates as numbers, samples x columns: centred, not scaled, and of full rank beside the groups.
     covariates: pd.DataFrame | None = None
     codings: tuple[Coding, ...] = ()
+    #: The metadata column that held the groups, if one was named.
+    groups_column: str | None = None
 
     @classmethod
     def masked(
@@ -60,7 +62,7 @@ class FitInput:
         is_unused = all(view.size_factors is None for view in views.values())
         if is_unused and any(own.sizes_are_for_counts for own in requests.values()):
             raise InputError("`size_factors` are for views with a count loss, and there is none.")
-        inputs = cls(data, views, labels, codes)
+        inputs = cls(data, views, labels, codes, groups_column=groups if isinstance(groups, str) else None)
         codings, columns = read_covariates(covariates, data, inputs.is_observed, codes)
         return replace(inputs, covariates=columns, codings=codings)
 
@@ -81,13 +83,11 @@ class FitInput:
         model = Model(scores, loadings, **own | arguments)
         kinds = {name: view.kind.name.lower() for name, view in views if view.kind}
         hidden = {name: view.mask.nnz for name, view in views if view.mask is not None}
+        settled = {"loss": model.loss, "data_kinds": kinds, "groups_column": self.groups_column}
         choices = [note for _, view in views for note in view.notes]
         return model.with_details(
             **details | {"notes": [*choices, *details.get("notes", ()), *self.notes()]},
-            fit=replace(
-                fit,
-                settings={"hidden_entries": hidden, **fit.settings, "loss": model.loss, "data_kinds": kinds},
-            ),
+            fit=replace(fit, settings={"hidden_entries": hidden, **fit.settings, **settled}),
             size_rules={name: view.size_rule for name, view in views if view.size_rule},
             codings=self.codings,
             unmeasured=self.unmeasured,

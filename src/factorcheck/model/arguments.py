@@ -105,6 +105,16 @@ def _factor_names(loadings: pd.DataFrame, names: pd.Index, n_samples: int, view:
     if has_ids(own) and own.isin(names).all():
         require_unique(own, f"View {view!r}: factor names")
         return own
+    if has_ids(own) and len(own) > len(names) and own.isin(names).any():
+        lacking = names.difference(own, sort=False)
+        raise InputError(
+            f"View {view!r}: the factors {listing(own.difference(names, sort=False))} have loadings but no "
+            + (
+                f"scores, and {listing(lacking)} have scores but no loadings. Check their names."
+                if len(lacking)
+                else "scores. To leave them out, pass loadings[scores.columns]."
+            )
+        )
     transposed = has_ids(loadings.index) and set(loadings.index) == set(names)
     if len(own) != len(names) or transposed:
         fix = (

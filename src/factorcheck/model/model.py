@@ -289,7 +289,7 @@ class Model:
             raise NoUsagesError(_NO_SCORES)
 
         def over(views: list[str]) -> pd.DataFrame:
-            shares = usage_shares([self.predictor(view) for view in views])
+            shares = usage_shares(list(map(self.predictor, views)), list(map(self.unknown_entries, views)))
             return pd.DataFrame(shares, self.view_scores(views[0]).index, self.factors)
 
         return over(self.views) if self.has_common_scores else {view: over([view]) for view in self.views}

@@ -134,6 +134,12 @@ class Transform:
             raise InputError(f"View {name!r} lacks the features {lacking}. Pass them all.")
         return columns[columns >= 0], np.flatnonzero(columns >= 0)
 
+    def places_of(self, features: pd.Index) -> Array | slice:
+        """Of a model's features, in the lists by feature."""
+        if self.features is None or self.features == features.astype(str).tolist():
+            return slice(None)
+        return np.asarray(pd.Index(self.features).get_indexer(features))
+
     def was_chosen_from(self, features: pd.Index) -> bool:
         """Whether `positions` hold in a table of these features. Repeated ids pair in no other way."""
         if self.positions is None or len(features) != self.source_width:

@@ -20,7 +20,8 @@ LEAST_OVERLAP = 0.5
 def match_signatures(model: Any, reference: Any, *, view: str | None = None) -> pd.DataFrame:
     """For each factor, the reference signature whose loadings are most like its own, by cosine similarity.
 
-    Features are paired by name. Several factors may match one signature, and a factor that blends two
+    Features are paired by name, and any scaling of them is undone.
+    Several factors may match one signature, and a factor that blends two
     signatures may match neither well. The factors of a signed model match with either sign.
 
     Args:
@@ -36,10 +37,17 @@ def match_signatures(model: Any, reference: Any, *, view: str | None = None) -> 
     require_choice("view", name := chosen_view(view, own.views), own.views)
     if len(known.views) > 1:
         require_choice("The reference's view", name, known.views)
-    loadings, signatures = (
-        _loadings(own, name),
-        _loadings(known, name if name in known.views else known.views[0]),
-    )
+    known_view = name if name in known.views else known.views[0]
+    loadings, signatures = _loadings(own, name), _loadings(known, known_view)
+    are_logs = _is_of_logs(own, name), _is_of_logs(known, known_view)
+    # A table with negative values may well be of logs; one without is taken for amounts.
+    if are_logs[0] != are_logs[1] and (signatures if are_logs[0] else loadings).to_numpy().min() >= 0:
+        of_logs, other = ("model", "reference") if are_logs[0] else ("reference", "model")
+        raise InputError(
+            f"The {of_logs} describes logs and the {other} amounts, so their cosines would mislead. Fit "
+            f'without logs (fit_nmf with transform="none"). If the {other} is of logs too, pass the '
+            f"{of_logs}'s table of loadings instead."
+        )
     places = _places(loadings.index, signatures.index)
     alike = cosines(loadings.to_numpy()[places >= 0], signatures.to_numpy()[places[places >= 0]])
     closeness = alike if loadings.to_numpy().min() >= 0 else np.abs(alike)
@@ -55,9 +63,23 @@ def match_signatures(model: Any, reference: Any, *, view: str | None = None) -> 
 
 
 def _loadings(model: Model, view: str) -> pd.DataFrame:
+    """In the data's own units, where the model scaled its features."""
     if model.parts:
         raise InputError("A model that is known only by its fitted matrices has no loadings to match.")
-    return model.loadings[view]
+    loadings, transform = model.loadings[view], model.transform.get(view)
+    if transform is None or not (transform.unit_variance or transform.deviations):
+        return loadings
+    if transform.deviations is None:
+        raise InputError(
+            "The model's loadings are in each feature's standard deviations, which it does not hold. Read it "
+            "with the data that were fitted."
+        )
+    return loadings.mul(np.array(transform.deviations)[transform.places_of(loadings.index)], axis=0)
+
+
+def _is_of_logs(model: Model, view: str) -> bool:
+    transform = model.transform.get(view)
+    return not model.losses[view].link.is_identity or (transform is not None and transform.log1p)
 
 
 def _places(features: pd.Index, known: pd.Index) -> Array:

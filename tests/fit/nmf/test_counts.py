@@ -195,6 +195,16 @@ def test_counts_too_erratic_for_the_negative_binomial_get_kl(shared_data):
     assert "too erratic" in fc.fit_nmf(x, 6, loss="nb").notes.query("level == 'warning'")["message"].item()
 
 
+def test_erratic_counts_in_many_groups_get_kl_although_their_total_is_right(shared_data):
+    x = pd.read_csv(shared_data / "real/kostic/genera.counts.tsv.gz", sep="\t", index_col=0)
+    infants = pd.read_csv(shared_data / "real/kostic/metadata.tsv.gz", sep="\t", index_col="Sample")[
+        "Subject"
+    ]
+    headline = fc.decompose(fc.fit_nmf(x, 3, groups=infants), x).headline.iloc[0]
+    assert headline["explained"] > 0.2
+    assert abs(headline["offset"]) < 0.1
+
+
 @pytest.mark.parametrize(("loss", "l2"), [("kl", 0), ("kl", 0.02), (1.5, 0), ("negative_binomial", 0)])
 def test_the_fits_own_last_steps_give_the_scores_of_a_projection(monkeypatch, loss, l2):
     monkeypatch.setattr(scores_module, "PROJECTED_ENTRIES", 0)
@@ -242,3 +252,13 @@ def test_a_feature_that_is_left_out_projects_as_one_that_is_missing():
     left_out = x.iloc[60:, ::2]
     missing = left_out.reindex(columns=x.columns)
     assert_allclose(fc.project(model, left_out), fc.project(model, missing), atol=1e-5)
+
+
+def test_usages_leave_out_a_view_that_a_batch_never_had():
+    rng = np.random.default_rng(0)
+    scores, batches = rng.gamma(1, 1, (80, 2)), np.repeat(["one", "two"], 40)
+    a, b = (pd.DataFrame(rng.poisson(scores @ rng.gamma(1, [[3], [k]], (2, 30)))) for k in (3, 60))
+    a, b = (own.rename(index="s{}".format) for own in (a, b))
+    model = fc.fit_nmf({"a": a, "b": b[:40]}, 2, groups=batches, loss="kl")
+    parts = model.scores[40:] * (model.scales["a"].loc["two"] @ model.loadings["a"])
+    assert_allclose(model.usages[40:], parts.div(parts.sum(axis=1), axis=0))

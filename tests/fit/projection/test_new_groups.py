@@ -1,3 +1,4 @@
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -100,3 +101,21 @@ def test_a_new_group_of_too_few_samples_is_refused():
     new.iloc[:2] = np.nan
     with pytest.raises(fc.InputError, match=r"'new' is new.*has 4 samples with data.*needs 5.*'a', 'b'"):
         fc.project(model, new, groups=BATCH[-6:])
+
+
+def numbered(batches, seed):
+    """Cells under AnnData's default names."""
+    rng = np.random.default_rng(seed)
+    cells = anndata.AnnData(rng.poisson(rng.gamma(2, 3, (len(batches), 30))).astype(float))
+    cells.obs["batch"] = batches
+    return cells
+
+
+@pytest.mark.parametrize("fit", [fc.fit_nmf, fc.fit_factors])
+def test_new_samples_get_their_groups_from_the_fits_column_not_from_row_numbers(fit, tmp_path):
+    old, new = numbered(["a"] * 30 + ["b"] * 30, 0), numbered(["b"] * 20, 1)
+    fit(old, 2, groups="batch").save(tmp_path / "model.h5")
+    assert set(fc.project_model(tmp_path / "model.h5", new).groups) == {"b"}
+    del new.obs["batch"]
+    with pytest.raises(fc.InputError, match="each new sample needs a group"):
+        fc.project(tmp_path / "model.h5", new)

@@ -8,7 +8,6 @@ from factorcheck.fit.blend import blended
 from factorcheck.fit.projection.known import unknown_entries
 from factorcheck.fit.projection.problem import ProjectionProblem
 from factorcheck.matrix.blocks import gather
-from factorcheck.model.transform import Transform
 from factorcheck.study.transforms import trained
 
 
@@ -25,7 +24,7 @@ def filled(problem: ProjectionProblem, view: str, scores: Array, is_open: Array)
     transform = model.transform.get(view)
     if view not in problem.terms:
         if transform is not None and not transform.lacks_deviations:
-            fit = transform.invert(fit, transform.typical_rows(len(fit)), _places(transform, loadings.index))
+            fit = transform.invert(fit, transform.typical_rows(len(fit)), transform.places_of(loadings.index))
         return pd.DataFrame(fit, index=problem.samples, columns=loadings.index, copy=False)
     given, rows, (in_model, in_data) = problem.given[view], problem.terms[view].samples, problem.columns[view]
     if transform is not None and problem.data[view].is_transformed and not given.is_transformed:
@@ -33,7 +32,7 @@ def filled(problem: ProjectionProblem, view: str, scores: Array, is_open: Array)
         row_terms = transform.typical_rows(len(fit))
         for whole, own in zip(row_terms, transform.row_terms(given, view), strict=True):
             whole[rows] = own
-        fit = transform.invert(fit, row_terms, _places(transform, loadings.index))
+        fit = transform.invert(fit, row_terms, transform.places_of(loadings.index))
         columns, _ = transform.columns(given, view)
         in_data = in_data if columns is None else columns[in_data]
     # The data's columns stay where they are, and those that only the model has follow.
@@ -52,10 +51,3 @@ def _blend(problem: ProjectionProblem, view: str, fit: Array) -> None:
     values[np.ix_(term.samples, problem.columns[view][0])] = gather(term.matrix)
     rows = problem.observed_rows[view]
     fit[rows] = blended(problem.model.objective.blends[view], fit[rows], values[rows])
-
-
-def _places(transform: Transform, features: pd.Index) -> Array | slice:
-    """Of the model's features, among the transform's."""
-    if transform.features is None or transform.features == features.astype(str).tolist():
-        return slice(None)
-    return np.asarray(pd.Index(transform.features).get_indexer(features))

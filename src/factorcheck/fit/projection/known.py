@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from factorcheck.core.errors import InputError, counted, listing
-from factorcheck.core.ids import has_ids, pair_samples
+from factorcheck.core.ids import are_row_numbers, has_ids, pair_samples
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Array
 from factorcheck.fit.inputs import read_groups
@@ -112,8 +112,7 @@ def groups_of(model: Model, data: Data, given: Any, notes: list[Note]) -> pd.Ser
         _refuse_unused(given, "groups", "sample groups")
         return None
     known = model.groups.cat.categories
-    is_by_cohort = given is None and COHORT in data.metadata and known.isin(data.metadata[COHORT]).any()
-    labels = read_groups(COHORT if is_by_cohort else given, data)
+    labels = read_groups(_groups_column(model, data, known) if given is None else given, data)
     if labels is None and len(known) == 1:
         labels = sample_groups(np.repeat(known, len(data.samples)), data.samples)
     if labels is None and (places := _places(data.samples, model.samples, "groups", notes)) is not None:
@@ -125,6 +124,15 @@ def groups_of(model: Model, data: Data, given: Any, notes: list[Note]) -> pd.Ser
             "per sample."
         )
     return labels.cat.set_categories(known.append(pd.Index(labels.unique().tolist()).difference(known)))
+
+
+def _groups_column(model: Model, data: Data, known: pd.Index) -> str | None:
+    """The column of the metadata that the fit took its groups from, if these data have it."""
+    is_by_cohort = COHORT in data.metadata and known.isin(data.metadata[COHORT]).any()
+    column = model.fit.settings.get("groups_column") if model.fit else None
+    if column not in (None, COHORT) and column in data.metadata:
+        return str(column)
+    return COHORT if is_by_cohort else None
 
 
 def covariates_of(
@@ -234,6 +242,9 @@ def _rule_of_fit(model: Model, name: str) -> SizeRule:
 def _places(samples: pd.Index, known: pd.Index, topic: str, notes: list[Note]) -> Array | None:
     """Where the samples stand among the model's own, if it knows them all."""
     if not (has_ids(known) and has_ids(samples)):
+        return None
+    # AnnData numbers unnamed samples from 0, so two different tables share those ids.
+    if len(samples) != len(known) and are_row_numbers(samples) and are_row_numbers(known):
         return None
     places = pair_samples(samples, known, "New samples").positions
     if (places < 0).any():

@@ -145,10 +145,15 @@ def _scored_factors(loadings: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFram
     names = [ids for ids in scores.axes if has_ids(_without_invented(ids))]
     if any(set(ids) == set(own) for ids in names for own in loadings.axes):
         return loadings
-    within = [(axis, ids) for axis in (0, 1) for ids in names if ids.isin(loadings.axes[axis]).all()]
-    if len(within) != 1:
+    within = [(axis, ids) for axis in (0, 1) for ids in names if ids.isin(loadings.axes[axis]).mean() > 0.5]
+    if len(within) != 1 or len(within[0][1]) >= loadings.shape[within[0][0]]:
         return loadings
     axis, ids = within[0]
+    if len(lacking := ids.difference(loadings.axes[axis], sort=False)):
+        raise InputError(
+            f"The factors {listing(lacking)} have scores, but are not among the loadings' "
+            f"{listing(loadings.axes[axis], 3)}. Use the reference that the scores were fitted with."
+        )
     return loadings.drop(loadings.axes[axis].difference(ids), axis=axis)
 
 
