@@ -23,7 +23,7 @@ class GapPrior:
 
 @dataclass(frozen=True)
 class Blend:
-    """An imputed value's shares of the fit and of the means at the sample's depth. The means get the rest."""
+    """An imputed value's shares of the fit and of a high depth. The rest is the means, less at a low one."""
 
     of_fit: float
     of_depth: float

@@ -109,3 +109,13 @@ def test_a_hypermutated_tumour_does_not_talk_the_blend_out_of_a_good_fit(shared_
 def test_an_exact_fit_does_not_run_away_at_its_gaps():
     x = np.log1p([[0, np.nan, 4, np.nan], [0, 0, 0, 12], [np.nan, 0, 2, np.nan]])
     assert fc.fit_nmf(x, 2).fitted().to_numpy().max() < 2 * np.nanmax(x)
+
+
+def test_shallow_samples_are_imputed_at_their_own_depth(shared_data):
+    counts = pd.read_csv(shared_data / "real/infant_gut/genera.csv.gz", index_col=0).to_numpy(int)
+    random = np.random.default_rng(0)
+    gaps, shallow = random.random(counts.shape) < 0.1, random.binomial(counts, 0.1)
+    model = fc.fit_nmf(np.where(gaps, np.nan, counts), 5)
+    assert model.objective.blends["data"].of_fit < 1
+    imputed = fc.impute(model, np.where(gaps, np.nan, shallow))["data"].to_numpy()
+    assert 0.6 < imputed[gaps].sum() / shallow[gaps].sum() < 1.6

@@ -70,6 +70,16 @@ def test_activities_with_a_larger_reference(shared_data):
     assert r2(model, folder / "sig_catalogue.tsv")["data"] == pytest.approx(0.959072, abs=1e-6)
 
 
+def test_signatures_that_do_not_pair_are_named(shared_data, tmp_path):
+    paths = [shared_data / "failing" / f"sig_{name}.tsv" for name in ("activities", "reference5")]
+    activities, reference = (pd.read_csv(path, sep="\t", index_col=0) for path in paths)
+    with pytest.raises(fc.InputError, match="'SBS1', 'SBS2' have loadings but no scores"):
+        fc.Model(activities, reference)
+    activities.rename(columns={"SBS96C": "SBS40"}).to_csv(tmp_path / "activities.csv")
+    with pytest.raises(fc.InputError, match="'SBS40' have scores, but are not among"):
+        fc.read_model(tmp_path / "activities.csv", loadings=paths[1])
+
+
 def test_prcomp_with_scaling(shared_data, tmp_path):
     folder = shared_data / "failing"
     model = fc.read_model(folder / "prcomp_x.csv", loadings=folder / "prcomp_rotation.csv")

@@ -81,15 +81,12 @@ def _without(view: NmfView, rows: Array, is_hidden: Array) -> NmfView:
 
 
 def _differences(view: NmfView, values: Array, fit: Array, is_hidden: Array) -> Array:
-    """From the means of what `view` still holds: of the hidden values, of the fit and of the depths."""
+    """Of the hidden values, the fit and the depths, from the means of `view`, lowered in shallow samples."""
     means, spreads = _means_and_spreads(view)
     values, fit, (rows, columns) = values * view.scale, fit * view.scale, np.nonzero(is_hidden)
-    beyond = depths(np.where(is_hidden, np.nan, values), means, spreads)[rows] - 1
-    differences = [
-        values[is_hidden] - means[columns],
-        fit[is_hidden] - means[columns],
-        beyond * means[columns],
-    ]
+    depth = depths(np.where(is_hidden, np.nan, values), means, spreads)[rows]
+    least, beyond = np.minimum(depth, 1) * means[columns], np.maximum(depth - 1, 0)
+    differences = [values[is_hidden] - least, fit[is_hidden] - least, beyond * means[columns]]
     levels = np.maximum(spreads, means)[columns] / view.scale
     units = view.scale * levels**FEATURE_POWER * np.maximum(1 + beyond, 1) ** DEPTH_POWER
     return np.asarray(differences / np.where(units > 0, units, np.inf))
