@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 from numpy.testing import assert_allclose
 
@@ -5,15 +7,15 @@ from factorcheck.fit.blend import CAUTION, STEPS, best_shares, depths
 
 
 def test_the_shares_are_those_of_a_plain_search():
-    by_fit, by_depth, noise = np.random.default_rng(0).standard_t(4, (3, 200))
-    wanted = 0.5 * by_fit + 0.3 * by_depth + noise
+    *predictions, noise = np.random.default_rng(0).standard_t(4, (4, 200))
+    wanted = np.array([0.5, 0.3, 0.7]) @ predictions + noise
 
     def cost(shares):
-        gains = np.square(wanted - shares[0] * by_fit - shares[1] * by_depth) - np.square(wanted)
+        gains = np.square(wanted - shares @ predictions) - np.square(wanted)
         return gains.mean() + CAUTION * gains.std() / np.sqrt(len(gains))
 
-    pairs = [(one / STEPS, other / STEPS) for one in range(STEPS + 1) for other in range(STEPS + 1 - one)]
-    assert best_shares(wanted, by_fit, by_depth) == min(pairs, key=cost)
+    steps = [own for own in product(range(STEPS + 1), repeat=3) if own[0] + max(own[1:]) <= STEPS]
+    assert_allclose(best_shares(wanted, np.array(predictions)), min(np.array(steps) / STEPS, key=cost))
 
 
 def test_a_depth_is_the_multiple_of_the_means_whatever_one_gross_value_says():

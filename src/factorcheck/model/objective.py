@@ -23,10 +23,11 @@ class GapPrior:
 
 @dataclass(frozen=True)
 class Blend:
-    """An imputed value's shares of the fit and of a high depth. The rest is the means, less at a low one."""
+    """An imputed value's shares of the fit and of the means at the sample's depth. The means get the rest."""
 
     of_fit: float
-    of_depth: float
+    of_low_depth: float
+    of_high_depth: float
     #: By feature. The standard deviations weigh the features in a sample's depth.
     means: list[float]
     spreads: list[float]

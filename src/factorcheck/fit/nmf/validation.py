@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from factorcheck.core.types import Array
-from factorcheck.fit.blend import best_shares, depths
+from factorcheck.fit.blend import best_shares, depth_levels, depths
 from factorcheck.fit.holdout import hide
 from factorcheck.fit.nmf.gap_strength import GapGauge
 from factorcheck.fit.nmf.inflation import inflated_views
@@ -21,11 +21,11 @@ from factorcheck.model.objective import Blend
 #: A fit that calls for a weaker prior at its gaps is not worth fitting again.
 NOISY = 0.05
 #: Complete counts are fitted again, for the sake of new samples, if they are few and call for this much.
-VERY_NOISY = 0.5
+VERY_NOISY = 0.25
 #: A fold hides one entry in `PARTS`. Small views get further folds, until this many have been hidden.
 PARTS, MOST_FOLDS, ENOUGH_ENTRIES = 10, 4, 20_000
-#: Errors are divided by these powers of the feature's level and the sample's depth, or a few would decide.
-FEATURE_POWER, DEPTH_POWER = 0.25, 0.5
+#: Errors are divided by this power of the feature's level and by a high depth, or a few would decide.
+FEATURE_POWER = 0.25
 #: Long enough for the fit to forget the hidden entries.
 FORGETTING = Stopping(1e-4, 15)
 
@@ -81,20 +81,21 @@ def _without(view: NmfView, rows: Array, is_hidden: Array) -> NmfView:
 
 
 def _differences(view: NmfView, values: Array, fit: Array, is_hidden: Array) -> Array:
-    """Of the hidden values, the fit and the depths, from the means of `view`, lowered in shallow samples."""
+    """From the means of what `view` still holds: of the hidden values, of the fit and of the depths."""
     means, spreads = _means_and_spreads(view)
     values, fit, (rows, columns) = values * view.scale, fit * view.scale, np.nonzero(is_hidden)
     depth = depths(np.where(is_hidden, np.nan, values), means, spreads)[rows]
-    least, beyond = np.minimum(depth, 1) * means[columns], np.maximum(depth - 1, 0)
-    differences = [values[is_hidden] - least, fit[is_hidden] - least, beyond * means[columns]]
+    plain, low, high = means[columns] * depth_levels(depth)
+    differences = [values[is_hidden] - plain, fit[is_hidden] - plain, low, high]
     levels = np.maximum(spreads, means)[columns] / view.scale
-    units = view.scale * levels**FEATURE_POWER * np.maximum(1 + beyond, 1) ** DEPTH_POWER
+    units = view.scale * levels**FEATURE_POWER * np.maximum(depth, 1)
     return np.asarray(differences / np.where(units > 0, units, np.inf))
 
 
 def _blend(view: NmfView, differences: Array) -> Blend:
     means, spreads = _means_and_spreads(view)
-    return Blend(*best_shares(*differences), means.tolist(), spreads.tolist())
+    of_fit, of_low, of_high = best_shares(differences[0], differences[1:]).tolist()
+    return Blend(of_fit, of_low, of_high, means.tolist(), spreads.tolist())
 
 
 def _means_and_spreads(view: NmfView) -> tuple[Array, Array]:
