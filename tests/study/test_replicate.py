@@ -69,6 +69,34 @@ def test_the_mean_of_draws_is_the_fit(loss):
     assert np.median(np.abs(draws.mean(axis=0) / mean - 1)) < 0.03
 
 
+def root_mean_squares(model, values, n_draws=8):
+    """Of each feature's residuals, in draws over that in the data."""
+    fit = model.fitted().to_numpy()
+    squares = np.mean([np.square(drawn(model, values, seed) - fit) for seed in range(n_draws)], axis=(0, 1))
+    return np.sqrt(squares / np.square(values - fit).mean(axis=0))
+
+
+@pytest.mark.parametrize("power", [0, 0.5, 1])
+def test_amounts_with_many_zeros_keep_the_size_of_their_residuals(power):
+    rng = np.random.default_rng(0)
+    scores = rng.gamma(0.6, 8, (200, 1)) * (rng.random((200, 1)) < 0.6)
+    loadings = rng.uniform(1, 2, (30, 1))
+    mean = scores @ loadings.T
+    values = np.maximum(mean + 0.25 * mean**power * rng.standard_normal(mean.shape), 0) * (mean > 0)
+    model = fc.Model(scores + 0.01, loadings)
+    np.testing.assert_allclose(root_mean_squares(model, values), 1, atol=0.25)
+
+
+def test_real_lipids_keep_the_size_of_their_residuals(shared_data):
+    values = pd.read_csv(shared_data / "real/nutrimouse/lipid.csv.gz", index_col=0).to_numpy()
+    model = fc.fit_factors(values, 4, loss="squared", n_starts=1)
+    *others, largest = np.sort(root_mean_squares(model, values))
+    np.testing.assert_allclose(others, 1, atol=0.3)
+    # One lipid is fitted to well within its least detected value, which no draw with that mean can be.
+    assert largest < 1.7
+    assert np.mean(drawn(model, values) == 0) == pytest.approx(np.mean(values == 0), abs=0.03)
+
+
 def test_arrays_without_ids_can_be_checked_again():
     rng, scores, loadings, mean = positive(50, 20)
     model = fc.Model(scores, loadings, loss="kl")

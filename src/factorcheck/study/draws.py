@@ -22,6 +22,8 @@ MANY_ZEROS = 0.25
 USUAL_SAMPLES = 0.05, 0.95
 #: The variance of the log size of a normal residual, as a mean size over many features has it.
 SIZE_VARIANCE = np.pi / 2 - 1
+#: The powers of its level that the SD of a value above 0 may follow: even, as in counts, or in proportion.
+SPREAD_POWERS = np.array([0, 0.5, 1])
 #: Positive data are never drawn below this part of their fit.
 LEAST_POSITIVE = 0.01
 
@@ -62,7 +64,9 @@ class ResidualNoise:
         level = self.level
         width, height = self.residuals.shape
         if self.is_dealt:
-            donors = rng.permuted(np.tile(np.arange(height)[:, None], width), axis=0) % self.count
+            donors = rng.permuted(np.tile(np.arange(height)[:, None], width), axis=0)
+            if (self.count < height).any():  # Some are then dealt again, and not always the first.
+                donors = (donors + rng.integers(self.count)) % self.count
         else:
             donors = (rng.random(level.shape) * self.count).astype(np.intp)
         donors += np.arange(width) * height
@@ -144,13 +148,16 @@ def _residual_noise(subsample: Subsample, data: Array, mean: Array, *, by_sample
     used = observed & ~(has_zeros & (data == 0))
     chance = np.tile(np.where(has_zeros, filled, 1.0), (len(data), 1))
     level = np.nan_to_num(ratio(mean, chance))
-    spread = np.nan_to_num(np.sqrt(family.variance(np.clip(level, *family.mean_range))), posinf=0.0)
-    if summary.lowest >= 0 and has_zeros.any():
+    spread = np.ones(data.shape)  # In the SDs that the loss expects.
+    if is_hurdle := summary.lowest >= 0 and has_zeros.any():
         own = (values[:, has_zeros] for values in (data, mean, observed))
         chance[:, has_zeros], level[:, has_zeros] = _hurdle(*own)
-        spread[:, has_zeros] = level[:, has_zeros]
-    used &= spread > 0
-    residuals = np.divide(data - level, spread, out=np.zeros(data.shape), where=used)
+    expected = np.nan_to_num(np.sqrt(family.variance(np.clip(level, *family.mean_range))), posinf=0.0)
+    if is_hurdle:
+        own = (values[:, has_zeros] for values in (data, level, used))
+        spread[:, has_zeros] = np.nan_to_num(ratio(_spread_above_zero(*own), expected[:, has_zeros]))
+    used &= spread * expected > 0
+    residuals = np.divide(data - level, spread * expected, out=np.zeros(data.shape), where=used)
     count = np.maximum(used.sum(axis=0), 1)
     residuals -= used * (residuals.sum(axis=0) / count)
     if by_sample and not has_zeros.any():
@@ -158,6 +165,7 @@ def _residual_noise(subsample: Subsample, data: Array, mean: Array, *, by_sample
         residuals /= sizes[:, None]
         residuals -= used * (residuals.sum(axis=0) / count)
         spread *= np.clip(sizes, *np.quantile(sizes, USUAL_SAMPLES))[:, None]
+    spread *= expected * _size_kept(residuals, count, spread, chance * observed)
     if not used.all():
         residuals = np.take_along_axis(residuals, np.argsort(~used, axis=0, kind="stable"), axis=0)
     if summary.lowest > 0 and not family.is_quadratic:
@@ -182,7 +190,30 @@ def _hurdle(data: Array, mean: Array, observed: Array) -> tuple[Array, Array]:
     slope = np.nan_to_num(ratio((across * data).sum(axis=0), (np.square(across) * present).sum(axis=0)))
     least = np.where(present, data, data.max(axis=0)).min(axis=0)
     level = np.maximum(data.sum(axis=0) / count + slope.clip(0, 1) * across, np.maximum(positive, least))
+    # A line leaves some chance of a 0 at any fit. Above the fits of the real zeros, one would be an outlier.
+    is_sure = positive > (positive * (observed & ~present)).max(axis=0)
+    level = np.where(is_sure, np.maximum(positive, least), level)
     return np.nan_to_num(ratio(positive, level)) * present.any(axis=0), level
+
+
+def _spread_above_zero(data: Array, level: Array, present: Array) -> Array:
+    """For each feature, the power of the level under which its values above 0 are likeliest."""
+    logs = np.log(level, out=np.zeros(level.shape), where=present & (level > 0))
+    logs -= logs.sum(axis=0) / np.maximum(present.sum(axis=0), 1)
+    squares = np.square(data - level) * present
+    # With spreads of geometric mean 1, the normal likelihood falls with this sum alone.
+    misfits = [(squares * np.exp(-2 * power * logs)).sum(axis=0) for power in SPREAD_POWERS]
+    return np.asarray(level ** SPREAD_POWERS[np.argmin(misfits, axis=0)])
+
+
+def _size_kept(residuals: Array, count: Array, spread: Array, chance: Array) -> Array:
+    """What gives each feature's drawn residuals the sum of squares of its own.
+
+    A residual that was large for a narrow spread would otherwise grow when it moves to a wide one.
+    """
+    squares, variances = np.square(residuals), np.square(spread)
+    moved = squares.sum(axis=0) / count * np.einsum("ij,ij->j", chance, variances)
+    return np.asarray(np.sqrt(np.nan_to_num(ratio(np.einsum("ij,ij->j", squares, variances), moved), nan=1)))
 
 
 def _sample_sizes(residuals: Array, used: Array) -> Array:
