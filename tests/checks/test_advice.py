@@ -133,6 +133,41 @@ def test_the_command_line_gets_its_own_options(tmp_path, capsys):
     assert main([*command, *shlex.split(advised)]) == 0
 
 
+def test_counts_that_a_poisson_fit_finds_too_wide_at_low_values_are_advised_a_dispersion(shared_data):
+    findings = fc.check(shared_data / "models/mofapy2_c_poisson/model.hdf5").findings
+    (advice,) = (own.advice for own in findings if own.kind == "mean_variance" and own.views == ("adt",))
+    assert "negative binomial" in advice
+
+
+@pytest.mark.parametrize("loss", ["kl", "is"])
+def test_counts_are_never_advised_squared_error(loss):
+    values = np.ceil(evenly_noisy())
+    for finding in fc.check(fc.fit_nmf(values, 2, loss=loss), values).findings:
+        assert "squared error" not in finding.advice
+
+
+@pytest.mark.parametrize("by_model", [True, False])
+def test_logs_are_not_advised_where_they_cannot_help(by_model):
+    rng = np.random.default_rng(0)
+    score = rng.standard_normal((200, 1))
+    logs = 20 + score * rng.uniform(1, 2, 60) + 0.1 * np.exp(score / 2) * rng.standard_normal((200, 60))
+    values, transform = (np.exp(logs), "log") if by_model else (logs, "none")
+    model = fc.fit_factors(values, 1, loss="squared", transform=transform)
+    finding = the(fc.check(model, values), "mean_variance")
+    assert finding.effect > 2
+    assert (finding.level, "logs" in finding.advice) == ("note", False)
+
+
+def test_taking_logs_before_centring():
+    def standardised(values):
+        values = (values - values.mean(axis=0)) / values.std(axis=0)
+        return fc.check(fc.fit_factors(values, 6), values)
+
+    finding = the(standardised(skewed()), "mean_variance")
+    assert (finding.level, "take logs first" in finding.advice) == ("warning", True)
+    assert "mean_variance" not in kinds(standardised(np.log(skewed())))
+
+
 def test_another_tools_model_gets_no_option_of_ours():
     study = simulated(types="counts", faults="mean_variance")
     assert not OPTION.search(the(fc.check(study.model, study.data), "mean_variance").message)

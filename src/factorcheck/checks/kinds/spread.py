@@ -44,6 +44,8 @@ class Trend(NamedTuple):
     spreads: Array
     #: The power of the fitted value that the variance follows, beyond what the loss expects.
     power: float
+    #: The high fit over the low one: the most by which logs can narrow the spreads' ratio.
+    span: float
 
 
 @Kind(
@@ -62,10 +64,12 @@ class Trend(NamedTuple):
         "binomial loss gives the noisiest features less weight{dispersed}.",
         "counts": "These look like counts, which squared error does not suit. Refit with a loss for "
         "counts{counts}; or, if the model was fitted with one, say so when you load it.",
+        "count loss": "These look like counts. Try the negative binomial loss{dispersed}.",
         "sparse": "Data with many zeros keep this even as logs, and the other checks allow for it. A model "
         "of the raw counts avoids it.",
         "skewed": "The noisiest entries then steer the fit. Try taking logs{logs}.",
-        "uneven": "The noisiest entries then steer the fit. A transform that steadies the variance may help.",
+        "centred": "The noisiest entries then steer the fit. If these are centred amounts, take logs first.",
+        "uneven": "The noisiest entries then weigh more in the fit than they should.",
         "tails": f"{_ALLOWED_FOR} A few extreme values can steer a fit, so look at the largest.",
         "unequal": f"{_ALLOWED_FOR} A fit that weighs all features alike follows the noisiest; scaling the "
         "features, or a fitter that learns their noise, avoids that.",
@@ -95,23 +99,25 @@ def mean_variance(checked: CheckedView) -> Verdict:
 
 def _of_trend(checked: CheckedView, subsample: Subsample) -> Observation | None:
     family, summary = checked.view.family, checked.summary
+    if checked.has_distribution:
+        return None  # Whichever way the spread of counts departs from their loss, that is dispersion.
     if (trend := _trend(checked, subsample)) is None:
         return None
     times, rises = trend.spreads.max(), trend.spreads[2] > trend.spreads[0]
+    transform = checked.checkup.model.transform.get(checked.name)
+    logs_help = not (transform and transform.log1p) and times / trend.span < SERIOUS
     if not family.is_quadratic:
-        if rises and checked.has_distribution:
-            return None  # A matter of the dispersion.
-        least, is_serious, case = (
-            (SERIOUS, False, "steeper") if rises else (NOTABLE, times > SERIOUS, "flatter")
-        )
+        least, is_serious = (SERIOUS, False) if rises else (NOTABLE, times > SERIOUS)
+        case = "flatter" if not rises else "steeper" if logs_help else "uneven"
+        case = "count loss" if summary.is_counts else case
     elif summary.is_counts and rises:
         least, is_serious, case = NOTABLE_IN_COUNTS if trend.power > COUNT_POWER else NOTABLE, True, "counts"
     elif _are_sparse_logs(subsample):
         least, is_serious, case = NOTABLE, False, "sparse"
+    elif rises and logs_help and (trend.power > STEEP_POWER or times > STEEP):
+        least, is_serious, case = NOTABLE, times > SERIOUS, "skewed" if summary.lowest >= 0 else "centred"
     else:
-        is_steep = rises and (trend.power > STEEP_POWER or times > STEEP)
-        least, is_serious = NOTABLE, times > SERIOUS and (is_steep or summary.lowest < 0)
-        case = "skewed" if is_steep and summary.lowest >= 0 else "uneven"
+        least, is_serious, case = NOTABLE, False, "uneven"  # With nothing to advise, it is no warning.
     if times < least:
         return None
     order = np.argsort(-trend.spreads)
@@ -175,7 +181,7 @@ def _trend(checked: CheckedView, subsample: Subsample) -> Trend | None:
     logs = chance.observed - chance.centre
     low, _, high = classes @ np.nan_to_num(ratio(level, np.abs(level).mean(axis=0))).ravel() / sizes
     power = 2 * (logs[2] - logs[0]) / np.log(high / low) if 0 < low < high else 2.0 * (logs[2] > logs[0])
-    return Trend(np.exp(logs - logs.min()), float(power))
+    return Trend(np.exp(logs - logs.min()), float(power), float(high / low) if low > 0 else np.inf)
 
 
 def _are_sparse_logs(subsample: Subsample) -> bool:
