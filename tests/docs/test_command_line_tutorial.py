@@ -39,7 +39,7 @@ def test_repeated_measures(shared_data, tmp_path, monkeypatch, capsys):
     assert set(table("all", "variance_factors").query("factor == 'Factor1'")["role"]) == {"shared"}
     tests, within = factor_tests("all"), factor_tests("within")
     with_age = [own.loc["Age"].loc["Factor1", "effect"] for own in (tests, within)]
-    assert [abs(rho) for rho in with_age] == pytest.approx([0.5, 0.7], abs=0.05)
+    assert [abs(rho) for rho in with_age] == pytest.approx([0.6, 0.8], abs=0.05)
     markers = table("all", "markers").query("factor == 'Factor1'").groupby("view").head(3).set_index("name")
     assert markers.loc["Veillonella", "effect"] * with_age[0] < 0
     assert markers.loc["Lithocholic acid", "effect"] * with_age[0] > 0

@@ -4,8 +4,10 @@ import pytest
 from scipy import optimize, stats
 
 import factorcheck as fc
+from factorcheck.plot.charts.meaning import scores_as_tested
+from factorcheck.plot.sample_values import SampleValues
 from factorcheck.results.associations import COLUMNS, associate
-from factorcheck.stats.association import clustered_test, cox
+from factorcheck.stats.association import SplitPlot, cox, q_by_family
 from tests.checks.swaps.studies import simulate, svd_model
 
 N = 90
@@ -40,7 +42,7 @@ def test_statistics_match_scipy_with_gaps_and_shuffled_metadata(fitted):
     eta2 = known.groupby(arm).transform("mean").var() / known.var()
     p = stats.f_oneway(*(ranks for _, ranks in known.rank().groupby(arm))).pvalue
     assert list(first_factor(table, "arm").loc["eta2", ["effect", "p", "n"]]) == pytest.approx([eta2, p, 80])
-    assert table["q"].to_numpy() == pytest.approx(stats.false_discovery_control(table["p"]))
+    assert table["q"].to_numpy() == pytest.approx(q_by_family(table["p"].to_numpy(), table["covariate"]))
     assert set(table["tested"]) == {"factor", "error", "residual_component"}
 
 
@@ -147,15 +149,101 @@ def test_coin_flips_by_subject_stay_null(way, infants):
     assert table.query("covariate == 'Age'")["q"].min() < 1e-4
 
 
+def test_q_is_the_least_rate_at_which_the_two_steps_report_a_test():
+    rng = np.random.default_rng(0)
+    families = rng.integers(12, size=90)
+    p = rng.random(90) ** (1 + families / 3)
+    within = pd.Series(p).groupby(families).transform(stats.false_discovery_control)
+    of_family = stats.false_discovery_control(within.groupby(families).min())
+    q = q_by_family(p, families)
+    for rate in np.geomspace(1e-4, 0.9, 60):
+        is_chosen = of_family <= rate
+        assert list(q <= rate) == list(is_chosen[families] & (within <= rate * is_chosen.mean()))
+
+
+@pytest.mark.parametrize(("n_true", "n_null", "most"), [(0, 1, 0.065), (10, 1, 0.065), (3, 40, 0.3)])
+def test_true_links_do_not_carry_null_covariates(n_true, n_null, most):
+    rng, families = np.random.default_rng(0), np.repeat(np.arange(n_true + n_null), 20)
+    is_null, false = families >= n_true, []
+    for _ in range(600 if n_null == 1 else 60):
+        q = q_by_family(np.where(is_null, rng.random(len(families)), 1e-6), families)
+        assert (q[~is_null] < 0.05).all()
+        false.append(len(set(families[is_null & (q < 0.05)])))
+    assert np.mean(false) < most
+
+
+def test_one_coin_flip_in_a_real_sheet_stays_null(infants):
+    model, views, metadata = infants
+    codes, rng = pd.factorize(metadata["Subject"])[0], np.random.default_rng(0)
+    hits = 0
+    for _ in range(40):
+        sheet = metadata[["Subject", "Age"]].assign(coin=rng.choice(["heads", "tails"], 19)[codes])
+        hits += associations(model, views, sheet).query("covariate == 'coin'")["q"].min() < 0.05
+    assert hits <= 4
+
+
+@pytest.fixture(scope="module")
+def paradox():
+    """Late visits score higher in each donor, but the donors with more late visits score lower."""
+    rng, donor, visit = np.random.default_rng(0), np.repeat(np.arange(12), 8), np.tile(np.arange(8), 12)
+    is_late = visit >= np.where(donor % 2, 1, 7)
+    score = 2.0 * is_late - 3 * (donor % 2) + rng.normal(0, 0.7, 12)[donor] + rng.normal(0, 0.1, 96)
+    assert score[is_late].mean() < score[~is_late].mean()
+    ids, loadings = [f"s{number}" for number in range(96)], rng.standard_normal((30, 1))
+    values = pd.DataFrame(score[:, None] @ loadings.T + rng.normal(0, 0.3, (96, 30)), ids)
+    sheet = pd.DataFrame({"donor": donor, "stage": np.where(is_late, "late", "early")}, ids)
+    sheet["age"] = is_late + rng.normal(0, 0.05, 96)
+    model = fc.Model(pd.DataFrame({"Factor1": score}, ids), loadings)
+    return fc.check(model, values, metadata=sheet, subject="donor")
+
+
+def test_a_row_describes_the_contrast_that_gave_its_p(paradox):
+    stage, age = (first_factor(paradox.covariates, name).iloc[0] for name in ("stage", "age"))
+    assert (stage["contrast"], stage["high"], stage["q"] < 0.01) == ("within", "late", True)
+    assert (age["contrast"], age["direction"], age["effect"] > 0.3) == ("within", "up", True)
+    assert "within donor" in " ".join(str(paradox).split())
+
+
+def test_the_chart_of_a_row_shows_its_contrast(paradox):
+    values = SampleValues(paradox)
+    (row,) = first_factor(paradox.covariates, "stage").itertuples()
+    chart = scores_as_tested(values, row, values.get("stage"))
+    early, late = chart.table.groupby(chart.table["place"].round())["score"].median()
+    assert late - early == pytest.approx(2, abs=0.2)
+
+
+def test_effects_are_partial_correlations_with_the_tested_part():
+    rng, units = np.random.default_rng(0), np.repeat(np.arange(15), 4)
+    x = rng.normal(size=60) + rng.normal(size=15)[units]
+    between = pd.Series(x).groupby(units).transform("mean").to_numpy()
+    values = np.column_stack([3 * between - x, between - x]) + rng.normal(0, [2, 1], (60, 2)) * [0.5, 1]
+    test = SplitPlot(values, x, units, False)
+    assert list(test.is_within) == [False, True]
+    parts = between, x - between
+    for y, tested, other, rho in zip(values.T, parts, parts[::-1], test.correlation(), strict=True):
+        left = y - np.polyval(np.polyfit(other, y, 1), other)
+        assert rho == pytest.approx(np.corrcoef(left, tested)[0, 1])
+    assert test.eta_squared(values) == pytest.approx(test.correlation() ** 2)
+
+
+def test_one_outlier_does_not_make_its_category_the_high_one(fitted):
+    model, views = fitted
+    scores = model.scores.copy()
+    side = pd.Series(np.where(scores["Factor1"] > 0, "above", "below"), scores.index)
+    scores.loc[scores["Factor1"].idxmin(), "Factor1"] = 1e3 * scores["Factor1"].max()
+    table = associations(model.with_terms(scores=scores), views, side.to_frame("side"))
+    assert first_factor(table, "side").iloc[0]["high"] == "above"
+
+
 def test_a_clustered_test_is_that_of_the_units_means_or_of_paired_means():
     rng = np.random.default_rng(1)
     units, values = rng.permutation(np.arange(200) % 10), rng.normal(size=(200, 1))
     means = pd.Series(values[:, 0]).groupby(units).mean()
     between = stats.ttest_ind(means[:4], means[4:]).pvalue
-    assert clustered_test(values, units < 4, units, True) == pytest.approx(between)
+    assert SplitPlot(values, units < 4, units, True).p == pytest.approx(between)
     arm = rng.integers(2, size=200)
     paired = pd.Series(values[:, 0]).groupby([units, arm]).mean().unstack()
-    assert clustered_test(values, arm, units, True) == pytest.approx(
+    assert SplitPlot(values, arm, units, True).p == pytest.approx(
         stats.ttest_rel(paired[0], paired[1]).pvalue
     )
 
@@ -166,7 +254,7 @@ def test_a_rare_category_within_units_is_significant_by_chance_alone(is_centred)
     noise = pd.DataFrame(np.random.default_rng(2).normal(size=(114, 2000)))
     if is_centred:  # As the scores of a model with the units for its groups are.
         noise -= noise.groupby(units).transform("mean")
-    assert 0.03 < np.mean(clustered_test(noise.rank().to_numpy(), is_ill, units, True) < 0.05) < 0.075
+    assert 0.03 < np.mean(SplitPlot(noise.rank().to_numpy(), is_ill, units, True).p < 0.05) < 0.075
 
 
 def test_a_column_that_nests_but_explains_nothing_is_no_unit(fitted):

@@ -9,7 +9,7 @@ from factorcheck.checks.finding import Finding
 from factorcheck.core.errors import counted
 from factorcheck.core.text import QUOTED, notes_text, paragraphs, probability, wrap
 from factorcheck.report.content import Content
-from factorcheck.results.followed import followed
+from factorcheck.results.followed import contrast_text, followed
 from factorcheck.results.meaning.build import Meaning
 
 MOST_NOTES = 2  # With the warnings, they fill one screen.
@@ -34,7 +34,8 @@ def _associations_text(covariates: pd.DataFrame, factors: pd.Index) -> str:
     found = found[found["source"] == "metadata"].drop_duplicates("name")
     found = found.sort_values("name", key=factors.astype(str).get_indexer)
     named = [
-        f"{row.name} follows {row.covariate} ({row.statistic} {row.effect:.2f}, q {probability(row.q)})"
+        f"{row.name} follows {row.covariate} "
+        f"({row.statistic} {row.effect:.2f}, q {probability(row.q)}{contrast_text(row)})"
         for row in found.head(MOST_FOLLOWED).itertuples()
     ]
     return wrap(f"Annotation: {'; '.join(named)}. The covariates table has every test.") if named else ""

@@ -12,13 +12,13 @@ from markupsafe import Markup
 
 from factorcheck.checks.kinds import KINDS
 from factorcheck.core.text import percent, printable, probability
-from factorcheck.plot.charts.meaning import scores_against, set_label
+from factorcheck.plot.charts.meaning import scores_as_tested, set_label
 from factorcheck.plot.sample_values import SampleValues
 from factorcheck.plot.sources import by_factor, leading_factors, short, whole_of
 from factorcheck.plot.style import view_colours
 from factorcheck.report.blocks import Chart
 from factorcheck.report.content import Content
-from factorcheck.results.followed import SIGNIFICANT, followed
+from factorcheck.results.followed import SIGNIFICANT, contrast_text, followed
 
 MOST_CARDS, OPEN_CARDS = 50, 2
 #: On one card: views with shares, views with markers, markers in each direction, gene sets and covariates.
@@ -184,9 +184,7 @@ class FactorCards:
                 values = self._values("" if study.model.has_common_scores else view)
                 by = values.get(row.covariate, row.statistic == "eta2")
                 if picture is None:
-                    picture = Chart(
-                        f"scores_by-{k + 1}", scores_against(study.samples, values.get(factor), by)
-                    )
+                    picture = Chart(f"scores_by-{k + 1}", scores_as_tested(values, row, by))
                     annotation = name if row.source == "metadata" else ""
             gist = f"weakly follows {name}" if 0 < row.held < WEAK else f"follows {name}"
             if row.statistic == "eta2":
@@ -199,8 +197,7 @@ class FactorCards:
                 how = f"hazard ratio {np.exp(row.effect):.2f} per SD"
             else:
                 how = f"{'rises' if row.effect > 0 else 'falls'} with it; rho {row.effect:.2f}"
-            unit = f", by {printable(row.unit, 24)}" if row.unit else ""
-            found.append((gist, _labelled(name, f"{how}, q {probability(row.q)}{unit}")))
+            found.append((gist, _labelled(name, f"{how}, q {probability(row.q)}{contrast_text(row)}")))
         if not found and (self.result.covariates["source"] == "metadata").any():
             found = [("", "None of the annotation, beyond a weak effect.")]
         return found, picture, annotation

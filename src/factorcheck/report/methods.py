@@ -171,7 +171,7 @@ def _residuals(result: Content) -> Iterator[str]:
     if len(result.covariates):
         yield (
             "Scores and errors were related to covariates by η² (categories) or Spearman's correlation "
-            "(numbers), with Benjamini-Hochberg adjustment."
+            "(numbers), with Benjamini-Bogomolov adjustment over covariates and within each."
         )
     if units := list(filter(None, result.covariates["unit"].unique())):
         yield f"Repeated samples were allowed for, with {joined(units)} as the independent unit."

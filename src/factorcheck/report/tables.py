@@ -252,7 +252,7 @@ def covariates(result: Content, most: int) -> TableBlock:
     """Every association, the smallest p first."""
     found = result.covariates.head(most)
     names = list(map(target_label, found["tested"], found["view"], found["name"]))
-    units = ["unit", "n_units"] if (found["unit"] != "").any() else []
+    units = ["unit", "n_units", "contrast"] if (found["unit"] != "").any() else []
     table = found.assign(quantity=names)[
         ["quantity", "covariate", "effect", "q", "statistic", "p", "n", *units]
     ]

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy
 
 from factorcheck.core.types import Array
 from factorcheck.results.covariates import (
@@ -20,11 +19,12 @@ from factorcheck.results.residuals.result import Residuals
 from factorcheck.results.units import find_units, named_subject, unit_codes
 from factorcheck.results.variance.result import Variance
 from factorcheck.stats.association import (
-    clustered_test,
+    SplitPlot,
     cox,
     eta_squared,
     f_test,
     level_means,
+    q_by_family,
     ranks_of,
     spearman,
 )
@@ -32,7 +32,7 @@ from factorcheck.study.aligned import Study
 from factorcheck.study.subsample import subsample
 
 COLUMNS = ["tested", "name", "view", "covariate", "source", "statistic", "effect", "direction", "high"]
-COLUMNS += ["n", "unit", "n_units", "p", "q"]
+COLUMNS += ["n", "unit", "n_units", "contrast", "p", "q"]
 #: A correlation over this many samples is known to about 0.007.
 MOST_SAMPLES = 20_000
 #: With more categories, a design's columns would take more time and memory than the rest of a check.
@@ -79,47 +79,64 @@ def associate(
                     _direction(covariate, effect),
                     high,
                     *sizes,
+                    contrast,
                     p,
                     np.nan,
                 )
-                for number, effect, high, p in zip(numbers, *tested, strict=True)
+                for number, effect, high, contrast, p in zip(numbers, *tested, strict=True)
                 if not np.isnan(effect + p)
             ]
     table = pd.DataFrame(records, columns=COLUMNS).astype(
         {"effect": float, "n": int, "n_units": int, "p": float}
     )
     table = table.iloc[np.lexsort((-table["effect"].abs(), table["p"]))].reset_index(drop=True)
-    table["q"] = scipy.stats.false_discovery_control(table["p"].to_numpy(float))
+    families = table.groupby(["covariate", "source"]).ngroup().to_numpy()
+    table["q"] = q_by_family(table["p"].to_numpy(float), families)
     table.attrs.update(skipped=skipped, is_subsample=len(kept) < len(study.samples))
     return table
 
 
-#: For each result: the effect, the category in which it is highest, and the p-value.
-Tested = tuple[Array, list[str], Array]
+#: For each result: the effect, the category in which it is highest, the contrast, and the p-value.
+Tested = tuple[Array, list[str], list[str], Array]
 
 
 def _of_numbers(covariate: Covariate, rows: Array, values: Array, ranks: Array, units: Array) -> Tested:
-    other = ranks_of(covariate.values[rows, None])
+    other, blank = ranks_of(covariate.values[rows, None]), [""] * ranks.shape[1]
+    if _repeat(units):
+        test = SplitPlot(ranks, other, units, False)
+        return test.correlation(), blank, _contrasts(test), test.p
     rho = spearman(ranks, other[:, 0])
-    is_clustered = units.max() + 1 < len(units)
-    p = (
-        clustered_test(ranks, other, units, False)
-        if is_clustered
-        else f_test(np.square(rho), 1, len(rows) - 2)
-    )
-    return rho, [""] * len(rho), p
+    return rho, blank, blank, f_test(np.square(rho), 1, len(rows) - 2)
 
 
 def _of_categories(covariate: Covariate, rows: Array, values: Array, ranks: Array, units: Array) -> Tested:
-    """The test is on ranks: on the values, one outlier in a small category would pass."""
+    """The test and the highest category go by ranks: by values, one outlier in a small category would do."""
     levels, codes, sizes = np.unique(covariate.values[rows], return_inverse=True, return_counts=True)
-    if units.max() + 1 < len(units) and len(levels) <= MOST_CLUSTERED_LEVELS:
-        p = clustered_test(ranks, codes, units, True)
+    if _repeat(units) and len(levels) <= MOST_CLUSTERED_LEVELS:
+        test = SplitPlot(ranks, codes, units, True)
+        effect, standings, contrasts, p = test.eta_squared(values), test.standings(), _contrasts(test), test.p
     else:
+        effect, standings = eta_squared(values, codes), level_means(ranks, codes)
+        contrasts = [""] * len(effect)
         p = f_test(eta_squared(ranks, codes), len(levels) - 1, len(rows) - len(levels))
     # A category of one says nothing of a group, and may be a remark about that sample.
-    highest = np.where(sizes[:, None] > 1, level_means(values, codes), -np.inf).argmax(axis=0)
-    return eta_squared(values, codes), [covariate.levels[int(level)] for level in levels[highest]], p
+    counts = (sizes[:, None] > 1) & ~np.isnan(standings)
+    highest = levels[np.where(counts, standings, -np.inf).argmax(axis=0)]
+    rivals = zip(highest, counts.sum(axis=0) > 1, strict=True)
+    return (
+        effect,
+        [covariate.levels[int(own)] if has_rival else "" for own, has_rival in rivals],
+        contrasts,
+        p,
+    )
+
+
+def _repeat(units: Array) -> bool:
+    return bool(units.max() + 1 < len(units))
+
+
+def _contrasts(test: SplitPlot) -> list[str]:
+    return ["within" if is_within else "between" for is_within in test.is_within]
 
 
 def _of_censored_time(covariate: Covariate, rows: Array, values: Array, ranks: Array, units: Array) -> Tested:
@@ -131,7 +148,7 @@ def _of_censored_time(covariate: Covariate, rows: Array, values: Array, ranks: A
     effect = p = np.full(values.shape[1], np.nan)
     if (events := follow_up[:, 1] > 0).any():
         effect, p = cox(level_means(values[is_first], units[is_first]), follow_up[:, 0], events)
-    return effect, [""] * len(effect), p
+    return effect, [""] * len(effect), ["between" if _repeat(units) else ""] * len(effect), p
 
 
 _TESTS = {"spearman": _of_numbers, "eta2": _of_categories, "cox": _of_censored_time}

@@ -1,7 +1,11 @@
 """Which of its associations a factor is said to follow, in the print-out, the charts and the report."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
+
+from factorcheck.core.text import printable
 
 #: The false discovery rate under which an association or a gene set is named.
 SIGNIFICANT = 0.05
@@ -33,3 +37,9 @@ def followed(table: pd.DataFrame, view: str | None = None) -> pd.DataFrame:
     own = of_scores(table, view)
     least = np.where(own["source"] == "metadata", LEAST_HELD, LEAST_TECHNICAL)
     return own[(own["q"] < SIGNIFICANT) & ((own["held"] >= least) | (own["statistic"] == "cox"))]
+
+
+def contrast_text(row: Any) -> str:
+    """', within donor' or ', by donor', to follow a row's figures; nothing where samples do not repeat."""
+    word = "within" if row.contrast == "within" else "by"
+    return f", {word} {printable(row.unit, 24)}" if row.unit else ""

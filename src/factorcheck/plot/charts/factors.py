@@ -161,7 +161,10 @@ def covariates(result: Any) -> Figure:
     note = sentences(
         "η² for categories, Spearman's rho for numbers.",
         "For a censored time, the log hazard ratio per SD." if len(timed) else "",
-        f"*: FDR under {SIGNIFICANT:.0%} (Benjamini-Hochberg).",
+        f"*: FDR under {SIGNIFICANT:.0%} (Benjamini-Bogomolov).",
+        "Where samples repeat, each is taken between or within units, whichever is surer."
+        if (table["contrast"] == "within").any()
+        else "",
         "Leftover components beyond the second appear only with a star." if is_minor.any() else "",
         cut_note(len(kept_rows), len(targets), "The strongest {} quantities."),
         cut_note(len(kept_columns), len(names), "The strongest {} covariates."),

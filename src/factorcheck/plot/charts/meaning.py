@@ -30,6 +30,7 @@ from factorcheck.plot.sources import (
 )
 from factorcheck.plot.style import INK, SHARED, WIDTH
 from factorcheck.results.followed import SIGNIFICANT, of_scores
+from factorcheck.results.units import named_subject, unit_codes
 from factorcheck.study.aligned import locate
 from factorcheck.study.subsample import Sampler
 
@@ -111,11 +112,29 @@ def scores_by(
     return scores_against(values.study.samples, values.get(factor), by)
 
 
-def scores_against(samples: pd.Index, scores: pd.Series, by: pd.Series) -> Figure:
+def scores_as_tested(values: SampleValues, row: Any, by: pd.Series) -> Figure:
+    """The contrast behind a row of the associations. Pooled over units, scores may point the other way."""
+    scores, note = values.get(row.name), ""
+    if subject := named_subject(values.metadata, row.unit if row.contrast else None):
+        scores, name = scores.where(by.notna()), printable(row.unit, 24)
+        units = pd.Series(unit_codes(subject, np.arange(len(by))))
+        varies = by.where(scores.notna()).groupby(units).transform("nunique") > 1
+        if row.contrast == "within":
+            levels = scores.groupby([units, by], observed=True).mean().groupby(level=0).mean()
+            scores = (scores - units.map(levels)).where(varies).rename(row.name)
+            note = f"Scores less the mean of their {name}, where {printable(by.name, 30)} varies within it."
+        elif varies.any():
+            scores = scores.groupby(units).transform("mean").where(scores.notna())
+            note = f"Each sample is drawn at the mean score of its {name}."
+    return scores_against(values.study.samples, scores, by, note)
+
+
+def scores_against(samples: pd.Index, scores: pd.Series, by: pd.Series, remark: str = "") -> Figure:
     """Scores against numbers, or a strip of them for each category."""
     title = f"{printable(scores.name, 24)} by {printable(by.name, 30)}"
     known = (scores.notna() & by.notna()).to_numpy()
     places, note = drawn_samples(known, STRIP_POINTS)
+    note = sentences(remark, note)
     if not len(places):
         return Figure(title, "No sample has both values.")
     table = pd.DataFrame({"sample": short(samples[places]), "score": scores.to_numpy()[places]})
