@@ -3,17 +3,21 @@
 import html
 import json
 import re
+import tempfile
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import factorcheck as fc
+from factorcheck.checks.finding import Evidence, Finding
 from factorcheck.cli import main
-from factorcheck.plot.charts.ordered import along_of
+from factorcheck.plot.charts.ordered import _only, along_of
 from factorcheck.report.bundle import vega_bundle
 from factorcheck.report.privacy import anonymised
-from factorcheck.study.redaction import Redactor
+from factorcheck.study.redaction import Redactor, rare_features
 from tests.report import studies
 
 
@@ -65,7 +69,7 @@ def test_an_anonymised_folder_holds_nothing_of_a_sample(tmp_path):
 
 
 def test_full_and_anonymised_outputs_never_mix(tmp_path):
-    result = studies.negative_shares()
+    result = studies.fitted_matrices()
     result.save(tmp_path)
     with pytest.raises(fc.InputError, match="another folder"):
         result.save(tmp_path, anonymise=True)
@@ -82,9 +86,14 @@ def test_messages_lose_ids_however_they_are_written():
 
 
 @pytest.mark.parametrize("make", [studies.demo_check, studies.odd_names, *studies.AWKWARD])
-def test_every_model_can_be_anonymised(make, tmp_path):
+def test_every_model_is_anonymised_or_too_small(make, tmp_path):
     result = make()
     samples = result.variance.study.samples.astype(str)
+    if len(samples) < 5:
+        with pytest.raises(fc.InputError, match="cannot be anonymised"):
+            result.save(tmp_path / "out", anonymise=True)
+        assert not list(tmp_path.iterdir())
+        return
     text = everything_in(result.save(tmp_path, anonymise=True))
     assert not [name for name in samples if name.startswith("sample") and name in text]
 
@@ -122,8 +131,98 @@ def test_a_feature_that_few_samples_have_is_no_marker_and_has_no_values(tmp_path
     )
     assert "seldom" in set(result.markers["feature"])
     assert "seldom" in result.enrichment["leading_features"].iloc[0]
+    assert "seldom" not in along_of(anonymised(result), "a").track.index
+    assert "seldom" not in everything_in(result.save(tmp_path, anonymise=True))
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_which_features_are_rare(form):
+    columns = {
+        "four counts": ([3, 1, 7, 2], 0, True),
+        "five counts": ([3, 1, 7, 2, 1], 0, False),
+        "gaps are no counts": ([3, np.nan, np.nan, np.nan, np.nan, np.nan], 0, True),
+        "rare call": ([1], 0, True),
+        "rare absence": ([0, 0], 1, True),
+        "gain and loss": ([-1, 1], 0, True),
+        "above a floor": ([2.5, 4], -3.3, True),
+        "seldom observed": ([1, 2, 3, 4], np.nan, True),
+        "observed in five": ([1, 2, 3, 4, 5], np.nan, False),
+        "constant": ([], 0, False),
+    }
+    values = np.array([[*first, *[rest] * (20 - len(first))] for first, rest, _ in columns.values()]).T
+    model = fc.Model(np.arange(20.0)[:, None], np.ones((len(columns), 1)))
+    with fc.options(block_rows=3):
+        found = rare_features(fc.decompose(model, form(values)).study.view("data"))
+    assert dict(zip(columns, found, strict=True)) == {name: own[2] for name, own in columns.items()}
+
+
+@pytest.mark.parametrize("options", [{}, {"transform": "clr", "top_features": 39}])
+def test_a_count_that_few_samples_have_is_nowhere(options, tmp_path):
+    rng = np.random.default_rng(0)
+    means = np.exp(2 + rng.normal(size=(60, 2)) @ rng.normal(0, 0.5, (2, 40)))
+    data = pd.DataFrame(rng.poisson(means)).add_prefix("common").rename(index="s{}".format)
+    rare = ["seldom0", "seldom1", "seldom2"]
+    data.columns = [*rare, *data.columns[3:]]
+    data[rare] = 0
+    data.loc[["s3", "s8"], rare] = 900
+    model = fc.fit_factors(data, 2, **options)
+    sets, places = {"set": list(data.columns[:6])}, np.arange(len(model.loadings["data"]))
+    for check in (fc.check, fc.check_new):
+        result = check(model, data, gene_sets=sets, positions=places)
+        assert "seldom" in readable(result.to_html())
+        folder = result.save(tmp_path / check.__name__, anonymise=True)
+        assert "seldom" not in everything_in(folder)
+        assert len(pd.read_csv(folder / "tables/residual_features.csv")) == len(places) - 3
+        assert len(json.loads((folder / "summary.json").read_text())["views"]["data"]["worst_features"]) == 10
+
+
+def test_findings_and_stretches_lose_their_rare_features(tmp_path):
+    model, data = studies.low_rank({"a": 200}, 60, features=lambda size: [f"g{j}x" for j in range(size)])
+    data["a"].iloc[:, 50:70] += 3 * np.random.default_rng(1).normal(size=(60, 1))
+    data["a"].iloc[4:, 50] = 0
+    result = fc.check(model, data, positions=np.arange(200))
+    rare = data["a"].columns[50]
+    bars = Evidence("Error", "feature", (rare, "g1x", f"{rare} to g69x", "g2x"), (9.0, 3.0, 2.0, 1.0), 3)
+    found = Finding("feature_bias", "note", ("a",), (), (rare, "g1x"), (), 1, f"See {rare!r}, 'g1x'.", bars)
+    result = replace(result, findings=[found, *result.findings])
     hidden = anonymised(result)
-    assert np.isnan(along_of(hidden, "a").track.loc["seldom", ["rmse", "bias"]].to_numpy(float)).all()
-    assert "seldom" not in everything_in(
-        fc.check(model, data, gene_sets={"set": list(data["a"].columns[:10])}).save(tmp_path, anonymise=True)
-    )
+    first = hidden.findings[0]
+    assert (first.features, first.message) == (("g1x",), "See …, 'g1x'.")
+    assert first.evidence[2:5] == (("g1x", "… to g69x", "g2x"), (3.0, 2.0, 1.0), 2)
+    whole = along_of(result, "a")
+    stretch = whole.regions.head(1).assign(first_feature=rare, start=50, n_features=20)
+    region = _only(replace(whole, regions=stretch), whole.track.index != rare).regions.iloc[0]
+    assert list(region[["first_feature", "last_feature", "start", "end"]]) == ["g51x", "g69x", 51, 69]
+    assert rare not in everything_in(result.save(tmp_path, anonymise=True))
+
+
+def test_a_view_or_an_overlap_of_few_samples_is_not_shown():
+    model, data = studies.low_rank({"a": 8, "b": 8}, samples=[f"s{k}" for k in range(40)])
+    with pytest.raises(fc.InputError, match="View 'b' has 4 samples"):
+        fc.check(model, data | {"b": data["b"][:4]}).to_html(anonymise=True)
+    result = fc.check(model, {"a": data["a"][:22], "b": data["b"][18:]})
+    assert 'id="cross_covariances' in result.to_html()
+    assert 'id="cross_covariances' not in result.to_html(anonymise=True)
+
+
+def test_the_commands_refuse_few_samples_and_leave_no_model(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    model, data = studies.low_rank({"a": 12}, samples=[f"s{k}" for k in range(40)], features=studies.gene_ids)
+    model.save("model.h5")
+    data["a"].to_csv("a.csv", index_label="sample")
+    data["a"][:4].to_csv("few.csv", index_label="sample")
+    (tmp_path / "sets.gmt").write_text("first\t\tA\tB\tC\n")
+    before = set(tmp_path.iterdir())
+    for command in ("check model.h5", "project model.h5", "fit", "compare a=model.h5 b=model.h5"):
+        assert main(f"{command} few.csv --anonymise -o out".split()) == 2
+        printed = capsys.readouterr()
+        assert "has 4 samples" in printed.err
+        assert not printed.out
+    assert main(["fit", "a.csv", "--rank=2", "--gene-sets=sets.gmt", "--anonymise", "-o", "out"]) == 2
+    assert "no id in common" in capsys.readouterr().err
+    assert set(tmp_path.iterdir()) == before
+
+
+def test_the_methods_count_one_sample():
+    assert "(1 sample, 2 features)" in studies.one_sample().to_html()

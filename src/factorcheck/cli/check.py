@@ -34,6 +34,7 @@ def check(
     with (running or RunOptions()).applied():
         fitted = importing.read(model, reading.lazy)
         views = reading.read(data, fitted)
+        checking.require_poolable(views, fitted)
         result, refits = fc.check(fitted, views, match=match, **checking.keywords()), None
         if stability:
             refits = fc.stability(fitted, views, match=match, **checking.stability_keywords())

@@ -115,6 +115,15 @@ class CheckOptions:
         for path in self._paths():
             existing(path)
 
+    def require_poolable(self, data: fc.Data | None, model: fc.Model | None = None) -> None:
+        """Refuse too few samples for --anonymise now. Saving counts again, once they are paired."""
+        if self.anonymise and data is not None:
+            from factorcheck.study.pairing import view_partners
+            from factorcheck.study.redaction import require_poolable
+
+            views = data.views if model is None else view_partners(model, data).values()
+            require_poolable({view: len(data[view].samples) for view in views})
+
     def keywords(self) -> dict[str, Any]:
         """The arguments for `check`."""
         return {

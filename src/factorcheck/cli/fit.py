@@ -138,12 +138,13 @@ def fit(
     with (running or RunOptions()).applied():
         views, chosen = reading.read(data), _whole(rank)
         checking.require_usable(views)
+        checking.require_poolable(views)
         if method == "nmf":
             model = fc.fit_nmf(views, "auto" if chosen is None else chosen, seed=checking.seed, **keywords)
         else:
             model = fc.fit_factors(views, chosen, seed=checking.seed, **keywords)
         say(_choices(model))
-        with _rescuing(model, checking.output, MODEL_FILE):
+        with _rescuing(model, checking.output is not None and not checking.anonymise, MODEL_FILE):
             result, refits = fc.check(model, views, **check_keywords), None
             if stability:
                 refits = fc.stability(model, views, **checking.stability_keywords())
@@ -156,12 +157,12 @@ def fit(
 
 
 @contextmanager
-def _rescuing(model: "fc.Model", output: Path | None, name: str) -> Iterator[None]:
+def _rescuing(model: "fc.Model", is_to_be_saved: bool, name: str) -> Iterator[None]:
     """If a fit that was to be saved cannot be checked or written, keep it elsewhere."""
     try:
         yield
     except (Exception, KeyboardInterrupt):
-        if output is not None:
+        if is_to_be_saved:
             with suppress(OSError):
                 path = Path(mkdtemp(prefix="factorcheck-fit-")) / name
                 model.save(path)

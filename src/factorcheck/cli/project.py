@@ -51,7 +51,9 @@ def project(
     with (running or RunOptions()).applied():
         fitted = importing.read(model, reading.lazy)
         known = list(covariates) or None, values_by_view(size_factors)
-        projection = Projection.of(fitted, reading.read(data, fitted), groups, match, None, *known)
+        views = reading.read(data, fitted)
+        checking.require_poolable(views, fitted)
+        projection = Projection.of(fitted, views, groups, match, None, *known)
         scores = projection.score_table()
         tables = {"scores": scores}
         if impute:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from factorcheck.checks.diagnosis import MOST_WARNINGS
 from factorcheck.checks.finding import Finding
-from factorcheck.core.errors import counted
+from factorcheck.core.errors import counted, listing
 from factorcheck.core.text import QUOTED, notes_text, paragraphs, probability, wrap
 from factorcheck.report.content import Content
 from factorcheck.results.followed import contrast_text, followed
@@ -24,8 +24,15 @@ def check_text(result: Content) -> str:
         _associations_text(result.covariates, result.variance.study.factors),
         result.residuals.worst_text({view: own.names_of for view, own in result.meaning.annotations.items()}),
         _findings_text(result.findings, result.checks, result.meaning),
+        _untested_text(result.meaning),
         notes_text(result.notes, most=3),
     )
+
+
+def _untested_text(meaning: Meaning) -> str:
+    """Silence would be read as "nothing is enriched", and only the first notes are printed."""
+    views = [note.view for note in meaning.notes if note.view not in meaning.members]
+    return wrap(f"No gene set could be tested in {listing(views)}: the notes say why.") if views else ""
 
 
 def _associations_text(covariates: pd.DataFrame, factors: pd.Index) -> str:

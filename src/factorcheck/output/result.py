@@ -56,7 +56,8 @@ class Check(Content):
             path: A new file, or an earlier report.
             rank: A result of `choose_rank` to show. A model fitted with `rank="auto"` brings its own.
             stability: A result of `stability` to show.
-            anonymise: Leave out every sample's id, values and annotation, in messages too.
+            anonymise: Leave out every sample's id, values and annotation, in messages too; and rare
+                features. Each view needs five samples or more.
         """
         result = self.with_stability(stability)
         page = report.render_page(anonymised(result) if anonymise else result, rank=rank, stability=stability)
@@ -103,7 +104,7 @@ class Check(Content):
         all_files = {"report.html": page, **(files or {})}
         command = "fit" if MODEL_FILE in all_files else "project" if self.is_of_new_samples else "check"
         if anonymise:
-            command, all_tables = ANONYMISED, pooled_tables(all_tables)
+            command, all_tables = ANONYMISED, pooled_tables(result, all_tables)
         folder = Path(folder).expanduser()
         return write_folder(folder, command, summary_of(result), all_tables, all_files, inputs, model)
 

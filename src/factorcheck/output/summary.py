@@ -8,7 +8,7 @@ import pandas as pd
 from factorcheck.checks.finding import Finding
 from factorcheck.core.ids import has_ids
 from factorcheck.report.content import Content
-from factorcheck.report.privacy import shareable
+from factorcheck.report.privacy import is_listed
 from factorcheck.study.aligned import Study
 
 WORST_LISTED = 10
@@ -22,7 +22,9 @@ def summary_of(result: Content) -> dict[str, Any]:
     worst_samples = residuals.worst_samples(WORST_LISTED)
     groups = variance.study.groups
     if result.redact is not None:
-        worst_features, worst_samples = shareable(worst_features), worst_samples.iloc[:0]
+        ranked = residuals.worst_features(len(residuals.features))
+        worst_features = ranked[is_listed(result, ranked)].groupby(level=0, observed=True).head(WORST_LISTED)
+        worst_samples = worst_samples.iloc[:0]
         groups = [f"group {number}" for number in range(1, len(groups) + 1)]
     views = {
         name: {

@@ -1,11 +1,9 @@
 """Everything that a page is made from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from factorcheck.checks.diagnosis import Diagnosis
@@ -21,24 +19,16 @@ class Content(Diagnosis):
     enrichment: pd.DataFrame
     #: In an anonymised result, what every message goes through.
     redact: Callable[[str], str] | None = None
-    #: The page leaves out a feature that fewer samples have.
-    least_observed: int = 1
 
-    @cached_property
-    def hidden_features(self) -> dict[str, set[Any]]:
-        """By view, the ids of those that some samples have, but too few."""
-        counts = {name: view.summary.overall.count for name, view in self.variance.study.views.items()}
-        return {
-            name: set(self.variance.study.views[name].features[(own > 0) & (own < self.least_observed)])
-            for name, own in counts.items()
-        }
+    @property
+    def hidden_features(self) -> Mapping[str, pd.Index]:
+        """By view, the ids that an anonymised result leaves out."""
+        return self.meaning.hidden
 
     @cached_property
     def markers(self) -> pd.DataFrame:
         """Each factor's markers, as `fc.markers` gives them."""
-        found = self.meaning.markers()
-        pairs = zip(found["view"], found["feature"], strict=True)
-        return found[np.array([feature not in self.hidden_features[view] for view, feature in pairs], bool)]
+        return self.meaning.markers()
 
     @property
     def is_of_new_samples(self) -> bool:

@@ -98,7 +98,8 @@ class FactorCards:
         sets, (follows, picture, annotation) = self._sets(factor, active), self._follows(factor, views[0], k)
         facts = {
             "Markers": [line for view, own in markers.items() for line in self._marker_lines(view, own)],
-            "Gene sets": [line for _, line in sets] or self._no_sets(factor, active),
+            "Gene sets": ([line for _, line in sets] or self._no_sets(factor, active))
+            + self._untested(active),
             "Follows": [line for _, line in follows],
             "Stability": self._stability(factor),
         }
@@ -169,6 +170,11 @@ class FactorCards:
             f"{row.direction} (q {row.q:.2g})."
             for row in own.head(1).itertuples()
         ]
+
+    def _untested(self, views: list[str]) -> list[str]:
+        tested = self.result.meaning.members
+        names = ", ".join(short((view for view in views if view not in tested), 24))
+        return [f"Not tested in {names}: too few features matched."] if tested and names else []
 
     def _follows(self, factor: str, view: str, k: int) -> tuple[list[tuple[str, str]], Chart | None, str]:
         """What the scores follow, each in a few words and in a line; and the first's picture and column."""

@@ -44,8 +44,8 @@ def _model(result: Content) -> Iterator[str]:
     study, totals = result.variance.study, result.variance.views
     model = study.model
     sizes = [
-        f"{printable(view, 24)} ({own.n_samples:,.0f} samples, {own.n_features:,.0f} features)"
-        for view, own in totals.iterrows()
+        f"{printable(view, 24)} ({counted(samples, 'sample')}, {counted(features, 'feature')})"
+        for view, samples, features in totals[["n_samples", "n_features"]].itertuples()
     ]
     what = model_in_words(model)
     if model.origin is not None:
@@ -97,7 +97,7 @@ def _known_terms(result: Content) -> Iterator[str]:
         if transform.changes_values:
             yield f"The values of {printable(view, 24)} were taken as {transform.description}."
         if transform.positions and len(transform.positions) < transform.source_width:
-            kept = f"{len(transform.positions):,} of {transform.source_width:,} features"
+            kept = f"{len(transform.positions):,} of {counted(transform.source_width, 'feature')}"
             by = "deviance beyond depth" if model.losses[view].describes_counts else "variance"
             yield f"In {printable(view, 24)}, the {kept} with the most {by} were fitted."
     if model.size_factors:

@@ -19,6 +19,7 @@ from factorcheck.report.explorer import Explorer, explorer
 from factorcheck.report.factors import MOST_CARDS, FactorCard, FactorCards
 from factorcheck.report.privacy import POOLED_BLOCKS
 from factorcheck.results.residuals.ordered import Along
+from factorcheck.study.redaction import LEAST_POOLED
 
 MOST_PAIRS = 6
 #: The rows of a searchable table, other than that of features.
@@ -154,14 +155,21 @@ class Sections:
         lead = sentences("What the model explains, in shares that add up.", cut)
         return Section("variation", "Shares", lead, groups, is_open=True)
 
+    def _is_shown(self, pair: tuple[str, str]) -> bool:
+        """An anonymised page pairs the features of two views only over enough samples."""
+        study = self.result.variance.study
+        if self.result.redact is None:
+            return True
+        first, second = (study.by_sample(own, own.summary.row_count, 0) > 0 for own in map(study.view, pair))
+        return bool((first & second).sum() >= LEAST_POOLED)
+
     def _sharing(self, views: list[str]) -> list[Section]:
         variance = self.result.variance
         if len(variance.views) == 1:
             return []
         totals = self._draw("pooled", "sharing_threshold", "agreement")
-        pairs = [
-            self._chart("cross_covariances", *pair) for pair in islice(combinations(views, 2), MOST_PAIRS)
-        ]
+        shown = islice(filter(self._is_shown, combinations(views, 2)), MOST_PAIRS)
+        pairs = [self._chart("cross_covariances", *pair) for pair in shown]
         cut = cut_note(len(pairs), comb(len(variance.views), 2), ", for {} pairs of views")
         groups = [Group(totals), Group(pairs, f"Strongest cross-covariances{cut}")]
         return [Section("sharing", "Sharing", variance.sharing_rule, groups)]
@@ -201,7 +209,7 @@ class Sections:
             together += self._draw("joint_structure", "view_similarity")
             similarity = self.result.residuals.view_similarity
             closest = (similarity["rv"] - similarity["chance"]).dropna().nlargest(1)
-            together += [self._chart("cosine_pairs", *pair) for pair in closest.index]
+            together += [self._chart("cosine_pairs", *pair) for pair in filter(self._is_shown, closest.index)]
         groups = [
             *map(self._view_residuals, views),
             Group(together, "All views" if len(together) > 1 else ""),

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from factorcheck.core.notes import notes_table
 from factorcheck.core.numerics import ratio
 from factorcheck.core.text import printable
 from factorcheck.plot.charts.errors import correction
@@ -18,6 +19,7 @@ from factorcheck.plot.sources import (
 )
 from factorcheck.report.blocks import Remarks, TableBlock
 from factorcheck.report.content import Content
+from factorcheck.report.privacy import is_listed
 from factorcheck.report.prose import prose
 from factorcheck.results.residuals.ordered import Along
 
@@ -135,7 +137,7 @@ def errors(result: Content, axis: str, most: int) -> TableBlock:
     whole, worst = getattr(residuals, axis), getattr(residuals, f"worst_{axis}")
     views, ids = whole.index.codes[0], whole.index.get_level_values(1).astype(str)
     table = whole.reset_index().assign(**{noun: ids})
-    is_usable = whole["n_observed"].to_numpy() >= result.least_observed
+    is_usable = is_listed(result, whole) if axis == "features" else whole["n_observed"].to_numpy() > 0
     leading = worst(WORST_FIRST).reset_index().astype({noun: str})
     orders, firsts = [], []
     for code, view in enumerate(residuals.study.views):
@@ -192,7 +194,8 @@ def gene_sets(result: Content, most: int) -> TableBlock:
     table = found.nsmallest(most, "p") if len(found) else found
     table = table[["set", "factor", "effect", "q", "n_features", "leading_features", "view"]]
     table = table.rename(columns={"leading_features": "leading features"})
-    matched = (printable(f"{note.view}: {note.message}") for note in result.meaning.notes[:MOST_STRETCHES])
+    remarks = result.redacted(notes_table(result.meaning.notes[:MOST_STRETCHES]))
+    matched = (printable(f"{note.view}: {note.message}") for note in remarks.itertuples())
     note = sentences(*matched, _cut(len(table), len(found), "tests", "enrichment"))
     return TableBlock("set_table", "Gene sets", table, note, searchable=True, is_cut=len(table) < len(found))
 

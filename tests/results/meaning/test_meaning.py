@@ -138,6 +138,38 @@ def test_ids_are_matched_through_annotation():
         fc.markers(model, feature_metadata=symbols.add_prefix("x", axis=0))
 
 
+def test_a_genome_prefix_is_set_aside_and_species_stay_apart():
+    model, data = signed()
+    ids = ["GRCh38_" + gene for gene in GENES[:-1]] + ["mm10___g0"]
+    prefixed = fc.Model(model.scores, model.loadings["data"].set_axis(ids), intercepts=np.ones(300))
+    found = fc.enrich(prefixed, data.set_axis(ids, axis=1), SETS)
+    expected = fc.enrich(model, data, SETS | {"set14": SETS["set14"][:-1]})
+    np.testing.assert_allclose(found["p"], expected["p"])
+    assert "299 of the 300" in found.attrs["notes"][0]["message"]
+
+
+def test_a_view_that_no_set_matches_is_said_to_be_untested():
+    model, data = signed()
+    loadings = model.loadings["data"]
+    model = fc.Model(model.scores, {"a": loadings, "b": loadings.add_prefix("x", axis=0)})
+    result = fc.check(model, {"a": data, "b": data.add_prefix("x")}, gene_sets=SETS)
+    note = result.notes.query("topic == 'gene_sets' and view == 'b'")["message"].item()
+    assert all(words in note for words in ("No gene set was tested", "'xg0'", "'g0'", "feature_metadata"))
+    assert "No gene set could be tested in 'b'" in repr(result)
+    assert "Not tested in b" in result.to_html()
+
+
+@pytest.mark.parametrize(("rank", "cut"), [(15, ""), (16, "15 of 16 factors")])
+def test_leftovers_displace_no_factor_on_the_chart(rank, cut):
+    names = [f"Factor{k}" for k in range(rank)] + [f"leftover {k}" for k in range(1, 6)]
+    p = np.geomspace(1e-2, 1e-9, len(names))
+    table = pd.DataFrame({"view": "a", "factor": names, "set": "s", "effect": 1.0, "p": p, "q": p})
+    chart = fc.plot.enrichment(table).to_json()
+    assert all(f'"{name}"' in chart for name in names[rank - 15 : rank])
+    assert "3 of 5 leftover" in chart
+    assert cut in chart if cut else "factors" not in chart
+
+
 def test_a_check_tests_leftover_components_and_saves_the_tables(tmp_path):
     model, data = signed()
     data[SETS["set7"]] += np.random.default_rng(3).standard_normal((200, 1))

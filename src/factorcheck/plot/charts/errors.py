@@ -14,6 +14,7 @@ from factorcheck.plot.charts.inputs import sample_bins, strip_height, strips
 from factorcheck.plot.figure import Figure, chart
 from factorcheck.plot.sources import (
     feature_names,
+    is_hidden,
     largest,
     named_in_findings,
     residual_title,
@@ -120,7 +121,7 @@ def feature_errors(result: Any, view: str) -> Figure:
     title, own = residual_title(residuals, view, "fit of each feature"), rows_of(residuals.features, view)
     spread = np.sqrt(ratio(residuals.study.view(view).summary.total_ss, own["n_observed"]))
     excess, worst = _excess(own, np.nan), _worst(residuals, view, "features", own.index)
-    excess[own["n_observed"] < getattr(result, "least_observed", 1)] = np.nan
+    excess[(own["n_observed"] == 0).to_numpy() | is_hidden(result, view, own.index)] = np.nan
     named = named_in_findings(result, view, "features", own.index, "features", "feature_errors")
     table, note = forms.thinned(
         feature_names(result, view),

@@ -30,6 +30,7 @@ from factorcheck.plot.sources import (
 )
 from factorcheck.plot.style import INK, SHARED, WIDTH
 from factorcheck.results.followed import SIGNIFICANT, of_scores
+from factorcheck.results.meaning.build import LEFTOVER
 from factorcheck.results.units import named_subject, unit_codes
 from factorcheck.study.aligned import locate
 from factorcheck.study.subsample import Sampler
@@ -37,6 +38,8 @@ from factorcheck.study.subsample import Sampler
 SCATTER_POINTS, STRIP_POINTS = 2000, 300
 MAP_COLUMNS, MAP_SAMPLES = 120, 3000
 MOST_SETS, MOST_SET_FACTORS = 24, 15
+#: Leftover components have columns of their own, so that none takes the place of a factor.
+MOST_SET_LEFTOVERS = 3
 
 
 def drawn_samples(drawable: Array, most: int) -> tuple[Array, str]:
@@ -242,7 +245,11 @@ def enrichment(result: Any, view: str | None = None) -> Figure:
     effects, qs, ps = np.full((3, len(sets), len(factors)), np.nan)
     for grid, name in ((effects, "effect"), (qs, "q"), (ps, "p")):
         grid[rows, columns] = table[name]
-    leading = largest(-np.nanmin(ps, axis=0), MOST_SET_FACTORS)
+    is_leftover = np.asarray(factors.astype(str).str.fullmatch(LEFTOVER.format(r"\d+")))
+    strength = -np.nanmin(ps, axis=0)
+    fitted = largest(np.where(is_leftover, np.nan, strength), MOST_SET_FACTORS)
+    leftovers = largest(np.where(is_leftover, strength, np.nan), MOST_SET_LEFTOVERS)
+    leading = np.append(fitted, leftovers)
     orders = [largest(np.where(qs[:, k] < SIGNIFICANT, -ps[:, k], np.nan), MOST_SETS) for k in leading]
     shown = in_turn(orders, MOST_SETS) if any(map(len, orders)) else largest(-np.nanmin(ps, axis=1), 5)
     cut = np.ix_(shown, kept := np.sort(leading))
@@ -252,7 +259,8 @@ def enrichment(result: Any, view: str | None = None) -> Figure:
     note = sentences(
         f"A set's shift among the features, in SDs. *: FDR under {SIGNIFICANT:.0%}.",
         cut_note(len(shown), len(sets), "The strongest {} sets."),
-        cut_note(len(kept), len(factors), "The strongest {} factors."),
+        cut_note(len(fitted), int((~is_leftover).sum()), "The strongest {} factors."),
+        cut_note(len(leftovers), int(is_leftover.sum()), "The strongest {} leftover components."),
     )
     return forms.number_map(title, values, 2, "{:z.1f}".format, note, marked=qs[cut] < SIGNIFICANT)
 

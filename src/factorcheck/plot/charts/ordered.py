@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from factorcheck.core.types import Array
 from factorcheck.plot import encodings as vl
 from factorcheck.plot.charts.patterns import subsample_note
 from factorcheck.plot.encodings import Spec
@@ -24,11 +25,30 @@ def along_of(result: Any, view: str, positions: Any = None) -> Along:
     if positions is None:
         positions = (getattr(result, "positions", None) or {}).get(view)
     along = residuals_in(result).along(view, positions)
-    values = along.track.select_dtypes("float").columns.drop("position", errors="ignore")
-    if (hidden := is_hidden(result, view, along.track.index)).any():
-        along = replace(along, track=along.track.copy())
-        along.track.loc[hidden, values] = np.nan
-    return along
+    is_kept = ~is_hidden(result, view, along.track.index)
+    return along if is_kept.all() else _only(along, is_kept)
+
+
+def _only(along: Along, is_kept: Array) -> Along:
+    """Without the other features' values, ids and positions, which would name them as well."""
+    whole, track, places = along.track.reset_index(), along.track[is_kept], np.flatnonzero(is_kept)
+
+    def trimmed(stretches: pd.DataFrame) -> pd.DataFrame:
+        """Each stretch from its first shown feature to its last."""
+        if stretches.empty:
+            return stretches
+        starts = np.array([_start(whole, own) for _, own in stretches.iterrows()])
+        first, stop = np.searchsorted(places, [starts, starts + stretches["n_features"].to_numpy()])
+        first, stop, stretches = first[first < stop], stop[first < stop], stretches[first < stop]
+        return stretches.assign(
+            first_feature=track.index[first],
+            last_feature=track.index[stop - 1],
+            start=track["position"].to_numpy()[first],
+            end=track["position"].to_numpy()[stop - 1],
+            n_features=stop - first,
+        )
+
+    return replace(along, track=track, regions=trimmed(along.regions), peaks=trimmed(along.peaks))
 
 
 @chart("residuals", per_view=True)
@@ -90,9 +110,13 @@ def _track(
     return Figure(title, note, table, layers, WIDE, 160, least_width=NARROW + 60)
 
 
-def _span(features: pd.DataFrame, stretch: pd.Series) -> dict[str, float]:
+def _start(features: pd.DataFrame, stretch: pd.Series) -> int:
     first = {"feature": "first_feature", "chromosome": "chromosome", "position": "start"}
-    place = int(np.argmax(np.all([features[own] == stretch[name] for own, name in first.items()], axis=0)))
+    return int(np.argmax(np.all([features[own] == stretch[name] for own, name in first.items()], axis=0)))
+
+
+def _span(features: pd.DataFrame, stretch: pd.Series) -> dict[str, float]:
+    place = _start(features, stretch)
     return {"start": place - 0.5, "end": place - 0.5 + int(stretch["n_features"])}
 
 

@@ -21,6 +21,7 @@ from factorcheck.plot.sources import (
     cut_note,
     feature_names,
     in_turn,
+    is_hidden,
     largest,
     named_in_findings,
     residual_title,
@@ -271,6 +272,12 @@ def cosine_pairs(result: Any, view: str, other: str | None = None, *, n: int = 1
         else np.arange(len(own.features))
         for own in views
     ]
+    columns = [
+        chosen[~is_hidden(result, own.name, own.features[chosen])]
+        for own, chosen in zip(views, columns, strict=True)
+    ]
+    if not all(map(len, columns)):
+        return Figure(title, "Too few samples have these features.")
     panels = [residuals.source.panel(own) for own in views]
     if any(panel.is_subsample for panel in panels):
         pairs, source = _pairs_in_panels(panels, columns, n)

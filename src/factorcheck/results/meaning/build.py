@@ -1,6 +1,6 @@
 """`markers` and `enrich`, and what a check knows of its factors."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -43,13 +43,15 @@ def markers(model: Any, data: Any = None, *, n: int = MARKERS, feature_metadata:
     model = _with_factors(as_model(model, data))
     if model.scores is not None and (data is not None or model.data is not None):
         return Meaning.of(ResidualSource(prepare(model, data)), feature_metadata).markers(n)
-    annotations, effects = {}, {}
+    annotations, markings = {}, {}
     for view, loadings in model.loadings.items():
         annotations[view] = Annotation(loadings.index, pd.DataFrame(index=range(len(loadings))))
         mse = _noise_of_weights(model, view)
         fit = model.feature_terms(view) if model.scores is None else model.predictor(view)
-        effects[view] = Effects(fit, model.nonnegative, mse, np.ones(len(loadings), bool))
-    return _marker_table(model, effects, with_feature_metadata(annotations, model.views, feature_metadata), n)
+        markings[view] = Effects(fit, model.nonnegative, mse, np.ones(len(loadings), bool)).marking
+    return _marker_table(
+        model, markings, with_feature_metadata(annotations, model.views, feature_metadata), n
+    )
 
 
 @one_call()
@@ -83,6 +85,10 @@ class Meaning:
     source: ResidualSource
     annotations: dict[str, Annotation]
     members: dict[str, Membership] = field(default_factory=dict)
+    #: For each view, how many features matched the gene sets, or why none could be tested.
+    notes: list[Note] = field(default_factory=list)
+    #: By view, the ids that are named neither as markers nor as leading features.
+    hidden: dict[str, pd.Index] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -91,14 +97,12 @@ class Meaning:
         """Match the annotation and the sets, which refuses those that do not fit."""
         annotations = annotate(source.study, feature_metadata)
         varies = {name: view.summary.total_ss > 0 for name, view in source.study.views.items()}
-        return cls(
-            source, annotations, {} if gene_sets is None else match_sets(gene_sets, annotations, varies)
-        )
+        if gene_sets is None:
+            return cls(source, annotations)
+        return cls(source, annotations, *match_sets(gene_sets, annotations, varies))
 
-    @property
-    def notes(self) -> list[Note]:
-        """How many features matched the gene sets."""
-        return [own.note for own in self.members.values()]
+    def _is_named(self, view: str) -> Array:
+        return np.asarray(~self.annotations[view].ids.isin(self.hidden.get(view, [])))
 
     @cached_property
     def effects(self) -> dict[str, Effects]:
@@ -118,12 +122,17 @@ class Meaning:
 
     def markers(self, n: int = MARKERS) -> pd.DataFrame:
         """What `fc.markers` returns."""
-        return _marker_table(self.source.study.model, self.effects, self.annotations, n)
+        markings = {
+            view: own.marking * self._is_named(view)[:, None] if view in self.hidden else own.marking
+            for view, own in self.effects.items()
+        }
+        return _marker_table(self.source.study.model, markings, self.annotations, n)
 
     def enrichment(self, structure: Structure | None = None) -> pd.DataFrame:
         """What `fc.enrich` returns; and then the components of a `structure` that are above chance."""
         study, of_factors, of_leftovers = self.source.study, [], []
-        for name, members in self.members.items():
+        for name, matched in self.members.items():
+            members = replace(matched, is_named=self._is_named(name)[matched.columns])
             view = study.view(name)
             residuals = self.source.panel(view).centred()
             df = len(residuals) - fitted_rank([view]) - len(view.intercepts)
@@ -168,13 +177,13 @@ def _noise_of_weights(model: Model, view: str) -> Array | None:
 
 
 def _marker_table(
-    model: Model, effects: dict[str, Effects], annotations: dict[str, Annotation], n: int
+    model: Model, markings: dict[str, Array], annotations: dict[str, Annotation], n: int
 ) -> pd.DataFrame:
     records = []
-    for view, own in effects.items():
+    for view, marking in markings.items():
         ids, names = annotations[view].ids, annotations[view].names
         place = max(len(ids) - n, 0)
-        for factor, column in zip(model.factors, own.marking.T, strict=True):
+        for factor, column in zip(model.factors, marking.T, strict=True):
             size = np.abs(column)
             best = np.flatnonzero((size > 0) & (size >= np.partition(size, place)[place]))
             best = best[np.argsort(-size[best], kind="stable")[:n]]

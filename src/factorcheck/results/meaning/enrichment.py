@@ -24,6 +24,9 @@ LEAST_CORRELATION = 0.01
 SKETCH_ROWS = 128
 #: Leading features are listed for the sets with p under `LISTED_P`, and for each factor's first sets.
 LEADING, LISTED_P, LISTED_SETS = 5, 0.05, 10
+_SPELLING_TABLE = (
+    "`feature_metadata` (--feature-metadata): a table of the features' ids and their spelling in the sets"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,18 +39,19 @@ class Membership:
     #: Sets x those columns, of ones.
     matrix: sparse.csr_array
     names: Array
-    note: Note
+    #: Which of them may be listed as leading features.
+    is_named: Array
 
 
 def match_sets(
     gene_sets: pd.DataFrame, annotations: dict[str, Annotation], varies: dict[str, Array]
-) -> dict[str, Membership]:
-    """For each view that the sets are about, their members among its features that vary."""
+) -> tuple[dict[str, Membership], list[Note]]:
+    """For each view that the sets are about, its members that vary; and a note on every view."""
     sets, members = gene_sets["set"].cat, gene_sets["feature"].cat
     shape = len(sets.categories), len(members.categories)
     listed = sparse.csr_array((np.ones(len(gene_sets), np.float32), (sets.codes, members.codes)), shape)
     listed.data[:] = 1
-    found, overlap = {}, 0
+    found, notes, overlap = {}, [], 0
     for view, annotation in annotations.items():
         columns = np.flatnonzero(varies[view])
         through, places = _best_spelling(annotation, members.categories)
@@ -63,8 +67,17 @@ def match_sets(
                 "more of them, and could be tested."
             )
             names = annotation.names.to_numpy(object)[columns]
-            note = Note(view, "gene_sets", message)
-            found[view] = Membership(sets.categories[kept], columns, matrix[kept], names, note)
+            is_named = np.ones(len(columns), bool)
+            found[view] = Membership(sets.categories[kept], columns, matrix[kept], names, is_named)
+        else:
+            message = (
+                f"No gene set was tested in this view: {len(matched):,} of the "
+                f"{counted(len(columns), 'fitted feature')} that vary matched one, and a set needs "
+                f"{LEAST_FEATURES} of them, and as many outside it. The view has "
+                f"{listing(annotation.ids, 3)}; the sets have {listing(members.categories, 3)}. If these are "
+                f"genes under other ids or of another species, pass {_SPELLING_TABLE}."
+            )
+        notes.append(Note(view, "gene_sets", message))
     if not found:
         ours = "; ".join(f"{view!r} has {listing(own.ids, 3)}" for view, own in list(annotations.items())[:4])
         cause = (
@@ -73,10 +86,9 @@ def match_sets(
             else "The gene sets and the fitted features have no id in common"
         )
         raise InputError(
-            f"{cause}: the sets have {listing(members.categories, 3)}; view {ours}. Pass `feature_metadata` "
-            "(--feature-metadata): a table of the features' ids and their spelling in the sets."
+            f"{cause}: the sets have {listing(members.categories, 3)}; view {ours}. Pass {_SPELLING_TABLE}."
         )
-    return found
+    return found, notes
 
 
 def _best_spelling(annotation: Annotation, members: pd.Index) -> tuple[str, Array]:
@@ -86,6 +98,7 @@ def _best_spelling(annotation: Annotation, members: pd.Index) -> tuple[str, Arra
         # Counts and positions would match Entrez ids by chance.
         if column.dtype.kind == "O" or any(word in str(name).lower() for word in ("id", "entrez")):
             spellings.append((f"the column {name!r}", column))
+    spellings += [(f"name without the prefix {genome}_", own) for genome, own in annotation.by_genome.items()]
     found = [
         (label, members.get_indexer(column.astype(object).map(as_text, na_action="ignore").astype(object)))
         for label, column in spellings
@@ -155,6 +168,7 @@ def _sketch(residuals: Array, seed: int) -> Array:
 def _leading(members: Membership, sets: Array, scores: Array) -> list[str]:
     """The names of each set's members with the highest scores."""
     order = np.argsort(-scores, kind="stable")
+    order = order[members.is_named[order]]
     ranked = members.matrix[sets][:, order]
     ranked.sort_indices()
     names = members.names[order]

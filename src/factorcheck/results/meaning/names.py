@@ -26,6 +26,8 @@ _NAME_COLUMNS = (
 _SUFFIXED = r"^(.+)([_.]\d+)$"
 #: What Bioconductor adds to a repeated gene symbol.
 _ENSEMBL_ENDING = r"(?<=.)_ENS[A-Z]*G\d{11}$"
+#: What Cell Ranger puts before each gene of a reference with several genomes, as in hg19_CD8A or mm10___Cd8a.
+_GENOME_PREFIXED = r"^(hg\d\d|mm\d\d?|GRC[hm]\d\d)_+(.+)$"
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,12 @@ class Annotation:
                 names = better.where(better.notna() & (better != ""), names)
         names = names.str.replace(_ENSEMBL_ENDING, "", regex=True)
         return pd.Index([last_rank(name) for name in names], name="feature")
+
+    @property
+    def by_genome(self) -> dict[str, pd.Series]:
+        """Each genome's names without their prefix, and NaN for the rest: species may share a symbol."""
+        parts = pd.Series(self.names, dtype=object).str.extract(_GENOME_PREFIXED)
+        return {genome: parts[1].where(parts[0] == genome) for genome in parts[0].dropna().unique()}
 
     def names_of(self, ids: Any) -> pd.Index:
         """The names of some features. An id that is not among them stays as it is."""
