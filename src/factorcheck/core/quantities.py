@@ -62,7 +62,7 @@ VIEW_QUANTITIES = {
     "deviance_offset": _fraction(
         "offset",
         "deviance_explained - known_share - Σ_k deviance_share",
-        "The part that no factor holds: wrong feature means.",
+        "The part that no factor holds: wrong feature means, and what a link's curve adds or takes.",
     ),
     "known_share": _fraction("known", "Σ known.share", "What the size factors and covariates hold."),
     "depth_explained": _fraction("depth alone", "1 - D1 / D0", "What the samples' depths alone explain."),

@@ -390,6 +390,7 @@ class Model:
             self.intercepts[view].to_numpy(),
             coefficients=self.coefficients[view].to_numpy() if self.coefficients else None,
             scales=np.atleast_2d(self.scales[view].to_numpy()) if view in self.scales else None,
+            has_fitted_sizes=view in self.objective.size_precisions,
         )
 
     def with_details(self, *, notes: Iterable[Note] = (), **details: Any) -> Model:

@@ -35,6 +35,8 @@ class Predictor:
     #: What multiplies the mean: `s` for each row, and a scale for each group and feature.
     size_factors: Array | None = None
     scales: Array | None = None
+    #: Whether the size factors were fitted with the scores, and so are no baseline to judge those by.
+    has_fitted_sizes: bool = False
 
     @classmethod
     def of(

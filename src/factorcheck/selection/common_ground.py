@@ -1,7 +1,7 @@
 """Several models on the entries that all of them cover, and what each fits there that the others do not."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
 
@@ -10,11 +10,12 @@ import numpy as np
 from factorcheck.core.errors import InputError, counted, listing
 from factorcheck.core.ids import pair_features, pair_samples
 from factorcheck.core.notes import Note
-from factorcheck.core.numerics import unit_columns
+from factorcheck.core.numerics import ratio, unit_columns
 from factorcheck.core.types import Array
 from factorcheck.families import SQUARED_ERROR
 from factorcheck.model.data import Data
 from factorcheck.model.transform import Transform
+from factorcheck.stats.depth import has_depth
 from factorcheck.stats.tables import Energies
 from factorcheck.study.aligned import AlignedView, Study
 from factorcheck.study.pairing import view_partners
@@ -45,6 +46,20 @@ class CommonView:
     def factored(self) -> dict[str, tuple[Array, Array, Array]]:
         """By model: scores, loadings and the component of each column, also for fitted matrices."""
         return {name: _factored(view) for name, view in self.fits.items()}
+
+    def beyond_depth(self, name: str) -> float:
+        """A count model's explained deviance, from the baseline of the totals and under common dispersions."""
+        view = self.fits[name]
+        if not has_depth(view.predictor):
+            return np.nan
+        alike = [own for own in self.fits.values() if type(own.family) is type(view.family)]
+        parameters = {
+            key: np.mean([_by_feature(own, key, view) for own in alike], axis=0)
+            for key in view.family.feature_parameters
+        }
+        family = replace(view.family, **parameters)
+        energies = energies_of(view.with_fit(family=family, has_fitted_sizes=family.describes_counts))
+        return float(1 - ratio(energies.deviance, energies.pooled_deviance))
 
     def directions(self, name: str) -> Array:
         """What a model uses to tell this view's samples apart."""
@@ -136,6 +151,14 @@ def unique_gains(ground: CommonView, name: str) -> Array:
         coefficients=None,
     )
     return np.bincount(owners, gains_of(energies_of(alone)))
+
+
+def _by_feature(view: AlignedView, parameter: str, like: AlignedView) -> Array:
+    """A parameter of the view's family, in the order of another's features."""
+    values: Array = getattr(view.family, parameter)
+    if view.features.equals(like.features) or set(view.features) != set(like.features):
+        return values
+    return np.asarray(values[pair_features(like.features, view.features, f"View {view.name!r}")])
 
 
 def _members(view: AlignedView) -> Array:

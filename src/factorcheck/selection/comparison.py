@@ -196,7 +196,7 @@ def _fit_in_view(ground: CommonView, name: str, study: Study) -> tuple[dict[str,
         "r2": float(1 - ratio(energies.residual_ss, total)),
         "loss": str(view.family.spec),
         "deviance_explained": float(1 - ratio(energies.deviance, energies.null_deviance)),
-        "explained_beyond_depth": float(1 - ratio(energies.deviance, energies.depth_deviance)),
+        "explained_beyond_depth": ground.beyond_depth(name),
         "unique_share": float(unique.sum()),
         "scale": _scale_in_words(ground, name, study.model),
     }

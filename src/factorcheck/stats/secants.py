@@ -27,10 +27,11 @@ def tile_secants(centres: Centres, block: FitBlock) -> dict[Any, Any]:
     else:
         sums["means", "loss"] = _loss_at_means(block, means)
     if depth is not None:
-        null_eta = _depth_eta(family, block.depths, depth.rates[block.group])
-        sums |= _path("depth", block, tile, null_eta, *depth.scores(block))
+        depths = depth.depths(block)
+        null_eta = _depth_eta(family, depths, depth.rates[block.group])
+        sums |= _path("depth", block, tile, null_eta, *depth.scores(block), depth.size_slopes)
         if depth.pooled_rates is not None:
-            pooled_eta = _depth_eta(family, block.depths, depth.pooled_rates)
+            pooled_eta = _depth_eta(family, depths, depth.pooled_rates)
             sums["pooled", "loss"] = observed_divergence(family, tile.x, pooled_eta, tile.gaps).sum()
     return sums
 
@@ -51,7 +52,7 @@ def _loss_at_means(block: FitBlock, means: Array) -> float:
 
 
 def _path(
-    name: str, block: FitBlock, tile: Tile, null_eta: Array, scores: Array, levers: Array
+    name: str, block: FitBlock, tile: Tile, null_eta: Array, scores: Array, levers: Array, shifts: Any = 0.0
 ) -> dict[Any, Any]:
     gain = observed_divergence(block.family, tile.x, null_eta, tile.gaps)
     null_loss = gain.sum()
@@ -64,7 +65,7 @@ def _path(
     slopes[~np.isfinite(slopes)] = 0.0
     return {
         (name, "loss"): null_loss,
-        (name, "cross"): np.einsum("ik,ik->k", scores, slopes @ block.flat.loadings),
+        (name, "cross"): np.einsum("ik,ik->k", scores, slopes @ (block.flat.loadings + shifts)),
         (name, "sums"): levers @ slopes,
     }
 

@@ -193,7 +193,8 @@ class FitSums:
         if centres.depth is not None:
             depth_deviance, depth_gain = sums["depth", "loss"], sums["depth", "cross"]
             if group in self._depth[1]:
-                depth_gain = depth_gain - sums["depth", "sums"] @ (self._depth[1][group] * predictor.loadings)
+                loadings = predictor.loadings + centres.depth.size_slopes
+                depth_gain = depth_gain - sums["depth", "sums"] @ (self._depth[1][group] * loadings)
             if self.predictor.size_factors is not None:
                 gain, size_factor_gain = depth_gain, null_deviance - depth_deviance
             elif not predictor.family.link.is_identity:

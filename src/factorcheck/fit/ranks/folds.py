@@ -40,6 +40,9 @@ LEAST_PREDICTION = 0.01
 #: Of split counts, the losses of the worst one piece in `WILD_AMONG`, up to `MOST_WILD`, are winsorised. A
 #: burst in one or two cells can derail their fit at some ranks, and would then decide the choice.
 WILD_AMONG, MOST_WILD = 250, 5
+#: No hidden count costs more, at any rank, than this part of them does under the means. A few bursts of rare
+#: features would else hold most of the loss.
+WILD_COUNTS = 0.005
 #: Under a link, stands for the infinite predictor of a feature that never leaves the edge of its range.
 FAR_ETA = 100.0
 #: Keeps the masks' random numbers apart from those of the fitters' starts.
@@ -84,14 +87,19 @@ class HiddenEntries:
         """At each entry. `fit` covers the view's rows."""
         rows, columns, values = self.entries
         eta = fit.eta_at(rows, columns)
-        if fit.family.link.is_identity and not fit.family.is_quadratic:
-            eta = np.maximum(eta, LEAST_PREDICTION * self.means)
+        if fit.family.describes_counts or (fit.family.link.is_identity and not fit.family.is_quadratic):
+            eta = np.maximum(eta, fit.family.link(LEAST_PREDICTION * self.means))
         return fit.family.select(columns).divergence(values, eta)
 
-    @staticmethod
-    def joined(folds: Sequence[Array], _null: Array | None) -> Array:
-        """Each fold hides other entries, so all losses are independent."""
-        return np.concatenate(folds)
+    def joined(self, folds: Sequence[Array], null: Array | None) -> Array:
+        """Each fold hides other entries, so all losses are independent.
+
+        `null` holds those of the feature means, unless these are they.
+        """
+        losses = np.concatenate(folds)
+        if not (self.view.family.describes_counts and len(losses)):
+            return losses
+        return np.minimum(losses, np.quantile(losses, 1 - WILD_COUNTS) if null is None else null.max())
 
 
 class HeldOutFeatures(NamedTuple):

@@ -121,7 +121,8 @@ class Curve:
         for rank in sorted(self.points):
             margin = (WORSE if rank else STRUCTURE) * self.difference_errors(rank)[-1]
             if self.points[rank].heldout[-1] <= least + max(margin, RESOLUTION):
-                return rank
+                # Depth and covariates can beat the feature means without any factor.
+                return rank if self.points[rank].n_factors else 0
         return 0
 
     @property
@@ -250,9 +251,7 @@ def _try_each(curve: Curve, ranks: list[int]) -> None:
 
 def _remarks(curve: Curve) -> Iterable[Note]:
     if not curve.best:
-        message = (
-            "No structure was found: no rank tried predicts hidden entries better than the feature means."
-        )
+        message = "No structure was found: no factor predicts hidden entries better than a fit without any."
         yield Note("", "rank_choice", message, "warning")
     if curve.still_falling:
         message = (

@@ -7,6 +7,8 @@ import pandas as pd
 
 from factorcheck.core.errors import listing
 from factorcheck.core.notes import Note
+from factorcheck.core.numerics import ratio
+from factorcheck.core.text import percent
 from factorcheck.results.variance.shares import Headline, left_by_depth
 from factorcheck.stats.depth import has_depth
 from factorcheck.stats.tables import Energies
@@ -14,6 +16,8 @@ from factorcheck.study.aligned import AlignedView, Study
 
 #: Unrelated values of the right size leave twice the error of the feature means; more takes a wrong scale.
 FAR_WORSE = 2
+#: From this offset, the shares under a link no longer read as parts of what is explained.
+LARGE_OFFSET = 0.1
 
 
 def variance_notes(
@@ -60,7 +64,8 @@ def _view_notes(study: Study, view: AlignedView, energies: Energies, headline: H
         )
         yield Note(name, "scale", message, "warning")
     if headline.is_beyond_depth:
-        depth = "total" if view.predictor.size_factors is None else "size factor"
+        is_total = view.predictor.size_factors is None or view.predictor.has_fitted_sizes
+        depth = "total" if is_total else "size factor"
         message = (
             f"The headline numbers are shares of the {loss.description} {loss.measure} left by depth: "
             f"each sample's {depth} times each feature's rate."
@@ -83,6 +88,16 @@ def _view_notes(study: Study, view: AlignedView, energies: Energies, headline: H
             "link is a nonlinear link. R² and the reconstruction fraction are on the data's scale."
         )
         yield Note(name, "share", message)
+    offset = ratio(
+        headline.explained - headline.gain.sum() - headline.known_gain.sum() - headline.depth, headline.whole
+    )
+    if not loss.link.is_identity and abs(offset) > LARGE_OFFSET:
+        message = (
+            f"The shares sum to {percent(abs(offset))} of the {loss.measure} {'less' if offset > 0 else 'more'} "
+            f"than is explained. Strong factors move the feature means under the {loss.link.name} link, and "
+            "that part is in the offset. Quote the explained fraction, and the shares only beside each other."
+        )
+        yield Note(name, "offset", message)
     if energies.undefined:
         note = view.undefined_loss_note(energies.undefined, "deviance_explained")
         yield note._replace(message=note.message + " Roles rest on squared-error shares instead.")
