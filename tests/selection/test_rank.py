@@ -195,3 +195,16 @@ def test_bursts_in_two_cells_do_not_decide_the_rank(shared_data):
     choice = fc.choose_rank(shared_data / "real" / "kang" / "counts.h5ad", [8, 12], seed=60)
     assert choice.best == 12
     assert choice.table.loc[(8, "pooled"), "difference_error"] < 5e-4
+
+
+def test_bursts_of_rare_microbes_do_not_hide_the_structure(shared_data):
+    counts = pd.read_csv(shared_data / "real/infant_gut/genera.csv.gz", index_col=0)
+    assert [fc.choose_rank(counts, [1], method="factors", seed=seed).best for seed in range(3)] == [1] * 3
+    shuffled = np.random.default_rng(0).permuted(counts.to_numpy(), axis=0)
+    assert fc.choose_rank(shuffled, [1], method="factors").best == 0
+
+
+def test_depth_alone_is_not_a_factor():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.outer(rng.lognormal(0, 1, 150), rng.gamma(2, 5, 40)))
+    assert fc.choose_rank(counts, [1, 2], method="factors").best == 0

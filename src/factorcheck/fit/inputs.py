@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -18,8 +20,9 @@ from factorcheck.model.coding import ID_LIKE, Coding
 from factorcheck.model.data import Data
 from factorcheck.model.frames import as_pandas
 from factorcheck.model.model import Details, Model
+from factorcheck.model.objective import UnseenLevel
 from factorcheck.model.records import FitRecord
-from factorcheck.stats.moments import Summary
+from factorcheck.stats.moments import Summary, summarise
 
 __all__ = ["FitInput", "FitView", "group_codes", "read_groups", "unmeasured_features"]
 
@@ -127,6 +130,23 @@ class FitInput:
         }
         return {name: own for name, own in found.items() if own}
 
+    @cached_property
+    def unseen_levels(self) -> dict[str, list[UnseenLevel]]:
+        """By view, the covariates' levels that lack features which other levels have."""
+        found: dict[str, list[UnseenLevel]] = {}
+        for coding, (name, view) in product(self.codings, self.views.items()):
+            assert self.covariates is not None
+            coded, used = self.covariates[coding.columns].to_numpy(), self.is_observed
+            levels, codes = np.unique(coded[used], axis=0, return_inverse=True)
+            if coding.levels is None and len(levels) > 2:
+                continue
+            by_sample = np.zeros(len(coded), np.intp)
+            by_sample[used] = codes.ravel()
+            for number, features in _lacking(view, by_sample[view.rows], len(levels)).items():
+                values = dict(zip(coding.columns, levels[number].tolist(), strict=True))
+                found.setdefault(name, []).append(UnseenLevel(values, features))
+        return found
+
     def require_rank(self, rank: object) -> int:
         """`rank` as a number that the data allow."""
         number = whole_number("rank", rank)
@@ -166,7 +186,29 @@ class FitInput:
                     "so the model does not know their level there and gives NaN for them."
                 )
                 notes.append(Note(name, "unmeasured", message))
+        for name, levels in self.unseen_levels.items():
+            ids = self.views[name].features[np.unique(np.concatenate([own.features for own in levels]))]
+            names = [
+                own.name for own in self.codings if any(own.columns[0] in level.values for level in levels)
+            ]
+            message = (
+                f"Some levels of {listing(names)} have no entry for {counted(len(ids), 'feature')} "
+                f"({listing(ids, 3)}), so the model does not know their effect there and gives NaN for them."
+            )
+            notes.append(Note(name, "unmeasured", message))
         return notes
+
+
+def _lacking(view: FitView, codes: Array, n_levels: int) -> dict[int, list[int]]:
+    """By the number of a level, the positions of the features that only other levels have."""
+    summary = view.summary
+    if summary.has_scattered_gaps:
+        by_level = summarise(view.matrix, view.name, view.features, codes, n_levels).groups
+        is_seen = np.array([own.count > 0 for own in by_level])
+    else:
+        is_seen = np.bincount(codes, summary.row_count, n_levels)[:, None] > 0
+    lacking = (np.flatnonzero(~own & (summary.overall.count > 0)) for own in is_seen)
+    return {number: own.tolist() for number, own in enumerate(lacking) if len(own)}
 
 
 def unmeasured_features(summary: Summary, groups: list[str], positions: Array) -> dict[str, list[int]]:

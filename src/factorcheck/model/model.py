@@ -365,6 +365,8 @@ class Model:
         fitted = self.predictor(view).mean()
         if view in self.unmeasured:
             fitted[self._unmeasured_entries(view)[self.group_codes()[self.rows(view)]]] = np.nan
+        covariates = None if self.covariates is None else self.covariates.iloc[self.rows(view)]
+        fitted[self.objective.at_unseen_levels(view, covariates, fitted.shape).nonzero()] = np.nan
         return pd.DataFrame(fitted, index=scores.index, columns=loadings.index, copy=False)
 
     def predictor(self, view: str) -> Predictor:

@@ -4,6 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from factorcheck.core.types import Array
+
 
 @dataclass(frozen=True)
 class AbsentPrior:
@@ -34,6 +40,19 @@ class Blend:
 
 
 @dataclass(frozen=True)
+class UnseenLevel:
+    """A level of a covariate at which the fit saw none of some features, and so knows no effect on them."""
+
+    #: The level, as the values of the covariate's coded columns; and the features' positions.
+    values: dict[str, float]
+    features: list[int]
+
+    def holds(self, covariates: pd.DataFrame) -> Array:
+        """For each sample, whether it has this level."""
+        return np.asarray(np.isclose(covariates[list(self.values)], list(self.values.values())).all(axis=1))
+
+
+@dataclass(frozen=True)
 class Objective:
     """Each view's loss times `Model.weights`, plus these terms. All hold values that JSON can hold."""
 
@@ -53,6 +72,7 @@ class Objective:
     blends: Mapping[str, Blend] = field(default_factory=dict)
     #: By view, the positions of the features that the fit never saw, and so cannot predict.
     unobserved_features: Mapping[str, list[int]] = field(default_factory=dict)
+    unseen_levels: Mapping[str, list[UnseenLevel]] = field(default_factory=dict)
 
     @classmethod
     def of_record(cls, record: Mapping[str, Any]) -> "Objective":
@@ -62,7 +82,17 @@ class Objective:
             name: {view: kind(**own) for view, own in record.get(name, {}).items()}
             for name, kind in kinds.items()
         }
-        return cls(**{**record, **by_view})
+        levels = record.get("unseen_levels", {})
+        unseen = {view: [UnseenLevel(**level) for level in own] for view, own in levels.items()}
+        return cls(**{**record, **by_view, "unseen_levels": unseen})
+
+    def at_unseen_levels(self, view: str, covariates: pd.DataFrame | None, shape: tuple[int, ...]) -> Any:
+        """A sparse mask, samples x features, of the entries whose covariates' effect is not known."""
+        mask = sparse.csr_array(shape, dtype=bool)
+        for level in self.unseen_levels.get(view, []) if covariates is not None else []:
+            features = np.isin(np.arange(shape[1]), level.features)
+            mask += sparse.csr_array(level.holds(covariates)[:, None]) @ sparse.csr_array(features[None])
+        return mask
 
     @property
     def has_prior(self) -> bool:

@@ -48,7 +48,7 @@ class CommonView:
         return {name: _factored(view) for name, view in self.fits.items()}
 
     def beyond_depth(self, name: str) -> float:
-        """A count model's explained deviance, from the baseline of the totals and under common dispersions."""
+        """A count model's explained deviance, from the totals' baseline and under common dispersions."""
         view = self.fits[name]
         if not has_depth(view.predictor):
             return np.nan

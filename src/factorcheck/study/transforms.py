@@ -3,10 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
-from factorcheck.core.errors import InputError
+from factorcheck.core.errors import InputError, counted
+from factorcheck.core.ids import has_ids, pair_features
 from factorcheck.core.notes import Note
 from factorcheck.core.numerics import ratio
+from factorcheck.core.text import percent
 from factorcheck.model.data import Data, View
 from factorcheck.model.model import Model
 from factorcheck.model.transform import MILLION, Transform
@@ -15,6 +18,8 @@ from factorcheck.study.pairing import view_partners
 
 #: Values per million, in float32 or a rounded table, sum to within this part of a million.
 TOTAL_TOLERANCE = 1e-4
+#: Without more than this part of a total or a mean log, the rest follows biology as much as depth.
+MOST_LACKING = 0.2
 
 
 def transformed(model: Model, data: Data) -> Data:
@@ -35,10 +40,28 @@ def transformed(model: Model, data: Data) -> Data:
                 'pairing="tpm".'
             )
         views[name] = trained(transform, view, name).apply(view, name)
+        notes += _lacking_in_totals(transform, view, name)
         if model.fit is None:  # Our own models say so in their notes.
             message = f"The counts were normalised as {tool} does: {transform.description}."
             notes.append(Note(name, "reading", message))
     return data if all(views[name] is data[name] for name in views) else data.with_views(views, notes)
+
+
+def _lacking_in_totals(transform: Transform, view: View, name: str) -> list[Note]:
+    """A warning if the rows are normalised over far fewer features than in the fit."""
+    ids, weights = transform.log_mean_features, None
+    if ids is None and transform.size_rule is not None:
+        ids, weights = transform.size_rule.features, transform.size_rule.rates
+    if ids is None or not has_ids(view.features):
+        return []
+    is_lacking = pair_features(pd.Index(ids), view.features, f"View {name!r}") < 0
+    if (part := float(np.average(is_lacking, weights=weights))) <= MOST_LACKING:
+        return []
+    message = (
+        f"The data lack {counted(int(is_lacking.sum()), 'feature')}, which made {percent(part)} of what each "
+        "sample was normalised by, so results may differ from the fit's. Pass all features, fitted or not."
+    )
+    return [Note(name, "normalisation", message, "warning")]
 
 
 def _require_fitted_layers(model: Model, data: Data) -> None:

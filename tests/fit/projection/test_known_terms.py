@@ -253,3 +253,42 @@ def test_a_covariate_without_a_coding_is_never_guessed_from_the_metadata():
     for table, count in ((about, 1), ((about - 60) / 9, 0)):
         notes = fc.project(model, new, metadata=table, covariates=["age"]).attrs["notes"]
         assert sum("far outside" in note.message and note.level == "warning" for note in notes) == count
+
+
+@pytest.mark.parametrize("labels", [["a", "b", "c"], ["z", "b", "a"], [0, 0, 1]])
+@pytest.mark.parametrize("is_whole_view", [False, True])
+def test_a_level_that_never_had_a_feature_gets_no_other_levels_value(labels, is_whole_view, tmp_path):
+    rng, ids = np.random.default_rng(0), [f"s{number}" for number in range(90)]
+    batch, scores = pd.DataFrame({"batch": np.repeat(labels, 30)}, ids), rng.normal(size=(90, 2))
+    whole = {
+        view: pd.DataFrame(scores @ rng.normal(size=(2, 20)) + rng.normal(size=(90, 20)), ids).add_prefix(
+            view
+        )
+        for view in "xy"
+    }
+    lacking = np.outer(np.arange(90) >= 60, np.arange(20) < (20 if is_whole_view else 3))
+    data = whole | {"y": whole["y"].mask(lacking).dropna(how="all")}
+    fc.fit_factors(data, 2, covariates=batch).save(tmp_path / "model.h5")
+    model = fc.read_model(tmp_path / "model.h5")
+    assert "Some levels of 'batch' have no entry" in " ".join(model.notes["message"])
+    assert (fc.impute(model, data)["y"].isna() == lacking).all(axis=None)
+    assert (model.fitted("y").isna() == lacking).all(axis=None)
+    wild = whole | {"y": whole["y"].mask(lacking, 1e3).iloc[::-1, ::-1]}
+    np.testing.assert_allclose(fc.project(model, wild).loc[ids], model.scores, atol=1e-3)
+
+
+def test_no_count_is_imputed_far_above_its_samples_total(shared_data):
+    counts = pd.read_csv(shared_data / "real/infant_gut/genera.csv.gz", index_col=0)
+    given = counts.mask(np.random.default_rng(0).random(counts.shape) < 0.1)
+    imputed = fc.impute(fc.fit_factors(given, loss="poisson"), given)["data"]
+    assert imputed.max(axis=None) < 20 * counts.max(axis=None)
+    assert 0 < imputed.isna().to_numpy().sum() < 0.01 * given.isna().to_numpy().sum()
+
+
+@pytest.mark.parametrize("transform", ["lognorm", "clr"])
+def test_normalising_over_the_fitted_features_alone_is_warned_of(transform):
+    counts = fc.simulate(80, 200, 2, types="counts").data.to_frame()
+    model = fc.fit_factors(counts, 2, top_features=20, transform=transform)
+    assert not fc.project(model, counts).attrs["notes"]
+    (note,) = fc.project(model, counts[model.loadings["data"].index]).attrs["notes"]
+    assert (note.level, note.message[:27]) == ("warning", "The data lack 180 features,")

@@ -90,6 +90,7 @@ def assemble(
         l2_per_feature={name: slabs[0].uncertainty.tolist() for name, slabs in fitted.items() if solver.rank},
         size_precisions=size_precisions,
         unobserved_features=prepared.inputs.unobserved_features,
+        unseen_levels=inputs.unseen_levels,
     )
     samples = prepared.inputs.samples
     table = pd.DataFrame(scores if solver.rank else np.zeros((len(scores), 1)), index=samples)

@@ -10,6 +10,10 @@ from factorcheck.fit.projection.problem import ProjectionProblem
 from factorcheck.matrix.blocks import gather
 from factorcheck.study.transforms import trained
 
+#: No count is imputed above this multiple of its sample's whole total. Under the log link, a score beyond
+#: those that the feature was seen at can ask for any number.
+MOST_TOTALS = 2.0
+
 
 def filled(problem: ProjectionProblem, view: str, scores: Array, is_open: Array) -> pd.DataFrame:
     """`is_open` marks the scores that the data do not settle."""
@@ -17,10 +21,14 @@ def filled(problem: ProjectionProblem, view: str, scores: Array, is_open: Array)
     fit = problem.known.predictor(model, view, scores).mean()
     if view in problem.terms and view in model.objective.blends:
         _blend(problem, view, fit)
+    if view in model.size_rules and problem.known.size_factors:
+        totals = problem.known.size_factors[view] * sum(model.size_rules[view].rates)
+        fit[fit > MOST_TOTALS * totals[:, None]] = np.nan
     doubtful = np.flatnonzero(is_open.any(axis=1))
     fit[doubtful] = np.where(is_open[doubtful] @ (loadings.to_numpy().T != 0), np.nan, fit[doubtful])
     unknown, by_sample = unknown_entries(model, view, problem.known.codes)
     fit[unknown[by_sample]] = np.nan
+    fit[model.objective.at_unseen_levels(view, problem.known.covariates, fit.shape).nonzero()] = np.nan
     transform = model.transform.get(view)
     if view not in problem.terms:
         if transform is not None and not transform.lacks_deviations:

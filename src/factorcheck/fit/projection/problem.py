@@ -115,6 +115,10 @@ class ProjectionProblem:
             size_factors_of(model, given, samples, size_factors, observed, ledger.notes),
             size_precisions_of(model, given, size_factors),
         )
+        views = {
+            name: _without_unseen_levels(model, name, view, known, rows[name], columns[name])
+            for name, view in views.items()
+        }
         terms = {name: _term(model, name, views[name], known, rows[name], columns[name]) for name in views}
         data = data.with_views(views)
         return cls(model, samples, known, given, data, terms, columns, observed, ledger.notes)
@@ -237,6 +241,18 @@ def _without_unknown(model: Model, name: str, view: View, codes: Array, columns:
     in_data = np.zeros((len(in_model), len(view.features)), bool)
     in_data[:, columns[1]] = in_model[:, columns[0]]
     return replace(view, matrix=hide(view.matrix, sparse.csr_array(in_data)[rows])) if in_data.any() else view
+
+
+def _without_unseen_levels(
+    model: Model, name: str, view: View, known: KnownTerms, rows: Array, columns: tuple[Array, Array]
+) -> View:
+    """Likewise where it knows no effect of a sample's covariate."""
+    shape = len(known.codes), len(model.loadings[name])
+    among, features = model.objective.at_unseen_levels(name, known.covariates, shape)[rows][
+        :, columns[0]
+    ].nonzero()
+    mask = sparse.csr_array((np.ones(len(among), bool), (among, columns[1][features])), view.matrix.shape)
+    return replace(view, matrix=hide(view.matrix, mask)) if len(among) else view
 
 
 def _with_floor(model: Model, name: str, present: Array, notes: list[Note]) -> Model:

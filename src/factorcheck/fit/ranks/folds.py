@@ -99,7 +99,8 @@ class HiddenEntries:
         losses = np.concatenate(folds)
         if not (self.view.family.describes_counts and len(losses)):
             return losses
-        return np.minimum(losses, np.quantile(losses, 1 - WILD_COUNTS) if null is None else null.max())
+        most = np.quantile(losses, 1 - WILD_COUNTS) if null is None else null.max()
+        return np.asarray(np.minimum(losses, most))
 
 
 class HeldOutFeatures(NamedTuple):

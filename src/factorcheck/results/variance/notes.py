@@ -88,14 +88,12 @@ def _view_notes(study: Study, view: AlignedView, energies: Energies, headline: H
             "link is a nonlinear link. R² and the reconstruction fraction are on the data's scale."
         )
         yield Note(name, "share", message)
-    offset = ratio(
-        headline.explained - headline.gain.sum() - headline.known_gain.sum() - headline.depth, headline.whole
-    )
+    offset = float(ratio(*headline.terms(np.zeros(len(headline.gain), bool))["offset"]))
     if not loss.link.is_identity and abs(offset) > LARGE_OFFSET:
         message = (
-            f"The shares sum to {percent(abs(offset))} of the {loss.measure} {'less' if offset > 0 else 'more'} "
-            f"than is explained. Strong factors move the feature means under the {loss.link.name} link, and "
-            "that part is in the offset. Quote the explained fraction, and the shares only beside each other."
+            f"The offset is {percent(offset)}, so the shares do not sum to what is explained. Under the "
+            f"{loss.link.name} link, strong factors also move the feature means, and that part is in the "
+            "offset. Quote the explained fraction, and the shares only beside each other."
         )
         yield Note(name, "offset", message)
     if energies.undefined:
