@@ -6,6 +6,7 @@
     power    the stated power for noisy samples and features, beside those that are named
     swaps    the stated power of the swap check, beside the swaps that it finds
     novel    a cell type that the reference lacks
+    holdouts a random 30% of each real set, checked on the default fits of the rest
     space    spatial misfit, with true and with shuffled coordinates
 
 Each part takes one to five minutes; --trials and --studies shorten it.
@@ -21,7 +22,7 @@ import pandas as pd
 import real
 from scipy import sparse
 from scipy.optimize import brentq
-from studies import STUDIES, fitted
+from studies import RAW, STUDIES, fitted
 
 import factorcheck as fc
 from factorcheck.checks.swaps import find_swaps
@@ -320,6 +321,28 @@ def report_novel(options):
             print(f"{f'{name}: {label}':<44}{line}  {[own.kind for own in warned(result)]}", flush=True)
 
 
+def report_holdouts(options):
+    """A sample that is named in many splits is likely to be odd, so the names are given too."""
+    print(f"{'set':<19}{'fitter':<9}{'warned':>7}  warnings")
+    for name, fitter in product(options.cohorts, ("factors", "nmf")):
+        views = {
+            view: own for view, own in RAW[name]().items() if fitter == "factors" or own.min().min() >= 0
+        }
+        if not views:
+            continue
+        ids = np.unique(np.concatenate([own.index for own in views.values()]))
+        hits, kinds = 0, Counter()
+        for seed in range(options.seed, options.seed + options.trials):
+            held = np.random.default_rng(seed).choice(ids, round(0.3 * len(ids)), replace=False)
+            known = {view: own.drop(held, errors="ignore") for view, own in views.items()}
+            model = fc.fit_factors(known) if fitter == "factors" else fc.fit_nmf(known, 5)
+            result = fc.check_new(model, {view: own[own.index.isin(held)] for view, own in views.items()})
+            hits += result.has_warnings
+            kinds.update({" ".join((own.kind, *own.samples[:1])) for own in warned(result)})
+            kinds.update(result.notes.query("level == 'warning'")["topic"])
+        print(f"{name:<19}{fitter:<9}{f'{hits}/{options.trials}':>7}  {dict(kinds) or ''}", flush=True)
+
+
 def report_space(options):
     counts, rng = cells("olfactory_bulb"), np.random.default_rng(options.seed)
     places = pd.DataFrame(counts.obsm["spatial"], counts.obs_names)
@@ -343,6 +366,7 @@ PARTS = {
     "power": (report_power, 10),
     "swaps": (report_swaps, 100),
     "novel": (report_novel, 1),
+    "holdouts": (report_holdouts, 5),
     "space": (report_space, 10),
 }
 
@@ -358,6 +382,7 @@ def main():
     parser.add_argument("--zeros", nargs="+", type=float, default=ZEROS)
     parser.add_argument("--sizes", nargs="+", type=int, default=SIZES)
     parser.add_argument("--sets", nargs="+", choices=TYPES, default=list(TYPES), help="for novel")
+    parser.add_argument("--cohorts", nargs="+", choices=RAW, default=list(RAW), help="for holdouts")
     parser.add_argument("--fitter", choices=FITTERS, default="kl", help="for novel")
     parser.add_argument("--refit", action="store_true", help="refit each draw before it is checked")
     parser.add_argument("--explain", action="store_true", help="describe each missed fault")

@@ -57,11 +57,12 @@ def _log_shares(frame):
     return np.log1p(1e4 * frame.div(frame.sum(axis=1), axis=0))
 
 
+def _kostic_table(name):
+    return pd.read_csv(REAL / "kostic" / f"{name}.tsv.gz", sep="\t", index_col="Sample")
+
+
 def _kostic():
-    genera, mtb, about = (
-        pd.read_csv(REAL / "kostic" / f"{name}.tsv.gz", sep="\t", index_col="Sample")
-        for name in ("genera.counts", "mtb", "metadata")
-    )
+    genera, mtb, about = map(_kostic_table, ("genera.counts", "mtb", "metadata"))
     return {"genera": _log_shares(genera), "mtb": np.log1p(mtb)}, about
 
 
@@ -101,6 +102,25 @@ STUDIES = {
     "bulb_kl": Study(lambda: _cells("olfactory_bulb"), nmf(5, "kl")),
     "bulb_poisson": Study(lambda: _cells("olfactory_bulb"), factors(5, "poisson")),
     "bulb_logs": Study(lambda: _cells("olfactory_bulb", logs=True), factors(8)),
+}
+
+
+#: The views of each set as they come; of cells, only so many that a fit takes seconds.
+RAW = {
+    "breast_signatures": lambda: _signatures()[0],
+    "breast_tcga": lambda: tables("breast_tcga", "mrna", "mirna", "protein"),
+    "cll": lambda: tables("cll", "drugs", "mutations"),
+    "gbm": lambda: tables("gbm", "copy_number", "methylation", "mrna"),
+    "nutrimouse": lambda: tables("nutrimouse", "gene", "lipid"),
+    "infant_gut": lambda: tables("infant_gut", "genera", "metabolites"),
+    "infant_gut_genera": lambda: tables("infant_gut", "genera"),
+    "kostic": lambda: {"genera": _kostic_table("genera.counts"), "mtb": _kostic_table("mtb")},
+    "kostic_genera": lambda: {"genera": _kostic_table("genera.counts")},
+    "citeseq": lambda: _citeseq()[0],
+    **{
+        name: lambda name=name: _cells(name, n_cells=900, n_genes=800)[0]
+        for name in ("kang", "olfactory_bulb", "pbmc_facs")
+    },
 }
 
 

@@ -14,6 +14,7 @@ from factorcheck.checks.chance import DRAWN_CELLS, NOTE_RATE, against_draws, cri
 from factorcheck.checks.checkup import CheckedView
 from factorcheck.checks.excerpt import CLIP, filled_entries
 from factorcheck.checks.finding import Evidence, Observation, level_of
+from factorcheck.checks.new_samples import is_skewed, learnt_noise
 from factorcheck.checks.robust import above_trend, spread_of, worst_first
 from factorcheck.core.errors import counted, listing
 from factorcheck.core.numerics import ratio
@@ -86,8 +87,12 @@ class Sign(ABC):
         evidence = Evidence.of_named(self.measure, "feature", features, multiples, named).beside(1, "Typical")
         seen = self.wording.format(features=counted(len(named), "feature"), times=evidence.text())
         message = f"In view {checked.name!r}, {seen}: {listing(features[named])}."
-        level = level_of(is_serious and not checked.found("novel_samples"))
-        case = "new" if checked.checkup.is_projected else "noisy"
+        # What the fit already found as noisy says nothing of new samples.
+        was_so = np.all(
+            self.errors.sd[named] < FAR_WORSE * np.sqrt(learnt_noise(checked)[self.columns[named]])
+        )
+        level = level_of(is_serious and not was_so and not checked.found("novel_samples"))
+        case = "new" if checked.checkup.is_projected and not was_so else "noisy"
         return Observation(
             level, evidence.values[0], message, features=features[named], case=case, evidence=evidence
         )
@@ -124,7 +129,10 @@ class LargeResiduals(Sign):
         super().__init__(checked, columns, errors)
         self.evenness, self.left = np.median(np.minimum(errors.mae / errors.sd, 1)), np.median(errors.left)
         logs = self._logs(errors)
-        size = np.log(checked.summary.overall.mean[columns]) if checked.noise_follows_size else None
+        level = checked.summary.overall.mean[columns]
+        if is_skewed(checked):  # A batch can lack the large values that set a feature's fit.
+            level = np.maximum(level, level - errors.bias)
+        size = np.log(level) if checked.noise_follows_size else None
         excess = above_trend(logs, size)
         self.trend = logs - excess
         self.excess = excess
@@ -191,6 +199,7 @@ USUAL_SURPLUS, SURPLUS_ERRORS = 0.4, 2
 STEADY_TOTAL = 30  # The loss of a feature with fewer counts leaps by chance.
 BURSTS = 0.01  # A feature's loss must stand out without this part of its entries,
 RIVALS = 20  # beside so many of the next highest.
+NEW_BURSTS = 3  # Any batch has so many bursts in some feature that was rare among the fitted samples.
 
 
 class LossesApart(Sign):
@@ -248,7 +257,8 @@ class LossesApart(Sign):
         subsample = self.checked.to_draw(columns=self.columns[compared])
         predictor, count = subsample.predictor, subsample.observed.sum(axis=0)
         losses = np.sort(np.nan_to_num(predictor.family.divergence(subsample.data, predictor.eta())), axis=0)
-        usual = ratio(losses[: -max(int(BURSTS * len(losses)), 1)].sum(axis=0), count)
+        bursts = max(int(BURSTS * len(losses)), NEW_BURSTS if self.checked.checkup.is_projected else 1)
+        usual = ratio(losses[:-bursts].sum(axis=0), count)
         multiples = np.nan_to_num(self.multiples[compared] * usual / self.errors.loss[compared])
         surplus = (multiples - np.median(multiples[len(named) :]).clip(max=1)) * self.weights[compared]
         is_sure = surplus[: len(named)] > surplus[len(named) :].max()
@@ -309,7 +319,7 @@ def _with_planted_noise(
     taken = taken[: DRAWN_CELLS // len(subsample.rows)]
     chosen, predictor = subsample.columns[taken], subsample.predictor.select(None, taken)
     values, eta = subsample.data[:, taken], predictor.eta()
-    noise = PLANTED_NOISE * np.maximum(checked.residual_sd[chosen], np.median(checked.residual_sd))
+    noise = PLANTED_NOISE * np.maximum(checked.residual_sd[chosen], np.nanmedian(checked.residual_sd))
     if checked.summary.lowest >= 0:
         variance = np.minimum(noise / checked.summary.overall.mean[chosen], MOST_VARIATION) ** 2
         values = checked.like_data(values * rng.gamma(1 / variance, variance, values.shape))

@@ -180,9 +180,9 @@ def test_a_gene_that_the_reference_lacks_makes_novel_cells_stand_out(study, loss
     reference, new = study[0][:80].assign(g0=0.0), study[0][80:].assign(g0=[60.0] * 3 + [0] * 37)
     result = fc.check_new(fc.fit_nmf(reference, 4, loss=loss), new)
     assert result.variance.views["deviance_explained"].notna().all()
-    losses = result.residuals.samples["divergence"]
-    assert losses.notna().all()
-    assert set(losses.nlargest(3).index.get_level_values(-1)) == set(new.index[:3])
+    assert result.residuals.samples["divergence"].notna().all()
+    (message,) = result.notes.query("topic == 'unseen'")["message"]
+    assert all(repr(name) in message for name in ("g0", *new.index[:3]))
 
 
 def test_reference_signatures(shared_data, tmp_path):

@@ -117,7 +117,7 @@ def test_kl_in_any_units_with_empty_rows_and_unknown_features(unit):
     model = fc.Model([1.0, 2], [1.0, 3, 0], loss="kl")
     scores = fc.project(model, unit * np.array([[2, 6, 5], [0, 2, 0], [0, 0, 0]]))
     np.testing.assert_allclose(scores / unit, [[2], [0.5], [0]], atol=1e-10)
-    assert topics(scores) == ["far"] * (unit > 1) + ["floor", "projection"]
+    assert topics(scores) == ["unseen", *["far"] * (unit > 1), "projection"]
 
 
 def test_kl_with_fewer_counts_than_factors():

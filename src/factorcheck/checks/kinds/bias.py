@@ -7,6 +7,7 @@ from factorcheck.checks.checkup import EXACT, CheckedView
 from factorcheck.checks.finding import Evidence, Observation, Verdict, level_of, too_few
 from factorcheck.checks.kind import Kind, each_view, inexact_fit
 from factorcheck.checks.kinds.features import ALSO_NAMED, NEW_SAMPLES_DIFFER
+from factorcheck.checks.new_samples import fit_error, learnt_noise
 from factorcheck.checks.noisy_features import LEAST_SAMPLES, MOST_SUSPECTS
 from factorcheck.checks.robust import worst_first
 from factorcheck.core.errors import counted, listing
@@ -50,7 +51,7 @@ def feature_bias(checked: CheckedView) -> Verdict:
         return None
     subsample = checked.to_draw(columns=suspects)
     fit, side = subsample.fit(), np.sign(checked.bias[suspects])
-    widening = np.sqrt(1 + _gap_variance(checked)[suspects])
+    widening = np.sqrt(1 + _gap_variance(checked)[suspects] + fit_error(checked, len(subsample.rows)))
 
     def shifts(values: Array) -> Array:
         total = np.nansum(values - fit, axis=0) * side
@@ -94,7 +95,8 @@ def _noise_sd(checked: CheckedView) -> Array:
     # Among many zeros the large residuals are no tail, but the values themselves.
     if not (checked.noise_follows_size or checked.has_many_zeros):
         spread = np.where(one_sided, np.minimum(spread, steady), spread)
-    return np.asarray(np.maximum(spread, floor))
+    # New samples may lack the rare large values that make most of a feature's noise.
+    return np.asarray(np.maximum(spread, np.maximum(floor, np.sqrt(learnt_noise(checked)))))
 
 
 def _gap_variance(checked: CheckedView) -> Array:

@@ -63,7 +63,11 @@ def _trackers(checked: CheckedView, live: Array) -> Iterator[Tracker]:
     if len(rows) < LEAST_SAMPLES:
         return
     count = summary.row_count[rows]
-    columns = np.column_stack([summary.row_total[rows] / count, count, view.scores[rows]])
+    observed, varies = count, summary.total_ss > 0
+    if checked.checkup.is_projected and summary.has_scattered_gaps and not varies.all():
+        # Projection itself leaves gaps, in features that the fit never saw above 0.
+        observed = view.select(rows, np.flatnonzero(varies)).summary.row_count
+    columns = np.column_stack([summary.row_total[rows] / count, observed, view.scores[rows]])
     unit = np.nan_to_num(unit_columns(ranks_of(columns), view.groups[rows]))
     depth, gaps = np.abs(unit[:, :2].T @ unit[:, 2:])
     for k in live.tolist():

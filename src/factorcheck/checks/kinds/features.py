@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from factorcheck.checks.chance import against_draws
+from factorcheck.checks.chance import against_draws, critical_value
 from factorcheck.checks.checkup import CheckedView
 from factorcheck.checks.excerpt import CLIP, LEAST_FILLED, filled_entries
 from factorcheck.checks.finding import Evidence, Measured, Observation, Unable, Verdict, level_of
 from factorcheck.checks.kind import Kind, each_view, inexact_fit, of_panel
+from factorcheck.checks.new_samples import fit_error
 from factorcheck.checks.noisy_features import LEAST_SAMPLES, MOST_SUSPECTS, noisy_features
 from factorcheck.core.errors import counted, listing
 from factorcheck.core.numerics import ratio
@@ -27,8 +28,8 @@ FEW_OF, FEW = 10, 8  # More than one feature in so many, and more than this numb
 FREE_LOADING = 0.01  # Of a feature's fit: a smaller loading is as good as at its bound.
 LEAST_DESCENT = 0.2  # The cosine of residual and scores at which moving a loading pays.
 NEW_SAMPLES_DIFFER = (
-    "These features differ between the new samples and the fitted ones, through a state or batch that the "
-    "fit lacked, or through their names or units. Refit with such samples included."
+    "They may vary in a way that the factors miss, or hold a state or batch that the fit lacked. Check their "
+    "names and units, and see whether a refit with these samples differs."
 )
 
 
@@ -87,17 +88,24 @@ def _wrong_loadings(checked: CheckedView, columns: Array) -> Observation | None:
         totals = (np.sum(own, axis=0, where=subsample.observed) for own in (subsample.data, fit))
         fit = fit * np.nan_to_num(ratio(*totals)).clip(1, SHRUNK_COUNTS)
 
+    # The loadings' own error follows the scores too. Its size is that of the noise, which is what remains.
+    noise = (1 - removable[np.searchsorted(columns, suspects)]) / (1 - rank / n)
+    widening = np.cbrt(1 + fit_error(checked, len(subsample.rows)) * noise)
+
     def along_scores(values: Array) -> Array:
         residuals = np.nan_to_num(values - fit) * gain
         residuals = np.nan_to_num(ratio(residuals, np.sqrt(np.square(residuals).mean(axis=0)))).clip(
             -CLIP, CLIP
         )
         # The cube root makes a chi-squared about normal.
-        return np.asarray(np.cbrt(np.square(basis.T @ residuals).sum(axis=0)))
+        along = np.cbrt(np.square(basis.T @ residuals).sum(axis=0))
+        return np.asarray(along / widening if values is subsample.data else along)
 
     chance = against_draws(along_scores, subsample, checked.rng(), among=len(columns))
     # A few large values can make most of an error, and the statistic clips those.
-    is_broad = chance.observed**3 > REMOVABLE * np.square(subsample.observed.sum(axis=0)) / len(basis)
+    is_broad = (chance.observed * widening) ** 3 > REMOVABLE * np.square(
+        subsample.observed.sum(axis=0)
+    ) / len(basis)
     is_near = chance.observed - chance.centre > ALSO_NAMED * (chance.limit - chance.centre)
     named = suspects[is_broad & is_near]
     # When a large part of the view is affected, a factor is missing from it: that is leftover structure.
@@ -135,4 +143,7 @@ def _could_be_refitted(checked: CheckedView, columns: Array) -> Array:
     descent = np.nan_to_num(ratio((values * gain).T @ scores, lengths))
     size = view.loadings[columns] * scores.mean(axis=0)
     is_free = size > FREE_LOADING * size.sum(axis=1, keepdims=True)
-    return np.asarray(np.where(is_free, np.abs(descent), descent).max(axis=1) > LEAST_DESCENT)
+    least, n = LEAST_DESCENT, len(scores)
+    if checked.checkup.is_projected:  # In new samples the gradient is 0 only on average.
+        least = max(least, np.tanh(critical_value(descent.size) * np.sqrt((1 + fit_error(checked, n)) / n)))
+    return np.asarray(np.where(is_free, np.abs(descent), descent).max(axis=1) > least)

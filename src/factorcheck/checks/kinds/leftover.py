@@ -171,7 +171,8 @@ def _leftover(label: str, views: Sequence[CheckedView]) -> Leftover | None:
     component = str(np.abs(rotation[:, 0]).argmax() + 1)
     covariate, held = checkup.followed("residual_component", component, label)
     is_alone = len(singular) == 1 or singular[1] < max(singular[0] / ALONE, first["chance"])
-    is_serious = share > (TRIFLE if is_alone else RIVALS) * kept
+    # New samples also hold the error of the loadings, and are often too few to show the next pattern.
+    is_serious = share > (TRIFLE if is_alone and not checkup.is_projected else RIVALS) * kept
     # In new samples some leftover always follows their annotation, and no term can be added for it.
     if held > FOLLOWS_CLOSELY and not checkup.is_projected:
         is_serious |= _is_unmodelled(checkup, covariate, share > TRIFLE * kept)

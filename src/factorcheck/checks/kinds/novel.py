@@ -8,11 +8,12 @@ from factorcheck.checks.checkup import CheckedView
 from factorcheck.checks.finding import Evidence, Observation, Unable, Verdict, level_of, too_few
 from factorcheck.checks.kind import Kind, each_view, inexact_fit
 from factorcheck.checks.kinds.signal import NOTHING
+from factorcheck.checks.new_samples import is_skewed, learnt_noise, means_differ
 from factorcheck.checks.robust import worst_first
 from factorcheck.core.errors import counted, listing
 from factorcheck.core.numerics import SD_PER_MAD, ratio
 from factorcheck.core.types import Array
-from factorcheck.results.residuals.novelty import bias_over_chance, cluster_of, shared_residual
+from factorcheck.results.residuals.novelty import cluster_of, most_varying, shared_residual
 
 #: Fewer cannot show what is usual, unless the model says.
 LEAST_SAMPLES = 10
@@ -28,8 +29,6 @@ KNOWN_TAIL, MANY = 0.01, 0.02
 PART_OF_THE_WAY = 0.6
 #: From this median novelty most samples are novel. Cells of another donor reach about 0.1.
 MOSTLY_NOVEL = 0.15
-#: The features' squared biases must be this many standard errors above chance, or this multiple of it.
-SHIFT_SCORE, PLAIN_SHIFT = 3.0, 2.5
 #: Known samples that a fit has not seen have less than this multiple of the loss that it left in its own.
 MOST_UNSEEN = 2.0
 #: The variance of a sample's loss over its expectation: 1 for large counts, and about this for small ones.
@@ -97,7 +96,11 @@ def _by_novelty(checked: CheckedView, rows: Array) -> Observation | None:
         return None
     values = novelty[rows]
     typical = float(np.median(values))
+    columns = most_varying(checked.view)
     are_most = typical > MOSTLY_NOVEL
+    if are_most and is_skewed(checked):
+        # Then known samples are alike too. If most are novel, even the lesser half shifts the means.
+        are_most = means_differ(checked, columns, rows[values <= typical], as_a_type=True)
     known, spread = (0.0, _lower_spread(values, typical)) if are_most else _known_novelty(values)
     is_novel = values > known + max(LEAST_NOVELTY, 0.0 if are_most else NOVEL_SCORE * spread)
     if is_novel.any():
@@ -105,7 +108,8 @@ def _by_novelty(checked: CheckedView, rows: Array) -> Observation | None:
     in_tail = KNOWN_TAIL * len(rows)
     if is_novel.sum() < max(in_tail + np.sqrt(in_tail), LEAST_ALIKE):
         return None
-    if not _shifts_means(checked, spread) and cluster_of(checked.residuals.source, checked.view) is None:
+    is_shifted = means_differ(checked, columns, as_a_type=True)
+    if not is_shifted and cluster_of(checked.residuals.source, checked.view) is None:
         return None
     named = rows[worst_first(values, is_novel)]
     ids, samples = checked.residuals.study.samples[checked.view.rows], checked.sample_names(named)
@@ -125,17 +129,6 @@ def _by_novelty(checked: CheckedView, rows: Array) -> Observation | None:
     return Observation(
         level, effect, message, samples=samples, features=features, case=case, evidence=evidence
     )
-
-
-def _shifts_means(checked: CheckedView, spread: float) -> bool:
-    """Whether the features' means are off beyond chance, as only what the fit never saw can put them.
-
-    Chance is a chi-squared over its degrees of freedom, and the `spread` of cosines is 1 / √ of those.
-    """
-    record = checked.checkup.model.projection
-    found = bias_over_chance(checked.residuals.source, checked.view, record.n_fitted if record else 0)
-    error = np.sqrt(2) * max(spread, checked.n_varying**-0.5)
-    return bool(found > min(1 + SHIFT_SCORE * error, PLAIN_SHIFT))
 
 
 def _known_novelty(novelty: Array) -> tuple[float, float]:
@@ -195,10 +188,9 @@ def _most_for_known(checked: CheckedView, rows: Array) -> float:
     model, family = checked.checkup.model, checked.view.family
     if checked.has_distribution:
         return np.inf if family.is_equidispersed else MOST_UNSEEN
-    if not (family.is_quadratic and model.fit and model.fit.method == "factors" and len(rows)):
+    if not ((noise := learnt_noise(checked)).any() and len(rows)):
         return np.inf
-    precisions = model.weights[checked.name].to_numpy()[checked.view.model_columns]
-    known = np.mean(1 / precisions[precisions > 0]) / 2
+    known = noise[noise > 0].mean() / 2
     if model.projection:  # The loadings' own error adds to the loss of unseen samples.
         known *= 1 + (checked.rank + 1) / max(model.projection.n_fitted - checked.rank - 1, 1)
     by_entry = _column(checked, "divergence")[rows] / checked.summary.row_count[rows]

@@ -16,12 +16,15 @@ from factorcheck.checks.checkup import CheckedView, Checkup
 from factorcheck.checks.excerpt import LEAST_FILLED, Excerpt, column_products, excerpt_of
 from factorcheck.checks.finding import Evidence, Observation, Unable, Verdict, too_few
 from factorcheck.checks.kind import Kind, each_view, of_excerpt
+from factorcheck.checks.new_samples import level_weights, means_differ
 from factorcheck.checks.robust import worst_first
 from factorcheck.core.errors import counted, listing
 from factorcheck.core.numerics import ratio
 from factorcheck.core.text import number
 from factorcheck.core.types import Array
 from factorcheck.linalg.svd import orthonormal
+from factorcheck.matrix.blocks import Partial
+from factorcheck.stats.scan import FitBlock
 
 #: With fewer, rows in the wrong place cannot be told from noise.
 LEAST_SAMPLES = 12
@@ -148,6 +151,20 @@ class Regression:
         return self.checked.summary.lowest != 0 or self.is_beyond_draws(lambda own: -1 / (1 + own.overshoot))
 
     @cached_property
+    def is_balanced(self) -> bool:
+        """Whether each feature's residuals cancel as a count loss weighs them, as in a fit to these data.
+
+        Plain slopes and means can be far off all the same. Shuffled rows can pass, so it tells no order.
+        """
+        view = self.checked.view
+        if view.family.is_quadratic:
+            return False
+        # It holds over all rows. A subsample would miss it by chance.
+        taken = self.checked.residuals.source.take(view, np.arange(len(view.rows)), self.excerpt.columns)
+        gaps, sizes = taken.scan(_level_sums).total("sums")
+        return bool(np.fmin(np.abs(ratio(gaps, sizes)), 1).mean() < ORTHOGONAL)
+
+    @cached_property
     def gain(self) -> float:
         """The fraction of the centred error that rescaling each feature's fit would remove."""
         errors = column_products(self.excerpt.residual, self.excerpt.residual)
@@ -166,12 +183,24 @@ class Regression:
     def means_are_wrong(self) -> bool:
         """Whether that goes for the view, and not only for some features."""
         least = np.hypot(WRONG_MEAN, len(self.excerpt.rows) ** -0.5)  # A mean of few samples is noisy.
-        return bool(self.typical_gap > least) and self.is_beyond_draws(lambda own: own.typical_gap)
+        if not (self.typical_gap > least and self.is_beyond_draws(lambda own: own.typical_gap)):
+            return False
+        return not self.checked.checkup.is_projected or means_differ(self.checked, self.excerpt.columns)
 
     @property
     def typical_gap(self) -> float:
         """The gap that many of the features pass."""
         return float(np.quantile(self.mean_gaps, 1 - MANY_FEATURES))
+
+
+def _level_sums(block: FitBlock) -> Partial:
+    """By feature, the sums of the residuals and of the fit, as the loss weighs them."""
+    sums = np.zeros((2, block.x.shape[1]))
+    for _, x, eta in block.tiles():
+        mean = block.family.mean(eta)
+        weights = level_weights(block.family, mean) * ~np.isnan(x)
+        sums += np.nansum(weights * (x - mean), axis=0), np.nansum(weights * mean, axis=0)
+    return Partial({"sums": sums})
 
 
 def _by_chance(terms: Array) -> float:
@@ -289,6 +318,12 @@ DATA_AT_FAULT = 0.75  # The part of the log slope that the data's own spread acc
 def scale_mismatch(checked: CheckedView) -> Verdict:
     """The data follow the fit, but on another scale."""
     own = checked.checkup.once(_regressions)[checked.name]
+    found = _other_scale(own)
+    return None if isinstance(found, Observation) and own.is_balanced else found
+
+
+def _other_scale(own: Regression) -> Verdict:
+    checked = own.checked
     if own.overshoots:
         seen = "The fit varies far more than the data"
     elif np.isnan(own.slope):
@@ -311,8 +346,9 @@ def scale_mismatch(checked: CheckedView) -> Verdict:
     slopes = {"Overall": own.slope, "Lowest tenth of features": low, "Highest tenth of features": high}
     evidence = Evidence.of_values("Change in the data for a change of 1 in the fit", slopes, marked=3)
     message = (
-        f"View {checked.name!r} may not be on the scale that the model was fitted to. {seen}: they change "
-        f"{evidence.text()} times as much (from {number(low)} to {number(high)} in most features)."
+        f"View {checked.name!r} may not be on the scale that the model was fitted to. {seen}. For a change "
+        f"of 1 in the fit, they change by {evidence.text()} overall, and by {number(low)} to {number(high)} "
+        "in most features."
     )
     return Observation("warning", own.slope, message, evidence=evidence.beside(1, "A sound fit"))
 
@@ -446,8 +482,8 @@ MOSTLY_MEANS = 0.5  # unless the means make most of the error.
     advice={
         "shifted": "The data may have been centred or shifted otherwise for the fit. Pass them as the "
         "fitter saw them.",
-        "new": "The new samples differ from the fitted ones as a whole. Check that they were prepared alike; "
-        "if so, they hold a batch effect or a type that the fit lacked, so refit with them included.",
+        "new": "Check that these samples were prepared as the fitted ones were. If so, they may hold a batch "
+        "effect or a type that the fit lacked: refit with them included.",
         "absent": "The model has no intercepts. If its tool centred the data, give the model the feature "
         "means{option}.",
     },
@@ -459,7 +495,7 @@ def missing_intercept(checked: CheckedView) -> Verdict:
     if checked.is_exact or not max(share, 0) > MEANS_SHARE or not own.means_are_wrong:
         return None
     factors_hold_means = not checked.view.intercepts.any() and checked.view.loadings.min(initial=0) >= 0
-    if factors_hold_means and was_fitted_so(checked):
+    if (factors_hold_means and was_fitted_so(checked)) or own.is_balanced:
         return None  # The fit has seen these means, and its factors could do no better.
     if own.weights.mean() < EMPTY_FIT and (factors_hold_means or share < MOSTLY_MEANS):
         return None  # Empty loadings take with them whatever part of the means the factors held.

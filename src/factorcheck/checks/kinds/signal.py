@@ -11,9 +11,9 @@ from factorcheck.checks.excerpt import column_products, excerpt_of
 from factorcheck.checks.finding import Evidence, Observation, Unable, Verdict, level_of
 from factorcheck.checks.kind import Kind, all_views, each_view, of_excerpt
 from factorcheck.checks.kinds.pairing import was_fitted_so
-from factorcheck.core.errors import counted
+from factorcheck.core.errors import counted, listing
 from factorcheck.core.numerics import ratio
-from factorcheck.core.text import percent
+from factorcheck.core.text import last_rank, percent
 from factorcheck.core.types import Array
 from factorcheck.results.residuals.spectrum import leading_components
 
@@ -124,7 +124,7 @@ OTHER_LOSS = 0.4  # Scales POOR and WEAK where the best view has another loss.
 REAL_FIT = 0.05  # A view or feature that is explained less sets no standard.
 WORSE_THAN_MEANS = -0.05  # Further below 0 than shrinkage takes a fit.
 FAR_WORSE = -1  # Twice the error of the means, which chance does not give a fit to continuous data.
-MORE_FACTORS = 3
+MORE_FACTORS, NAMED_FEATURES = 3, 5
 NOTHING = 0.002  # Too little for a view with patterns of its own.
 
 
@@ -138,6 +138,8 @@ NOTHING = 0.002  # Too little for a view with patterns of its own.
     advice={
         "worse": "The data, or the loadings, may not be the ones that belong to this fit. Check their units, "
         "their scaling and their ids.",
+        "new": "The fit may have seen too little of such features, or these samples may be of another kind "
+        "or in other units. Look at their values, or refit with these samples included.",
         "missed": "The view has patterns of its own that the factors miss. Give it more factors{option}, and "
         "check that its loadings and features are the right ones.",
         "noise": "What is left shows no pattern, so its features may be noisy or vary apart. Read its "
@@ -149,8 +151,9 @@ def view_error(checked: CheckedView) -> Verdict:
     others = [own for own in checked.checkup.sound if own is not checked]
     best = max((own for own in others if own.n_samples >= LEAST_SAMPLES), key=beyond_chance, default=None)
     if _is_uniform_batch(checked):
-        return Unable("These new samples are too alike to judge the fit by what it explains.", "low power")
-    if checked.beyond_means < WORSE_THAN_MEANS and _most_features_fit(checked):
+        detail = "Their own means describe these samples as well as the fit: they may be few, or alike."
+        return Unable(detail, "low power")
+    if _against_means(checked) < WORSE_THAN_MEANS and _most_features_fit(checked):
         return None  # The checks of samples and features may find the few at fault.
     if _is_worse_than_means(checked):
         return _worse(checked)
@@ -190,9 +193,15 @@ def worse_through_a_few(checked: CheckedView) -> Verdict:
     )
 
 
+def _against_means(checked: CheckedView) -> float:
+    """What is explained beyond the feature means. Depth must not hide a headline that is far below 0."""
+    is_hidden = checked.explained < FAR_WORSE < checked.beyond_means
+    return checked.explained if is_hidden else checked.beyond_means
+
+
 def _is_uniform_batch(checked: CheckedView) -> bool:
     """New samples of one kind are described well by their own means, which the model has never seen."""
-    return checked.checkup.is_projected and FAR_WORSE < checked.beyond_means < NOTHING
+    return checked.checkup.is_projected and FAR_WORSE < _against_means(checked) < NOTHING
 
 
 def _most_features_fit(checked: CheckedView) -> bool:
@@ -200,17 +209,25 @@ def _most_features_fit(checked: CheckedView) -> bool:
 
 
 def _worse(checked: CheckedView) -> Observation:
-    comparison = ", which is worse than the feature means alone"
-    case = "missed" if was_fitted_so(checked) else "worse"
-    return _described(checked, Observation("warning", 0, comparison, case=case), is_of_means=True)
+    found = Observation("warning", 0, ", which is worse than the feature means alone")
+    if not checked.checkup.is_projected:
+        case = "missed" if was_fitted_so(checked) else "worse"
+        return _described(checked, replace(found, case=case), is_of_means=True)
+    losses = checked.features["divergence"].fillna(np.inf)[checked.summary.overall.count > 0]
+    names = losses.nlargest(NAMED_FEATURES).index
+    seen = f"{found.seen}. Its loss is largest in {listing([last_rank(str(own)) for own in names])}"
+    return _described(checked, replace(found, seen=seen, features=names, case="new"), is_of_means=True)
 
 
 def _described(checked: CheckedView, found: Observation, *, is_of_means: bool) -> Observation:
     """With its effect, evidence and option, and the start of its message."""
     views = checked, *checked.checkup.sound
+    # The headline is quoted, unless it says otherwise than the comparison with the plain means.
+    is_of_means &= checked.explained > NOTHING
     explained = {view.name: view.beyond_means if is_of_means else view.explained for view in views}
     evidence = Evidence.of_values("Explained", explained, "view").as_fractions()
-    seen = f"The model explains {evidence.text()} of view {checked.name!r}{found.seen}."
+    baseline = " beyond its feature means" if is_of_means else ""
+    seen = f"The model explains {evidence.text()} of view {checked.name!r}{baseline}{found.seen}."
     error = checked.residuals.views.loc[checked.name, "centred_relative_error"]
     checkup = checked.checkup
     option = (
@@ -226,10 +243,10 @@ def _misses_a_pattern(checked: CheckedView) -> bool:
 
 def _is_worse_than_means(checked: CheckedView) -> bool:
     """The means are fitted to these very samples, so among few of them they can beat the true model."""
-    if not checked.beyond_means < WORSE_THAN_MEANS:
+    if not _against_means(checked) < WORSE_THAN_MEANS:
         return False
     is_steady = checked.view.family.is_quadratic and checked.summary.lowest != 0
-    if _most_features_fit(checked) or (is_steady and checked.beyond_means < FAR_WORSE):
+    if _most_features_fit(checked) or (is_steady and _against_means(checked) < FAR_WORSE):
         return True
     subsample = checked.to_draw()
     family, eta = subsample.predictor.family, subsample.predictor.eta()

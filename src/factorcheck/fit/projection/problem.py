@@ -11,6 +11,8 @@ from scipy import sparse
 
 from factorcheck.core.errors import InputError, counted, listing, require_choice
 from factorcheck.core.notes import Note, notes_from
+from factorcheck.core.numerics import ratio
+from factorcheck.core.text import last_rank, percent
 from factorcheck.core.types import Array
 from factorcheck.fit.absent_prior import absent_prior_term, condensed
 from factorcheck.fit.gap_prior import GapTerm
@@ -35,16 +37,21 @@ from factorcheck.model.data import Data, View
 from factorcheck.model.frames import as_pandas
 from factorcheck.model.model import Model
 from factorcheck.model.predictor import Predictor
-from factorcheck.stats.moments import summarise
+from factorcheck.stats.moments import Summary, summarise
 from factorcheck.study.cut_names import with_whole_names
 from factorcheck.study.pairing import Ledger, pair_view_features, pair_views
 from factorcheck.study.prepare import as_reference, require_recovered
+from factorcheck.study.subsample import in_memory
 from factorcheck.study.transforms import transformed
 
 #: A factor this small beside the largest is rounding error.
 DEAD = 1e-14
-#: A feature that was never counted is taken to have had this much, in all the fitted samples together.
-HALF_A_COUNT = 0.5
+#: Any new sample has a little of features that a fit never saw. From this part of it, its scores mislead;
+MUCH_UNSEEN = 0.2
+#: or from this part, if one of them is in more new samples than a random split gives at this rate.
+SOME_UNSEEN, BY_CHANCE = 0.01, 0.002
+#: A shallow sample has so many such counts by chance.
+FEW_COUNTS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,8 +109,10 @@ class ProjectionProblem:
             views[name] = _without_unknown(model, name, view, codes[rows[name]], columns[name])
             summary = summarise(views[name].matrix.select(None, in_data), name, ids)
             model.losses[name].check_range(name, summary.lowest, summary.highest)
-            observed[name] = rows[name][summary.row_count > 0]
-            model = _with_floor(model, name, in_model[summary.overall.highest > 0], ledger.notes)
+            views[name], hidden = _without_unseen(
+                model, name, views[name], columns[name], summary, ledger.notes
+            )
+            observed[name] = rows[name][summary.row_count > hidden]
         used = np.isin(np.arange(len(samples)), np.concatenate(list(observed.values())))
         n_known, n_groups = (1 if own is None else len(own.cat.categories) for own in (model.groups, labels))
         known = KnownTerms(
@@ -255,28 +264,56 @@ def _without_unseen_levels(
     return replace(view, matrix=hide(view.matrix, mask)) if len(among) else view
 
 
-def _with_floor(model: Model, name: str, present: Array, notes: list[Note]) -> Model:
-    """A feature that is fitted as 0 whatever the scores gets a little, if these samples have some of it."""
+def _unseen_features(model: Model, name: str) -> Array:
+    """Whether the fit never saw each feature above 0. Under squared error that does no harm."""
     fit = model.feature_terms(name)
-    if fit.family.is_quadratic or not fit.family.link.is_identity:
-        return model
-    reach = np.abs(fit.loadings).sum(axis=1) + np.abs(fit.intercepts).sum(axis=0)
-    empty = present[reach[present] == 0]
-    if not len(empty) or not reach.any():
-        return model
-    floor = HALF_A_COUNT / max(len(model.samples), 1)
-    if model.scores is not None:
-        levels = fit.loadings @ model.view_scores(name).to_numpy().mean(axis=0) + fit.intercepts.mean(axis=0)
-        least = levels[levels > 0].min(initial=np.inf) / 2
-        floor = min(floor, least) if fit.family.describes_counts or least == np.inf else least
-    ids = model.loadings[name].index[empty]
-    message = (
-        f"The model fits 0 to {counted(len(ids), 'feature')} that these samples have ({listing(ids, 3)}), "
-        f"which would make their loss infinite. They count as fitted at {floor:.2g}, less than the fit saw."
+    is_flat = ~fit.loadings.any(axis=1) & (not fit.family.is_quadratic)
+    if fit.coefficients is not None:
+        is_flat &= ~fit.coefficients.any(axis=1)
+    if fit.family.link.is_identity:
+        is_empty = is_flat & ~fit.intercepts.any(axis=0)
+        return np.asarray(is_empty & ~is_empty.all())
+    if name not in model.weights:
+        return np.zeros_like(is_flat)
+    # No link reaches 0. A constant feature has no weight, and its fit rounds to that constant.
+    depth = np.median(model.size_factors[name]) if name in model.size_factors else 1.0
+    rounds_to_zero = (depth * fit.family.mean(fit.intercepts)).max(axis=0).round() == 0
+    return np.asarray(is_flat & (model.weights[name].to_numpy() == 0) & rounds_to_zero)
+
+
+def _without_unseen(
+    model: Model, name: str, view: View, columns: tuple[Array, Array], summary: Summary, notes: list[Note]
+) -> tuple[View, Array]:
+    """With gaps for what these samples have of such features; and the number of those gaps in each row.
+
+    The fit knows neither their level nor their noise, so their loss would be arbitrary, and dwarf all other.
+    """
+    places = np.flatnonzero(_unseen_features(model, name)[columns[0]] & (summary.overall.highest > 0))
+    if not len(places):
+        return view, np.zeros(len(view.samples), int)
+    found = sparse.coo_array(
+        in_memory(view.matrix.select(None, columns[1][places])).read(0, len(view.samples))
     )
-    notes.append(Note(name, "floor", message))
-    raised = model.intercepts[name] + floor * np.isin(np.arange(len(reach)), empty)
-    return model.with_terms(intercepts=model.intercepts | {name: raised})
+    is_present = found.data > 0
+    entries = found.row[is_present], columns[1][places][found.col[is_present]]
+    values = sparse.csr_array((found.data[is_present].astype(float), entries), view.matrix.shape)
+    ids = view.features[np.argsort(-values.sum(axis=0), kind="stable")[: len(places)]]
+    amounts = values.sum(axis=1)
+    shares = np.nan_to_num(ratio(amounts, summary.row_total))
+    holders = view.samples[np.argsort(-shares, kind="stable")[: np.count_nonzero(amounts)]]
+    message = (
+        f"The fit never saw {counted(len(ids), 'feature')} above 0 that these samples have "
+        f"({listing([last_rank(str(own)) for own in ids], 3)}). Those values are neither used nor checked. "
+        f"They make {percent(amounts.sum() / summary.row_total.sum())} of the total, and up to "
+        f"{percent(shares.max())} of a sample ({listing(holders, 3)})."
+    )
+    all_new = (len(shares) / (len(shares) + len(model.samples))) ** np.bincount(entries[1]).max()
+    least = SOME_UNSEEN if all_new * len(view.features) < BY_CHANCE else MUCH_UNSEEN
+    is_much = (shares > least) & (amounts > FEW_COUNTS * summary.is_counts)
+    if is_much.any():
+        message += " Such samples may be of a type that the fit lacks."
+    notes.append(Note(name, "unseen", message, "warning" if is_much.any() else "note"))
+    return replace(view, matrix=hide(view.matrix, values > 0)), np.diff(values.indptr)
 
 
 def _without_scores(model: Model, name: str, known: KnownTerms) -> Predictor:

@@ -1,6 +1,7 @@
 """A cluster of new samples whose residuals set them apart, as those of a type that the fit lacks do."""
 
 import numpy as np
+from scipy.special import betainc
 
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
@@ -17,6 +18,8 @@ LEAST_SEPARATION = 5.0
 LEAST_DISTANCE = 0.15
 #: A fit leaves residuals that its scores do not predict. So a cluster is new if they predict this much of it.
 LEAST_PREDICTED = 0.15
+#: Among few samples chance predicts as much, so an F test must pass at this rate.
+BY_CHANCE = 0.001
 #: If the other samples have this much of its residual too, all are new together.
 IN_COMMON = 0.1
 
@@ -33,7 +36,7 @@ def distinct_cluster(units: Array, scores: Array) -> Array | None:
         distance = abs(places[members].mean() - places[~members].mean())
         spread = np.sqrt((places[members].var() + places[~members].var()) / 2)
         is_apart = distance > max(LEAST_SEPARATION * spread, LEAST_DISTANCE)
-        if is_apart and _predicted(members, scores) > LEAST_PREDICTED:
+        if is_apart and _is_predicted(members, scores):
             return _further_off(members, units)
     return None
 
@@ -52,11 +55,13 @@ def _one_side(places: Array) -> Array:
     return np.asarray(places < ordered[np.argmax(between) + 1])
 
 
-def _predicted(members: Array, scores: Array) -> float:
-    """The adjusted R² of membership on the scores; on their proportions, if they are amounts."""
+def _is_predicted(members: Array, scores: Array) -> bool:
+    """Whether membership surely follows the scores; their proportions, if they are amounts."""
     if scores.min() >= 0:
         scores = np.nan_to_num(ratio(scores, scores.sum(axis=1, keepdims=True)))
     basis, centred = orthonormal(scores - scores.mean(axis=0)), members - members.mean()
     left = 1 - np.square(centred @ basis).sum() / (centred @ centred)
     free = len(members) - 1 - basis.shape[1]
-    return float(1 - left * (len(members) - 1) / free) if free > 0 else 0.0
+    if free <= 0 or 1 - left * (len(members) - 1) / free <= LEAST_PREDICTED:
+        return False
+    return bool(betainc(free / 2, basis.shape[1] / 2, max(left, 0)) < BY_CHANCE)

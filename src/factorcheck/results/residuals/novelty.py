@@ -16,9 +16,10 @@ from factorcheck.core.types import Array
 from factorcheck.matrix.blocks import Partial
 from factorcheck.results.residuals.cluster import distinct_cluster
 from factorcheck.results.residuals.panel import ResidualSource
-from factorcheck.stats.residual_sums import DIVERGENCE, SIGNED, SQUARED
+from factorcheck.stats.residual_sums import DIVERGENCE
 from factorcheck.stats.scan import FitBlock
 from factorcheck.study.aligned import AlignedView
+from factorcheck.study.draws import dispersion_of
 from factorcheck.study.subsample import Subsample
 
 #: The features that vary most are enough: the others have too few counts to mark a type.
@@ -29,6 +30,8 @@ CLUSTERED_ROWS = 2000
 ADDED_VARIANCE = 0.3
 #: Real counts have about this dispersion. Without it, small shifts of abundant features would lead.
 USUAL_DISPERSION = 0.5
+#: Microbiomes have far more, which so many samples show.
+DISPERSION_ROWS = 100
 #: No entry counts for more than this many standard deviations.
 CLIP = 4.0
 
@@ -40,6 +43,8 @@ class UnitResiduals:
     with_outliers: bool
     #: By feature, what multiplies the variance function; None where the loss fixes a distribution.
     noise: Array | None
+    #: Of counts whose loss allows for none.
+    dispersion: float = USUAL_DISPERSION
 
     def summed(self, block: FitBlock) -> Partial:
         """Their "total" over the rows, and the "count" of those that have any."""
@@ -72,7 +77,7 @@ class UnitResiduals:
         if self.noise is not None:
             variance = variance * self.noise
         elif family.is_equidispersed:
-            variance = variance + USUAL_DISPERSION * np.square(mean) + ADDED_VARIANCE
+            variance = variance + self.dispersion * np.square(mean) + ADDED_VARIANCE
         else:
             variance = variance + ADDED_VARIANCE
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -111,20 +116,8 @@ def cluster_of(source: ResidualSource, view: AlignedView) -> tuple[Array, Array]
     return taken.rows[members], (values[members] - values[~members].mean(axis=0)).sum(axis=0, dtype=float)
 
 
-def bias_over_chance(source: ResidualSource, view: AlignedView, n_fitted: int) -> float:
-    """The features' squared mean residuals, over what sampling gives them: in these samples, and in the fit.
-
-    About 1 for known samples, even of a kind that the factors miss: the others balance its residuals.
-    """
-    columns = _most_varying(view)
-    count, sums = view.summary.overall.count[columns], view.sums.residuals(source.outliers).total("features")
-    bias, mse = sums[columns, SIGNED] / count, sums[columns, SQUARED] / count
-    weights = np.nan_to_num(ratio(count, mse + ADDED_VARIANCE * np.median(mse)))
-    of_fit = count.max() / n_fitted if n_fitted else 0.0
-    return float(ratio(weights @ np.square(bias), (1 + of_fit) * weights @ (mse / count)))
-
-
-def _most_varying(view: AlignedView) -> Array:
+def most_varying(view: AlignedView) -> Array:
+    """The columns that novelty rests on."""
     moments = view.summary.overall
     seen = np.flatnonzero(moments.count)
     return np.sort(seen[np.argsort(-moments.total_ss[seen], kind="stable")[:MOST_FEATURES]])
@@ -137,10 +130,20 @@ def shared_residual(source: ResidualSource, view: AlignedView, rows: Array) -> p
 
 
 def _scaled(source: ResidualSource, view: AlignedView, rows: Array) -> tuple[Subsample, UnitResiduals]:
-    moments, columns = view.summary.overall, _most_varying(view)
+    moments, columns = view.summary.overall, most_varying(view)
     taken, noise = source.take(view, rows, columns), None
     if not view.sums.has_distribution:
         losses = view.sums.residuals(source.outliers).total("features")[columns, DIVERGENCE]
         noise = np.nan_to_num(2 * losses / moments.count[columns], posinf=0.0)
         noise += ADDED_VARIANCE * np.median(noise)
+    elif view.family.is_equidispersed:
+        return taken, UnitResiduals(taken.with_outliers, None, dispersion_shown(source, view))
     return taken, UnitResiduals(taken.with_outliers, noise)
+
+
+def dispersion_shown(source: ResidualSource, view: AlignedView) -> float:
+    """Of the typical feature's counts. With less, the large values that balance the rest would be clipped."""
+    columns = most_varying(view)
+    some = source.take(view, source.rows(view, DISPERSION_ROWS), columns)
+    found = dispersion_of(np.nan_to_num(some.data), some.fit() * some.observed)
+    return max(float(np.median(found)), USUAL_DISPERSION)
