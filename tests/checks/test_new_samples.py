@@ -128,3 +128,12 @@ def test_a_count_fit_is_on_the_scale_of_its_own_data(read):
     model = fc.fit_nmf(data, 5, groups=read("citeseq/samples.csv")["top_hashtag"])
     assert "scale_mismatch" not in [own.kind for own in fc.check(model, data).findings]
     assert the(fc.check(model, data | {"adt": 3 * data["adt"]}), "scale_mismatch").views == ("adt",)
+
+
+def test_new_counts_are_on_the_scale_of_their_cohort(read):
+    rna, adt = (read(f"citeseq/{view}.csv.gz").sort_index() for view in ("rna", "adt"))
+    rna, adt = rna[(rna > 0).sum().nlargest(1000).index], adt.loc[:, (adt > 0).sum() >= 5]
+    known, new = ({"rna": split(rna, 6)[at], "adt": split(adt, 6)[at]} for at in (0, 1))
+    model = fc.fit_nmf(known, 5)
+    assert "scale_mismatch" not in warnings_of(model, new)
+    assert "scale_mismatch" in warnings_of(model, new | {"adt": np.log1p(new["adt"])})

@@ -159,6 +159,8 @@ class Regression:
         view = self.checked.view
         if view.family.is_quadratic:
             return False
+        if self.checked.checkup.is_projected:  # New samples can do so only within their sampling error.
+            return not means_differ(self.checked, self.excerpt.columns)
         # It holds over all rows. A subsample would miss it by chance.
         taken = self.checked.residuals.source.take(view, np.arange(len(view.rows)), self.excerpt.columns)
         gaps, sizes = taken.scan(_level_sums).total("sums")
