@@ -25,7 +25,7 @@ from factorcheck.study.principal_axes import projected
 from factorcheck.study.processed import with_processing_inferred
 from factorcheck.study.recovery import recover
 from factorcheck.study.stored_fit import reproduces, with_r2
-from factorcheck.study.transforms import is_due, trained, transformed
+from factorcheck.study.transforms import is_due, trained, transformed, with_trained_transforms
 from factorcheck.study.unsaved_terms import with_unsaved_terms
 
 
@@ -97,7 +97,9 @@ def read_model(
 def paired(model: Model, data: Any = None, match: str = "id", metadata: Any = None) -> Study:
     """The model and its data in the same order and units. `prepare` also recomputes the tool's own R²."""
     model.require_scores()
-    loaded = transformed(model, load_data(data, model=model, metadata=metadata))
+    given = load_data(data, model=model, metadata=metadata)
+    model = with_trained_transforms(model, given)
+    loaded = transformed(model, given)
     if match == "id":
         _refuse_renumbered(model, loaded)
         model = with_whole_names(model, loaded)

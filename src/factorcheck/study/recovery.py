@@ -32,6 +32,9 @@ _CENTRINGS = {
     "means": "The intercepts were not saved; they are the feature means of these data.",
     "best": "The intercepts were not saved; they were estimated with the scores and loadings fixed.",
 }
+_OF_SOME = {"means": "best"}
+#: Intercepts from less than this part of the fitted samples serve those samples alone.
+MOST_SAMPLES = 0.9
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,9 @@ def recover(study: Study) -> Study:
         pair = _beside_processed(study, views[name]) if unsaved.holds_processed else None
         if pair is not None and _are_same(*pair):
             continue
+        if len(study.samples) < len(study.model.samples):
+            # The scores of some samples need not average 0, so their feature means are not the tool's.
+            unsaved = replace(unsaved, centrings=tuple(_OF_SOME.get(own, own) for own in unsaved.centrings))
         fit = origin.stored_fit.get(name)
         candidates = _candidates(views[name], unsaved, pair)
         done[name] = first = next(candidates)
@@ -174,7 +180,7 @@ def _describe(name: str, result: _Recovered, tool: str) -> Iterator[Note]:
 
 
 def _recovered_model(study: Study, origin: Origin, done: dict[str, _Recovered]) -> Model:
-    """A view stays unsaved if its table lacks features, since their intercepts are still unknown."""
+    """A view stays unsaved if its table lacks features or many samples: the intercepts are still unknown."""
     model, groups = study.model, study.model.groups
     loadings, intercepts = dict(model.loadings), dict(model.intercepts)
     unsaved, group_scales = dict(origin.unsaved), dict(origin.group_scales)
@@ -190,6 +196,8 @@ def _recovered_model(study: Study, origin: Origin, done: dict[str, _Recovered]) 
             loadings[name] = loadings[name] * result.scales[0]
         if result.centring in _CENTRINGS and len(result.view.features) < len(features):
             unsaved[name] = Unsaved((result.centring,))
+        if result.centring in _CENTRINGS and len(study.samples) < MOST_SAMPLES * len(model.samples):
+            unsaved[name] = origin.unsaved[name] if result.scaling == "none" else Unsaved((result.centring,))
         intercepts[name] = values[0] if groups is None else pd.DataFrame(values, groups.cat.categories)
     centred = tuple(name for name in origin.centred_views if name not in done)
     origin = replace(origin, unsaved=unsaved, group_scales=group_scales, centred_views=centred)

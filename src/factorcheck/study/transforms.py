@@ -47,6 +47,17 @@ def transformed(model: Model, data: Data) -> Data:
     return data if all(views[name] is data[name] for name in views) else data.with_views(views, notes)
 
 
+def with_trained_transforms(model: Model, data: Data) -> Model:
+    """The model with the deviations that its tool did not save, if these are the counts that were fitted."""
+    found = {
+        own: trained(transform, data[name], name)
+        for own, name in (view_partners(model, data).items() if model.transform else ())
+        if (transform := model.transform.get(own)) and transform.lacks_deviations
+        if model.samples.isin(data[name].samples).all() and is_due(transform, data[name], name)
+    }
+    return model.with_terms(transform={**model.transform, **found}) if found else model
+
+
 def _lacking_in_totals(transform: Transform, view: View, name: str) -> list[Note]:
     """A warning if the rows are normalised over far fewer features than in the fit."""
     ids, weights = transform.log_mean_features, None

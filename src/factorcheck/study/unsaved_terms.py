@@ -1,6 +1,8 @@
 """Size factors, feature scales and backgrounds that a tool took from its data, and did not save."""
 
 from dataclasses import replace
+from functools import reduce
+from operator import add
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ from factorcheck.core.errors import InputError, counted, listing
 from factorcheck.core.ids import has_ids
 from factorcheck.core.notes import Note
 from factorcheck.core.numerics import ratio
+from factorcheck.core.types import Array
 from factorcheck.linalg.solver import Constraints, solve_scores
 from factorcheck.linalg.terms import TransposedTerm
 from factorcheck.model.data import View
@@ -21,6 +24,8 @@ from factorcheck.study.principal_axes import misfit, projected
 
 #: Scores in a rounded table still follow their data this closely.
 ROUNDED_SCORES = 1e-4
+#: On a part of the data, a scaled PCA keeps a slope this near 1, and this part of the error of an unscaled one.
+SLOPE_ERROR, CLOSER = 0.15, 0.9
 
 
 def with_unsaved_terms(study: Study) -> Model:
@@ -84,11 +89,14 @@ def _with_size_factors(model: Model, origin: Origin, view: AlignedView, samples:
 
 
 def _with_feature_scales(model: Model, origin: Origin, view: AlignedView) -> Model:
-    """Only if the scores are exactly the projection of the standardised data, and not that of the data."""
+    """Only if the scores are exactly the projection of the standardised data, and not that of the data.
+
+    Of a part of the data that cannot be known, so there the closer fit decides.
+    """
     name, moments = view.name, view.summary.overall
     unsaved = {**origin.unsaved, name: Unsaved(origin.unsaved[name].centrings)}
     model = model.with_details(origin=replace(origin, unsaved=unsaved))
-    if len(view.features) < len(model.loadings[name]) or len(view.rows) < 2:
+    if len(view.rows) < 2:
         return model
     spreads = np.sqrt(np.nan_to_num(ratio(moments.total_ss, moments.count)))
     spreads = np.where(spreads > 0, spreads, 1.0)
@@ -96,14 +104,37 @@ def _with_feature_scales(model: Model, origin: Origin, view: AlignedView) -> Mod
     # R divides by n - 1, and scikit-learn by n.
     corrections = 1.0, np.sqrt(len(view.rows) / (len(view.rows) - 1))
     left, correction = min((misfit(standardised / own, view.scores), own) for own in corrections)
-    if not left < min(ROUNDED_SCORES, misfit(projected(view), view.scores)):
+    loadings = model.loadings[name]
+    is_exact = left < min(ROUNDED_SCORES, misfit(projected(view), view.scores))
+    is_part = moments.count.sum() < len(model.samples) * len(loadings)
+    if not (is_exact or (is_part and _fits_when_scaled(view, spreads))):
         return model
-    deviations, loadings = spreads * correction, model.loadings[name]
+    if len(view.features) < len(loadings):
+        raise InputError(
+            f"View {name!r}: the scores seem to be those of features scaled to unit variance, and the data "
+            f"lack {listing(loadings.index.delete(view.model_columns))}, whose scales were not saved. Pass "
+            "all the fitted features, under the names that the loadings have."
+        )
+    deviations = np.empty(len(loadings))
+    deviations[view.model_columns] = spreads * correction
     r2 = view.scores.var(axis=0).sum() * correction**2 / np.count_nonzero(moments.total_ss)
     message = (
         "The scores are those of features scaled to unit variance, as by prcomp(scale=TRUE). The loadings "
         f"and all results are in the data's units. Of the scaled features, the model explains {r2:.2%}."
     )
+    if not is_exact:
+        message += " These data are not all that was fitted, so the scales are estimates."
     return model.with_terms(loadings={name: loadings.mul(deviations, axis=0)}).with_details(
         weights={name: pd.Series(deviations**-2.0, loadings.index)}, notes=[Note(name, "recovered", message)]
     )
+
+
+def _fits_when_scaled(view: AlignedView, spreads: Array) -> bool:
+    """Whether loadings times the features' spreads fit at the right size, and better than they do as given."""
+    given, scaled = (
+        reduce(add, own.sums.energies)
+        for own in (view, view.with_fit(loadings=view.loadings * spreads[:, None]))
+    )
+    before, after = (own.residual_ss - own.offset_ss for own in (given, scaled))
+    slope = ratio(scaled.data_cross.sum(), scaled.fitted_energy)
+    return bool(abs(slope - 1) < SLOPE_ERROR and after < CLOSER * before)
