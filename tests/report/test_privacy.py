@@ -226,3 +226,11 @@ def test_the_commands_refuse_few_samples_and_leave_no_model(tmp_path, monkeypatc
 
 def test_the_methods_count_one_sample():
     assert "(1 sample, 2 features)" in studies.one_sample().to_html()
+
+
+def test_one_carrier_is_hidden_although_its_batch_was_centred():
+    values = np.random.default_rng(0).normal(size=(60, 12))
+    values[:, 0] = 7.31 * (np.arange(60) == 3)
+    values[:30] -= values[:30].mean(axis=0)
+    (view,) = fc.decompose(fc.fit_factors(values, 2), values).study.views.values()
+    assert list(np.flatnonzero(rare_features(view))) == [0]

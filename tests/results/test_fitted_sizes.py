@@ -18,7 +18,7 @@ def microbes(shared_data):
 def plain_shares(model, x):
     """The explained fraction and the factors' shares, entry by entry."""
     family, is_seen = model.losses["data"], ~np.isnan(x)
-    depths = np.nansum(x, axis=1) / (is_seen @ np.nanmean(x, axis=0))
+    depths = model.depths["data"].to_numpy()
     start = np.log(np.outer(depths, np.nansum(x, axis=0) / (depths @ is_seen)))
     end = np.log(model.fitted().to_numpy())
     before, after = (family.divergence(x, eta) for eta in (start, end))
@@ -73,3 +73,16 @@ def test_compare_ranks_count_models_as_their_likelihoods_do(microbes):
         likelihoods.append(nbinom.logpmf(microbes.to_numpy(), 1 / dispersion, chances).sum())
     explained = fc.compare(models, microbes).views["explained_beyond_depth"]
     assert list(np.argsort(explained.to_numpy())) == list(np.argsort(likelihoods))
+
+
+@pytest.mark.parametrize(("n_kept", "least_share"), [(30, 0.8), (200, 0.4)])
+def test_depth_is_that_of_all_features_not_of_the_fitted_ones(tmp_path, n_kept, least_share):
+    rng = np.random.default_rng(0)
+    logs = np.outer(rng.normal(size=100), np.arange(1000) < 30) + 2
+    x = pd.DataFrame(rng.poisson(np.exp(logs))).rename(index="s{}".format, columns="g{}".format)
+    fc.fit_factors(x, 1, top_features=n_kept).save(tmp_path / "model.h5")
+    model, totals = fc.read_model(tmp_path / "model.h5"), x.sum(axis=1)
+    assert model.predictor("data").known_depths == pytest.approx(totals / totals.median())
+    for variance in (fc.decompose(model, x), fc.check_new(model, x).variance):
+        assert variance.views["depth_explained"].item() < 0.1
+        assert variance.factors["headline_share"].item() > least_share

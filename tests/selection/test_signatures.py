@@ -56,6 +56,8 @@ def test_loadings_in_standard_deviations_are_matched_in_the_datas_units(shared_d
     table = fc.match_signatures(ours, theirs)
     pd.testing.assert_frame_equal(table, fc.match_signatures(ours, in_counts))
     assert (table["cosine"] > 0.99).sum() >= 3
+    for own in (in_counts, theirs.loadings["data"]):
+        assert fc.match_signatures(theirs, own)["cosine"].to_numpy() == pytest.approx(1)
 
 
 def test_logs_are_not_matched_to_amounts(reference):

@@ -1,10 +1,10 @@
 """The data as a fitter sees them: read, masked and summarised once, for any number of fits."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,8 @@ from factorcheck.model.records import FitRecord
 from factorcheck.stats.moments import Summary, summarise
 
 __all__ = ["FitInput", "FitView", "group_codes", "read_groups", "unmeasured_features"]
+
+Label = TypeVar("Label")
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +144,12 @@ class FitInput:
                 continue
             by_sample = np.zeros(len(coded), np.intp)
             by_sample[used] = codes.ravel()
-            for number, features in _lacking(view, by_sample[view.rows], len(levels)).items():
+            own = by_sample[view.rows]
+            if view.summary.is_complete and len(np.unique(own)) == len(levels):
+                continue
+            by_level = summarise(view.matrix, name, view.features, own, len(levels))
+            lacking = unmeasured_features(by_level, range(len(levels)), np.arange(len(view.features)))
+            for number, features in lacking.items():
                 values = dict(zip(coding.columns, levels[number].tolist(), strict=True))
                 found.setdefault(name, []).append(UnseenLevel(values, features))
         return found
@@ -199,19 +206,9 @@ class FitInput:
         return notes
 
 
-def _lacking(view: FitView, codes: Array, n_levels: int) -> dict[int, list[int]]:
-    """By the number of a level, the positions of the features that only other levels have."""
-    summary = view.summary
-    if summary.has_scattered_gaps:
-        by_level = summarise(view.matrix, view.name, view.features, codes, n_levels).groups
-        is_seen = np.array([own.count > 0 for own in by_level])
-    else:
-        is_seen = np.bincount(codes, summary.row_count, n_levels)[:, None] > 0
-    lacking = (np.flatnonzero(~own & (summary.overall.count > 0)) for own in is_seen)
-    return {number: own.tolist() for number, own in enumerate(lacking) if len(own)}
-
-
-def unmeasured_features(summary: Summary, groups: list[str], positions: Array) -> dict[str, list[int]]:
+def unmeasured_features(
+    summary: Summary, groups: Sequence[Label], positions: Array
+) -> dict[Label, list[int]]:
     """By group, the `positions` of the features that it lacks and others have."""
     lacking = (positions[(own.count == 0) & (summary.overall.count > 0)] for own in summary.groups)
     return {group: own.tolist() for group, own in zip(groups, lacking, strict=False) if len(own)}

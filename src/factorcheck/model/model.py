@@ -69,6 +69,7 @@ class Model:
         link: "log" or "softplus" for the Poisson loss; "log" or "identity" for the negative binomial.
         dispersion: Of the negative binomial, for each feature: the variance is `mean + dispersion * mean²`.
         size_factors: For each sample, what multiplies its fitted mean, such as its relative depth.
+        depths: Where those were fitted, the size factors that they started from. Shares are beyond these.
         covariates: Samples x columns of numbers: what is known of the samples.
         coefficients: Features x those columns.
         scales: One per feature or, with `groups`, groups x features: what else multiplies the fitted mean.
@@ -96,6 +97,7 @@ class Model:
         link: Any = None,
         dispersion: Any = None,
         size_factors: Any = None,
+        depths: Any = None,
         covariates: Any = None,
         coefficients: Any = None,
         scales: Any = None,
@@ -143,6 +145,10 @@ class Model:
             if given is not None
         }
         self.size_factors: Final = known_terms.size_factors_by_view(size_factors, ids, self.losses)
+        corrected = {view: ids[view] for view in self.size_factors}
+        self.depths: Final = (
+            known_terms.size_factors_by_view(depths, corrected, self.losses) if corrected else {}
+        )
         self.scales: Final = known_terms.scales_by_view(scales, features, self.groups, self.losses)
         known = known_terms.covariate_terms(covariates, coefficients, self.samples, features)
         self.covariates: Final = known[0]
@@ -378,6 +384,7 @@ class Model:
             groups=self.group_codes()[self.rows(view)],
             covariates=None if self.covariates is None else self.covariates.to_numpy()[self.rows(view)],
             size_factors=self.size_factors[view].to_numpy() if view in self.size_factors else None,
+            depths=self.depths[view].to_numpy() if view in self.depths else None,
             parts=tuple(part.to_numpy() for part in self.parts.get(view, {}).values()),
             outliers=outliers.to_numpy() if isinstance(outliers, pd.DataFrame) else outliers,
         )
@@ -392,7 +399,6 @@ class Model:
             self.intercepts[view].to_numpy(),
             coefficients=self.coefficients[view].to_numpy() if self.coefficients else None,
             scales=np.atleast_2d(self.scales[view].to_numpy()) if view in self.scales else None,
-            has_fitted_sizes=view in self.objective.size_precisions,
         )
 
     def with_details(self, *, notes: Iterable[Note] = (), **details: Any) -> Model:
@@ -420,6 +426,7 @@ class Model:
             "intercepts": of_views(self.intercepts),
             "loss": of_views(self.losses),
             "size_factors": of_views(self.size_factors),
+            "depths": {} if "size_factors" in terms else of_views(self.depths),
             "covariates": self.covariates,
             "coefficients": of_views(self.coefficients) or None,
             "scales": of_views(self.scales),

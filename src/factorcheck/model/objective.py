@@ -10,6 +10,9 @@ from scipy import sparse
 
 from factorcheck.core.types import Array
 
+#: Coded values differ by no more than this part if they stand for one level.
+SAME_LEVEL = 1e-9
+
 
 @dataclass(frozen=True)
 class AbsentPrior:
@@ -49,7 +52,8 @@ class UnseenLevel:
 
     def holds(self, covariates: pd.DataFrame) -> Array:
         """For each sample, whether it has this level."""
-        return np.asarray(np.isclose(covariates[list(self.values)], list(self.values.values())).all(axis=1))
+        is_same = np.isclose(covariates[list(self.values)], list(self.values.values()), SAME_LEVEL, atol=0)
+        return np.asarray(is_same.all(axis=1))
 
 
 @dataclass(frozen=True)

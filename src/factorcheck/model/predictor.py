@@ -35,8 +35,8 @@ class Predictor:
     #: What multiplies the mean: `s` for each row, and a scale for each group and feature.
     size_factors: Array | None = None
     scales: Array | None = None
-    #: Whether the size factors were fitted with the scores, and so are no baseline to judge those by.
-    has_fitted_sizes: bool = False
+    #: For each row, the depth that the fit is judged from, if that is not its size factor or its total.
+    depths: Array | None = None
 
     @classmethod
     def of(
@@ -71,6 +71,11 @@ class Predictor:
         """Whether size factors or scales multiply the mean."""
         return self.size_factors is not None or self.scales is not None
 
+    @property
+    def known_depths(self) -> Array | None:
+        """The rows' depths, unless those are their totals."""
+        return self.size_factors if self.depths is None else self.depths
+
     def unscaled(self) -> "Predictor":
         """The same without them."""
         return replace(self, size_factors=None, scales=None)
@@ -99,11 +104,12 @@ class Predictor:
     @property
     def by_row(self) -> tuple[Block | None, ...]:
         """The terms that have a row for each sample, which the block loop cuts as it cuts the data."""
-        return self.scores, self.groups, self.outliers, self.covariates, self.size_factors, *self.parts
+        sizes = self.size_factors, self.depths
+        return self.scores, self.groups, self.outliers, self.covariates, *sizes, *self.parts
 
     def with_rows(self, *by_row: Any) -> "Predictor":
         """The same features, for other rows. The arguments are as `by_row` gives them."""
-        scores, groups, outliers, covariates, size_factors, *parts = by_row
+        scores, groups, outliers, covariates, size_factors, depths, *parts = by_row
         return replace(
             self,
             scores=scores,
@@ -111,6 +117,7 @@ class Predictor:
             outliers=outliers,
             covariates=covariates,
             size_factors=size_factors,
+            depths=depths,
             parts=tuple(parts),
         )
 

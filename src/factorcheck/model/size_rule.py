@@ -63,12 +63,6 @@ class SizeRule:
         return _sizes(rows["totals"], rows["expected"])
 
 
-def totals_over_expected(rates: Array, block: Block) -> Array:
-    """Each row's total over the sum of the `rates`, both at its observed features; 0 without any."""
-    rows = _margins(rates, block, None).rows
-    return _quotient(rows["totals"], rows["expected"], 0.0)
-
-
 def known_columns(view: View, name: str, ids: list[str] | None, values: list[float]) -> tuple[Matrix, Array]:
     """The view's columns that have one of `values`, and those values. Without ids, they pair in order."""
     if ids is None or not has_ids(view.features):

@@ -27,7 +27,7 @@ FORMAT, VERSION = b"factorcheck model", 2
 #: What h5py and the constructors raise at damaged or foreign content.
 DAMAGE = (OSError, KeyError, IndexError, ValueError, TypeError, RuntimeError)
 #: Arguments of `Model` that hold one array for a view, in the order of its samples, features and groups.
-VIEW_TERMS = ("intercepts", "dispersion", "size_factors", "coefficients", "scales")
+VIEW_TERMS = ("intercepts", "dispersion", "size_factors", "depths", "coefficients", "scales")
 
 
 def is_model_file(path: str | PathLike[str]) -> bool:

@@ -57,8 +57,8 @@ class CommonView:
             key: np.mean([_by_feature(own, key, view) for own in alike], axis=0)
             for key in view.family.feature_parameters
         }
-        family = replace(view.family, **parameters)
-        energies = energies_of(view.with_fit(family=family, has_fitted_sizes=family.describes_counts))
+        totals = view.summary.row_total if view.family.describes_counts else None
+        energies = energies_of(view.with_fit(family=replace(view.family, **parameters), depths=totals))
         return float(1 - ratio(energies.deviance, energies.pooled_deviance))
 
     def directions(self, name: str) -> Array:

@@ -20,7 +20,7 @@ LEAST_OVERLAP = 0.5
 def match_signatures(model: Any, reference: Any, *, view: str | None = None) -> pd.DataFrame:
     """For each factor, the reference signature whose loadings are most like its own, by cosine similarity.
 
-    Features are paired by name, and any scaling of them is undone.
+    Features are paired by name, and any scaling of them is undone, unless a table fits it better.
     Several factors may match one signature, and a factor that blends two
     signatures may match neither well. The factors of a signed model match with either sign.
 
@@ -49,7 +49,14 @@ def match_signatures(model: Any, reference: Any, *, view: str | None = None) -> 
             f"{of_logs}'s table of loadings instead."
         )
     places = _places(loadings.index, signatures.index)
-    alike = cosines(loadings.to_numpy()[places >= 0], signatures.to_numpy()[places[places >= 0]])
+    pairs = [(loadings, signatures)]
+    if own.scores is None or known.scores is None:
+        # A bare table does not say its units, and may be in the other model's standard deviations.
+        pairs.append((own.loadings[name], known.loadings[known_view]))
+    alike = max(
+        (cosines(one.to_numpy()[places >= 0], other.to_numpy()[places[places >= 0]]) for one, other in pairs),
+        key=lambda found: np.abs(found).max(axis=1).sum(),
+    )
     closeness = alike if loadings.to_numpy().min() >= 0 else np.abs(alike)
     table = pd.DataFrame(index=loadings.columns.rename("factor"))
     ranked, factors = np.argsort(-closeness, axis=1, kind="stable").T, np.arange(len(alike))

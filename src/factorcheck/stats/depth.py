@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +11,6 @@ from factorcheck.core.types import Array
 from factorcheck.matrix.blocks import Partial
 from factorcheck.matrix.tiles import dense_tiles
 from factorcheck.model.predictor import Predictor
-from factorcheck.model.size_rule import totals_over_expected
 from factorcheck.stats.flat import flat_scores
 from factorcheck.stats.moments import Summary
 from factorcheck.stats.scan import FitBlock, Kernel, Scanned
@@ -32,9 +30,7 @@ class DepthBaseline:
     pooled_rates: Array | None
     #: The mean score of each component over the samples with any depth; per unit of depth without a link.
     score_means: Array
-    #: Fitted size factors give way to the samples' totals, over the sum of these where they have entries.
-    feature_means: Array | None
-    #: For each component, how far those size factors follow it. That counts as a part of its loadings.
+    #: For each component, how far fitted size factors follow it. That counts as a part of its loadings.
     size_slopes: Array
 
     @classmethod
@@ -42,12 +38,7 @@ class DepthBaseline:
         cls, predictor: Predictor, summary: Summary, scan: Callable[[Kernel], Scanned]
     ) -> tuple["DepthBaseline", dict[int, Array]]:
         """With it, by group, features x components: how far each feature's gaps move `score_means`."""
-        depths = summary.row_total if predictor.size_factors is None else predictor.size_factors
-        means = summary.overall.mean if predictor.has_fitted_sizes and summary.highest > 0 else None
-        if means is not None:
-            depths = summary.row_total / means.sum()
-            if summary.has_scattered_gaps:
-                depths = scan(partial(_depths_by_row, means)).rows["depths"]
+        depths = summary.row_total if predictor.known_depths is None else predictor.known_depths
         terms = _row_terms(predictor, np.where(summary.row_count > 0, depths, 0.0))
         whole = np.array(
             [terms[predictor.groups == group].sum(axis=0) for group in range(len(summary.groups))]
@@ -56,39 +47,28 @@ class DepthBaseline:
         totals = np.array([group.count * group.mean for group in summary.groups])
         observed_depths, drifts = np.tile(whole[:, :1], totals.shape[1]), {}
         if summary.has_scattered_gaps:
-            for group, sums in scan(partial(_sum_observed, means)).groups.items():
+            for group, sums in scan(_sum_observed).groups.items():
                 own = sums["observed"]
                 observed_depths[group] = own[:, 0]
                 drifts[group] = np.nan_to_num(ratio(own[:, 2:], own[:, 1:2]) - score_means[group])
         pooled = np.nan_to_num(ratio(totals.sum(axis=0), observed_depths.sum(axis=0)))
         rates = np.nan_to_num(ratio(totals, observed_depths))
-        slopes = np.zeros(score_means.shape[1]) if means is None else _size_slopes(predictor, terms)
-        return cls(rates, pooled if len(rates) > 1 else None, score_means, means, slopes), drifts
-
-    def depths(self, block: FitBlock) -> Array:
-        """Of the block's rows."""
-        return _depths(self.feature_means, block)
+        return cls(
+            rates, pooled if len(rates) > 1 else None, score_means, _size_slopes(predictor, terms)
+        ), drifts
 
     def scores(self, block: FitBlock) -> tuple[Array, Array]:
         """The block's centred scores, and what multiplies the mean that was taken off each row."""
-        levers = self.depths(block) if block.family.link.is_identity else np.ones(block.x.shape[0])
+        levers = block.depths if block.family.link.is_identity else np.ones(len(block.depths))
         return block.flat.scores - np.outer(levers, self.score_means[block.group]), levers
-
-
-def _depths(feature_means: Array | None, block: FitBlock) -> Array:
-    return block.depths if feature_means is None else totals_over_expected(feature_means, block.x)
-
-
-def _depths_by_row(feature_means: Array, block: FitBlock) -> Partial:
-    return Partial(rows={"depths": _depths(feature_means, block)})
 
 
 def _size_slopes(predictor: Predictor, terms: Array) -> Array:
     """The regression of the size factors' corrections on the components, within groups."""
-    used = terms[:, 0] > 0
-    if predictor.size_factors is None or not used.any():
+    sizes = predictor.size_factors
+    if sizes is None or predictor.depths is None or not (used := terms[:, 0] * sizes > 0).any():
         return np.zeros(terms.shape[1] - 2)
-    corrections = np.log(predictor.size_factors[used] / terms[used, 0])
+    corrections = np.log(sizes[used] / terms[used, 0])
     centred = centre_within(np.column_stack([corrections, terms[used, 2:]]), predictor.groups[used])
     return np.asarray(np.linalg.lstsq(centred[:, 1:], centred[:, 0])[0])
 
@@ -101,8 +81,8 @@ def _row_terms(predictor: Predictor, depths: Array) -> Array:
     return np.where(depths[:, None] > 0, np.column_stack([depths, np.ones(len(depths)), scores]), 0.0)
 
 
-def _sum_observed(feature_means: Array | None, block: FitBlock) -> Partial:
-    terms = _row_terms(block.predictor, _depths(feature_means, block))
+def _sum_observed(block: FitBlock) -> Partial:
+    terms = _row_terms(block.predictor, block.depths)
     if sparse.issparse(block.x):
         gaps = block.stored_gaps
         terms[gaps.sum(axis=1) == block.x.shape[1]] = 0.0

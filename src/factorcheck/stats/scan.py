@@ -67,9 +67,9 @@ class FitBlock:
 
     @cached_property
     def depths(self) -> Array:
-        """Each row's size factor or, without any, its total."""
-        if self.predictor.size_factors is not None:
-            return self.predictor.size_factors
+        """Each row's known depth or, without any, its total."""
+        if (known := self.predictor.known_depths) is not None:
+            return known
         if not sparse.issparse(self.x):
             return np.concatenate([np.nansum(x, axis=1) for _, x in dense_tiles(self.x)])
         values, columns, pointers = self.stored

@@ -27,11 +27,10 @@ def tile_secants(centres: Centres, block: FitBlock) -> dict[Any, Any]:
     else:
         sums["means", "loss"] = _loss_at_means(block, means)
     if depth is not None:
-        depths = depth.depths(block)
-        null_eta = _depth_eta(family, depths, depth.rates[block.group])
+        null_eta = _depth_eta(family, block.depths, depth.rates[block.group])
         sums |= _path("depth", block, tile, null_eta, *depth.scores(block), depth.size_slopes)
         if depth.pooled_rates is not None:
-            pooled_eta = _depth_eta(family, depths, depth.pooled_rates)
+            pooled_eta = _depth_eta(family, block.depths, depth.pooled_rates)
             sums["pooled", "loss"] = observed_divergence(family, tile.x, pooled_eta, tile.gaps).sum()
     return sums
 

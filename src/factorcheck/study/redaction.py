@@ -19,6 +19,8 @@ from factorcheck.study.aligned import AlignedView, Study
 
 #: Sums over fewer samples give their values away.
 LEAST_POOLED = 5
+#: So does a feature's sum of squares, however it was centred, if one sample holds more than this part of it.
+MOST_OF_ONE = 0.9
 HIDDEN = "…"
 #: Outside quotes, a number this short is a count and no id.
 _SHORT_NUMBER = re.compile(r"\d{1,4}")
@@ -45,7 +47,9 @@ def rare_features(view: AlignedView) -> Array:
     counts = [moments.count, differing[0], *off_shared]
     if (measured := _untransformed(view.matrix)) is not view.matrix:
         counts.append(_differing(measured, zero)[0])  # Log-ratios give each sample's zeros another value.
-    return np.asarray(np.any([(own > 0) & (own < LEAST_POOLED) for own in counts], axis=0))
+    farthest = np.maximum(moments.highest - moments.mean, moments.mean - moments.lowest)
+    is_one_sample = (np.square(farthest) > MOST_OF_ONE * moments.total_ss) & (moments.total_ss > 0)
+    return np.asarray(np.any([(own > 0) & (own < LEAST_POOLED) for own in counts], axis=0) | is_one_sample)
 
 
 def _untransformed(matrix: Matrix) -> Matrix:

@@ -24,7 +24,7 @@ from factorcheck.study.principal_axes import misfit, projected
 
 #: Scores in a rounded table still follow their data this closely.
 ROUNDED_SCORES = 1e-4
-#: On a part of the data, a scaled PCA keeps a slope this near 1, and this part of the error of an unscaled one.
+#: On a part of the data, a scaled PCA keeps a slope this near 1, and this part of an unscaled one's error.
 SLOPE_ERROR, CLOSER = 0.15, 0.9
 
 
@@ -130,7 +130,7 @@ def _with_feature_scales(model: Model, origin: Origin, view: AlignedView) -> Mod
 
 
 def _fits_when_scaled(view: AlignedView, spreads: Array) -> bool:
-    """Whether loadings times the features' spreads fit at the right size, and better than they do as given."""
+    """Whether loadings times the features' spreads fit at the right size, and better than as given."""
     given, scaled = (
         reduce(add, own.sums.energies)
         for own in (view, view.with_fit(loadings=view.loadings * spreads[:, None]))

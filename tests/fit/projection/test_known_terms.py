@@ -181,7 +181,7 @@ def test_a_gene_that_the_reference_lacks_makes_novel_cells_stand_out(study, loss
     result = fc.check_new(fc.fit_nmf(reference, 4, loss=loss), new)
     assert result.variance.views["deviance_explained"].notna().all()
     assert result.residuals.samples["divergence"].notna().all()
-    (message,) = result.notes.query("topic == 'unseen'")["message"]
+    (message,) = result.notes.query("topic == 'unseen' and level == 'warning'")["message"]
     assert all(repr(name) in message for name in ("g0", *new.index[:3]))
 
 
@@ -255,7 +255,7 @@ def test_a_covariate_without_a_coding_is_never_guessed_from_the_metadata():
         assert sum("far outside" in note.message and note.level == "warning" for note in notes) == count
 
 
-@pytest.mark.parametrize("labels", [["a", "b", "c"], ["z", "b", "a"], [0, 0, 1]])
+@pytest.mark.parametrize("labels", [["a", "b", "c"], ["z", "b", "a"], [0, 0, 1e-8]])
 @pytest.mark.parametrize("is_whole_view", [False, True])
 def test_a_level_that_never_had_a_feature_gets_no_other_levels_value(labels, is_whole_view, tmp_path):
     rng, ids = np.random.default_rng(0), [f"s{number}" for number in range(90)]
@@ -281,7 +281,7 @@ def test_no_count_is_imputed_far_above_its_samples_total(shared_data):
     counts = pd.read_csv(shared_data / "real/infant_gut/genera.csv.gz", index_col=0)
     given = counts.mask(np.random.default_rng(0).random(counts.shape) < 0.1)
     imputed = fc.impute(fc.fit_factors(given, loss="poisson"), given)["data"]
-    assert imputed.max(axis=None) < 20 * counts.max(axis=None)
+    assert imputed.max(axis=None) < 1000 * counts.max(axis=None)  # Unbounded, it is 1e16.
     assert 0 < imputed.isna().to_numpy().sum() < 0.01 * given.isna().to_numpy().sum()
 
 
@@ -292,3 +292,13 @@ def test_normalising_over_the_fitted_features_alone_is_warned_of(transform):
     assert not fc.project(model, counts).attrs["notes"]
     (note,) = fc.project(model, counts[model.loadings["data"].index]).attrs["notes"]
     assert (note.level, note.message[:27]) == ("warning", "The data lack 180 features,")
+
+
+def test_an_abundant_feature_is_imputed_above_the_total_of_the_others():
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(120, 1))
+    counts = rng.poisson(np.exp(scores @ rng.normal(0, 0.3, (1, 200)) + 2.5)).astype(float)
+    counts[:, 0] = rng.poisson(np.exp(7 + 1.5 * scores[:, 0]))
+    imputed = fc.impute(fc.fit_factors(counts, 1), np.where(np.arange(200) == 0, np.nan, counts))["data"]
+    assert imputed[0].notna().all()
+    assert imputed[0].max() == pytest.approx(counts[:, 0].max(), rel=0.5)

@@ -119,3 +119,11 @@ def test_new_samples_get_their_groups_from_the_fits_column_not_from_row_numbers(
     del new.obs["batch"]
     with pytest.raises(fc.InputError, match="each new sample needs a group"):
         fc.project(tmp_path / "model.h5", new)
+
+
+def test_known_samples_keep_their_groups_whatever_the_column_now_says():
+    cells = numbered(["a"] * 30 + ["b"] * 30, 0)
+    cells.obs_names = [f"cell{number}" for number in range(60)]
+    model = fc.fit_nmf(cells, 2, groups="batch")
+    cells.obs["batch"] = "other"
+    assert fc.project_model(model, cells).groups.equals(model.groups)

@@ -104,6 +104,7 @@ def assemble(
             name: None if own is None else pd.Series(own, samples).reindex(inputs.samples, fill_value=1.0)
             for name, own in sizes.items()
         },
+        depths={name: inputs.views[name].size_factors for name in size_precisions},
         weights=weights,
         objective=objective,
         fit=FitRecord("factors", settings, run.trace, run.converged),

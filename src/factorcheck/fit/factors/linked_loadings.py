@@ -192,7 +192,7 @@ class LinkedLoadings(Loadings):
             covariates=view.covariates if self.coefficients.size else None,
             coefficients=self.coefficients.T if self.coefficients.size else None,
             size_factors=np.exp(self.log_sizes) if self.log_sizes.any() else None,
-            has_fitted_sizes=self.depths is not None,
+            depths=None if self.depths is None else np.exp(view.offsets),
         )
         whole = reduce(add, FitSums(matrix, fit.select(rows), summary, view.name).energies)
         if fit.size_factors is None:

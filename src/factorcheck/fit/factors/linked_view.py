@@ -30,6 +30,9 @@ LARGEST_COUNT = 2.0**53
 HALF_COUNT = 0.5
 #: A mean size factor beyond this many medians comes from a few samples, whose totals one feature may make up.
 MOST_SKEW = 2
+#: Features with less than this part of the counts hardly move the totals. A correction would only take up a
+#: factor that raises them all.
+LEAST_PART = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,13 +115,20 @@ class LinkedView:
             columns,
             replace(known, codes=groups, is_present=known.is_present[rows], columns=known.columns[rows]),
             np.log(sizes[kept]),
-            view.size_rule is not None,
+            _moves_totals(view, sizes[kept]),
             log_summary.row_count,
             np.array([group.count[columns] for group in summary.groups]),
             baseline(view)[columns],
             GaussianView.of(logs_view, known, np.arange(len(columns))),
             matrix,
         )
+
+
+def _moves_totals(view: FitView, sizes: Array) -> bool:
+    """Whether the size factors come from totals of which the fitted features are a fair part."""
+    if view.size_rule is None:
+        return False
+    return bool(view.summary.overall.mean.sum() > LEAST_PART * sizes.mean() * sum(view.size_rule.rates))
 
 
 def baseline(view: FitView) -> Array:

@@ -101,7 +101,7 @@ def with_all_scores(model: Model, inputs: FitInput, places: Array) -> Model:
         f"{inputs.is_observed.sum():,} then got their scores. A factor of very few samples may be missed."
     )
     scores = pd.DataFrame(solution.scores, inputs.samples, model.factors, copy=False)
-    return model.with_terms(scores=scores, size_factors=sizes).with_details(
+    return model.with_terms(scores=scores, size_factors=sizes, depths=model.depths).with_details(
         notes=[Note("", "subsample", message)]
     )
 

@@ -150,6 +150,7 @@ class Projection:
             groups=known.groups,
             covariates=known.covariates,
             size_factors={view: own for view, own in (known.size_factors or {}).items() if view in views},
+            depths=known.depths,
             outliers={view: self._outliers(view) for view in self.problem.terms},
             **known.group_terms(views),
         )

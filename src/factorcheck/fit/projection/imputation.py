@@ -10,9 +10,9 @@ from factorcheck.fit.projection.problem import ProjectionProblem
 from factorcheck.matrix.blocks import gather
 from factorcheck.study.transforms import trained
 
-#: No count is imputed above this multiple of its sample's whole total. Under the log link, a score beyond
-#: those that the feature was seen at can ask for any number.
-MOST_TOTALS = 2.0
+#: No count is imputed above this multiple of its sample's usual total. Under the log link, a score beyond
+#: those that the feature was seen at can ask for any number; an abundant feature reaches some tens.
+MOST_TOTALS = 100.0
 
 
 def filled(problem: ProjectionProblem, view: str, scores: Array, is_open: Array) -> pd.DataFrame:

@@ -72,6 +72,8 @@ class KnownTerms:
     size_factors: Mapping[str, Array] | None = None
     #: As the model's objective has them, for the views whose size factors are still to be corrected.
     size_precisions: Mapping[str, float] = field(default_factory=dict)
+    #: Those that have been, as they were before.
+    depths: Mapping[str, Array] = field(default_factory=dict)
 
     @property
     def group_names(self) -> pd.Index:
@@ -88,8 +90,10 @@ class KnownTerms:
 
     def corrected(self, corrections: Mapping[str, Array]) -> "KnownTerms":
         """With these views' size factors multiplied."""
-        sizes = {view: own * corrections.get(view, 1.0) for view, own in (self.size_factors or {}).items()}
-        return replace(self, size_factors=sizes)
+        before = self.size_factors or {}
+        sizes = {view: own * corrections.get(view, 1.0) for view, own in before.items()}
+        depths = {view: before[view] for view in corrections}
+        return replace(self, size_factors=sizes, depths={**depths, **self.depths})
 
     def predictor(self, model: Model, view: str, scores: Array) -> Predictor:
         """The model's fit of these samples."""
@@ -112,7 +116,16 @@ def groups_of(model: Model, data: Data, given: Any, notes: list[Note]) -> pd.Ser
         _refuse_unused(given, "groups", "sample groups")
         return None
     known = model.groups.cat.categories
-    labels = read_groups(_groups_column(model, data, known) if given is None else given, data)
+    is_by_cohort = given is None and COHORT in data.metadata and known.isin(data.metadata[COHORT]).any()
+    labels = read_groups(COHORT if is_by_cohort else given, data)
+    column = model.fit.settings.get("groups_column") if model.fit else None
+    has_column = column not in (None, COHORT) and column in data.metadata
+    if (
+        labels is None
+        and has_column
+        and (are_row_numbers(data.samples) or _places(data.samples, model.samples, "groups", []) is None)
+    ):
+        labels = read_groups(column, data)
     if labels is None and len(known) == 1:
         labels = sample_groups(np.repeat(known, len(data.samples)), data.samples)
     if labels is None and (places := _places(data.samples, model.samples, "groups", notes)) is not None:
@@ -124,15 +137,6 @@ def groups_of(model: Model, data: Data, given: Any, notes: list[Note]) -> pd.Ser
             "per sample."
         )
     return labels.cat.set_categories(known.append(pd.Index(labels.unique().tolist()).difference(known)))
-
-
-def _groups_column(model: Model, data: Data, known: pd.Index) -> str | None:
-    """The column of the metadata that the fit took its groups from, if these data have it."""
-    is_by_cohort = COHORT in data.metadata and known.isin(data.metadata[COHORT]).any()
-    column = model.fit.settings.get("groups_column") if model.fit else None
-    if column not in (None, COHORT) and column in data.metadata:
-        return str(column)
-    return COHORT if is_by_cohort else None
 
 
 def covariates_of(

@@ -256,10 +256,9 @@ def _without_unseen_levels(
     model: Model, name: str, view: View, known: KnownTerms, rows: Array, columns: tuple[Array, Array]
 ) -> View:
     """Likewise where it knows no effect of a sample's covariate."""
-    shape = len(known.codes), len(model.loadings[name])
-    among, features = model.objective.at_unseen_levels(name, known.covariates, shape)[rows][
-        :, columns[0]
-    ].nonzero()
+    shape = len(rows), len(model.loadings[name])
+    covariates = None if known.covariates is None else known.covariates.iloc[rows]
+    among, features = model.objective.at_unseen_levels(name, covariates, shape)[:, columns[0]].nonzero()
     mask = sparse.csr_array((np.ones(len(among), bool), (among, columns[1][features])), view.matrix.shape)
     return replace(view, matrix=hide(view.matrix, mask)) if len(among) else view
 

@@ -64,7 +64,7 @@ def _view_notes(study: Study, view: AlignedView, energies: Energies, headline: H
         )
         yield Note(name, "scale", message, "warning")
     if headline.is_beyond_depth:
-        is_total = view.predictor.size_factors is None or view.predictor.has_fitted_sizes
+        is_total = view.predictor.size_factors is None or view.predictor.depths is not None
         depth = "total" if is_total else "size factor"
         message = (
             f"The headline numbers are shares of the {loss.description} {loss.measure} left by depth: "
