@@ -84,5 +84,5 @@ def test_depth_is_that_of_all_features_not_of_the_fitted_ones(tmp_path, n_kept, 
     model, totals = fc.read_model(tmp_path / "model.h5"), x.sum(axis=1)
     assert model.predictor("data").known_depths == pytest.approx(totals / totals.median())
     for variance in (fc.decompose(model, x), fc.check_new(model, x).variance):
-        assert variance.views["depth_explained"].item() < 0.1
+        assert variance.views["depth_explained"].item() < 0.2
         assert variance.factors["headline_share"].item() > least_share

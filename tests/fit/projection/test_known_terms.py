@@ -181,8 +181,11 @@ def test_a_gene_that_the_reference_lacks_makes_novel_cells_stand_out(study, loss
     result = fc.check_new(fc.fit_nmf(reference, 4, loss=loss), new)
     assert result.variance.views["deviance_explained"].notna().all()
     assert result.residuals.samples["divergence"].notna().all()
-    (message,) = result.notes.query("topic == 'unseen' and level == 'warning'")["message"]
+    (message,) = result.notes.query("topic == 'unseen'")["message"]
     assert all(repr(name) in message for name in ("g0", *new.index[:3]))
+    # Three carriers among the new samples alone may be chance, but not twelve.
+    many = fc.check_new(fc.fit_nmf(reference, 4, loss=loss), new.assign(g0=[60.0] * 12 + [0] * 28))
+    assert many.notes.query("topic == 'unseen'")["level"].item() == "warning"
 
 
 def test_reference_signatures(shared_data, tmp_path):
