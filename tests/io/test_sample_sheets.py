@@ -90,3 +90,53 @@ def test_two_sheets_that_list_the_samples_are_not_guessed_at(tmp_path):
     with pytest.raises(fc.InputError, match="--sheet metadata=NAME"):
         fc.read_data(X, metadata=tmp_path / "book.xlsx")
     assert fc.read_data(X, metadata=tmp_path / "book.xlsx", sheet="second").metadata["dose"].eq(1).all()
+
+
+@pytest.fixture
+def read_sheet(tmp_path):
+    def read_columns(units=None, **columns):
+        sheet = pd.DataFrame(columns, IDS[:4])
+        sheet = sheet if units is None else pd.concat([pd.DataFrame([units], ["id"], sheet.columns), sheet])
+        sheet.to_csv(tmp_path / "samples.csv", sep=";")
+        return fc.read_data(X[:4], metadata=tmp_path / "samples.csv")
+
+    return read_columns
+
+
+@pytest.mark.parametrize("cells", ["WT Null WT Null", "Na K Na K", "1.1 1.10 1.2 1.20"])
+def test_categories_are_neither_erased_nor_merged(read_sheet, cells):
+    assert list(read_sheet(x=cells.split()).metadata["x"]) == cells.split()
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        ("1.5 1.50 2.05 Null", [1.5, 1.5, 2.05, np.nan]),
+        ("1.611 2.500 3.125 NA", [1.611, 2.5, 3.125, np.nan]),
+        ("1 1.0 2 Na", [1, 1, 2, np.nan]),
+    ],
+)
+def test_amounts_stay_numbers(read_sheet, cells, values):
+    np.testing.assert_array_equal(read_sheet(x=cells.split()).metadata["x"], values)
+
+
+@pytest.mark.parametrize(("mark", "decimal"), [".,", ",."])
+def test_thousands_are_read_where_the_sheet_shows_its_decimal_mark(read_sheet, mark, decimal):
+    reads = ["850", f"1{mark}611", f"12{mark}500", "999"]
+    assert list(read_sheet(x=reads, y=f"1{decimal}5").metadata["x"]) == [850, 1611, 12500, 999]
+    alone = read_sheet(x=reads)
+    assert list(alone.metadata["x"]) == reads
+    assert "decimals or thousands" in alone.notes.query("level == 'warning'")["message"].item()
+
+
+def test_points_among_decimal_commas_are_not_guessed_at(read_sheet):
+    data = read_sheet(x=["1.611", "12.500"] * 2, y="1,5")
+    assert list(data.metadata["x"]) == ["1.611", "12.500"] * 2
+    assert "decimals or thousands" in data.notes.query("level == 'warning'")["message"].item()
+
+
+def test_a_row_of_units_changes_no_type(read_sheet):
+    columns = {"age": [20, 21, 22, 23], "ill": ["TRUE", "FALSE"] * 2}
+    pd.testing.assert_frame_equal(
+        read_sheet(["days", ""], **columns).metadata, read_sheet(**columns).metadata
+    )

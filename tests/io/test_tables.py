@@ -257,3 +257,65 @@ def test_a_damaged_cell_is_refused_and_never_shifts_or_hides_a_column(read, monk
         cells[row][column : column + 1] = [["high"], ["1.2.3"], ["<1"], [], ["1", "2"]][rng.integers(5)]
         with pytest.raises(fc.InputError):
             read("id,a,b,c,d\n" + "".join(",".join(line) + "\n" for line in cells), samples_in="rows")
+
+
+COUNTS = pd.DataFrame([[850, 1611, 3], [12500, 0, 999], [40, 2792, 7]], list("abc"), ["g1", "g2", "g3"])
+
+
+@pytest.mark.parametrize(("separator", "mark"), ["\t.", ",.", ";,", ";.", "\t,"])
+@pytest.mark.parametrize("first", [None, 20, 2345])
+def test_thousands_are_never_read_as_decimals(read, separator, mark, first):
+    top = pd.DataFrame(first, [f"s{at}" for at in range(100 if first else 0)], COUNTS.columns, dtype=int)
+    cells = pd.concat([top, COUNTS]).map(lambda count: f"{count:,}".replace(",", mark))
+    with pytest.raises(fc.InputError, match="decimals or thousands"):
+        read(cells.to_csv(sep=separator), samples_in="rows")
+
+
+def test_annotation_does_not_hide_thousands(read):
+    counts = COUNTS.assign(g4=COUNTS["g1"], g5=COUNTS["g1"])
+    cells = counts.map(lambda count: f"{count:,}".replace(",", ".")).assign(gc=0.45, Length=7157)
+    with pytest.raises(fc.InputError, match="decimals or thousands"):
+        read(cells.to_csv(), samples_in="columns")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "1.611,12.500,3.000 2.792,7.125,9.001",
+        "1.611,0,3.000 0,7.125,9.001",
+        "1,1.585,2 0,2.322,3",
+        "1.611,12.5,30 2.792,7.125,9.001",
+        "1.611,0.125,30 12,7.125,9.001",
+    ],
+)
+def test_three_decimals_are_read(read, rows):
+    text = "id,g1,g2,g3\na,{}\nb,{}\n".format(*rows.split())
+    values = [[float(cell) for cell in row.split(",")] for row in rows.split()]
+    for spelled in (text, text.replace(",", ";").replace(".", ",")):
+        assert_table(read(spelled, samples_in="rows"), values, "ab")
+
+
+def test_a_batch_beside_three_decimals_is_no_count(read):
+    data = read("id,Batch,g1,g2\na,11,1.611,2.500\nb,12,3.125,4.001\n", samples_in="rows")
+    assert_table(data, [[1.611, 2.5], [3.125, 4.001]], "ab", ["g1", "g2"])
+
+
+@pytest.mark.parametrize(
+    "end", [",,,\nSource: us,,,\n", "\nSource: us", '\n"Source: us, 2007",,,\n\nNotes,,,\n* n = 3,,,\n,,,\n']
+)
+def test_footnotes_are_set_aside(read, end):
+    data = read(CLEAN + end, samples_in="rows")
+    assert_table(data)
+    assert "below the table: 'Source: us" in " ".join(data.notes["message"])
+
+
+@pytest.mark.parametrize("end", ["d,,,", ",,,\nd,,,", "\nd e,NA,NA,NA", "Source: us,,,"])
+def test_a_last_row_that_may_be_a_sample_stays_and_is_named(read, end):
+    data = read(f"{CLEAN}{end}\n", samples_in="rows")
+    assert len(data.samples) == 4
+    assert f"without values: {data.samples[-1]!r}" in " ".join(data.notes["message"])
+
+
+def test_an_empty_sample_named_like_the_others_is_no_footnote(read):
+    data = read("id,g1,g2\nmouse 1,1,2\nmouse 2,3,5\n,,\nmouse 3,,\n", samples_in="rows")
+    assert data.samples[-1] == "mouse 3"

@@ -4,10 +4,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from factorcheck.core.errors import InputError, listing
-from factorcheck.core.ids import as_text, has_ids, may_be_row_numbers, mismatch_hint
+from factorcheck.core.ids import as_text, has_ids, may_be_row_numbers, mismatch_hint, pair_samples
 from factorcheck.core.notes import Note
 from factorcheck.io import files
 from factorcheck.io.metadata_types import stray_text, tidied
@@ -95,7 +96,7 @@ class SampleSheet:
             return table
         # Rows of units, remarks or totals would turn columns of numbers into text.
         is_total = pd.Index(keys_of(list(table.index))).isin(TOTALS) & ~table.index.isin(samples)
-        return with_numbers(table[(table.index != "") & ~is_total])
+        return with_numbers(_matching(table[(table.index != "") & ~is_total], samples))
 
     def _chosen(self, samples: pd.Index) -> pd.DataFrame:
         if len(self._tables) == 1:
@@ -148,6 +149,14 @@ class SampleSheet:
             if shares[-1] == 1 and table.columns[position] != "":  # Unnamed row numbers yield to a name.
                 return position
         return shares.index(max(shares)) if any(shares) else None
+
+
+def _matching(table: pd.DataFrame, samples: pd.Index) -> pd.DataFrame:
+    """The rows of these samples. A table that cannot be matched stays whole, for the error to describe."""
+    if not (has_ids(samples) and has_ids(table.index) and table.index.is_unique):
+        return table
+    positions = pair_samples(samples.unique(), table.index, "Metadata").positions
+    return table.iloc[np.sort(positions[positions >= 0])] if (positions >= 0).any() else table
 
 
 def _with_index(table: pd.DataFrame, position: int) -> pd.DataFrame:

@@ -9,6 +9,8 @@ import pandas as pd
 
 from factorcheck.core.errors import counted
 from factorcheck.core.notes import Note
+from factorcheck.io.tables.cells import is_number
+from factorcheck.io.tables.numbers import are_numbered_labels, doubtful_marks
 from factorcheck.model.coding import ID_LIKE, MISSING_WORDS
 
 #: Words in up to this share of a column are strays among its numbers; more are meant as categories.
@@ -36,6 +38,8 @@ def tidied(name: str, column: pd.Series) -> tuple[pd.Series, list[Note]]:
         return column, []
     counts = column.value_counts(sort=False)
     counts = counts[counts > 0].sort_values(ascending=False, kind="stable")
+    if is_categorical and (notes := _unread_numbers(name, pd.Series(list(counts.index), dtype=object))):
+        return column, notes
     cells = (cell for cell in counts.index if cell.strip().lower() not in _MISSING)
     readings = _as_dates(cells)
     if len(readings) == 1:
@@ -47,6 +51,23 @@ def tidied(name: str, column: pd.Series) -> tuple[pd.Series, list[Note]]:
         )
         return column, [Note("", "metadata", message, "warning")]
     return _one_spelling(name, column, counts)
+
+
+def _unread_numbers(name: str, levels: pd.Series) -> list[Note]:
+    """Why numbers were left as categories."""
+    if not len(levels) or not all(map(is_number, levels)):
+        return []
+    start = f"The metadata column {name!r} is read as categories, since "
+    if are_numbered_labels(name, levels):
+        cause = "some values differ only in last zeros. If it is a quantity, write equal values alike."
+        return [Note("", "metadata", start + cause)]
+    if doubtful_marks(levels):
+        cause = (
+            "its points or commas could mark decimals or thousands. Write it without thousands separators, "
+            "or with four decimals."
+        )
+        return [Note("", "metadata", start + cause, "warning")]
+    return []
 
 
 def _as_dates(given: Iterable[str]) -> list[dict[str, Any]]:

@@ -18,14 +18,20 @@ ALMOST_NUMBER = (
     r"|[<>]?\s*(n\.?d\.?|bdl|[bl]?lo[dq]))$"
 )
 DOTTED_DATE = r"^[0-9]{1,4}\.[0-9]{1,2}\.[0-9]{1,4}$"
-_NUMBER = re.compile(NUMBER)
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+#: A number whose mark may as well separate thousands.
+GROUPED = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_NUMBER, _GROUPED = re.compile(NUMBER), re.compile(GROUPED)
 _PUNCTUATION = re.compile(r"[^\w\0]+|_")
 
 
 def is_number(cell: str) -> bool:
     """Whether a cell is a number, with a decimal point or comma."""
     return _NUMBER.match(cell) is not None
+
+
+def is_grouped(cell: str) -> bool:
+    """Whether a cell is a number such as 2.792 or 2,792."""
+    return _GROUPED.match(cell) is not None
 
 
 def key(name: str) -> str:

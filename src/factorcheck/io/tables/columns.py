@@ -15,6 +15,7 @@ from factorcheck.core.options import current_options
 from factorcheck.core.types import Array
 from factorcheck.io.tables.cells import MISSING, decimal_mark, is_number
 from factorcheck.io.tables.layout import SEPARATORS, Layout, split, trims_rows
+from factorcheck.io.tables.thousands import may_be_counts, may_hide_thousands, shows_decimals
 from factorcheck.matrix.threads import in_order
 
 #: A number is held by Arrow, and again in the matrix.
@@ -25,6 +26,8 @@ BLOCK_ROWS = 256
 WIDE = 3000
 #: So many cells of the first rows show which columns are numbers.
 SAMPLE_CELLS = 2**14
+#: Marks are counted in pieces that fit the cache.
+SCAN_BYTES = 2**18
 _UNTIDY_SPACES = re.compile(rb"  | [\r\n]|\n |\A | \Z")
 
 
@@ -76,28 +79,49 @@ def trimmed(column: Any) -> Any:
 def parse_body(text: bytes, layout: Layout, keep_text: set[int]) -> tuple[Columns, list[str]]:
     """The columns, and any comment lines among the rows.
 
-    What the first rows show to be numbers is parsed as such. If a later cell objects, all is left as text.
+    What the first rows show to be numbers is parsed as such. If a later cell objects, or a mark may
+    separate thousands, all is left as text.
     """
     width, n_lines = len(layout.header or layout.rows[0]), text.count(b"\n") or text.count(b"\r")
     require_room(f"A table of {n_lines:,} x {width:,}", CELL_BYTES * n_lines * width)
-    as_text, missing, numbers = set(keep_text), set(MISSING), []
+    as_text, missing, marked = set(keep_text), set(MISSING), []
     for row in layout.rows[: max(SAMPLE_CELLS // width, 1)]:
         for at, cell in enumerate(row):
-            if at in as_text or cell in missing:
+            if at in as_text or cell in missing or cell.isdecimal():
                 continue
-            if cell.isdecimal() or is_number(cell):
-                numbers.append(cell)
-            else:
+            if not is_number(cell):
                 as_text.add(at)
+            elif "." in cell or "," in cell:
+                marked.append((at, cell))
     text, layout = _squared_off(text, layout, width)
     row_bytes = max(sum(map(len, row)) + width for row in layout.rows)
     try:
-        mark = decimal_mark(numbers, layout.separator)
-        if width >= WIDE and (columns := _parse_wide(text, layout, width, as_text, mark)):
-            return columns, []
-        return _parse(text, layout, width, row_bytes, as_text, mark)
+        mark = decimal_mark((cell for _, cell in marked), layout.separator)
+        wide = _parse_wide(text, layout, width, as_text, mark) if width >= WIDE else None
+        columns, comments = (wide, []) if wide else _parse(text, layout, width, row_bytes, as_text, mark)
+        if shows_decimals(marked) or not may_hide_thousands(
+            columns.numbers,
+            _n_marks(text, layout, columns, comments, mark),
+            lambda place: may_be_counts(layout.header, columns.numeric[place]),
+        ):
+            return columns, comments
     except (pa.ArrowInvalid, InputError):
-        return _parse(text, layout, width, row_bytes, set(range(width)), ".")
+        pass
+    return _parse(text, layout, width, row_bytes, set(range(width)), ".")
+
+
+def _n_marks(text: bytes, layout: Layout, columns: Columns, comments: list[str], mark: str) -> int:
+    """How many of the cells that were parsed as numbers have a mark."""
+    first = text.find(mark.encode(), layout.start)
+    if first < 0 or mark == layout.separator:
+        return 0
+    body = np.frombuffer(text, np.uint8)
+    found = sum(
+        int(np.count_nonzero(body[at : at + SCAN_BYTES] == ord(mark)))
+        for at in range(first, len(body), SCAN_BYTES)
+    )
+    in_text = sum(pc.sum(pc.count_substring(own, mark)).as_py() or 0 for own in columns.text.values())
+    return found - in_text - sum(line.count(mark) for line in comments)
 
 
 def _squared_off(text: bytes, layout: Layout, width: int) -> tuple[bytes, Layout]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,13 @@ from factorcheck.core.memory import require_room
 from factorcheck.io import files
 from factorcheck.io.parsed import Choice
 from factorcheck.io.tables.columns import CELL_BYTES, Columns, parse_body
-from factorcheck.io.tables.layout import SEPARATORS, Layout, find_layout, layout_under_header
+from factorcheck.io.tables.layout import (
+    SEPARATORS,
+    Layout,
+    find_layout,
+    layout_under_header,
+    without_footnotes,
+)
 from factorcheck.io.tables.workbooks import Workbook, is_workbook
 from factorcheck.io.tables.wrappers import Unwrapped, unwrap
 
@@ -63,8 +70,13 @@ def _read_text(text: bytes, keep_text: KeepText, separators: str) -> Grid:
     text = wrapper.text if wrapper else text
     if not text.isascii():
         text.decode()  # Raises for another encoding, which Arrow would report as a bad cell.
-    layout = layout_under_header(text) if wrapper else find_layout(text, separators)
-    grid = _read_body(text, layout, keep_text)
+    layout_of = layout_under_header if wrapper else partial(find_layout, separators=separators)
+    layout = layout_of(text)
+    text, footnotes = without_footnotes(text, layout)
+    grid = _read_body(text, layout_of(text) if footnotes else layout, keep_text)
+    if footnotes:
+        shown = listing([line[:40] for line in footnotes], 8)
+        grid.remarks.append(f"Set aside {counted(len(footnotes), 'line')} below the table: {shown}.")
     if wrapper is None:
         return grid
     if wrapper.n_rows not in (None, grid.columns.shape[0]):

@@ -22,6 +22,10 @@ MOST_LINES = 100_000
 SPLIT_BYTES = 32
 #: So many cells of a row tell a header from data.
 TELLING_CELLS = 200
+#: Footnotes are sought in so many last bytes, which hold pages of them.
+FOOTNOTE_BYTES = 2**14
+#: What a remark has and a plain id lacks.
+_PROSE = re.compile(r"[\s:*†]")
 #: A line break inside quotes does not end a record.
 _RECORD = re.compile(
     rb'((?:(?<![^\t;,| \r\n])"[^"]*+(?:""[^"]*+)*+"(?![^\t;,| \r\n])|[^\r\n"]++|")*+)(?:\r\n|\r|\n|\Z)'
@@ -92,6 +96,33 @@ def layout_under_header(text: bytes) -> Layout:
         raise InputError("The table holds no values. If it is cut short, download it again.")
     header, *rows = (split(line.text, "\t") for line in lines)
     return Layout("\t", header, rows, lines[0].end, [])
+
+
+def without_footnotes(text: bytes, layout: Layout) -> tuple[bytes, list[str]]:
+    """The text less its last lines, if they follow an empty row and hold one remark each; and the remarks."""
+    start = max(layout.start, len(text) - FOOTNOTE_BYTES)
+    lines, blank = text[start:].splitlines(keepends=True), layout.separator + " "
+    ids = [row[0] for row in layout.rows if any(row[1:])]
+    if not ids:
+        return text, []
+    end, stem = len(text), stem_of(ids[0])
+    cells: list[str] = []
+    found: tuple[int, list[str]] = end, []
+    for raw in reversed(lines[1:]):  # The first may be cut, and a table has at least one row.
+        end -= len(raw)
+        line = raw.decode().strip("\r\n").strip(blank)
+        unquoted = _QUOTED.sub("", line)
+        if layout.separator in unquoted or '"' in unquoted:
+            break
+        cell = line.strip('"').strip()
+        # A sample without values is named like the others.
+        if is_number(cell) or (stem and stem_of(cell) == stem):
+            break
+        if cell:
+            cells.insert(0, cell)
+        elif cells and _PROSE.search("".join(cells[: len(cells) - len(found[1])])):
+            found = end, list(cells)
+    return text[: found[0]], found[1]
 
 
 def line_of(text: bytes, *parts: str) -> str:

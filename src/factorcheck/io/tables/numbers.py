@@ -9,13 +9,20 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from factorcheck.core.errors import InputError
 from factorcheck.core.types import Array
-from factorcheck.io.tables.cells import ALMOST_NUMBER, DOTTED_DATE, MISSING, NUMBER, decimal_mark
+from factorcheck.io.tables.cells import ALMOST_NUMBER, DOTTED_DATE, GROUPED, MISSING, NUMBER, decimal_mark
 from factorcheck.io.tables.columns import Columns, trimmed
 from factorcheck.io.tables.grid import Grid
 from factorcheck.io.tables.layout import line_of
+from factorcheck.io.tables.thousands import grouped_example, may_be_counts
+from factorcheck.model.coding import is_named_as_code
 
 _TRUTHS = {"true": 1.0, "false": 0.0}
+#: Missing among numbers, but among words a salt and a genotype.
+_ALSO_LEVELS = ("Na", "Null")
+#: 'None' is a usual level of a treatment, even beside doses.
+_ALWAYS_MISSING = set(MISSING) - {"None", "none", "Filtered", *_ALSO_LEVELS}
 #: So many marked numbers settle the decimal mark.
 MARK_SAMPLE = 10_000
 
@@ -74,6 +81,14 @@ def _parse_text(
     chunks = [chunk.cast(pa.large_string()) for at in textual for chunk in columns.text[at].chunks]
     cells, n_rows = trimmed(pa.concat_arrays(chunks)), columns.shape[0]
     numbers, unread = (flat.reshape(len(textual), n_rows) for flat in _numbers(cells, grid.separator))
+    heeded = np.array([may_be_counts(grid.names, at) for at in textual])
+    # One stray column of text, such as the first, says nothing about a table that was parsed as numbers.
+    if not columns.numeric and (example := grouped_example(cells, len(textual), heeded)):
+        raise InputError(
+            f"In values such as {example!r}, the {example[-4]!r} could mark decimals or thousands, since "
+            "other values are whole and under 1,000. Save the table without thousands separators. If these "
+            "are decimals, write every value with decimals."
+        )
     n_unread, n_read = unread.sum(axis=1), (~np.isnan(numbers)).sum(axis=1)
     parsed, mixed = {}, {}
     for place, at in enumerate(textual):
@@ -137,19 +152,60 @@ def _truth_values(columns: dict[int, Array]) -> dict[int, Array]:
 
 def with_numbers(annotation: pd.DataFrame) -> pd.DataFrame:
     """Annotation with missing values marked, and with columns of numbers as numbers."""
-    typed = {}
+    typed, numeric = {}, {}
     for name, column in annotation.items():
         if column.dtype.kind == "O":
-            # 'None' is a usual level of a treatment.
-            column = column.mask(column.isin(set(MISSING) - {"None", "none", "Filtered"}))
+            column = column.mask(column.isin(_ALWAYS_MISSING))
             given = column.dropna().astype(str)
-            is_code = given.str.match(r"0\d|\d{16}").any()
+            given = given[~given.isin(_ALSO_LEVELS)]
             if len(given) == len(column) and given.str.lower().isin(_TRUTHS).all():
                 column = given.str.lower().eq("true").astype(bool)
-            elif given.str.match(NUMBER).all() and not is_code:
-                numbers = column.astype(object).map(lambda cell: cell.replace(",", "."), na_action="ignore")
-                grouped = given.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}")
-                if not grouped.any() or (given.str.contains(",") & ~grouped).any():
-                    column = pd.to_numeric(numbers)
+            elif (len(given) or not column.count()) and given.str.match(NUMBER).all():
+                column = column.mask(column.isin(_ALSO_LEVELS))
+                if not given.str.match(r"0\d|\d{16}").any():
+                    numeric[name] = column, given
         typed[name] = column.array
+    shown = {mark for _, given in numeric.values() for mark in _decimal_marks(given)}
+    for name, (column, given) in numeric.items():
+        typed[name] = _as_numbers(str(name), column, given, shown).array
     return pd.DataFrame(typed, index=annotation.index)
+
+
+def doubtful_marks(numbers: pd.Series) -> set[str]:
+    """The marks that only ever stand where a thousands separator would."""
+    grouped = numbers[numbers.str.match(GROUPED)]
+    return {cell[-4] for cell in grouped} - _decimal_marks(numbers) if len(grouped) else set()
+
+
+def _decimal_marks(numbers: pd.Series) -> set[str]:
+    """The marks that cannot separate thousands here."""
+    plain = numbers[~numbers.str.match(GROUPED)]
+    return {mark for mark in ".," if plain.str.contains(mark, regex=False).any()}
+
+
+def _as_numbers(name: str, column: pd.Series, given: pd.Series, shown: set[str]) -> pd.Series:
+    """Numbers, or categories where a number could be wrong. `shown` are the table's decimal marks."""
+    thousands = ""
+    if marks := doubtful_marks(given):
+        are_counts = grouped_example(pa.array(given.tolist(), pa.string())) is not None
+        if are_counts and len(marks) == len(shown) == 1 and marks != shown:
+            (thousands,) = marks
+        elif are_counts or _decimal_marks(given) or not marks <= (shown or {"."}) or len(marks) > 1:
+            return column.astype("category")
+    elif are_numbered_labels(name, given):
+        return column.astype("category")
+    cells = column.astype(object).map(
+        lambda cell: str(cell).replace(thousands, "").replace(",", "."), na_action="ignore"
+    )
+    return pd.to_numeric(cells)
+
+
+def are_numbered_labels(name: str, numbers: pd.Series) -> bool:
+    """Whether labels such as cages 1.1 and 1.10 would merge. Amounts give themselves away by 0.5 or 1.05."""
+    if not numbers.str.fullmatch(
+        r"\d+(\.\d+)?" if is_named_as_code(name) else r"[1-9]\d*\.(0|[1-9]\d*)"
+    ).all():
+        return False
+    # 1 and 1.0 are one batch.
+    distinct = numbers[numbers.str.contains(r"\.\d*[1-9]")].drop_duplicates()
+    return bool(pd.to_numeric(distinct).duplicated().any())

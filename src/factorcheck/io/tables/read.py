@@ -13,7 +13,7 @@ from factorcheck.core.types import Array
 from factorcheck.io.narrowing import Reading
 from factorcheck.io.parsed import Choice, Expected, ParsedView
 from factorcheck.io.tables import long, row_ids, vocabulary
-from factorcheck.io.tables.cells import key, keys_of
+from factorcheck.io.tables.cells import key, keys_of, stem_of
 from factorcheck.io.tables.columns import Columns
 from factorcheck.io.tables.formats import Format
 from factorcheck.io.tables.grid import Grid, read_grid
@@ -122,6 +122,8 @@ def _as_table(path: Path, grid: Grid, view: str, expected: Expected, reading: Re
             f"No numbers were found under the header ({listing(header.names, 4)}). Check that the file is "
             "complete and holds measurements. Sample annotation goes in `metadata` (--metadata)."
         )
+    if labels is not None:
+        remarks += _possible_footnotes(rows, found.values, expected)
     numeric, known = found.positions, header.known
     if known and known.zero_is_missing and (zeros := found.values == 0).any():
         found.values[zeros] = np.nan
@@ -149,6 +151,21 @@ def _as_table(path: Path, grid: Grid, view: str, expected: Expected, reading: Re
         hint=row_ids.orientation_hint(path, grid, _corner(header), rows, ids),
         remarks=remarks,
     )
+
+
+def _possible_footnotes(rows: pd.Index, values: Array, expected: Expected) -> list[str]:
+    """Last rows without values stay, since they may be samples. Names those that nothing shows to be."""
+    end = len(rows)
+    while end > 1 and np.isnan(values[end - 1]).all():
+        end -= 1
+    stem = stem_of(rows[end - 1])
+    odd = [name for name in rows[end:] if not (expected.knows(name) or (stem and stem_of(name) == stem))]
+    if not odd:
+        return []
+    return [
+        f"Kept {counted(len(odd), 'last row')} without values: {listing(odd)}. Leave out a footnote with "
+        "`drop` (--drop)."
+    ]
 
 
 def _corner(header: _Header) -> str:
