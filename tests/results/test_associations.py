@@ -300,3 +300,11 @@ def test_time_to_treatment_is_tested_as_censored(shared_data):
     ):
         with pytest.raises(fc.InputError, match=message):
             fc.check(model, metadata=sheet, survival=survival)
+
+
+def test_a_null_genotype_is_a_category_but_null_among_numbers_is_missing():
+    study = fc.simulate(60, 30, 2)
+    sheet = pd.DataFrame({"genotype": ["WT", "Null"] * 30, "dose": [*map(str, range(59)), "Null"]})
+    table = fc.check(study.model, study.data, metadata=sheet.set_axis(study.model.samples)).covariates
+    found = table.groupby("covariate")[["statistic", "n"]].first().loc[["genotype", "dose"]]
+    assert found.to_numpy().tolist() == [["eta2", 60], ["spearman", 59]]

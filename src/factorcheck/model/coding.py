@@ -18,6 +18,8 @@ from factorcheck.model.frames import as_pandas
 ID_LIKE = 0.8
 #: How R and spreadsheets write a missing value.
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "<na>")
+#: Missing among numbers, but among words a salt and a genotype.
+ALSO_LEVELS = ("Na", "Null")
 #: Numbers that repeat are only categories in a column whose name ends in one of these words.
 _CODE_NAME = re.compile(
     r"(?<![a-z])(batch|plate|run|lane|donor|patient|subject|site|center|centre|group|type|subtype|cluster"

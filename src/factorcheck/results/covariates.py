@@ -9,7 +9,7 @@ from factorcheck.core.errors import InputError, listing
 from factorcheck.core.ids import as_text
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
-from factorcheck.model.coding import ID_LIKE, MISSING_WORDS, are_codes
+from factorcheck.model.coding import ALSO_LEVELS, ID_LIKE, MISSING_WORDS, are_codes
 from factorcheck.study.aligned import AlignedView, Study
 
 LEAST_SAMPLES = 5
@@ -131,7 +131,9 @@ def typed(column: pd.Series) -> pd.Series:
         numbers = column.astype(float)
         return numbers.where(np.isfinite(numbers))
     text = column.astype(object).map(str, na_action="ignore").astype("string").str.strip()
-    text = text.mask(text.str.lower().isin(MISSING_WORDS))
+    is_missing = text.str.lower().isin(MISSING_WORDS)
+    has_words = pd.to_numeric(text[~is_missing].dropna(), errors="coerce").hasnans
+    text = text.mask(is_missing & ~(text.isin(ALSO_LEVELS) & has_words))
     if isinstance(column.dtype, pd.CategoricalDtype) or not text.count():
         return text
     if text.str.match(r"\d{4}-\d\d-\d\d").all():

@@ -16,13 +16,11 @@ from factorcheck.io.tables.columns import Columns, trimmed
 from factorcheck.io.tables.grid import Grid
 from factorcheck.io.tables.layout import line_of
 from factorcheck.io.tables.thousands import grouped_example, may_be_counts
-from factorcheck.model.coding import is_named_as_code
+from factorcheck.model.coding import ALSO_LEVELS, is_named_as_code
 
 _TRUTHS = {"true": 1.0, "false": 0.0}
-#: Missing among numbers, but among words a salt and a genotype.
-_ALSO_LEVELS = ("Na", "Null")
 #: 'None' is a usual level of a treatment, even beside doses.
-_ALWAYS_MISSING = set(MISSING) - {"None", "none", "Filtered", *_ALSO_LEVELS}
+_ALWAYS_MISSING = set(MISSING) - {"None", "none", "Filtered", *ALSO_LEVELS}
 #: So many marked numbers settle the decimal mark.
 MARK_SAMPLE = 10_000
 
@@ -157,11 +155,11 @@ def with_numbers(annotation: pd.DataFrame) -> pd.DataFrame:
         if column.dtype.kind == "O":
             column = column.mask(column.isin(_ALWAYS_MISSING))
             given = column.dropna().astype(str)
-            given = given[~given.isin(_ALSO_LEVELS)]
+            given = given[~given.isin(ALSO_LEVELS)]
             if len(given) == len(column) and given.str.lower().isin(_TRUTHS).all():
                 column = given.str.lower().eq("true").astype(bool)
             elif (len(given) or not column.count()) and given.str.match(NUMBER).all():
-                column = column.mask(column.isin(_ALSO_LEVELS))
+                column = column.mask(column.isin(ALSO_LEVELS))
                 if not given.str.match(r"0\d|\d{16}").any():
                     numeric[name] = column, given
         typed[name] = column.array
