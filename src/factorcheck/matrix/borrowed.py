@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 from factorcheck.core.errors import InputError
 from factorcheck.core.types import Array, Block
 from factorcheck.matrix.base import InMemory, Matrix
-from factorcheck.matrix.threads import in_order
+from factorcheck.matrix.threads import in_order, single_blas_thread
 
 #: A matrix of up to this many bytes is copied, so that its results outlive any change.
 COPIED_BYTES = 2**24
@@ -46,10 +46,14 @@ def held(values: Block, what: str) -> Matrix:
 
 @contextmanager
 def one_call() -> Iterator[None]:
-    """Marks work during which the caller cannot change anything, so that each matrix is hashed once."""
+    """Marks work during which the caller cannot change anything, so that each matrix is hashed once.
+
+    BLAS keeps to one thread throughout. Workers that a small product woke would spin through the next pass.
+    """
     token = _verified.set(set() if _verified.get() is None else _verified.get())
     try:
-        yield
+        with single_blas_thread():
+            yield
     finally:
         _verified.reset(token)
 

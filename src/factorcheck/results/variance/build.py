@@ -15,7 +15,6 @@ from factorcheck.core.numerics import ratio, unit_columns
 from factorcheck.core.quantities import GROUP_QUANTITIES, VIEW_QUANTITIES, WHOLE_VIEW_QUANTITIES
 from factorcheck.core.types import Array
 from factorcheck.matrix.borrowed import one_call
-from factorcheck.matrix.threads import single_blas_thread
 from factorcheck.results.variance.noise import is_least_squares, noise_level
 from factorcheck.results.variance.notes import variance_notes
 from factorcheck.results.variance.result import Variance
@@ -40,7 +39,6 @@ THRESHOLDS = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1)
 
 
 @one_call()
-@single_blas_thread()
 def decompose(
     model: Any,
     data: Any = None,
