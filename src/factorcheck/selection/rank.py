@@ -13,6 +13,7 @@ from factorcheck.fit.fitter import fitter_named
 from factorcheck.fit.holdout import read_masks
 from factorcheck.fit.ranks.search import COLUMNS, search_ranks
 from factorcheck.io.data import load_data
+from factorcheck.matrix.borrowed import one_call
 from factorcheck.model.model import Model
 
 #: More views than this do not fit beside each other in a terminal.
@@ -86,6 +87,7 @@ class RankChoice:
         return html_table(self._headline(), self.table) + html_table("Notes", self.notes)
 
 
+@one_call()
 def choose_rank(
     data: Any,
     ranks: Iterable[int] | None = None,

@@ -60,6 +60,7 @@ def project(
     return Projection.of(model, data, groups, match, metadata, covariates, size_factors).scores()
 
 
+@one_call()
 def project_model(
     model: Any,
     data: Any,
@@ -77,6 +78,7 @@ def project_model(
     return Projection.of(model, data, groups, match, metadata, covariates, size_factors).as_model()
 
 
+@one_call()
 def impute(
     model: Any,
     data: Any,
