@@ -9,14 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from factorcheck.core.errors import InputError, counted, listing, require_choice
+from factorcheck.core.errors import InputError, require_choice
 from factorcheck.core.notes import Note, notes_from
-from factorcheck.core.numerics import ratio
-from factorcheck.core.text import last_rank, percent
 from factorcheck.core.types import Array
 from factorcheck.fit.absent_prior import absent_prior_term, condensed
 from factorcheck.fit.gap_prior import GapTerm
-from factorcheck.fit.holdout import hide
 from factorcheck.fit.inputs import group_codes
 from factorcheck.fit.projection.depths import solve_with_depths
 from factorcheck.fit.projection.imported import completed
@@ -27,8 +24,8 @@ from factorcheck.fit.projection.known import (
     groups_of,
     size_factors_of,
     size_precisions_of,
-    unknown_entries,
 )
+from factorcheck.fit.projection.unknown import without_unknown, without_unseen, without_unseen_levels
 from factorcheck.io.data import load_data
 from factorcheck.linalg.solver import Constraints, Solution, solve_scores
 from factorcheck.linalg.terms import LossTerm
@@ -37,21 +34,14 @@ from factorcheck.model.data import Data, View
 from factorcheck.model.frames import as_pandas
 from factorcheck.model.model import Model
 from factorcheck.model.predictor import Predictor
-from factorcheck.stats.moments import Summary, summarise
+from factorcheck.stats.moments import summarise
 from factorcheck.study.cut_names import with_whole_names
 from factorcheck.study.pairing import Ledger, pair_view_features, pair_views
 from factorcheck.study.prepare import as_reference, require_recovered
-from factorcheck.study.subsample import in_memory
 from factorcheck.study.transforms import transformed
 
 #: A factor this small beside the largest is rounding error.
 DEAD = 1e-14
-#: Any new sample has a little of features that a fit never saw. From this part of it, its scores mislead;
-MUCH_UNSEEN = 0.2
-#: or from this part, if one of them is in more new samples than a random split gives at this rate.
-SOME_UNSEEN, BY_CHANCE = 0.01, 0.002
-#: A shallow sample has so many such counts by chance.
-FEW_COUNTS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,10 +96,10 @@ class ProjectionProblem:
                 view = replace(view, features=model.loadings[name].index)
             columns[name] = in_model, in_data
             rows[name] = order_like(samples, view.samples, f"View {name!r}", "sample")
-            views[name] = _without_unknown(model, name, view, codes[rows[name]], columns[name])
+            views[name] = without_unknown(model, name, view, codes[rows[name]], columns[name])
             summary = summarise(views[name].matrix.select(None, in_data), name, ids)
             model.losses[name].check_range(name, summary.lowest, summary.highest)
-            views[name], hidden = _without_unseen(
+            views[name], hidden = without_unseen(
                 model, name, views[name], columns[name], summary, ledger.notes
             )
             observed[name] = rows[name][summary.row_count > hidden]
@@ -125,7 +115,7 @@ class ProjectionProblem:
             size_precisions_of(model, given, size_factors),
         )
         views = {
-            name: _without_unseen_levels(model, name, view, known, rows[name], columns[name])
+            name: without_unseen_levels(model, name, view, known, rows[name], columns[name])
             for name, view in views.items()
         }
         terms = {name: _term(model, name, views[name], known, rows[name], columns[name]) for name in views}
@@ -242,77 +232,6 @@ def _in_order(model: Model, name: str, view: View) -> View:
         return replace(view, features=fitted)
     is_whole_table = name in model.transform and model.transform[name].positions is not None
     return replace(view, features=pd.RangeIndex(len(view.features))) if is_whole_table else view
-
-
-def _without_unknown(model: Model, name: str, view: View, codes: Array, columns: tuple[Array, Array]) -> View:
-    """With gaps where the model has no intercept: values there can be neither used nor judged."""
-    in_model, rows = unknown_entries(model, name, codes)
-    in_data = np.zeros((len(in_model), len(view.features)), bool)
-    in_data[:, columns[1]] = in_model[:, columns[0]]
-    return replace(view, matrix=hide(view.matrix, sparse.csr_array(in_data)[rows])) if in_data.any() else view
-
-
-def _without_unseen_levels(
-    model: Model, name: str, view: View, known: KnownTerms, rows: Array, columns: tuple[Array, Array]
-) -> View:
-    """Likewise where it knows no effect of a sample's covariate."""
-    shape = len(rows), len(model.loadings[name])
-    covariates = None if known.covariates is None else known.covariates.iloc[rows]
-    among, features = model.objective.at_unseen_levels(name, covariates, shape)[:, columns[0]].nonzero()
-    mask = sparse.csr_array((np.ones(len(among), bool), (among, columns[1][features])), view.matrix.shape)
-    return replace(view, matrix=hide(view.matrix, mask)) if len(among) else view
-
-
-def _unseen_features(model: Model, name: str) -> Array:
-    """Whether the fit never saw each feature above 0. Under squared error that does no harm."""
-    fit = model.feature_terms(name)
-    is_flat = ~fit.loadings.any(axis=1) & (not fit.family.is_quadratic)
-    if fit.coefficients is not None:
-        is_flat &= ~fit.coefficients.any(axis=1)
-    if fit.family.link.is_identity:
-        is_empty = is_flat & ~fit.intercepts.any(axis=0)
-        return np.asarray(is_empty & ~is_empty.all())
-    if name not in model.weights:
-        return np.zeros_like(is_flat)
-    # No link reaches 0. A constant feature has no weight, and its fit rounds to that constant.
-    depth = np.median(model.size_factors[name]) if name in model.size_factors else 1.0
-    rounds_to_zero = (depth * fit.family.mean(fit.intercepts)).max(axis=0).round() == 0
-    return np.asarray(is_flat & (model.weights[name].to_numpy() == 0) & rounds_to_zero)
-
-
-def _without_unseen(
-    model: Model, name: str, view: View, columns: tuple[Array, Array], summary: Summary, notes: list[Note]
-) -> tuple[View, Array]:
-    """With gaps for what these samples have of such features; and the number of those gaps in each row.
-
-    The fit knows neither their level nor their noise, so their loss would be arbitrary, and dwarf all other.
-    """
-    places = np.flatnonzero(_unseen_features(model, name)[columns[0]] & (summary.overall.highest > 0))
-    if not len(places):
-        return view, np.zeros(len(view.samples), int)
-    found = sparse.coo_array(
-        in_memory(view.matrix.select(None, columns[1][places])).read(0, len(view.samples))
-    )
-    is_present = found.data > 0
-    entries = found.row[is_present], columns[1][places][found.col[is_present]]
-    values = sparse.csr_array((found.data[is_present].astype(float), entries), view.matrix.shape)
-    ids = view.features[np.argsort(-values.sum(axis=0), kind="stable")[: len(places)]]
-    amounts = values.sum(axis=1)
-    shares = np.nan_to_num(ratio(amounts, summary.row_total))
-    holders = view.samples[np.argsort(-shares, kind="stable")[: np.count_nonzero(amounts)]]
-    message = (
-        f"The fit never saw {counted(len(ids), 'feature')} above 0 that these samples have "
-        f"({listing([last_rank(str(own)) for own in ids], 3)}). Those values are neither used nor checked. "
-        f"They make {percent(amounts.sum() / summary.row_total.sum())} of the total, and up to "
-        f"{percent(shares.max())} of a sample ({listing(holders, 3)})."
-    )
-    all_new = (len(shares) / (len(shares) + len(model.samples))) ** np.bincount(entries[1]).max()
-    least = SOME_UNSEEN if all_new * len(view.features) < BY_CHANCE else MUCH_UNSEEN
-    is_much = (shares > least) & (amounts > FEW_COUNTS * summary.is_counts)
-    if is_much.any():
-        message += " Such samples may be of a type that the fit lacks."
-    notes.append(Note(name, "unseen", message, "warning" if is_much.any() else "note"))
-    return replace(view, matrix=hide(view.matrix, values > 0)), np.diff(values.indptr)
 
 
 def _without_scores(model: Model, name: str, known: KnownTerms) -> Predictor:
