@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from itertools import product
 from typing import Any, TypeVar
 
 import numpy as np
@@ -136,7 +135,7 @@ class FitInput:
     def unseen_levels(self) -> dict[str, list[UnseenLevel]]:
         """By view, the covariates' levels that lack features which other levels have."""
         found: dict[str, list[UnseenLevel]] = {}
-        for coding, (name, view) in product(self.codings, self.views.items()):
+        for coding in self.codings:
             assert self.covariates is not None
             coded, used = self.covariates[coding.columns].to_numpy(), self.is_observed
             levels, codes = np.unique(coded[used], axis=0, return_inverse=True)
@@ -144,14 +143,15 @@ class FitInput:
                 continue
             by_sample = np.zeros(len(coded), np.intp)
             by_sample[used] = codes.ravel()
-            own = by_sample[view.rows]
-            if view.summary.is_complete and len(np.unique(own)) == len(levels):
-                continue
-            by_level = summarise(view.matrix, name, view.features, own, len(levels))
-            lacking = unmeasured_features(by_level, range(len(levels)), np.arange(len(view.features)))
-            for number, features in lacking.items():
-                values = dict(zip(coding.columns, levels[number].tolist(), strict=True))
-                found.setdefault(name, []).append(UnseenLevel(values, features))
+            for name, view in self.views.items():
+                own = by_sample[view.rows]
+                if view.summary.is_complete and len(np.unique(own)) == len(levels):
+                    continue
+                by_level = summarise(view.matrix, name, view.features, own, len(levels))
+                lacking = unmeasured_features(by_level, range(len(levels)), np.arange(len(view.features)))
+                for number, features in lacking.items():
+                    values = dict(zip(coding.columns, levels[number].tolist(), strict=True))
+                    found.setdefault(name, []).append(UnseenLevel(values, features))
         return found
 
     def require_rank(self, rank: object) -> int:

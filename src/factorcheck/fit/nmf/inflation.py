@@ -10,6 +10,7 @@ import numpy as np
 from factorcheck.core.notes import Note
 from factorcheck.core.types import Array
 from factorcheck.fit.nmf.problem import Factors, Problem
+from factorcheck.matrix.tiles import group_totals
 
 #: Under KL the fit's total is the data's, and a sound negative binomial fit is within a few percent of that.
 MOST_INFLATION = 1.5
@@ -39,8 +40,7 @@ def _fitted_means(problem: Problem, factors: Factors, number: int) -> Array:
     scores = factors.scores[problem.places[number]]
     if scales is None:
         return np.asarray(loadings @ scores.mean(axis=0, dtype=float))
-    sums = np.zeros((len(scales), scores.shape[1]))
-    np.add.at(sums, view.groups, scores)
+    sums = group_totals(scores.astype(float), view.groups, len(scales))
     return np.asarray((scales * (sums @ loadings.T)).sum(axis=0) / len(scores))
 
 

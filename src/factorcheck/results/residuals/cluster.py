@@ -1,12 +1,12 @@
 """A cluster of new samples whose residuals set them apart, as those of a type that the fit lacks do."""
 
 import numpy as np
-from scipy.special import betainc
 
 from factorcheck.core.numerics import ratio
 from factorcheck.core.types import Array
 from factorcheck.linalg.svd import orthonormal
 from factorcheck.results.residuals.spectrum import leading_components
+from factorcheck.stats.association import f_test
 
 #: A cluster shows in one of the first few components, or is too faint to name.
 COMPONENTS = 3
@@ -64,4 +64,4 @@ def _is_predicted(members: Array, scores: Array) -> bool:
     free = len(members) - 1 - basis.shape[1]
     if free <= 0 or 1 - left * (len(members) - 1) / free <= LEAST_PREDICTED:
         return False
-    return bool(betainc(free / 2, basis.shape[1] / 2, max(left, 0)) < BY_CHANCE)
+    return bool(f_test(1 - np.maximum(left, 0), basis.shape[1], free) < BY_CHANCE)
